@@ -1,0 +1,79 @@
+"""One Broadcast, from query to cycles."""
+
+from collections.abc import Sequence
+
+from tilewright.kernels.arithmetic import ABSENT, OK, cdiv
+from tilewright.kernels.broadcast import leaves, limits
+from tilewright.kernels.broadcast.counts import count_leaf
+from tilewright.kernels.broadcast.instructions import COUNTERS, Priced, counts, priced
+from tilewright.kernels.broadcast.selector import branch_of, select_last, select_nlast
+from tilewright.kernels.broadcast.shape import (
+    drop_leading_unit,
+    has_one_element,
+    is_copy,
+    is_fixed,
+    normalise,
+    register_for,
+)
+from tilewright.kernels.jit import formula
+
+NOTHING = (0,) * (COUNTERS + 3)
+
+
+@formula
+def refused(status: int) -> tuple[int, ...]:
+    return (status, *NOTHING)
+
+
+@formula
+def row(branch: int, calls: int, head: int, result: Priced) -> tuple[int, ...]:
+    totals, cycles = result
+    return (OK, branch, calls, *totals, head + cycles)
+
+
+@formula
+def broadcast(
+    element_bytes: int,
+    src: Sequence[int],
+    dst: Sequence[int],
+    const_rank: int,
+    scalar: bool,
+    vf_head_cycles: int,
+    prices: Sequence[int],
+) -> tuple[int, ...]:
+    """Status, branch, helper_calls, every counter of `Counts`, and cycles."""
+    head = vf_head_cycles
+    if not 0 <= head <= limits.MAX_PRICE:
+        return refused(limits.HEAD)
+    if const_rank == ABSENT:
+        const_rank = len(dst)
+    status = limits.check_query(element_bytes, src, dst, const_rank)
+    if status != OK:
+        return refused(status)
+
+    register = register_for(element_bytes)
+    copies = not scalar and is_copy(src, dst)
+    lanes = limits.count_elements(dst) * (2 if register.is_b64 and not copies else 1)
+    if lanes > limits.MAX_LANES:
+        return refused(limits.ELEMENTS)
+    if scalar:
+        fills = cdiv(lanes, register.lanes)
+        return row(leaves.SCALAR, 1, head, priced(counts(scalar_duplicate=fills), 1, prices))
+    if copies:
+        return row(leaves.COPY, 1, head, priced(counts(data_copy=1), 1, prices))
+    if not register.is_b64 and has_one_element(src):
+        loops = cdiv(lanes, register.lanes)
+        if loops > limits.MAX_UINT16:
+            return refused(limits.DUPLICATE_LOOPS)
+        call = counts(load_brc=1, store_aligned=loops, update_mask=loops)
+        return row(leaves.DUPLICATE, 1, head, priced(call, 1, prices))
+
+    axes = normalise(src, dst, const_rank, register.is_b64)
+    axes = drop_leading_unit(axes, const_rank, register.is_b64)
+    status = limits.check_axes(axes)
+    if status != OK:
+        return refused(status)
+    fixed = is_fixed(const_rank)
+    ending = select_nlast(axes, register) if axes.kept3 else select_last(axes, register)
+    branch = branch_of(axes.kept3, axes.rank, ending, fixed)
+    return row(branch, axes.outer, head, count_leaf(ending, axes, register, fixed, prices))

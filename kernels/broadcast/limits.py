@@ -1,0 +1,50 @@
+"""The queries that the device would get wrong without a word, and the status of each."""
+
+from collections.abc import Sequence
+
+from tilewright.kernels.arithmetic import OK
+from tilewright.kernels.broadcast.shape import RUN_TIME_RANK, Axes
+from tilewright.kernels.jit import formula
+
+MAX_RANK = 9
+MAX_LANES = 2**31 - 1  # the device multiplies extents in 32 bits
+MAX_UINT16 = 2**16 - 1  # it casts extents, strides and loop counts to 16 bits
+MAX_PRICE = 1_000_000  # cycles; keeps the cost of the largest Broadcast far inside int64
+
+DTYPE, RANK, CONST_RANK, SHAPE, ELEMENTS, DUPLICATE_LOOPS, EXTENT, STRIDE, HEAD = range(1, 10)
+
+
+@formula
+def check_query(element_bytes: int, src: Sequence[int], dst: Sequence[int], const_rank: int) -> int:
+    if element_bytes < 1:
+        return DTYPE
+    if len(src) != len(dst) or not 1 <= len(dst) <= MAX_RANK:
+        return RANK
+    if const_rank != RUN_TIME_RANK and const_rank != len(dst):
+        return CONST_RANK
+    legal = True
+    for i in range(len(dst)):
+        legal &= (dst[i] >= 1) & ((src[i] == 1) | (src[i] == dst[i]))
+    return OK if legal else SHAPE
+
+
+@formula
+def count_elements(dst: Sequence[int]) -> int:
+    """The product of the extents. It stops just past the limit, so that it cannot wrap."""
+    elements = 1
+    for i in range(len(dst)):
+        elements = min(elements * min(dst[i], MAX_LANES + 1), MAX_LANES + 1)
+    return elements
+
+
+@formula
+def check_axes(axes: Axes) -> int:
+    """The 16-bit limits of every leaf but `copy` and `duplicate`."""
+    if max(axes.longest_outer, axes.d0, axes.d1, axes.d2, axes.d3) > MAX_UINT16:
+        return EXTENT
+    # A kept axis strides over the kept extents to its right. Those of d2 and d3 are within limits.
+    stride1 = (axes.d2 if axes.kept2 else 1) * (axes.d3 if axes.kept3 else 1)
+    stride0 = (axes.d1 if axes.kept1 else 1) * stride1
+    if (axes.kept1 and stride1 > MAX_UINT16) or (axes.kept0 and stride0 > MAX_UINT16):
+        return STRIDE
+    return OK

@@ -1,0 +1,114 @@
+"""The register geometry, and a shape as the device routine sees it."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from tilewright.kernels.jit import formula
+
+VECTOR_BYTES = 256
+BLOCKS_PER_VECTOR = 8
+RUN_TIME_RANK = -1
+HELPER_RANK = 4
+"""The most axes that one helper call handles. Further axes become a loop around it."""
+
+
+class Register(NamedTuple):
+    """A vector register holding one element type. A 64-bit element takes two 32-bit lanes."""
+
+    lanes: int  # V
+    half: int  # H
+    block: int  # B: lanes in one 32-byte block
+    index_registers: int  # z: indices are at least 16 bits wide
+    is_b8: bool
+    is_b64: bool
+
+
+@formula
+def register_for(element_bytes: int) -> Register:
+    is_b8 = element_bytes == 1
+    lanes = VECTOR_BYTES >> min(element_bytes >> 1, 2)  # 256, 128, 64 and 64
+    block = lanes // BLOCKS_PER_VECTOR
+    return Register(lanes, lanes // 2, block, 2 if is_b8 else 1, is_b8, element_bytes == 8)
+
+
+class Axes(NamedTuple):
+    """A normalised shape: its last four axes in full, and what matters of the others.
+
+    A shape of lower rank is padded on the left with axes of extent 1 that are not kept.
+    `d3` is the last axis (L) and `d2` the one before it (P).
+    """
+
+    rank: int
+    outer: int  # product of the extents before d0
+    longest_outer: int
+    d0: int
+    d1: int
+    d2: int
+    d3: int
+    kept0: bool
+    kept1: bool
+    kept2: bool
+    kept3: bool
+
+
+@formula
+def append(axes: Axes, extent: int, kept: bool) -> Axes:
+    rank, outer, longest, d0, d1, d2, d3, _, kept1, kept2, kept3 = axes
+    longest = max(longest, d0)
+    return Axes(rank + 1, outer * d0, longest, d1, d2, d3, extent, kept1, kept2, kept3, kept)
+
+
+@formula
+def grow_last(axes: Axes, factor: int) -> Axes:
+    rank, outer, longest, d0, d1, d2, d3, kept0, kept1, kept2, kept3 = axes
+    return Axes(rank, outer, longest, d0, d1, d2, d3 * factor, kept0, kept1, kept2, kept3)
+
+
+@formula
+def is_fixed(const_rank: int) -> bool:
+    """Whether the device compiles a routine for this very rank, and not the dynamic wrapper."""
+    return 2 <= const_rank <= HELPER_RANK
+
+
+@formula
+def is_copy(src: Sequence[int], dst: Sequence[int]) -> bool:
+    same = True
+    for i in range(len(dst)):
+        same &= src[i] == dst[i]
+    return same
+
+
+@formula
+def has_one_element(shape: Sequence[int]) -> bool:
+    ones = True
+    for i in range(len(shape)):
+        ones &= shape[i] == 1
+    return ones
+
+
+@formula
+def normalise(src: Sequence[int], dst: Sequence[int], const_rank: int, is_b64: bool) -> Axes:
+    """Fold neighbours of one kind, then split 64-bit elements in two.
+
+    An axis is kept when its two extents are equal, 1 -> 1 included, and stretched otherwise.
+    """
+    folds = const_rank == RUN_TIME_RANK or const_rank > HELPER_RANK
+    axes = Axes(0, 1, 1, 1, 1, 1, 1, False, False, False, False)
+    for i in range(len(dst)):
+        kept = src[i] == dst[i]
+        if folds and i > 0 and kept == axes.kept3:
+            axes = grow_last(axes, dst[i])
+        else:
+            axes = append(axes, dst[i], kept)
+    if is_b64:
+        axes = grow_last(axes, 2) if axes.kept3 else append(axes, 2, True)
+    return axes
+
+
+@formula
+def drop_leading_unit(axes: Axes, const_rank: int, is_b64: bool) -> Axes:
+    """The routine compiled for rank 4 hands a shape that starts with 1 to the one for rank 3."""
+    rank, outer, longest, d0, d1, d2, d3, _, kept1, kept2, kept3 = axes
+    if const_rank == HELPER_RANK and not is_b64 and d0 == 1:
+        return Axes(rank - 1, outer, longest, d0, d1, d2, d3, False, kept1, kept2, kept3)
+    return axes

@@ -1,0 +1,70 @@
+"""What makes a plain Python function a formula: callable as it is, and inlined by numba."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar
+
+from numba import types
+from numba.core.typing.templates import AbstractTemplate, infer_global
+from numba.extending import lower_builtin, register_jitable, type_callable
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+# Formulas validate their own divisors, so numba's zero checks are off. They never allocate, so
+# reference counting is off too: its atomic updates would make threads wait on shared arrays.
+OPTIONS = {"error_model": "numpy", "_nrt": False}
+
+
+def formula(function: Callable[P, R]) -> Callable[P, R]:
+    """Let compiled code call `function`. It stays an ordinary function for Python callers."""
+    register_jitable(forceinline=True, **OPTIONS)(function)
+    return function
+
+
+def sparse(record: Callable[P, R]) -> Callable[P, R]:
+    """A constructor for a named tuple of integers that honours its defaults in compiled code.
+
+    numba's own constructor needs every field, which would bury the three counters that a
+    Broadcast leaf uses under the twenty-seven that it does not.
+    """
+    fields = inspect.signature(record)
+    result = types.NamedUniTuple(types.int64, len(fields.parameters), record)
+
+    def construct(*args: P.args, **kwargs: P.kwargs) -> R:
+        return record(*args, **kwargs)
+
+    class Typing(AbstractTemplate):  # type: ignore[misc]
+        key = construct
+
+        def generic(self, args: Any, kwargs: Any) -> Any:
+            return result(*result.types).replace(pysig=fields)
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return context.make_tuple(builder, result, values)
+
+    infer_global(construct, types.Function(Typing))
+    lower_builtin(construct, *result.types)(lower)
+    return construct
+
+
+def scaled(values: tuple[int, ...], factor: int) -> tuple[int, ...]:
+    """Each value times `factor`. numba cannot build a tuple in a loop, so it is lowered below."""
+    return tuple(value * factor for value in values)
+
+
+@type_callable(scaled)  # type: ignore[untyped-decorator]
+def _type_scaled(context: Any) -> Any:
+    def typer(values: Any, factor: Any) -> Any:
+        result = types.UniTuple(types.int64, len(values))
+        return result(values, types.int64)
+
+    return typer
+
+
+@lower_builtin(scaled, types.BaseTuple, types.int64)  # type: ignore[untyped-decorator]
+def _lower_scaled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    values, factor = arguments
+    size = len(signature.return_type)
+    products = [builder.mul(builder.extract_value(values, i), factor) for i in range(size)]
+    return context.make_tuple(builder, signature.return_type, products)
