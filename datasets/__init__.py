@@ -1,0 +1,1 @@
+"""Arrow and Parquet: writing and scanning datasets, reading users' tables. No formulas."""
