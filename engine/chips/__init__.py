@@ -1,0 +1,1 @@
+"""Chip files: the hardware constants that models read."""

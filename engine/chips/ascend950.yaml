@@ -1,0 +1,149 @@
+version: 1
+name: ascend950
+description: Huawei Ascend 950, architecture 3510
+source: Huawei CANN graph-autofusion 8d0b4fb
+sources:
+  microapi_costs: Huawei CANN graph-autofusion 8d0b4fb, perf_param_v2.cpp
+validated: false
+
+vf_head_cycles: 20                # cycles to start a vector function
+
+# Latency is in cycles, and throughput in cycles per instruction. A dtype that an instruction does
+# not list costs 0. So does a `placeholder`: Broadcast issues it (broadcast_3510_extend_impl.h),
+# and the vendor's table has no entry. Load really is 0 in that table.
+microapi_costs:
+  Abs:
+    - {latency: 4, throughput: 2, dtypes: [i8, i16, i32]}
+    - {latency: 2, throughput: 1, dtypes: [f16, f32]}
+  Add:
+    - {latency: 4, throughput: 2, dtypes: [i8, u8, i16, u16, i32, u32]}
+    - {latency: 4, throughput: 1, dtypes: [f16, bf16, f32]}
+  Adds:
+    - {latency: 4, throughput: 2, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  And:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Arange: placeholder
+  Cast:
+    - {latency: 4, throughput: 2, dtypes: [i8, u8, i16, u16, i32, u32]}
+    - {latency: 5, throughput: 2, dtypes: [f16, bf16, f32]}
+  CastPair:
+    - {latency: 4, throughput: 1, pair: float_to_float}
+    - {latency: 5, throughput: 2, pair: other}
+  CompareScalarEQ:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  CompareScalarGT:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  CompareScalarLT:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  CompareScalarNE:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  CreateMask: placeholder
+  DeInterleave:
+    - {latency: 8, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Div:
+    - {latency: 19, throughput: 8, dtypes: [f16]}
+    - {latency: 14, throughput: 4, dtypes: [f32]}
+  Duplicate:
+    - {latency: 8, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Eq:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  Exp:
+    - {latency: 18, throughput: 8, dtypes: [f16]}
+    - {latency: 13, throughput: 4, dtypes: [f32]}
+  Gather: placeholder
+  GatherB: placeholder
+  Ge:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  Gt:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  Interleave:
+    - {latency: 8, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Le:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  LeakyRelu:
+    - {latency: 2, throughput: 1, dtypes: [f16, i32, f32]}
+  Ln:
+    - {latency: 20, throughput: 8, dtypes: [f16]}
+    - {latency: 15, throughput: 4, dtypes: [f32]}
+  Load:
+    - {latency: 0, throughput: 0, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  LoadUnAlignPre: placeholder
+  Lt:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  MaskAnd:
+    - {latency: 4, throughput: 2, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  MaskOr:
+    - {latency: 4, throughput: 2, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  MaskPack:
+    - {latency: 8, throughput: 1, dtypes: [i8, u8]}
+  MaskSel:
+    - {latency: 4, throughput: 2, dtypes: [u8]}
+  MaskUnPack:
+    - {latency: 8, throughput: 1, dtypes: [i8, u8]}
+  Max:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Maxs:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Min:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Mins:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Mul:
+    - {latency: 5, throughput: 2, dtypes: [i16, u16, i32, u32]}
+    - {latency: 5, throughput: 1, dtypes: [f16, bf16, f32]}
+  MulAddDst:
+    - {latency: 6, throughput: 2, dtypes: [i16, u16, i32, u32]}
+    - {latency: 6, throughput: 1, dtypes: [f16, f32]}
+  Muls:
+    - {latency: 5, throughput: 2, dtypes: [i16, u16, i32, u32]}
+    - {latency: 5, throughput: 1, dtypes: [f16, f32]}
+  Ne:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  Neg:
+    - {latency: 4, throughput: 2, dtypes: [i8, i16, i32]}
+    - {latency: 2, throughput: 1, dtypes: [f16, f32]}
+  Not:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Or:
+    - {latency: 3, throughput: 1, dtypes: [u8, i16, f16, i32, f32]}
+  Pack:
+    - {latency: 8, throughput: 1, dtypes: [i16, u16, f16, bf16, i32, u32, f32]}
+  ReduceMax:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  ReduceMin:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32, i64, u64]}
+  Relu:
+    - {latency: 2, throughput: 1, dtypes: [f16, i32, f32]}
+  Select:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Sqrt:
+    - {latency: 19, throughput: 8, dtypes: [f16]}
+    - {latency: 14, throughput: 4, dtypes: [f32]}
+  Store:
+    - {latency: 0, throughput: 5, dtypes: [i8, u8, i16, u16, f16, bf16]}
+    - {latency: 0, throughput: 1, dtypes: [i32, u32, f32, i64, u64]}
+  StorePair:
+    - {latency: 0, throughput: 5, pair: uint8_to_int64}
+    - {latency: 0, throughput: 1, pair: other}
+  StoreUnAlignPost: placeholder
+  Sub:
+    - {latency: 4, throughput: 2, dtypes: [i8, u8, i16, u16, i32, u32]}
+    - {latency: 4, throughput: 1, dtypes: [f16, bf16, f32]}
+  Truncate:
+    - {latency: 5, throughput: 2, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  UnPack:
+    - {latency: 8, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16]}
+  UpdateMask:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Vcadd:
+    - {latency: 13, throughput: 1, dtypes: [i16, u16, i32, u32]}
+    - {latency: 21, throughput: 1, dtypes: [f16]}
+    - {latency: 19, throughput: 1, dtypes: [f32]}
+  VmAdd:
+    - {latency: 6, throughput: 1, dtypes: [f16, bf16, f32]}
+  Vshrs:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Vsqz:
+    - {latency: 15, throughput: 5, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}
+  Xor:
+    - {latency: 3, throughput: 1, dtypes: [i8, u8, i16, u16, f16, bf16, i32, u32, f32]}

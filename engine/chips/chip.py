@@ -1,0 +1,85 @@
+"""Finding and reading a chip file."""
+
+import hashlib
+import json
+import os
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tilewright.chips.fields import ChipField
+from tilewright.datasets.errors import InputError, shown, unknown
+from tilewright.values.document import check_version, load_document
+from tilewright.values.literals import BadValue, parse_boolean
+
+FORMAT_VERSION = 1
+FOLDER = Path(__file__).parent
+TEMPLATE = FOLDER / "template.yaml"
+_ABOUT = ("version", "name", "description", "source", "sources", "validated", "measurements")
+
+
+@dataclass(frozen=True)
+class Chip:
+    name: str
+    path: Path
+    description: str
+    validated: bool
+    constants: dict[str, Any]
+    sources: dict[str, str]
+
+    def __getitem__(self, field: str) -> Any:
+        return self.constants[field]
+
+    def require(self, fields: Iterable[ChipField], model: str) -> None:
+        for field in fields:
+            if field.name not in self.constants:
+                raise InputError(
+                    f"{self.path}: missing field {field.name!r} ({field.unit}), "
+                    f"which the {model} model needs"
+                )
+
+    def digest(self) -> str:
+        """Of the constants alone, so that comments and layout do not count."""
+        return hashlib.sha256(json.dumps(self.constants, sort_keys=True).encode()).hexdigest()
+
+
+def bundled_chips() -> dict[str, Path]:
+    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml")) if path != TEMPLATE}
+
+
+def find_chip(reference: str, folder: Path) -> Path:
+    """A bundled chip by name, or a file: a relative path is tried in `folder`, then as it is."""
+    bundled = bundled_chips()
+    if reference.lower() in bundled:
+        return bundled[reference.lower()]
+    for spelling in (reference, reference.replace("\\", "/")):
+        path = os.path.expanduser(spelling)  # noqa: PTH111 - Path's version raises
+        for candidate in (folder / path, Path(path)):
+            if os.path.exists(candidate):  # noqa: PTH110 - likewise, on a very long name
+                return candidate
+    if set(reference) & set("./\\"):
+        raise BadValue(f"no chip file {shown(str(folder / reference))}")
+    raise BadValue(unknown("chip", reference, bundled))
+
+
+def load_chip(path: Path, known: Mapping[str, ChipField]) -> Chip:
+    """Read and check every field that is there. Each model then requires those that it needs."""
+    nodes = load_document(path).fields([*_ABOUT, *known], required=["validated"])
+    check_version(nodes.get("version"), FORMAT_VERSION)
+    given = {name: node for name, node in nodes.items() if not node.is_blank}
+    validated = nodes["validated"].read(parse_boolean)
+    if validated and "measurements" not in given:
+        raise nodes["validated"].error("a validated chip must name its `measurements`")
+    constants = {name: field.read(nodes[name]) for name, field in known.items() if name in nodes}
+    sources = dict.fromkeys(constants, given["source"].text() if "source" in given else "")
+    if "sources" in given:
+        sources |= {name: node.text() for name, node in given["sources"].fields(constants).items()}
+    return Chip(
+        name=given["name"].text() if "name" in given else path.stem,
+        path=path,
+        description=given["description"].text() if "description" in given else "",
+        validated=validated,
+        constants=constants,
+        sources=sources,
+    )

@@ -1,0 +1,153 @@
+"""The commands. Each imports what it needs when it runs, so that `--help` is instant."""
+
+import gc
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import tilewright as tw
+
+app = typer.Typer(
+    help="Cost models for tile-based accelerators, swept by the million into Parquet.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"tilewright {tw.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    pass
+
+
+@app.command()
+def sweep(
+    spec: Annotated[
+        str, typer.Argument(metavar="SPEC.yaml | MODEL", help="A spec, or with --cases a model.")
+    ],
+    cases: Annotated[
+        str | None, typer.Option(metavar="FILE", help="A CSV, Parquet, Arrow or JSON lines table.")
+    ] = None,
+    out: Annotated[
+        str | None,
+        typer.Option(
+            "--out", "-o", metavar="OUT", help="A folder, or one .parquet or .csv file to write."
+        ),
+    ] = None,
+    chip: Annotated[
+        str | None, typer.Option(metavar="NAME|FILE", help="Replace the default chip.")
+    ] = None,
+    columns: Annotated[
+        str | None, typer.Option(metavar="A,B", help="Keep only these outputs.")
+    ] = None,
+    threads: Annotated[int | None, typer.Option(help="By default, one for each core.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted sweep.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace what tilewright wrote there before.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only count the rows and estimate the size.")
+    ] = False,
+) -> None:
+    """Cost every row of a spec or a table of cases.
+
+    Without -o, print the rows. `tilewright models MODEL` lists a model's columns.
+    """
+    from tilewright.cli import results
+
+    if out is None and not (dry_run or resume or overwrite):
+        print(results.preview(spec, cases, chip, columns, threads))
+        return
+    try:
+        summary = tw.sweep(
+            spec,
+            out,
+            cases=cases,
+            chip=chip,
+            columns=columns,
+            threads=threads,
+            resume=resume,
+            overwrite=overwrite,
+            dry_run=dry_run,
+        )
+    except KeyboardInterrupt:
+        can_resume = out is not None and not dry_run and Path(out).is_dir()
+        print("Interrupted." + can_resume * " Finish the sweep with --resume.", file=sys.stderr)
+        raise typer.Exit(130) from None
+    print(results.plan_text(summary) if dry_run else results.summary_text(summary))
+
+
+@app.command()
+def models(
+    name: Annotated[str | None, typer.Argument(help="A model to describe.")] = None,
+) -> None:
+    """List the models, or one model's columns, units and statuses."""
+    from tilewright.cli import catalogue
+
+    print(catalogue.model_text(name) if name else catalogue.models_text())
+
+
+@app.command()
+def chips(
+    name: Annotated[str | None, typer.Argument(help="A chip or a chip file to describe.")] = None,
+    template: Annotated[
+        bool,
+        typer.Option("--template", help="Print a file to edit: the named chip's, or a blank one."),
+    ] = False,
+) -> None:
+    """List the chips, or one chip's constants, units and sources."""
+    from tilewright.cli import catalogue
+
+    if template:
+        print(catalogue.chip_file(name), end="")
+    else:
+        print(catalogue.chip_text(name) if name else catalogue.chips_text())
+
+
+@app.command()
+def info(
+    path: Annotated[Path, typer.Argument(metavar="DIR", help="A dataset folder or Parquet file.")],
+) -> None:
+    """Say what a dataset holds, and whether it is complete."""
+    from tilewright.cli import dataset
+
+    print(dataset.dataset_text(path))
+
+
+class _WithoutPandas:
+    """pyarrow imports pandas, if it is installed, when it first builds an array.
+
+    No command uses pandas, and importing it would add a third to the time of a small sweep.
+    """
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("the command line does not use pandas", name=name)
+
+
+def main() -> None:
+    sys.meta_path.insert(0, _WithoutPandas())
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    try:
+        app(prog_name="tilewright")
+    except tw.InputError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2)
+    finally:
+        gc.freeze()  # spares the collection, at exit, of all that numba has built

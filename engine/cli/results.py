@@ -1,0 +1,88 @@
+"""What `sweep` prints."""
+
+from collections import Counter
+
+import pyarrow as pa
+
+from tilewright.cli.layout import caveat, plural, status_text, table
+from tilewright.datasets.errors import notice
+from tilewright.sweeps.api import make_job
+from tilewright.sweeps.job import Job, blocks_of, count_statuses
+from tilewright.sweeps.sources import TableSource
+from tilewright.sweeps.summary import Summary, size_text
+from tilewright.sweeps.threads import in_order, thread_count
+
+PREVIEW_ROWS = 1000
+_PREVIEW_CANDIDATES = 1 << 26
+
+
+def summary_text(summary: Summary) -> str:
+    old_rows = summary.rows - summary.new_rows
+    rate = summary.new_rows / max(summary.seconds, 1e-9)
+    pace = f"{rate / 1e6:,.1f} M" if rate >= 1e5 else f"{rate:,.0f}"
+    lines = [
+        ("rows", f"{summary.rows:,}" + (f" ({old_rows:,} were already there)" if old_rows else "")),
+        ("status", status_text(summary.statuses)),
+        ("rate", f"{pace} rows/s over {summary.seconds:.2f} s"),
+        ("files", f"{summary.path} ({_size(summary)})"),
+        ("costs", caveat(summary.validated)),
+    ]
+    return f"Swept {summary.model}\n{table(lines, indent='  ')}"
+
+
+def plan_text(summary: Summary) -> str:
+    rows = f"{summary.rows:,}" if summary.exact else f"about {summary.rows:,}, going by a sample"
+    lines = [("rows", rows), ("size", f"about {_size(summary)}")]
+    return f"Dry run of {summary.model}: nothing was written\n{table(lines, indent='  ')}"
+
+
+def _size(summary: Summary) -> str:
+    return f"{size_text(summary.size_bytes)} in {plural(summary.parts, 'file')}"
+
+
+def preview(
+    spec: str, cases: str | None, chip: str | None, columns: str | None, threads: int | None
+) -> str:
+    """The first rows as a table. What is left out is said on standard error."""
+    job = make_job(spec, cases, chip, columns)
+    rows, statuses, is_whole = _first_rows(job, thread_count(threads))
+    idle = [] if columns else [o.name for o in job.model.outputs if _is_all_zero(rows, o.name)]
+    rows = rows.drop_columns(idle)
+    if not is_whole:
+        notice(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
+    if idle:
+        notice(f"Not shown, being 0 in every row: {', '.join(idle)}.")
+    notice(f"Status: {status_text(statuses)}. Costs are {caveat(job.manifest.validated)}.")
+    numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
+    cells = zip(*([_cell(value) for value in column.to_pylist()] for column in rows), strict=True)
+    return table([rows.column_names, *cells], right=numbers)
+
+
+def _first_rows(job: Job, threads: int) -> tuple[pa.Table, Counter[str], bool]:
+    """A table is read to its end, so that a bad row is never missed. A space may be endless."""
+    is_table, total = isinstance(job.source, TableSource), job.source.candidates
+    visited = total if is_table else min(total, _PREVIEW_CANDIDATES)
+    tasks = job.source.tasks(blocks_of(range(visited)))
+    tables: list[pa.Table] = []
+    statuses: Counter[str] = Counter()
+    for rows in in_order(lambda task: job.table(task()), tasks, threads if is_table else 1):
+        if statuses.total() <= PREVIEW_ROWS:
+            tables.append(rows.slice(0, PREVIEW_ROWS))
+        statuses += count_statuses(rows)
+        if statuses.total() > PREVIEW_ROWS and not is_table:
+            break
+    shown = pa.concat_tables(tables).slice(0, PREVIEW_ROWS)
+    is_whole = visited == total and len(shown) == statuses.total()
+    return shown, statuses if is_table else count_statuses(shown), is_whole
+
+
+def _is_all_zero(rows: pa.Table, name: str) -> bool:
+    return name in rows.column_names and set(rows[name].to_pylist()) - {None} == {0}
+
+
+def _cell(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(_cell, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "-" if value is None else str(value)

@@ -1,0 +1,1 @@
+"""From a model to a compiled loop over rows, kept on disk between processes."""

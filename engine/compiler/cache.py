@@ -1,0 +1,124 @@
+"""Compiling a model's loop once, and finding it again in later processes.
+
+Each loop is a small module in the cache folder, named by a hash of its text, its formulas and its
+argument types. So an entry is never stale, and never holds two signatures, which is the one case
+in which processes that race to fill numba's cache can corrupt it.
+"""
+
+import contextlib
+import hashlib
+import os
+import sys
+import tempfile
+import threading
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import numba
+
+from tilewright.compiler.fingerprint import fingerprint
+from tilewright.compiler.source import Layout, loop_source
+from tilewright.datasets.arrays import Array
+from tilewright.datasets.errors import notice
+from tilewright.models.declaration import Model
+
+Loop = Callable[..., None]
+
+_loops: dict[object, Loop] = {}
+_lock = threading.Lock()
+if sys.platform != "win32":
+    # A child must not inherit this lock, or numba's, from a thread that it does not have.
+    os.register_at_fork(
+        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+    )
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("TILEWRIGHT_CACHE_DIR"):
+        return Path(chosen).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright"
+
+
+def compiled_loop(model: Model, layout: Layout, arrays: Sequence[Array]) -> Loop:
+    """The loop that takes these arrays, the outputs last."""
+    key = (model, layout, tuple((array.dtype, array.ndim) for array in arrays))
+    if key not in _loops:
+        with _lock:
+            if key not in _loops:
+                _loops[key] = _compile(model, layout, arrays)
+    return _loops[key]
+
+
+def _compile(model: Model, layout: Layout, arrays: Sequence[Array]) -> Loop:
+    first_output = len(arrays) - len(layout.outputs) - 1
+    signature = tuple(
+        numba.types.Array(numba.from_dtype(a.dtype), a.ndim, "C", readonly=i < first_output)
+        for i, a in enumerate(arrays)
+    )
+    source = loop_source(model, layout)
+    identity = f"{source} {signature} {fingerprint(model.formula, model.prepare)}"
+    name = f"tilewright_loop_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+    try:
+        path = _store(name, source)
+        loop = _define(model, name, source, path)
+    except (OSError, RuntimeError):  # RuntimeError: no home, or numba found nowhere to write
+        notice("No writable cache folder, so each run compiles. Set TILEWRIGHT_CACHE_DIR to one.")
+        path, loop = None, _define(model, name, source, None)
+
+    with numba.core.event.install_listener("numba:compile", _Announcer(model, loop)):
+        try:
+            loop.compile(signature)
+        except numba.core.errors.NumbaError:
+            raise
+        except Exception:  # a damaged entry can raise anything; a full disk raises OSError
+            if path is None:
+                raise
+            _forget(name, Path(loop.stats.cache_path))
+            loop = loop if loop.signatures else _define(model, name, source, None)
+            loop.compile(signature)
+    loop.disable_compile()
+    return loop  # type: ignore[no-any-return]
+
+
+def _store(name: str, source: str) -> Path:
+    """Write the module unless it is there."""
+    path = cache_folder() / f"{name}.py"
+    if not path.exists():
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+            temporary = Path(folder, path.name)
+            temporary.write_text(source, encoding="utf-8")
+            os.utime(temporary, (0, 0))  # numba checks the time, and racing processes must agree
+            temporary.replace(path)
+    return path
+
+
+def _define(model: Model, name: str, source: str, path: Path | None) -> Any:
+    """Run our own generated text. The file only tells numba where to keep the machine code."""
+    module = ModuleType(name)
+    vars(module).update(formula=model.formula, prepare=model.prepare, CACHE=path is not None)
+    sys.modules[name] = module  # numba imports it by name when it loads an entry
+    exec(compile(source, str(path or f"<{name}>"), "exec"), vars(module))
+    return module.loop
+
+
+def _forget(name: str, folder: Path) -> None:
+    with contextlib.suppress(OSError):
+        for file in folder.glob(f"{name}.*.nb[ic]"):
+            file.unlink()
+
+
+class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
+    """numba sends this event only when it did not find the loop in its cache."""
+
+    def __init__(self, model: Model, loop: object) -> None:
+        self._model, self._loop = model, loop
+
+    def on_start(self, event: Any) -> None:
+        if event.data["dispatcher"] is self._loop:
+            notice(f"Compiling the {self._model.name} kernel; later runs reuse it.")
+
+    def on_end(self, event: Any) -> None:
+        pass

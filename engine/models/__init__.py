@@ -1,0 +1,23 @@
+"""Cost models, and what it takes to add one: see docs/architecture.md."""
+
+from tilewright.chips.fields import ChipField
+from tilewright.kernels.jit import formula
+from tilewright.models.declaration import Input, Model, Output, Parameter
+from tilewright.models.registry import register
+from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType
+
+__all__ = [
+    "BOOLEAN",
+    "INTEGER",
+    "REAL",
+    "SHAPE",
+    "ChipField",
+    "Choice",
+    "ElementType",
+    "Input",
+    "Model",
+    "Output",
+    "Parameter",
+    "formula",
+    "register",
+]

@@ -1,0 +1,161 @@
+"""What a model declares. Its loop, schema, help and checks all derive from this."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from tilewright.chips.chip import Chip
+from tilewright.chips.fields import ChipField
+from tilewright.datasets.errors import unknown
+from tilewright.datasets.text import canonical_name
+from tilewright.values.dtypes import DType
+from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType, Kind
+from tilewright.values.literals import BadValue
+
+PREPARED = "prepared"
+RESERVED = ("status", "chip", PREPARED)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    kind: Kind
+    unit: str = ""
+    doc: str = ""
+
+
+@dataclass(frozen=True)
+class Input(Column):
+    """A column that the user gives. One with a `default` may be left out or blank."""
+
+    default: int | float | bool | str | None = field(default=None, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Output(Column):
+    """A column that the formula returns. It is null in a row whose status is not `ok`."""
+
+
+@dataclass(frozen=True)
+class Parameter(Column):
+    """A hardware constant for a row's chip and dtype. A column of its name overrides it.
+
+    `lookup` defaults to the chip's field of the same name. It may return a list, which the
+    formula gets as an array; such a parameter cannot be `overridable`.
+    """
+
+    lookup: Callable[[Chip, DType], Any] | None = field(default=None, kw_only=True)
+    overridable: bool = field(default=True, kw_only=True)
+
+    def value(self, chip: Chip, dtype: DType) -> Any:
+        return self.lookup(chip, dtype) if self.lookup else chip[self.name]
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Model:
+    """A cost model: one scalar function, and what its arguments and results are.
+
+    `formula` takes inputs and parameters by name. It returns a status and then each output in
+    order. Status 0 is `ok`, and 1 onwards are the keys of `statuses`.
+
+    `prepare`, if given, takes its arguments in the same way and runs once for each stretch of rows
+    over which they do not change. The formula receives its result as the argument `prepared`.
+    """
+
+    name: str
+    version: int
+    """Raise this whenever a result changes, so that an older sweep is not resumed."""
+    summary: str
+    chip: str
+    chip_fields: Sequence[ChipField]
+    inputs: Sequence[Input]
+    parameters: Sequence[Parameter] = ()
+    outputs: Sequence[Output]
+    objective: str
+    statuses: Mapping[str, str]
+    formula: Callable[..., Sequence[Any]]
+    prepare: Callable[..., Any] | None = None
+    fast_when: str | None = None
+    """A flag of the prepared record that selects a loop with no checks, which can vectorise.
+
+    Naming one promises that the legal rows form a box: if the formula accepts the least value of
+    every input together, and the greatest of each together, it accepts every row in between.
+    """
+    constants: Callable[[Chip], dict[str, Any]] | None = None
+    """The chip's constants that a dataset records. By default, all of `chip_fields`."""
+
+    def __post_init__(self) -> None:
+        names = [column.name for column in (*self.inputs, *self.parameters, *self.outputs)]
+        for name in names:
+            if not name.isidentifier() or name in RESERVED or names.count(name) > 1:
+                raise ValueError(f"model {self.name}: {name!r} cannot be the name of a column")
+        known = {*self.arguments, *([PREPARED] if self.prepare else [])}
+        for name in (*self.formula_arguments, *self.prepare_arguments):
+            if name not in known:
+                raise ValueError(f"model {self.name}: the argument {name!r} is not declared")
+        for output in self.outputs:
+            if output.kind not in (INTEGER, REAL, BOOLEAN) and not isinstance(output.kind, Choice):
+                raise ValueError(f"model {self.name}: {output.name!r} cannot be of that kind")
+        if self.objective not in [output.name for output in self.outputs]:
+            raise ValueError(f"model {self.name}: the objective {self.objective!r} is no output")
+        shapes = {column.name for column in self.inputs if column.kind is SHAPE}
+        if shapes.intersection(self.prepare_arguments) or (shapes and self.fast_when):
+            raise ValueError(f"model {self.name}: neither `prepare` nor `fast_when` takes shapes")
+
+    @cached_property
+    def arguments(self) -> dict[str, Input | Parameter]:
+        columns: list[Input | Parameter] = [*self.inputs, *self.parameters]
+        return {column.name: column for column in columns}
+
+    @cached_property
+    def settable(self) -> dict[str, Input | Parameter]:
+        """The columns that a table or a spec may give, other than `chip`."""
+        return {
+            name: column
+            for name, column in self.arguments.items()
+            if isinstance(column, Input) or column.overridable
+        }
+
+    @cached_property
+    def required(self) -> list[str]:
+        return [column.name for column in self.inputs if column.default is None]
+
+    @cached_property
+    def status(self) -> Output:
+        return Output("status", Choice(["ok", *self.statuses]), doc="`ok`, or the rule it breaks")
+
+    @cached_property
+    def results(self) -> dict[str, Output]:
+        return {column.name: column for column in (self.status, *self.outputs)}
+
+    def choose_columns(self, typed: Iterable[str], given: Sequence[str]) -> list[str]:
+        """The proper names for a user's list of columns to keep. `given` ones may be among them."""
+        valid = {canonical_name(name): name for name in (*given, *self.results)}
+        chosen = []
+        for name in typed:
+            if canonical_name(name) not in valid:
+                raise BadValue(unknown("column", name.strip(), valid.values()))
+            chosen.append(valid[canonical_name(name)])
+        if not chosen:
+            raise BadValue("name at least one column to keep")
+        return chosen
+
+    @cached_property
+    def dtype_input(self) -> str | None:
+        """The input by which parameters are looked up."""
+        return next((c.name for c in self.inputs if isinstance(c.kind, ElementType)), None)
+
+    @cached_property
+    def formula_arguments(self) -> list[str]:
+        return list(inspect.signature(self.formula).parameters)
+
+    @cached_property
+    def prepare_arguments(self) -> list[str]:
+        return list(inspect.signature(self.prepare).parameters) if self.prepare else []
+
+    def recorded_constants(self, chip: Chip) -> dict[str, Any]:
+        if self.constants:
+            return self.constants(chip)
+        return {field.name: chip[field.name] for field in self.chip_fields}

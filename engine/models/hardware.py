@@ -1,0 +1,56 @@
+"""The chips that one run of a model uses."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from tilewright.chips.chip import Chip, bundled_chips, find_chip, load_chip
+from tilewright.models.declaration import Model
+from tilewright.models.registry import known_chip_fields
+from tilewright.values.kinds import Kind, Text
+from tilewright.values.literals import BadValue
+
+MAX_CHIPS = 1000
+
+
+class Hardware:
+    """A default chip, and each chip that a `chip` column or axis has named so far."""
+
+    def __init__(self, model: Model, folder: Path) -> None:
+        """Chip files that the column or axis names are looked for in `folder`."""
+        self.model = model
+        self.chips: dict[str, Chip] = {}
+        self._folder = folder
+        self.kinds: dict[str, Kind] = {name: column.kind for name, column in model.settable.items()}
+        """The kind of each column that means something to the model."""
+        self.kinds["chip"] = Text(self.add)
+
+    def set_default(self, reference: str | os.PathLike[str], folder: Path) -> None:
+        self.default = self._load(os.fspath(reference), folder)
+
+    def add(self, reference: str) -> str:
+        """Load a chip, and return the label that stands for it in results."""
+        label = reference.lower() if reference.lower() in bundled_chips() else reference
+        if label not in self.chips:
+            if len(self.chips) == MAX_CHIPS:
+                raise BadValue(f"more than the limit of {MAX_CHIPS:,} different chips")
+            self.chips[label] = self._load(label, self._folder)
+        return label
+
+    def _load(self, reference: str, folder: Path) -> Chip:
+        chip = load_chip(find_chip(reference, folder), known_chip_fields())
+        chip.require(self.model.chip_fields, self.model.name)
+        return chip
+
+    def describe(self) -> dict[str, Any]:
+        """What a dataset records: `default`, then the others by their labels."""
+        chips = {"default": self.default} | {f"chip={k}": v for k, v in sorted(self.chips.items())}
+        return {
+            label: {
+                "name": chip.name,
+                "validated": chip.validated,
+                "sha256": chip.digest(),
+                "constants": self.model.recorded_constants(chip),
+            }
+            for label, chip in chips.items()
+        }

@@ -1,0 +1,66 @@
+"""The declaration of the `softmax` model."""
+
+from tilewright.chips.chip import Chip
+from tilewright.chips.fields import TPU_FIELDS
+from tilewright.kernels.arithmetic import ABSENT
+from tilewright.kernels.softmax import softmax, vector_unit
+from tilewright.models.declaration import Input, Model, Output, Parameter
+from tilewright.values.dtypes import DType
+from tilewright.values.kinds import INTEGER, REAL, ElementType
+
+
+def _dtype_bytes(chip: Chip, dtype: DType) -> int:
+    return dtype.bits // 8 or ABSENT
+
+
+def _eu_per_lane(chip: Chip, dtype: DType) -> int:
+    units: dict[str, int] = chip["eu_per_lane"]
+    return units.get(dtype.name, units.get(dtype.family, ABSENT))
+
+
+SOFTMAX = Model(
+    name="softmax",
+    version=1,
+    summary="Softmax on one TPU core: padded vector time plus local-memory time",
+    chip="sg2262",
+    chip_fields=TPU_FIELDS,
+    inputs=[
+        Input("batch", INTEGER, "blocks", "score blocks"),
+        Input("q", INTEGER, "rows", "rows of a block"),
+        Input("k", INTEGER, "elements", "columns of a block"),
+        Input("dtype", ElementType(short=True), doc="element type"),
+    ],
+    parameters=[
+        Parameter("dtype_bytes", INTEGER, "bytes", "size of the dtype", lookup=_dtype_bytes),
+        Parameter("lanes", INTEGER, "lanes", "lanes per core"),
+        Parameter("eu_per_lane", INTEGER, "units", "for the dtype", lookup=_eu_per_lane),
+        Parameter(
+            "eu_per_core",
+            INTEGER,
+            "units",
+            "eu_per_lane * lanes, unless given",
+            lookup=lambda chip, dtype: ABSENT,
+        ),
+        Parameter("frequency_ghz", REAL, "GHz", "vector clock"),
+        Parameter("lmem_gb_per_s", REAL, "GB/s", "local-memory bandwidth of one core"),
+    ],
+    outputs=[
+        Output("vec_theo", INTEGER, "operations", "for one block, padded to lanes and units"),
+        Output("vec_real", INTEGER, "operations", "for one block, without padding"),
+        Output("t_vec_us", REAL, "us", "predicted vector time"),
+        Output("lmem_bytes", INTEGER, "bytes", "scores read and probabilities written"),
+        Output("t_lmem_us", REAL, "us", "predicted local-memory time"),
+        Output("t_softmax_us", REAL, "us", "predicted time: the sum of the two"),
+    ],
+    objective="t_softmax_us",
+    statuses={
+        "dtype": "the chip has no vector units for the dtype",
+        **dict.fromkeys(("dtype_bytes", "lanes", "eu_per_lane", "eu_per_core"), "below 1"),
+        **dict.fromkeys(("frequency_ghz", "lmem_gb_per_s"), "not positive and finite"),
+        **dict.fromkeys(("batch", "q", "k"), "below 1"),
+        "overflow": "a count is past 2^63 - 1, or a time past float64",
+    },
+    formula=softmax,
+    prepare=vector_unit,
+    fast_when="powers_of_two",
+)

@@ -1,0 +1,1 @@
+"""Spaces of configurations, described by a spec and enumerated by index."""

@@ -1,0 +1,89 @@
+"""Users' data frames as Arrow tables, and results as polars frames."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from tilewright.datasets.arrays import to_arrow
+from tilewright.datasets.errors import InputError, first_line, shown
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_MISFITS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+
+
+def to_table(cases: Any) -> pa.Table:
+    """From polars, pandas, Arrow, a dict of columns or a list of rows."""
+    library = type(cases).__module__.partition(".")[0]
+    if library == "polars" and hasattr(cases, "lazy"):
+        import polars as pl
+
+        frame = cases if isinstance(cases, pl.DataFrame) else cases.collect()
+        level = pl.CompatLevel.newest()  # hands text over without a copy
+        return pa.table([column.to_arrow(compat_level=level) for column in frame], frame.columns)
+    if library == "pandas" and hasattr(cases, "columns"):
+        frame = cases.reset_index() if any(cases.index.names) else cases
+        columns = [_column(str(name), values) for name, values in frame.items()]
+        return pa.table(columns, [str(name) for name in frame.columns])
+    if isinstance(cases, Mapping):
+        return _from_columns(cases)
+    if isinstance(cases, list | tuple) and all(isinstance(row, Mapping) for row in cases):
+        names = dict.fromkeys(name for row in cases for name in row)
+        return _from_columns({name: [row.get(name) for row in cases] for name in names})
+    try:
+        return pa.table(cases)
+    except _MISFITS:
+        raise InputError(
+            f"cases: expected a data frame, an Arrow table, a dict of columns or a path, "
+            f"not {shown(type(cases).__name__)}"
+        ) from None
+
+
+def _from_columns(given: Mapping[Any, Any]) -> pa.Table:
+    """One value in place of a column stands for every row."""
+    columns = {str(name): _column(str(name), values) for name, values in given.items()}
+    lengths = {str(name): len(columns[str(name)]) for name in given if _is_column(given[name])}
+    if len(set(lengths.values())) > 1:
+        described = ", ".join(f"{name} has {length:,}" for name, length in lengths.items())
+        raise InputError(f"cases: the columns differ in length: {described}")
+    rows = max(lengths.values(), default=1)
+    for name in columns.keys() - lengths.keys():
+        value = columns[name]
+        if value.type == pa.string():
+            columns[name] = pa.DictionaryArray.from_arrays(to_arrow(np.zeros(rows, np.int8)), value)
+        else:
+            columns[name] = pa.repeat(value[0], rows)
+    return pa.table(columns)
+
+
+def _is_column(values: Any) -> bool:
+    is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
+    return is_sized and not isinstance(values, str | bytes)
+
+
+def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
+    if not _is_column(values):
+        values = [values.item() if hasattr(values, "item") else values]
+    if isinstance(values, pa.Array | pa.ChunkedArray):
+        return values
+    if isinstance(values, np.ndarray) and values.ndim == 2 and values.size:
+        return pa.FixedSizeListArray.from_arrays(_column(name, values.ravel()), values.shape[1])
+    try:
+        return values.to_arrow() if hasattr(values, "to_arrow") else pa.array(values)
+    except _MISFITS as error:
+        if not isinstance(values, Sequence) and not hasattr(values, "tolist"):
+            raise InputError(f"cases, column {name!r}: {first_line(error)}") from None
+    # Mixed values, or integers past 64 bits. As text, each is read or refused by its own row.
+    items = values.tolist() if hasattr(values, "tolist") else values
+    return pa.array([None if item is None else str(item) for item in items], pa.string())
+
+
+def to_polars(table: pa.Table) -> "pl.DataFrame":
+    import polars as pl
+
+    frame = pl.from_arrow(table, rechunk=False)
+    assert isinstance(frame, pl.DataFrame)
+    return frame

@@ -1,0 +1,98 @@
+"""A source and a model together: which columns come out, and the rows for each block."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+
+from tilewright.datasets.arrays import to_numpy
+from tilewright.datasets.encoding import Encoder, column_bytes, tune
+from tilewright.datasets.manifest import Manifest
+from tilewright.sweeps.evaluator import Evaluator
+from tilewright.sweeps.sources import BLOCK_ROWS, Source
+from tilewright.values.block import Block
+
+_TUNING_SHARE = 256
+"""Encodings are tried on one row in this many, which keeps the trials to a few percent."""
+
+
+class Job:
+    def __init__(self, source: Source, columns: Sequence[str] | None) -> None:
+        self.source = source
+        self.model = model = source.hardware.model
+        self._evaluator = Evaluator(source.hardware, columns or model.results)
+        dropped = {name for name in source.derived if columns and name not in columns}
+        self._given = _stored_names([n for n in source.names if n not in dropped], model.results)
+
+    def table(self, block: Block) -> pa.Table:
+        """The given columns, then `status`, then the outputs."""
+        given = {stored: block.arrow(name) for name, stored in self._given.items()}
+        columns = given | self._evaluator.evaluate(block)
+        required = {"status", *(self._given.get(name) for name in self.source.never_blank)}
+        fields = [pa.field(name, c.type, name not in required) for name, c in columns.items()]
+        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
+
+    def sample(self, rows: int) -> pa.Table:
+        return pa.concat_tables(map(self.table, self.source.probe(rows)))
+
+    @cached_property
+    def tuning_sample(self) -> pa.Table:
+        rows = self.source.count(thorough=False).rows
+        return self.sample(min(max(rows // _TUNING_SHARE, 8192), BLOCK_ROWS))
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        return tune(self.tuning_sample, searched=self._given.values())
+
+    @cached_property
+    def manifest(self) -> Manifest:
+        source, model = self.source, self.model
+        names = [*self._given.values(), "status", *(o.name for o in self._evaluator.outputs)]
+        declared = model.settable | model.results
+        return Manifest(
+            model=model.name,
+            model_version=model.version,
+            spec=source.description | {"columns": names},
+            chips=source.hardware.describe(),
+            units={n: declared[n].unit for n in names if n in declared and declared[n].unit},
+            candidates=source.candidates,
+            part_span=source.part_span,
+        )
+
+    def parquet_bytes(self, rows: int, parts: int, sample: pa.Table) -> int:
+        """The likely size of `rows` rows like those of `sample`."""
+        empty = sample.slice(0, 0).replace_schema_metadata(self.manifest.metadata(0))
+        each_part: int = self.encoder.encode(empty).serialized_size
+        return sum(column_bytes(self.encoder.encode(sample))) * rows // max(1, len(sample)) + (
+            parts * each_part
+        )
+
+
+def _stored_names(names: Sequence[str], results: Iterable[str]) -> dict[str, str]:
+    """A column that has a result's name is kept as NAME_input."""
+    taken = {*names, *results}
+    stored = {}
+    for name in names:
+        stored[name] = name
+        if name in results:
+            while stored[name] in taken:
+                stored[name] += "_input"
+            taken.add(stored[name])
+    return stored
+
+
+def blocks_of(indices: range, size: int = BLOCK_ROWS) -> Iterator[range]:
+    """At least one block, so that an empty table still gives its columns."""
+    starts = range(indices.start, max(indices.stop, indices.start + 1), size)
+    return (range(start, min(start + size, indices.stop)) for start in starts)
+
+
+def count_statuses(table: pa.Table) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for chunk in table["status"].chunks:
+        codes = to_numpy(chunk.indices)
+        tally = np.bincount(codes).tolist() if codes.any() else [len(codes)]
+        counts += Counter(dict(zip(chunk.dictionary.to_pylist(), tally, strict=False)))
+    return counts

@@ -1,0 +1,234 @@
+"""Running a job into a dataset folder or a single file."""
+
+import os
+import shutil
+import threading
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from itertools import islice
+from pathlib import Path
+
+import pyarrow as pa
+
+from tilewright.datasets import single_file
+from tilewright.datasets.errors import InputError, OutputError, notice, writing
+from tilewright.datasets.folder import Folder, check_folder, open_folder, warn_of_strays
+from tilewright.datasets.manifest import Manifest, status_metadata
+from tilewright.datasets.survey import Survey, survey
+from tilewright.models.registry import all_models
+from tilewright.sweeps.job import Job, blocks_of, count_statuses
+from tilewright.sweeps.progress import Advance, progress_bar
+from tilewright.sweeps.sources import BLOCK_ROWS, Task
+from tilewright.sweeps.summary import Summary, size_text
+from tilewright.sweeps.threads import in_order
+
+MAX_CANDIDATES = 10**13
+
+
+@dataclass(frozen=True)
+class Options:
+    threads: int
+    resume: bool
+    overwrite: bool
+    progress: bool
+
+
+class _Cancelled(Exception):
+    """Ends a worker's part early, because the sweep has already failed or been interrupted."""
+
+
+def is_single_file(path: Path) -> bool:
+    return path.suffix.lower() in single_file.SUFFIXES and not os.path.isdir(path)  # noqa: PTH112
+
+
+def plan(job: Job, path: Path | None) -> Summary:
+    """A dry run."""
+    count = job.source.count(thorough=True)
+    size = _likely_bytes(job, path, count.rows, job.sample(2 * BLOCK_ROWS))
+    if path is not None and size > (free := _free_bytes(path)):
+        notice(f"This would not fit: the disk of {path} has {size_text(free)} free.")
+    return replace(_summary(job, path, size), rows=count.rows, exact=count.exact)
+
+
+def write_file(job: Job, path: Path, options: Options) -> Summary:
+    if options.resume:
+        raise InputError(f"{path}: --resume needs a folder; a single file is written in one go")
+    outputs = {name for model in all_models() for name in model.results}
+    single_file.check_file(path, options.overwrite, outputs)
+    _check_room(job, path, 1.0, 0)
+    total, schema = job.source.candidates, job.tuning_sample.schema
+    statuses: Counter[str] = Counter()
+    started = time.perf_counter()
+
+    def tables(advance: Advance) -> Iterator[pa.Table]:
+        tasks = job.source.tasks(blocks_of(range(total)))
+        for table in in_order(lambda task: job.table(task()), tasks, options.threads):
+            statuses.update(count_statuses(table))
+            advance(BLOCK_ROWS)
+            yield table
+
+    with (
+        single_file.new_file(path) as temporary,
+        progress_bar(job.model.name, total, 0, options.progress) as advance,
+    ):
+        if path.suffix.lower() == ".csv":
+            single_file.write_csv(temporary, schema, tables(advance))
+        else:
+            manifest = replace(job.manifest, part_span=max(1, total))
+            _write_parquet(job, temporary, manifest, 0, tables(advance), statuses)
+    return _finished(_summary(job, path, path.stat().st_size), statuses, 0, started)
+
+
+def write_folder(job: Job, path: Path, options: Options) -> Summary:
+    check_folder(path, options.resume, options.overwrite)
+    with open_folder(path) as folder:
+        found = check_folder(path, options.resume, options.overwrite)  # again, under the lock
+        kept = _resumable(job, found) if options.resume else Survey(path)
+        done = {part.index for part in kept.parts}
+        if len(done) < job.manifest.parts:
+            freed = found.size_bytes - kept.size_bytes
+            _check_room(job, path, 1 - len(done) / job.manifest.parts, freed)
+        if found.parts and not kept.parts:
+            _read_all(job, options)  # a bad row must not cost the user the old dataset
+            folder.clear(found)
+        started = time.perf_counter()
+        try:
+            statuses, size = _write_parts(job, folder, done, options)
+        except OutputError as error:
+            raise OutputError(f"{error}. Finish the sweep with --resume") from None
+        except InputError:
+            if not done:  # the input has to change, so these parts can never be resumed
+                folder.clear(survey(path))
+            raise
+    warn_of_strays(found)
+    summary = _summary(job, path, size + kept.size_bytes)
+    return _finished(summary, statuses + kept.statuses, kept.rows, started)
+
+
+def _resumable(job: Job, found: Survey) -> Survey:
+    if found.manifest and (difference := found.manifest.difference(job.manifest)):
+        raise InputError(
+            f"{found.path}: cannot resume, because {difference}; "
+            "pass --overwrite to start again, or choose another folder"
+        )
+    for file in found.damaged:
+        notice(f"{file} is damaged, and will be written again.")
+    return found
+
+
+def _read_all(job: Job, options: Options) -> None:
+    total = job.source.candidates
+    tasks = job.source.tasks(blocks_of(range(total)))
+    with progress_bar("checking the input", total, 0, options.progress) as advance:
+        for _ in in_order(lambda task: task().rows, tasks, options.threads):
+            advance(BLOCK_ROWS)
+
+
+def _write_parts(
+    job: Job, folder: Folder, done: set[int], options: Options
+) -> tuple[Counter[str], int]:
+    """The rows by status, and the bytes, of the parts that were missing."""
+    manifest, stop = job.manifest, threading.Event()
+
+    def missing() -> Iterator[int]:
+        return (index for index in range(manifest.parts) if index not in done)
+
+    def blocks(index: int) -> list[range]:
+        return list(blocks_of(manifest.index_range(index)))
+
+    def tables(tasks: list[Task], statuses: Counter[str]) -> Iterator[pa.Table]:
+        for task in tasks:
+            if stop.is_set():
+                raise _Cancelled
+            table = job.table(task())
+            statuses.update(count_statuses(table))
+            yield table
+            advance(BLOCK_ROWS)
+
+    def write_part(part: tuple[int, list[Task]]) -> tuple[Counter[str], int]:
+        index, tasks = part
+        statuses: Counter[str] = Counter()
+        with folder.new_part(manifest, index) as path:
+            _write_parquet(job, path, manifest, index, tables(tasks, statuses), statuses)
+            return statuses, path.stat().st_size
+
+    all_tasks = job.source.tasks(block for index in missing() for block in blocks(index))
+    parts = ((index, list(islice(all_tasks, len(blocks(index))))) for index in missing())
+    total: Counter[str] = Counter()
+    size, skipped = 0, len(done) * manifest.part_span
+    with progress_bar(job.model.name, manifest.candidates, skipped, options.progress) as advance:
+        for statuses, part_size in in_order(write_part, parts, options.threads, stop.set):
+            total.update(statuses)
+            size += part_size
+    return total, size
+
+
+def _write_parquet(
+    job: Job,
+    path: Path,
+    manifest: Manifest,
+    index: int,
+    tables: Iterable[pa.Table],
+    statuses: Counter[str],
+) -> None:
+    """`statuses` fills up as the tables are made."""
+    schema = job.tuning_sample.schema.with_metadata(manifest.metadata(index))
+    with pa.output_stream(str(path), compression=None, buffer_size=1 << 18) as sink:
+        job.encoder.write(sink, schema, tables, lambda: status_metadata(statuses))
+
+
+def _likely_bytes(job: Job, path: Path | None, rows: int, sample: pa.Table) -> int:
+    if path is not None and is_single_file(path) and path.suffix.lower() == ".csv":
+        return len(single_file.csv_rows(sample)) * rows // max(1, len(sample))
+    return job.parquet_bytes(rows, _parts(job, path), sample)
+
+
+def _parts(job: Job, path: Path | None) -> int:
+    return 1 if path is not None and is_single_file(path) else job.manifest.parts
+
+
+def _free_bytes(path: Path) -> int:
+    with writing(path):
+        folder = next(p for p in (path.absolute(), *path.absolute().parents) if p.is_dir())
+        return shutil.disk_usage(folder).free
+
+
+def _check_room(job: Job, path: Path, share: float, freed: int) -> None:
+    """Refuse a sweep whose unwritten `share` is larger than the disk, or could never end."""
+    rows, free = job.source.count(thorough=False).rows, _free_bytes(path) + freed
+    size = _likely_bytes(job, path, rows, job.tuning_sample)
+    if size > free / share:  # a closer look first: a small sample overstates the size
+        size = _likely_bytes(job, path, rows, job.sample(2 * BLOCK_ROWS))
+    if size > free / share:
+        raise InputError(
+            f"{path}: {rows:,} rows would take about {size_text(size)}, and the disk has "
+            f"{size_text(free)} of free space; narrow the axes, or use `sample` or `columns`"
+        )
+    if job.source.candidates > MAX_CANDIDATES:
+        raise InputError(
+            f"{job.source.label}: the space has {job.source.candidates:,} points; "
+            f"the limit is {MAX_CANDIDATES:,} without `sample`"
+        )
+
+
+def _summary(job: Job, path: Path | None, size: int) -> Summary:
+    return Summary(
+        model=job.model.name,
+        path=path,
+        rows=0,
+        parts=_parts(job, path),
+        size_bytes=size,
+        validated=job.manifest.validated,
+    )
+
+
+def _finished(summary: Summary, statuses: Counter[str], old_rows: int, started: float) -> Summary:
+    return replace(
+        summary,
+        rows=statuses.total(),
+        statuses=dict(statuses.most_common()),
+        new_rows=statuses.total() - old_rows,
+        seconds=time.perf_counter() - started,
+    )

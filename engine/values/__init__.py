@@ -1,0 +1,1 @@
+"""Reading what people type: numbers, shapes, dtypes, table columns and YAML documents."""

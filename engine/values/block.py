@@ -1,0 +1,37 @@
+"""Rows on their way to a kernel, with every input already of its proper kind."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from tilewright.datasets.arrays import Array, allocate, to_arrow
+
+
+@dataclass(frozen=True)
+class Extents:
+    """Shapes of one rank, held an axis at a time. A loop compiled for them has no loop over axes.
+
+    An axis that is 1 in every row is the number 1, and axes that are equal share one array.
+    """
+
+    axes: tuple[Array | int, ...]
+    rows: int
+
+    def to_arrow(self) -> pa.Array:
+        rank = len(self.axes)
+        values = allocate(self.rows * rank, np.int64)
+        for i, extent in enumerate(self.axes):
+            values[i::rank] = extent
+        offsets = np.arange(0, (self.rows + 1) * rank, rank)
+        return pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(values))
+
+
+@dataclass(frozen=True)
+class Block:
+    columns: dict[str, pa.Array | Extents]
+    rows: int
+
+    def arrow(self, name: str) -> pa.Array:
+        column = self.columns[name]
+        return column.to_arrow() if isinstance(column, Extents) else column
