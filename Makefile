@@ -24,7 +24,7 @@ typecheck: $(READY)
 	$(BIN)/mypy -p tilewright
 
 bench: $(READY)
-	$(BIN)/pytest bench
+	$(BIN)/pytest bench --benchmark-columns=min,median,rounds --benchmark-sort=min
 
 clean:
 	rm -rf .venv build out *.egg-info

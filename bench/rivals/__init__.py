@@ -1,0 +1,1 @@
+"""The competition: the same results, written as well as we can without tilewright."""

@@ -1,0 +1,38 @@
+"""The specs and tables that the benchmarks share."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+ROOT = Path(__file__).parents[1]
+SIZES = {"int8": 1, "float16": 2, "float32": 4, "int64": 8}
+
+
+def row_scaling(rows=1024, dtypes=tuple(SIZES), **more):
+    """The grid of examples/broadcast.yaml."""
+    return {
+        "model": "broadcast",
+        "axes": {"dtype": dtypes, "rows": range(1, rows + 1), "cols": range(1, 1025)},
+        "inputs": {"src": ["rows", 1], "dst": ["rows", "cols"]},
+        **more,
+    }
+
+
+def softmax_grid(**axes):
+    return {"model": "softmax", "axes": {"dtype": ["bf16"], **axes}}
+
+
+def grid(*axes):
+    """The columns of a cross product, the last axis fastest."""
+    return [column.ravel() for column in np.meshgrid(*map(np.array, axes), indexing="ij")]
+
+
+def mixed_ranks():
+    """The 200,000 reference queries, or where they are absent the tests' sample, repeated."""
+    inputs = ["dtype", "src", "dst", "const_rank"]
+    reference = ROOT.parent / "shared/reference/broadcast/cases.parquet"
+    if reference.exists():
+        return pl.read_parquet(reference, columns=inputs).rechunk()
+    sample = pl.read_parquet(ROOT / "tests/data/broadcast.parquet", columns=inputs)
+    return pl.concat([sample] * (200_000 // len(sample))).rechunk()
