@@ -9,16 +9,18 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 SHAPE_TYPE = pa.large_list(pa.int64())
-_CACHE_LINE = 64
+_STAGGER = 64 + 8
+_BUCKETS, _HASHED_ROWS = 1 << 12, 1 << 13
+_MIXERS = np.array([0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93], np.uint64)
 
 
 def allocate(rows: int, dtype: DTypeLike, position: int = 0) -> Array:
     """An uninitialised column from Arrow's pool, which keeps its pages from chunk to chunk.
 
     Columns that are filled side by side each take their own `position`. That staggers them by a
-    cache line, where equal addresses modulo a page would make them evict each other.
+    cache line and a value, so that they neither evict each other nor all miss on the same row.
     """
-    skip = position % 64 * _CACHE_LINE
+    skip = position % 64 * _STAGGER
     buffer = pa.allocate_buffer(skip + rows * np.dtype(dtype).itemsize)
     return np.frombuffer(buffer, dtype, rows, skip)
 
@@ -51,6 +53,24 @@ def labelled(codes: pa.Array, labels: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(codes, labels, safe=False)
 
 
+def take(values: pa.Array, indices: pa.Array) -> pa.Array:
+    """`values.take(indices)`. Where every index is the same, filling is many times faster."""
+    if pa.types.is_dictionary(values.type):
+        return labelled(take(values.indices, indices), values.dictionary)
+    is_plain = pa.types.is_signed_integer(values.type) or values.type == pa.float64()
+    if is_plain and len(indices) and not (indices.null_count or values.null_count):
+        positions, known = to_numpy(indices), to_numpy(values)
+        if is_constant(positions):
+            filled = allocate(len(indices), known.dtype)
+            filled.fill(known[positions[0]])
+            return to_arrow(filled)
+    return values.take(indices)
+
+
+def is_constant(values: Array) -> bool:
+    return len(values) == 0 or bool(values[0] == values[-1] and values.min() == values.max())
+
+
 def is_text(kind: pa.DataType) -> bool:
     types = pa.types
     return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
@@ -59,3 +79,34 @@ def is_text(kind: pa.DataType) -> bool:
 def is_list(kind: pa.DataType) -> bool:
     types = pa.types
     return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+
+
+def dictionary_encoded(text: pa.Array) -> pa.Array:
+    """`text.dictionary_encode()`, but twice as fast or more on polars' columns of short labels.
+
+    A string view of up to 12 bytes is the string itself, in two words. Those are hashed into a
+    small table, and Arrow takes over if two that differ land together.
+    """
+    if text.type != pa.string_view() or text.null_count or len(text) < _BUCKETS:
+        return text.dictionary_encode()
+    views = np.frombuffer(text.buffers()[1], np.uint64, 2 * len(text), 16 * text.offset)
+    codes = allocate(len(text), np.int32)
+    seen, code_of = np.zeros((2, _BUCKETS), np.uint64), np.full(_BUCKETS, -1, np.int32)
+    firsts: list[int] = []
+    for start in range(0, len(text), _HASHED_ROWS):
+        low, high = views[2 * start : 2 * (start + _HASHED_ROWS)].reshape(-1, 2).T
+        if start and (low == low[0]).all() and (high == high[0]).all():
+            low, high = low[:1], high[:1]
+        buckets = ((low + high * _MIXERS[0]) * _MIXERS[1] >> 52).view(np.int64)
+        found = code_of.take(buckets)
+        if found.min() < 0:
+            rows = np.flatnonzero(found < 0)
+            new, first = np.unique(buckets[rows], return_index=True)
+            seen[:, new] = low[rows[first]], high[rows[first]]
+            code_of[new] = len(firsts) + np.arange(len(new))
+            firsts += (start + rows[first]).tolist()
+            found = code_of.take(buckets)
+        if (seen[0].take(buckets) != low).any() or (seen[1].take(buckets) != high).any():
+            return text.dictionary_encode()
+        codes[start : start + _HASHED_ROWS] = found
+    return labelled(to_arrow(codes), pa.array([text[row].as_py() for row in firsts], pa.string()))

@@ -13,7 +13,9 @@ import pyarrow.parquet as pq
 
 from tilewright.datasets.arrays import is_list
 
-ROW_GROUP_ROWS = 1 << 17
+ROW_GROUP_ROWS = 1 << 19
+ROW_GROUP_BYTES = 32 << 20
+"""A row group ends at either. It is held in memory until then."""
 _LEAST_SAMPLE_ROWS = 4096
 _WORTHWHILE = 0.02
 """A slower method must save this share of the file for each nanosecond a row that it adds."""
@@ -55,9 +57,10 @@ class Encoder:
         """
         held: list[pa.Table] = []
         with pq.ParquetWriter(sink, schema, **self._options()) as writer:
-            for table in rows:
-                held.append(table)
-                if sum(map(len, held)) >= ROW_GROUP_ROWS:
+            for fresh in rows:
+                held.append(fresh)
+                size = sum(table.get_total_buffer_size() for table in held)
+                if sum(map(len, held)) >= ROW_GROUP_ROWS or size >= ROW_GROUP_BYTES:
                     writer.write_table(pa.concat_tables(held))
                     held.clear()
             if sum(map(len, held)):
@@ -78,6 +81,9 @@ class Encoder:
             "compression": dict.fromkeys(self.others, "lz4") | codecs,
             "write_statistics": self.statistics,
             "write_batch_size": 1 << 13,
+            # One page for each row group: a grid repeats itself over tens of thousands of rows.
+            "max_rows_per_page": ROW_GROUP_ROWS,
+            "data_page_size": 16 * ROW_GROUP_ROWS,
         }
 
 

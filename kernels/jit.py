@@ -6,7 +6,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import lower_builtin, register_jitable, type_callable
+from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,3 +68,18 @@ def _lower_scaled(context: Any, builder: Any, signature: Any, arguments: Any) ->
     size = len(signature.return_type)
     products = [builder.mul(builder.extract_value(values, i), factor) for i in range(size)]
     return context.make_tuple(builder, signature.return_type, products)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def window(context: Any, values: Any, start: Any, stop: Any) -> Any:
+    """`values[start:stop]`, without the cost of clipping bounds that are known to be in range."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        array, first, end = arguments
+        view = context.make_array(values)(context, builder, array)
+        view.data = builder.gep(view.data, [first])
+        view.nitems = builder.sub(end, first)
+        view.shape = builder.insert_value(view.shape, view.nitems, 0)
+        return view._getvalue()
+
+    return values(values, types.int64, types.int64), lower

@@ -1,5 +1,6 @@
 """Finding and reading a chip file."""
 
+import functools
 import hashlib
 import json
 import os
@@ -10,7 +11,7 @@ from typing import Any
 
 from tilewright.chips.fields import ChipField
 from tilewright.datasets.errors import InputError, shown, unknown
-from tilewright.values.document import check_version, load_document
+from tilewright.values.document import check_version, parse_document, read_document
 from tilewright.values.literals import BadValue, parse_boolean
 
 FORMAT_VERSION = 1
@@ -19,7 +20,7 @@ TEMPLATE = FOLDER / "template.yaml"
 _ABOUT = ("version", "name", "description", "source", "sources", "validated", "measurements")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Chip:
     name: str
     path: Path
@@ -65,7 +66,14 @@ def find_chip(reference: str, folder: Path) -> Path:
 
 def load_chip(path: Path, known: Mapping[str, ChipField]) -> Chip:
     """Read and check every field that is there. Each model then requires those that it needs."""
-    nodes = load_document(path).fields([*_ABOUT, *known], required=["validated"])
+    return _parse_chip(read_document(path), path, tuple(known.values()))
+
+
+@functools.lru_cache(maxsize=64)
+def _parse_chip(text: str, path: Path, fields: tuple[ChipField, ...]) -> Chip:
+    """Kept by text, because parsing a price table takes longer than costing 100,000 rows."""
+    known = {field.name: field for field in fields}
+    nodes = parse_document(text, path).fields([*_ABOUT, *known], required=["validated"])
     check_version(nodes.get("version"), FORMAT_VERSION)
     given = {name: node for name, node in nodes.items() if not node.is_blank}
     validated = nodes["validated"].read(parse_boolean)

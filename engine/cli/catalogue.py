@@ -6,9 +6,9 @@ from typing import Any
 
 from tilewright.chips.chip import TEMPLATE, Chip, bundled_chips, find_chip, load_chip
 from tilewright.cli.layout import printable, table
-from tilewright.datasets.text import detect_encoding
 from tilewright.models.declaration import Column, Model
 from tilewright.models.registry import all_models, find_model, known_chip_fields
+from tilewright.values.document import read_document
 
 
 def models_text() -> str:
@@ -94,5 +94,4 @@ def _yes(flag: bool) -> str:
 
 
 def chip_file(reference: str | None) -> str:
-    path = _load(reference).path if reference else TEMPLATE
-    return path.read_text(encoding=detect_encoding(path))
+    return read_document(_load(reference).path if reference else TEMPLATE)

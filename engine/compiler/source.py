@@ -19,8 +19,8 @@ class Passed(Enum):
 
     BY_ROW = "{0}[i]"
     BY_RUN = "{0}[run]"
-    BY_SLOT = "{0}[slots[run]]"
-    RAGGED = "{0}[uint64({1}[i]) : uint64({1}[i + uint64(1)])]"
+    BY_SLOT = "{0}[uint64(slots[run])]"
+    RAGGED = "window({0}, {1}[i], {1}[i + uint64(1)])"
     EXTENTS = "a tuple of arrays, each read by row, and of constants"
     CONSTANT = "a literal"
 
@@ -68,11 +68,12 @@ def loop_source(model: Model, layout: Layout) -> str:
     if model.fast_when:
         body.append(f"if stop - start >= {LEAST_FAST_RUN} and {PREPARED}.{model.fast_when}:")
         body += _indented(_fast_rows(model, layout, values))
-    body += _rows(model, layout, values, "result[0]")
+    body += _rows(model, layout, values, checked=True)
     lines = [
         "from math import inf",
         "from numba import njit",
         "from numpy import int64, uint64",
+        "from tilewright.kernels.jit import window",
         f"@njit(nogil=True, cache=CACHE, {options})",
         f"def loop({', '.join(['bounds', 'slots', *arrays, *outputs])}):",
         *_indented(["for run in range(len(slots)):", *_indented(body)]),
@@ -84,29 +85,35 @@ def _call(model: Model, values: dict[str, str]) -> str:
     return f"formula({', '.join(values[name] for name in model.formula_arguments)})"
 
 
-def _rows(model: Model, layout: Layout, values: dict[str, str], status: str) -> list[str]:
+def _rows(model: Model, layout: Layout, values: dict[str, str], checked: bool) -> list[str]:
     positions = {output.name: i + 1 for i, output in enumerate(model.outputs)}
-    body = [f"result = {_call(model, values)}", f"out_status[i] = {status}"]
+    body = [f"result = {_call(model, values)}"]
+    if checked:  # apart from the usual path, which then does not carry a refusal's zeros along
+        blanks = [f"out_{name}[i] = 0" for name in layout.outputs]
+        body += ["if result[0]:", *_indented(["out_status[i] = result[0]", *blanks, "continue"])]
+    body.append("out_status[i] = 0")
     body += [f"out_{name}[i] = result[{positions[name]}]" for name in layout.outputs]
     return ["for i in range(start, stop):", *_indented(body)]
 
 
 def _fast_rows(model: Model, layout: Layout, values: dict[str, str]) -> list[str]:
-    """Check the two corners of the run's bounding box, and then none of its rows."""
-    varying = [argument for argument in layout.arguments if argument.passed is Passed.BY_ROW]
-    lines = [f"min_{a.name} = max_{a.name} = {a.parts[0]}[start]" for a in varying]
-    scan = [
-        f"{end}_{a.name} = {end}({end}_{a.name}, {a.expression})"
-        for a in varying
-        for end in ("min", "max")
+    """Cost the run with no checks, then check one row that is at least as large as all of its rows.
+
+    The OR of every `size - 1` bounds them all from above, and is negative if any size is below 1.
+    The mask changes no size that passes; it tells the compiler that 32-bit multiplies will do.
+    """
+    sizes = [argument for argument in layout.arguments if argument.passed is Passed.BY_ROW]
+    narrow = {a.name: f"{a.expression} & {2**32 - 1}" for a in sizes}
+    largest = {a.name: f"bound_{a.name} + 1" for a in sizes}
+    checks = [f"0 <= bound_{a.name} < {2**31}" for a in sizes]
+    checks.append(f"{_call(model, values | largest)}[0] == 0")
+    return [
+        *(f"bound_{a.name} = 0" for a in sizes),
+        *_rows(model, layout, values | narrow, checked=False),
+        *_indented([f"bound_{a.name} |= {a.expression} - 1" for a in sizes]),
+        f"if {' and '.join(checks)}:",
+        *_indented(["continue"]),
     ]
-    lines += ["for i in range(start, stop):", *_indented(scan or ["pass"])]
-    least, greatest = (
-        _call(model, values | {a.name: f"{end}_{a.name}" for a in varying})
-        for end in ("min", "max")
-    )
-    lines.append(f"if {least}[0] == 0 and {greatest}[0] == 0:")
-    return lines + _indented([*_rows(model, layout, values, "0"), "continue"])
 
 
 def _indented(lines: list[str]) -> list[str]:

@@ -9,7 +9,8 @@ from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.broadcast.cost import broadcast
 from tilewright.kernels.broadcast.instructions import Counts
 from tilewright.kernels.broadcast.leaves import BRANCHES
-from tilewright.kernels.broadcast.limits import MAX_LANES, MAX_PRICE, MAX_RANK, MAX_UINT16
+from tilewright.kernels.broadcast.limits import MAX_PRICE, MAX_RANK, MAX_UINT16
+from tilewright.kernels.broadcast.shape import MAX_LANES
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.values.dtypes import DType
 from tilewright.values.kinds import BOOLEAN, INTEGER, SHAPE, Choice, ElementType

@@ -80,8 +80,8 @@ class Model:
     fast_when: str | None = None
     """A flag of the prepared record that selects a loop with no checks, which can vectorise.
 
-    Naming one promises that the legal rows form a box: if the formula accepts the least value of
-    every input together, and the greatest of each together, it accepts every row in between.
+    Naming one promises that the formula's inputs are all sizes: it is safe to run on any, and if
+    it accepts a row, it accepts every row whose inputs are from 1 up to that row's.
     """
     constants: Callable[[Chip], dict[str, Any]] | None = None
     """The chip's constants that a dataset records. By default, all of `chip_fields`."""
@@ -101,8 +101,11 @@ class Model:
         if self.objective not in [output.name for output in self.outputs]:
             raise ValueError(f"model {self.name}: the objective {self.objective!r} is no output")
         shapes = {column.name for column in self.inputs if column.kind is SHAPE}
-        if shapes.intersection(self.prepare_arguments) or (shapes and self.fast_when):
-            raise ValueError(f"model {self.name}: neither `prepare` nor `fast_when` takes shapes")
+        if shapes.intersection(self.prepare_arguments):
+            raise ValueError(f"model {self.name}: `prepare` cannot take a shape")
+        sizes = [column for column in self.inputs if column.name in self.formula_arguments]
+        if self.fast_when and any(column.kind is not INTEGER for column in sizes):
+            raise ValueError(f"model {self.name}: `fast_when` needs a formula of integer inputs")
 
     @cached_property
     def arguments(self) -> dict[str, Input | Parameter]:

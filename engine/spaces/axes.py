@@ -7,9 +7,10 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.arrays import Array, is_text, to_arrow
+from tilewright.datasets.arrays import Array, allocate, is_text, take, to_arrow
 from tilewright.datasets.errors import InputError, shown
 from tilewright.datasets.tables import open_table
 from tilewright.models.cases import read_columns
@@ -36,7 +37,9 @@ class Stepped:
         return [self.name]
 
     def column(self, name: str, positions: Array) -> pa.Array:
-        return to_arrow(self.first + (positions if self.step == 1 else self.step * positions))
+        values = allocate(len(positions), np.int64)
+        offsets = positions if self.step == 1 else np.multiply(positions, self.step, out=values)
+        return to_arrow(np.add(offsets, self.first, out=values))
 
     def has_blanks(self, name: str) -> bool:
         return False
@@ -60,7 +63,7 @@ class Listed:
         return list(self.columns)
 
     def column(self, name: str, positions: Array) -> pa.Array:
-        return self.columns[name].take(to_arrow(positions))
+        return take(self.columns[name], to_arrow(positions))
 
     def has_blanks(self, name: str) -> bool:
         return bool(self.columns[name].null_count)

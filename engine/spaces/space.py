@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.arrays import Array, to_arrow, to_numpy
+from tilewright.datasets.arrays import Array, allocate, to_arrow, to_numpy
 from tilewright.spaces.axes import Dimension, Listed
 from tilewright.spaces.expression import Expression, names_in
 from tilewright.spaces.interpreter import condition, evaluate, failure
@@ -83,22 +83,23 @@ def resolve_name(typed: str, names: Sequence[str]) -> str | None:
 
 
 def _positions(indices: range, stride: int, size: int) -> Array:
-    """`index // stride % size` for each index, without a division for each."""
-    if not indices:
-        return np.empty(0, np.int64)
-    steps = indices[-1] // stride - indices.start // stride + 1
-    first = indices.start // stride % size
-    if size <= steps:
-        distinct = np.tile(np.arange(size), steps // size + 2)[first : first + steps]
-    else:
-        head = min(steps, size - first)
-        distinct = np.concatenate([np.arange(first, first + head), np.arange(steps - head)])
-    if stride == 1:
-        return distinct
-    repeats = np.full(steps, min(stride, len(indices)))
-    repeats[0] = min(stride - indices.start % stride, len(indices))
-    repeats[-1] += len(indices) - repeats.sum()
-    return np.repeat(distinct, repeats)
+    """`index // stride % size` for each index, by filling and copying, with no division."""
+    result = allocate(len(indices), np.int64)
+    period = min(stride * size, len(indices))
+    head = min(-indices.start % stride, period)
+    whole = (period - head) // stride
+    first = -(-indices.start // stride) % size  # the position after the head
+    result[:head] = (first - 1) % size
+    if whole:
+        steps = np.arange(first - size, first - size + whole)
+        steps[: size - first] += size
+        result[head : head + whole * stride].reshape(whole, stride)[:] = steps[:, None]
+    result[head + whole * stride : period] = (first + whole) % size
+    while period < len(indices):
+        more = min(period, len(indices) - period)
+        result[period : period + more] = result[:more]
+        period += more
+    return result
 
 
 class Frame:

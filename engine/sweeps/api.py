@@ -19,7 +19,7 @@ from tilewright.sweeps.job import Job, blocks_of
 from tilewright.sweeps.sources import PART_ROWS, Source, SpaceSource, TableSource
 from tilewright.sweeps.summary import Summary
 from tilewright.sweeps.threads import in_order, thread_count
-from tilewright.values.document import from_python, load_document
+from tilewright.values.document import from_python, parse_document, read_document
 
 if TYPE_CHECKING:
     import polars as pl
@@ -122,7 +122,8 @@ def make_job(
     elif canonical_name(str(spec)) in [m.name for m in all_models()] and not _path(spec).is_file():
         raise InputError(f"{spec} is a model: give it a table with --cases, or name a spec file")
     else:
-        read = read_spec(load_document(_path(spec)), _path(spec).parent, chip)
+        path = _path(spec)
+        read = read_spec(parse_document(read_document(path), path), path.parent, chip)
     source = SpaceSource(read)
     return Job(source, _chosen(columns, source) or read.columns)
 

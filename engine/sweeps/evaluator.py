@@ -1,28 +1,43 @@
 """One block of rows through a model's compiled loop."""
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from tilewright.chips.chip import Chip
 from tilewright.compiler.cache import compiled_loop
 from tilewright.compiler.source import Argument, Layout, Passed
-from tilewright.datasets.arrays import Array, allocate, bitmap, labelled, to_arrow, to_numpy
+from tilewright.datasets.arrays import (
+    Array,
+    allocate,
+    bitmap,
+    is_constant,
+    labelled,
+    to_arrow,
+    to_numpy,
+)
 from tilewright.models.declaration import PREPARED, Input, Output, Parameter
 from tilewright.models.hardware import Hardware
 from tilewright.values.block import Block, Extents
-from tilewright.values.dtypes import DTYPES
+from tilewright.values.dtypes import DTYPES, DType
 from tilewright.values.kinds import BOOLEAN, REAL, SHAPE, Choice, Kind
 
 RUN_ROWS = 2048
-"""The longest run. A loop that looks over a run before costing it finds it still in the cache."""
+"""The longest run. One bad row sends its whole run through the checked loop, so it is short."""
 
 
 def _storage(kind: Kind) -> type:
     if isinstance(kind, Choice):
         return np.int8
     return np.float64 if kind is REAL else np.bool_ if kind is BOOLEAN else np.int64
+
+
+@functools.lru_cache(maxsize=256)
+def _table(parameter: Parameter, chip: Chip, dtypes: tuple[DType, ...]) -> Array:
+    return np.array([parameter.value(chip, dtype) for dtype in dtypes], _storage(parameter.kind))
 
 
 class Evaluator:
@@ -37,10 +52,9 @@ class Evaluator:
         self._chip_numbers = {label: i + 1 for i, label in enumerate(hardware.chips)}
         self._dtypes = DTYPES if model.dtype_input else DTYPES[:1]
         chips = [hardware.default, *hardware.chips.values()]
-        self._tables: dict[str, Array] = {
-            parameter.name: np.array(
-                [parameter.value(chip, dtype) for chip in chips for dtype in self._dtypes],
-                _storage(parameter.kind),
+        self._tables = {
+            parameter.name: np.concatenate(
+                [_table(parameter, chip, self._dtypes) for chip in chips]
             )
             for parameter in model.parameters
         }
@@ -68,7 +82,7 @@ class Evaluator:
         }
         bounds = _run_bounds(block.rows, [slots, *per_run.values()])
         starts = bounds[:-1]
-        run_slots = slots[starts].astype(np.int64)
+        run_slots = slots.take(starts)
 
         binder = _Binder()
         for column in self._arguments:
@@ -76,11 +90,7 @@ class Evaluator:
             if name in per_run:
                 binder.add(name, Passed.BY_RUN, per_run[name][starts])
             elif isinstance(column, Parameter):
-                table = self._tables[name]
-                # One that a column could override goes the same way, so that both share a loop.
-                by_run = column.overridable
-                passed = Passed.BY_RUN if by_run else Passed.BY_SLOT
-                binder.add(name, passed, table[run_slots] if by_run else table)
+                binder.add(name, Passed.BY_SLOT, self._tables[name])
             elif name not in block.columns:
                 binder.add(name, Passed.CONSTANT, _default(column))
             elif column.kind is SHAPE:
@@ -133,8 +143,11 @@ def _default(column: Any) -> Any:
 
 def _run_bounds(rows: int, settings: list[Array]) -> Array:
     """Where each run starts, and then the number of rows."""
+    varying = [values for values in settings if not is_constant(values)]
+    if not varying:
+        return np.append(np.arange(0, rows, RUN_ROWS), rows)
     starts = np.zeros(rows + 1, bool)
-    for values in settings:
+    for values in varying:
         starts[1:rows] |= values[1:] != values[:-1]
     starts[::RUN_ROWS] = starts[rows] = True
     return np.flatnonzero(starts)

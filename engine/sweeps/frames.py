@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.arrays import to_arrow
+from tilewright.datasets.arrays import is_constant, take, to_arrow, to_numpy
 from tilewright.datasets.errors import InputError, first_line, shown
 
 if TYPE_CHECKING:
@@ -52,10 +52,8 @@ def _from_columns(given: Mapping[Any, Any]) -> pa.Table:
     rows = max(lengths.values(), default=1)
     for name in columns.keys() - lengths.keys():
         value = columns[name]
-        if value.type == pa.string():
-            columns[name] = pa.DictionaryArray.from_arrays(to_arrow(np.zeros(rows, np.int8)), value)
-        else:
-            columns[name] = pa.repeat(value[0], rows)
+        value = value.dictionary_encode() if value.type == pa.string() else value
+        columns[name] = take(value, to_arrow(np.zeros(rows, np.int8)))
     return pa.table(columns)
 
 
@@ -84,6 +82,21 @@ def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
 def to_polars(table: pa.Table) -> "pl.DataFrame":
     import polars as pl
 
-    frame = pl.from_arrow(table, rechunk=False)
-    assert isinstance(frame, pl.DataFrame)
-    return frame
+    columns = []
+    for name, column in zip(table.column_names, table.columns, strict=True):
+        # polars recodes labels row by row, and `status` and `dtype` often have only one.
+        one_label = _has_one_label(column)
+        series = pl.from_arrow(column.slice(0, 1) if one_label else column, rechunk=False)
+        assert isinstance(series, pl.Series)
+        columns.append((series.new_from_index(0, len(table)) if one_label else series).alias(name))
+    return pl.DataFrame(columns)
+
+
+def _has_one_label(column: pa.ChunkedArray) -> bool:
+    if not pa.types.is_dictionary(column.type) or column.null_count or not len(column):
+        return False
+    return all(
+        is_constant(to_numpy(chunk.indices)) and chunk[0].as_py() == column[0].as_py()
+        for chunk in column.chunks
+        if len(chunk)
+    )

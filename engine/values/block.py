@@ -1,11 +1,12 @@
 """Rows on their way to a kernel, with every input already of its proper kind."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.arrays import Array, allocate, to_arrow
+from tilewright.datasets.arrays import SHAPE_TYPE, Array, allocate, to_arrow
 
 
 @dataclass(frozen=True)
@@ -23,8 +24,13 @@ class Extents:
         values = allocate(self.rows * rank, np.int64)
         for i, extent in enumerate(self.axes):
             values[i::rank] = extent
-        offsets = np.arange(0, (self.rows + 1) * rank, rank)
-        return pa.LargeListArray.from_arrays(to_arrow(offsets), to_arrow(values))
+        buffers = [None, _offsets(self.rows, rank)]
+        return pa.Array.from_buffers(SHAPE_TYPE, self.rows, buffers, children=[to_arrow(values)])
+
+
+@functools.lru_cache(maxsize=4)
+def _offsets(rows: int, rank: int) -> pa.Buffer:
+    return pa.py_buffer(np.arange(0, (rows + 1) * rank, rank))
 
 
 @dataclass(frozen=True)

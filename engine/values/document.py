@@ -91,12 +91,15 @@ def check_version(node: Node | None, newest: int) -> None:
         raise node.error(f"this release reads format version {newest}, not {version}")
 
 
-def load_document(path: Path) -> Node:
+def read_document(path: Path) -> str:
     require_file(path)
     with reading(path):
         if (size := path.stat().st_size) > MAX_BYTES:
             raise InputError(f"{path}: {size:,} bytes; the limit is {MAX_BYTES:,}")
-        text = path.read_text(encoding=detect_encoding(path))
+        return path.read_text(encoding=detect_encoding(path))
+
+
+def parse_document(text: str, path: Path) -> Node:
     lines = [_untyped(line) for line in text.rstrip("\x1a").split("\n")]
     try:
         return _Builder(str(path)).document(iter(yaml.parse("\n".join(lines), _Loader)))

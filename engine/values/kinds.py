@@ -13,7 +13,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tilewright.datasets.arrays import SHAPE_TYPE, is_list, is_text, labelled, to_numpy
+from tilewright.datasets.arrays import (
+    SHAPE_TYPE,
+    dictionary_encoded,
+    is_list,
+    is_text,
+    labelled,
+    take,
+    to_numpy,
+)
 from tilewright.datasets.errors import unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.values import literals
@@ -50,7 +58,7 @@ class Kind(ABC):
         if not pa.types.is_dictionary(array.type):
             if not is_text(array.type):
                 array = pa.array([_as_text(value) for value in array.to_pylist()], pa.string())
-            array = array.dictionary_encode()
+            array = dictionary_encoded(array)
         texts = [(_as_text(value) or "").strip() for value in array.dictionary.to_pylist()]
         marks = literals.decimal_marks(texts, dot_is_decimal)
         values, errors = [], {}
@@ -64,7 +72,7 @@ class Kind(ABC):
             codes = to_numpy(array.indices.cast(pa.int64()), blank=-1)
             for index in np.flatnonzero(np.isin(codes, list(errors)))[:1]:
                 raise BadValue(errors[codes[index]], int(index))
-        return self.from_values(values).take(array.indices)
+        return take(self.from_values(values), array.indices)
 
 
 def _as_text(value: object) -> str | None:

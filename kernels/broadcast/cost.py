@@ -8,11 +8,11 @@ from tilewright.kernels.broadcast.counts import count_leaf
 from tilewright.kernels.broadcast.instructions import COUNTERS, Priced, counts, priced
 from tilewright.kernels.broadcast.selector import branch_of, select_last, select_nlast
 from tilewright.kernels.broadcast.shape import (
+    MAX_LANES,
     drop_leading_unit,
-    has_one_element,
-    is_copy,
     is_fixed,
     normalise,
+    outline,
     register_for,
 )
 from tilewright.kernels.jit import formula
@@ -50,18 +50,21 @@ def broadcast(
     status = limits.check_query(element_bytes, src, dst, const_rank)
     if status != OK:
         return refused(status)
+    shapes = outline(src, dst)
+    if not shapes.is_legal:
+        return refused(limits.SHAPE)
 
     register = register_for(element_bytes)
-    copies = not scalar and is_copy(src, dst)
-    lanes = limits.count_elements(dst) * (2 if register.is_b64 and not copies else 1)
-    if lanes > limits.MAX_LANES:
+    copies = not scalar and shapes.is_copy
+    lanes = shapes.elements * (2 if register.is_b64 and not copies else 1)
+    if lanes > MAX_LANES:
         return refused(limits.ELEMENTS)
     if scalar:
         fills = cdiv(lanes, register.lanes)
         return row(leaves.SCALAR, 1, head, priced(counts(scalar_duplicate=fills), 1, prices))
     if copies:
         return row(leaves.COPY, 1, head, priced(counts(data_copy=1), 1, prices))
-    if not register.is_b64 and has_one_element(src):
+    if not register.is_b64 and shapes.has_one_element:
         loops = cdiv(lanes, register.lanes)
         if loops > limits.MAX_UINT16:
             return refused(limits.DUPLICATE_LOOPS)

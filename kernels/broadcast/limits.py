@@ -7,8 +7,7 @@ from tilewright.kernels.broadcast.shape import RUN_TIME_RANK, Axes
 from tilewright.kernels.jit import formula
 
 MAX_RANK = 9
-MAX_LANES = 2**31 - 1  # the device multiplies extents in 32 bits
-MAX_UINT16 = 2**16 - 1  # it casts extents, strides and loop counts to 16 bits
+MAX_UINT16 = 2**16 - 1  # the device casts extents, strides and loop counts to 16 bits
 MAX_PRICE = 1_000_000  # cycles; keeps the cost of the largest Broadcast far inside int64
 
 DTYPE, RANK, CONST_RANK, SHAPE, ELEMENTS, DUPLICATE_LOOPS, EXTENT, STRIDE, HEAD = range(1, 10)
@@ -22,19 +21,7 @@ def check_query(element_bytes: int, src: Sequence[int], dst: Sequence[int], cons
         return RANK
     if const_rank != RUN_TIME_RANK and const_rank != len(dst):
         return CONST_RANK
-    legal = True
-    for i in range(len(dst)):
-        legal &= (dst[i] >= 1) & ((src[i] == 1) | (src[i] == dst[i]))
-    return OK if legal else SHAPE
-
-
-@formula
-def count_elements(dst: Sequence[int]) -> int:
-    """The product of the extents. It stops just past the limit, so that it cannot wrap."""
-    elements = 1
-    for i in range(len(dst)):
-        elements = min(elements * min(dst[i], MAX_LANES + 1), MAX_LANES + 1)
-    return elements
+    return OK
 
 
 @formula

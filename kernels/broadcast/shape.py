@@ -7,6 +7,7 @@ from tilewright.kernels.jit import formula
 
 VECTOR_BYTES = 256
 BLOCKS_PER_VECTOR = 8
+MAX_LANES = 2**31 - 1  # the device multiplies extents in 32 bits
 RUN_TIME_RANK = -1
 HELPER_RANK = 4
 """The most axes that one helper call handles. Further axes become a loop around it."""
@@ -70,20 +71,26 @@ def is_fixed(const_rank: int) -> bool:
     return 2 <= const_rank <= HELPER_RANK
 
 
+class Outline(NamedTuple):
+    """What one pass over two shapes of equal rank tells."""
+
+    is_legal: bool
+    is_copy: bool
+    has_one_element: bool  # the source has
+    elements: int  # of the destination, but no more than MAX_LANES + 1, so that it cannot wrap
+
+
 @formula
-def is_copy(src: Sequence[int], dst: Sequence[int]) -> bool:
-    same = True
+def outline(src: Sequence[int], dst: Sequence[int]) -> Outline:
+    legal = same = ones = True
+    elements = 1
     for i in range(len(dst)):
-        same &= src[i] == dst[i]
-    return same
-
-
-@formula
-def has_one_element(shape: Sequence[int]) -> bool:
-    ones = True
-    for i in range(len(shape)):
-        ones &= shape[i] == 1
-    return ones
+        kept, one = src[i] == dst[i], src[i] == 1
+        legal &= (dst[i] >= 1) & (kept | one)
+        same &= kept
+        ones &= one
+        elements = min(elements * min(dst[i], MAX_LANES + 1), MAX_LANES + 1)
+    return Outline(legal, same, ones, elements)
 
 
 @formula
