@@ -48,6 +48,11 @@ def to_numpy(array: pa.Array, blank: float = 0) -> Array:
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)
 
 
+def list_offsets(lists: pa.Array) -> Array:
+    """Where each list starts in `lists.values`, and then where the last one ends."""
+    return to_numpy(lists.offsets) if len(lists) else np.zeros(1, np.int64)
+
+
 def labelled(codes: pa.Array, labels: pa.Array) -> pa.Array:
     """A dictionary array whose codes are known to be in range."""
     return pa.DictionaryArray.from_arrays(codes, labels, safe=False)

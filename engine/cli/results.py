@@ -54,7 +54,7 @@ def preview(
         notice(f"Not shown, being 0 in every row: {', '.join(idle)}.")
     notice(f"Status: {status_text(statuses)}. Costs are {caveat(job.manifest.validated)}.")
     numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
-    cells = zip(*([_cell(value) for value in column.to_pylist()] for column in rows), strict=True)
+    cells = zip(*([_cell(value) for value in _values(column)] for column in rows), strict=True)
     return table([rows.column_names, *cells], right=numbers)
 
 
@@ -78,6 +78,13 @@ def _first_rows(job: Job, threads: int) -> tuple[pa.Table, Counter[str], bool]:
 
 def _is_all_zero(rows: pa.Table, name: str) -> bool:
     return name in rows.column_names and set(rows[name].to_pylist()) - {None} == {0}
+
+
+def _values(column: pa.ChunkedArray) -> list[object]:
+    """Python has no type for a time in nanoseconds, so Arrow spells times out."""
+    return list(
+        (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
+    )
 
 
 def _cell(value: object) -> str:

@@ -12,6 +12,7 @@ MAX_CHARACTERS = 1000
 MAX_DEPTH = 50
 
 FUNCTIONS = {"min": None, "max": None, "abs": 1, "cdiv": 2, "align_up": 2, "sizeof": 1}
+FUNCTIONS |= {"len": 1, "prod": 1}
 """With the number of arguments. None is two or more."""
 
 _ALLOWED = (

@@ -7,7 +7,7 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.arrays import Array, to_numpy
+from tilewright.datasets.arrays import SHAPE_TYPE, Array, list_offsets, to_numpy
 from tilewright.datasets.errors import InputError, shown, unknown
 from tilewright.spaces.expression import Expression, names_in
 from tilewright.spaces.operators import COMPARISONS, alike, apply, constant, narrowed
@@ -165,6 +165,8 @@ class _Interpreter:
             dtypes = ElementType().read(self._frame.arrow(name))
             require_values(dtypes)
             return _DTYPE_BYTES[to_numpy(dtypes.indices)]
+        if function in ("len", "prod"):
+            return self._measure(function, arguments[0])
         values = alike(*map(self._number, arguments))
         if function == "abs":
             return abs(values[0])
@@ -173,3 +175,19 @@ class _Interpreter:
             return narrowed(functools.reduce(pick, values))
         units = -apply(ast.FloorDiv, -values[0], values[1])
         return units if function == "cdiv" else apply(ast.Mult, units, values[1])
+
+    def _measure(self, function: str, node: ast.expr) -> Array:
+        """The rank of a shape, or its number of elements."""
+        name = self._frame.resolve(node.id) if isinstance(node, ast.Name) else None
+        if name is None or (shapes := self._frame.arrow(name)).type != SHAPE_TYPE:
+            raise self._error(node, "is not the name of a shape")
+        require_values(shapes)
+        offsets, extents = list_offsets(shapes), to_numpy(shapes.values)
+        ranks = np.diff(offsets)
+        if function == "len":
+            return ranks
+        product = np.ones(len(ranks), np.int64)
+        for axis in range(ranks.max(initial=0)):
+            extent = np.where(axis < ranks, extents.take(offsets[:-1] + axis, mode="clip"), 1)
+            product = apply(ast.Mult, product, extent)
+        return product

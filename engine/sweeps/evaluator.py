@@ -16,6 +16,7 @@ from tilewright.datasets.arrays import (
     bitmap,
     is_constant,
     labelled,
+    list_offsets,
     to_arrow,
     to_numpy,
 )
@@ -173,8 +174,7 @@ class _Binder:
         if isinstance(shapes, Extents):
             self.add(name, Passed.EXTENTS, *shapes.axes)
         else:
-            offsets = to_numpy(shapes.offsets) if len(shapes) else np.zeros(1, np.int64)
-            self.add(name, Passed.RAGGED, to_numpy(shapes.values), offsets)
+            self.add(name, Passed.RAGGED, to_numpy(shapes.values), list_offsets(shapes))
 
     def _name(self, part: Array | float) -> str:
         if not isinstance(part, np.ndarray):

@@ -48,7 +48,7 @@ class Source(Protocol):
 class SpaceSource:
     def __init__(self, spec: Spec) -> None:
         self.label, self.hardware, self.description = spec.label, spec.hardware, spec.description
-        self._space = space = spec.space
+        self.space = space = spec.space
         self.names, self.derived = space.names, list(space.inputs)
         self.never_blank = [n for d in space.dimensions for n in d.names if not d.has_blanks(n)]
         self.never_blank += [name for name in space.inputs if name in spec.hardware.model.required]
@@ -74,12 +74,12 @@ class SpaceSource:
         return min(MAX_PART_SPAN, -(-(span or self.candidates) // BLOCK_ROWS) * BLOCK_ROWS)
 
     def count(self, thorough: bool) -> Count:
-        return count_rows(self._space, True) if thorough and not self._count.exact else self._count
+        return count_rows(self.space, True) if thorough and not self._count.exact else self._count
 
     def block(self, indices: range) -> Block:
         if self._shuffle:
-            return shuffled_frame(self._space, self._shuffle, indices).filtered().block()
-        return self._space.frame(indices).filtered().block()
+            return shuffled_frame(self.space, self._shuffle, indices).filtered().block()
+        return self.space.frame(indices).filtered().block()
 
     def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
         return (partial(self.block, indices) for indices in blocks)
@@ -93,9 +93,9 @@ class SpaceSource:
         starts = [(self.candidates - width) * (2 * i + 1) // (2 * count) for i in range(count)]
         blocks = [self.block(range(start, start + width)) for start in starts]
         if sum(block.rows for block in blocks) < rows // 16:  # `where` passes little just there
-            shuffle = Shuffle(self._space.sizes, 0)
+            shuffle = Shuffle(self.space.sizes, 0)
             indices = range(min(BLOCK_ROWS, shuffle.length))
-            blocks.append(shuffled_frame(self._space, shuffle, indices).filtered().block())
+            blocks.append(shuffled_frame(self.space, shuffle, indices).filtered().block())
         return blocks
 
 

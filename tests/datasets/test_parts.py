@@ -1,0 +1,109 @@
+import csv
+import json
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import duckdb
+import polars as pl
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+
+import tilewright as tw
+from oracles.broadcast_selector import leaf
+from support import DATA, printed, refusal, softmax_grid
+
+
+def test_pitfall_4_every_reader_sees_every_label():
+    """Each dtype fills one part, so the parts differ in their leaves and their statuses."""
+    axes = {"dtype": ["int64", "float64", "float16"], "rows": range(1, 513), "cols": range(1, 257)}
+    inputs = {"src": ["rows", 1], "dst": ["rows", "cols"]}
+    summary = tw.sweep({"model": "broadcast", "axes": axes, "inputs": inputs}, "out")
+    assert summary.parts == 3
+    shapes = [([r, 1], [r, c]) for r in axes["rows"] for c in axes["cols"]]
+    branches = [leaf(size, *pair, 2) if size else None for size in (8, 0, 2) for pair in shapes]
+    arrow = ds.dataset("out")
+    assert pl.read_parquet("out")["branch"].to_list() == branches
+    assert arrow.to_table(["branch"])["branch"].to_pylist() == branches
+    assert [
+        row[0] for row in duckdb.sql("select branch from 'out/*.parquet'").fetchall()
+    ] == branches
+
+    filters = {("branch", label): rows for label, rows in Counter(branches).items() if label}
+    filters |= {("status", "dtype"): len(shapes), ("dtype", "float16"): len(shapes)}
+    for (column, label), rows in filters.items():
+        query = f"select count(*) from 'out/*.parquet' where {column} = '{label}'"
+        assert duckdb.sql(query).fetchall() == [(rows,)]
+        assert arrow.count_rows(filter=ds.field(column) == label) == rows
+        assert (
+            len(pl.scan_parquet("out").filter(pl.col(column) == label).select("rows").collect())
+            == rows
+        )
+
+
+def test_each_part_describes_itself():
+    tw.sweep(softmax_grid(), "out")
+    assert [path.name for path in sorted(Path().rglob("*")) if path.is_file()] == [
+        f"part-0000{i}.parquet" for i in range(4)
+    ]
+    about = json.loads(pq.read_schema("out/part-00002.parquet").metadata[b"tilewright"])
+    expected = {"format_version": 1, "model": "softmax", "model_version": 1, "validated": False}
+    assert about == about | expected | {"part": 2, "parts": 4, "index_range": [262144, 393216]}
+    assert about["spec"]["axes"][0] == {
+        "columns": ["q"],
+        "values": {"from": 1, "to": 1024, "step": 1},
+    }
+    assert about["chips"]["default"]["constants"]["lmem_gb_per_s"] == 2000
+    assert about["units"]["t_softmax_us"] == "us"
+
+
+def test_a_version_1_dataset_opens():
+    rows = tw.scan(DATA / "dataset-v1").collect()
+    assert rows.select("q", "status", "vec_theo").rows() == [(0, "q", None), (100, "ok", 4_181_744)]
+    assert "complete" in printed("info", DATA / "dataset-v1")
+
+
+def test_a_later_format_is_refused():
+    tw.sweep(softmax_grid(2, 2), "out")
+    table = pq.read_table("out/part-00000.parquet")
+    later = table.replace_schema_metadata({"tilewright": '{"format_version": 2}'})
+    pq.write_table(later, "out/part-00000.parquet")
+    assert "upgrade tilewright" in refusal(tw.scan, "out")
+
+
+def test_parts_of_two_sweeps_are_not_mixed():
+    tw.sweep(softmax_grid(), "out")
+    tw.sweep(softmax_grid(512, 1024), "other")
+    shutil.copy("other/part-00001.parquet", "out")
+    assert "different sweeps" in refusal(tw.scan, "out")
+
+
+def test_scan_takes_a_name_literally():
+    tw.sweep(softmax_grid(2, 3), "q=7/runs [1]*")
+    assert tw.scan("q=7/runs [1]*").collect()["q"].to_list() == [1, 1, 1, 2, 2, 2]
+
+
+@pytest.mark.parametrize("path", ["nowhere", "folder", "folder/a.parquet"])
+def test_scan_refuses_what_is_no_dataset(path):
+    Path("folder").mkdir()
+    pl.DataFrame({"a": [1]}).write_parquet("folder/a.parquet")
+    assert "dataset" in refusal(tw.scan, path)
+
+
+def test_a_csv_result_is_exact_and_its_text_stays_text():
+    notes = {"=note": ["=1+1", 'say "a, b"'], "offset": [-1, 2]}
+    tw.sweep(
+        "softmax", "out.csv", cases={"batch": 1, "q": [100, 0], "k": 1000, "dtype": "bf16", **notes}
+    )
+    with Path("out.csv").open(newline="") as file:
+        first, second = csv.DictReader(file)
+    assert (first["'=note"], second["'=note"], first["offset"]) == ("'=1+1", 'say "a, b"', "-1")
+    assert (float(first["t_softmax_us"]), second["t_softmax_us"]) == (2.9224895833333338, "")
+
+
+def test_a_csv_result_reads_back_as_cases():
+    tw.sweep("broadcast", "out.csv", cases=DATA / "broadcast.parquet", columns=["branch"])
+    rows = tw.evaluate("broadcast", "out.csv")
+    assert (rows["cycles"] == rows["cycles_input"]).all()
+    assert (rows["branch"] == rows["branch_input_input"]).all()

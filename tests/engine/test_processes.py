@@ -1,0 +1,100 @@
+"""Pitfalls 2 and 3: threads, forks and the compile cache."""
+
+import shutil
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import polars as pl
+from polars.testing import assert_frame_equal
+
+import tilewright as tw
+from support import COMMAND, ROOT, run, softmax_grid, swept, write
+
+CASES = "batch,q,k,dtype\n1,100,1000,bf16\n"
+
+
+def sweep_in_a_process(**environment):
+    result = run(*COMMAND, "sweep", "softmax", "--cases", "cases.csv", env=environment)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def test_pitfall_2_ten_sweeps_from_two_threads():
+    def rows(number):
+        tw.sweep(softmax_grid(300 + number), f"out{number}", threads=2)
+        return pl.read_parquet(f"out{number}")
+
+    with ThreadPoolExecutor(2) as pool:
+        results = list(pool.map(rows, range(10)))
+    serial = swept(softmax_grid(310), threads=1)
+    for number, result in enumerate(results):
+        assert_frame_equal(result, serial.head((300 + number) * 512), check_exact=True)
+
+
+def test_pitfall_2_a_forked_child_can_sweep_and_evaluate():
+    script = f"""
+        import os, signal
+        import polars as pl
+        import tilewright as tw
+
+        cases = pl.DataFrame(dict(batch=1, q=range(1, 100_001), k=7, dtype=["bf16", "fp32"] * 50_000))
+
+        def work(name):
+            tw.sweep({softmax_grid()}, name, threads=2)
+            tw.sweep("softmax", name + ".parquet", cases="cases.csv", threads=2)
+            assert tw.evaluate("softmax", cases, threads=2)["vec_real"][-1] == 100_000 * 300
+
+        work("parent")
+        tw.scan("parent").collect()
+        if os.fork() == 0:
+            signal.alarm(60)
+            work("child")
+            os._exit(0)
+        assert os.wait()[1] == 0
+    """
+    write("cases.csv", CASES)
+    result = run(sys.executable, write("script.py", script))
+    assert result.returncode == 0, result.stderr
+    assert_frame_equal(pl.read_parquet("child"), pl.read_parquet("parent"), check_exact=True)
+
+
+def test_pitfall_3_six_processes_fill_an_empty_cache():
+    write("cases.csv", CASES)
+    with ThreadPoolExecutor(6) as pool:
+        results = list(
+            pool.map(lambda _: sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache"), range(6))
+        )
+    assert all("2.9224895833333338" in result.stdout for result in results)
+    assert any("Compiling the softmax kernel" in result.stderr for result in results)
+    assert len(list(Path("cache").rglob("*.nbc"))) == 1  # only what was asked for
+    assert "Compiling" not in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stderr
+
+
+def test_a_damaged_cache_mends_itself():
+    write("cases.csv", CASES)
+    sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache")
+    for file in Path("cache").rglob("*.nbc"):
+        file.write_bytes(file.read_bytes()[:100])
+    assert "2.9224895833333338" in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stdout
+    assert not any(file.stat().st_size == 100 for file in Path("cache").rglob("*.nbc"))
+
+
+def test_pitfall_3_nowhere_to_write():
+    """A home inside a file cannot be written, even by root."""
+    home = str(write("cases.csv", CASES).absolute() / "home")
+    result = sweep_in_a_process(HOME=home, TILEWRIGHT_CACHE_DIR=None, XDG_CACHE_HOME=None)
+    assert "2.9224895833333338" in result.stdout
+    assert "No writable cache folder" in result.stderr
+
+
+def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect():
+    write("cases.csv", CASES)
+    shutil.copytree(ROOT / "engine", "copy/tilewright")
+    for name in ("kernels", "datasets"):
+        shutil.copytree(ROOT / name, f"copy/tilewright/{name}")
+    environment = {"PYTHONPATH": "copy", "PYTHONDONTWRITEBYTECODE": "1"}
+    assert " 4181744 " in sweep_in_a_process(**environment).stdout
+    helper = Path("copy/tilewright/kernels/arithmetic.py")
+    helper.write_text(helper.read_text().replace("(x + unit - 1) & -unit", "x & -unit"))
+    assert f" {96 * (37 * 992 + 41)} " in sweep_in_a_process(**environment).stdout

@@ -1,0 +1,164 @@
+from math import prod
+
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from polars.testing import assert_frame_equal
+
+import tilewright as tw
+from oracles import broadcast as oracle
+from oracles import broadcast_selector as selector
+from support import DATA, printed, recorded, swept
+from tilewright.kernels.broadcast.cost import broadcast
+from tilewright.kernels.broadcast.leaves import BRANCHES
+
+INPUTS = ["dtype", "src", "dst", "const_rank"]
+EDGES = [edge + step for edge in (8, 16, 32, 64, 128, 256, 384, 512) for step in (-1, 0, 1)]
+
+
+def cost(dtype, src, dst, **more):
+    case = {"dtype": dtype, "src": src, "dst": dst, **more}
+    return tw.evaluate("broadcast", [case]).row(0, named=True)
+
+
+@pytest.mark.parametrize(
+    "path", recorded("broadcast.parquet", "broadcast/cases.parquet", "broadcast/boundaries.parquet")
+)
+def test_recorded_rows(path):
+    expected = pl.read_parquet(path)
+    expected.select(INPUTS).write_parquet("cases.parquet")
+    printed("sweep", "broadcast", "--cases", "cases.parquet", "-o", "out")
+    found = pl.read_parquet("out")
+    assert_frame_equal(found.select(expected.columns).cast(expected.schema), expected)
+    assert set(found["status"]) == {"ok"}
+    assert set(found["branch"]) == set(BRANCHES) - {"scalar"}
+    assert found["branch"].n_unique() == 57
+
+
+def test_the_oracle_agrees_with_recorded_rows():
+    rows = pl.read_parquet(DATA / "broadcast.parquet")
+    small = [row for row in rows.to_dicts() if prod(row["dst"]) < 400_000]
+    assert len({row["branch"] for row in small}) == 57
+    for row in small:
+        query = [row.pop(name) for name in INPUTS]
+        assert oracle.broadcast(*query) == row | {"scalar_duplicate": 0}, query
+
+
+@st.composite
+def queries(draw):
+    rank = draw(st.integers(1, 9) | st.integers(2, 4))
+    dst = [draw(st.sampled_from(EDGES) | st.integers(1, 600) | st.integers(1, 12))]
+    for _ in range(rank - 1):
+        extent = draw(st.integers(1, 4) | st.sampled_from([7, 8, 9, 16, 24, 33]))
+        dst.insert(0, extent if prod(dst) * extent <= 30_000 else 1)
+    return {
+        "dtype": draw(st.sampled_from(list(selector.BYTES))),
+        "src": [extent if draw(st.booleans()) else 1 for extent in dst],
+        "dst": dst,
+        "const_rank": draw(st.sampled_from([rank, -1])),
+        "scalar": draw(st.integers(0, 30)) == 17,
+    }
+
+
+@settings(max_examples=150)
+@given(st.lists(queries(), min_size=10, max_size=20))
+def test_counts_equal_the_loop_by_loop_oracle(cases):
+    for case, row in zip(cases, tw.evaluate("broadcast", cases).to_dicts(), strict=True):
+        assert row == case | {"status": "ok"} | oracle.broadcast(**case)
+
+
+@given(queries())
+def test_the_formula_also_runs_as_plain_python(case):
+    size = selector.BYTES[case["dtype"]]
+    query = [case[name] for name in ("src", "dst", "const_rank", "scalar")]
+    status, branch, calls, *counts, _ = broadcast(size, *query, 20, [0] * 60)
+    expected = oracle.broadcast(**case)
+    assert (status, BRANCHES[branch], calls) == (0, expected["branch"], expected["helper_calls"])
+    assert sorted(counts) == sorted(expected[counter] for counter in oracle.API_OF)
+
+
+@st.composite
+def extreme_queries(draw):
+    edges = [1, 1, 1, 2, 3, 255, 256, 257, 32767, 32768, 65535, 65536, 2**30, 2**31 - 1, 2**32]
+    dst = draw(st.lists(st.sampled_from([*edges, 2**62, 0, -1]), max_size=4))
+    dst = draw(st.lists(st.sampled_from([1, 2]), max_size=6)) + dst
+    src = [draw(st.sampled_from([extent] * 10 + [1] * 10 + [2])) for extent in dst]
+    return {
+        "dtype": draw(st.sampled_from([*selector.BYTES, "float64"])),
+        "src": src[draw(st.integers(0, 30)) == 17 :],
+        "dst": dst,
+        "const_rank": draw(st.sampled_from([len(dst)] * 8 + [-1] * 8 + [0, 3])),
+    }
+
+
+@given(st.lists(extreme_queries(), min_size=20, max_size=30))
+def test_statuses_equal_the_oracle(cases):
+    rows = tw.evaluate("broadcast", cases)
+    assert rows["status"].to_list() == [selector.status(**case) for case in cases]
+    assert rows["cycles"].is_null().to_list() == (rows["status"] != "ok").to_list()
+
+
+@pytest.mark.parametrize(
+    ("dtype", "src", "dst", "const_rank", "status"),
+    [
+        ("fp8", [1], [2], 1, "dtype"),
+        ("int8", [1] * 10, [2] * 10, 10, "rank"),
+        ("int8", [4], [2, 4], 2, "rank"),
+        ("int8", [1, 4], [2, 4], 3, "const_rank"),
+        ("int8", [3, 4], [2, 4], 2, "shape"),
+        ("int8", [0], [0], 1, "shape"),
+        ("int8", [2**31 - 1], [2**31 - 1], 1, "ok"),
+        ("int64", [2**31 - 1], [2**31 - 1], 1, "ok"),
+        ("int8", [2**31], [2**31], 1, "elements"),
+        ("int8", [2**32, 2**32], [2**32, 2**32], 2, "elements"),
+        ("int64", [2**15, 1], [2**15, 2**15], 2, "elements"),
+        ("int8", [1], [65535 * 256], 1, "ok"),
+        ("int8", [1], [65535 * 256 + 1], 1, "duplicate_loops"),
+        ("int16", [1, 65535], [2, 65535], 2, "ok"),
+        ("int16", [1, 65536], [2, 65536], 2, "extent"),
+        ("int64", [1, 32767], [2, 32767], 2, "ok"),
+        ("int64", [1, 32768], [2, 32768], 2, "extent"),
+        ("int16", [1, 256, 256], [2, 256, 256], 3, "ok"),
+        ("int16", [1, 256, 256], [2, 256, 256], -1, "extent"),
+        ("int16", [65536, 1, 2, 1, 2], [65536, 2, 2, 2, 2], 5, "extent"),
+        ("int16", [2, 255, 257, 1], [2, 255, 257, 2], 4, "ok"),
+        ("int16", [2, 256, 256, 1], [2, 256, 256, 2], 4, "stride"),
+        ("int16", [1, 256, 256, 1], [1, 256, 256, 2], 4, "ok"),
+    ],
+)
+def test_each_limit_at_its_edge(dtype, src, dst, const_rank, status):
+    assert cost(dtype, src, dst, const_rank=const_rank)["status"] == status
+
+
+def test_the_rank_is_known_unless_the_row_says_otherwise():
+    shapes = "float16", [8, 1, 1], [8, 16, 17]
+    known, blank, unknown = (
+        cost(*shapes),
+        cost(*shapes, const_rank=None),
+        cost(*shapes, const_rank=-1),
+    )
+    assert (known["branch"], known["cycles"], blank["cycles"]) == ("last3_gather", 307, 307)
+    assert (unknown["branch"], unknown["cycles"]) == ("last2_gt_vl_aligned", 167)
+
+
+@pytest.mark.parametrize(("dtype", "fills"), [("int8", 3), ("float16", 5), ("int64", 19)])
+def test_a_scalar_source_is_one_fill_for_each_register(dtype, fills):
+    row = cost(dtype, [1, 1], [3, 200], scalar=True)
+    assert (row["branch"], row["scalar_duplicate"], row["cycles"]) == ("scalar", fills, 28 + fills)
+
+
+def test_a_column_overrides_the_head():
+    cases = {"dtype": "int8", "src": "4", "dst": "4", "vf_head_cycles": [7, None, -1]}
+    rows = tw.evaluate("broadcast", cases)
+    assert rows["cycles"].to_list() == [7, 20, None]
+    assert rows["status"][2] == "vf_head_cycles"
+
+
+@pytest.mark.parametrize("src", [["a", 1, "c", 1], [1, "b", 1, "c"]])
+def test_loops_compiled_for_one_rank_equal_the_oracle(src):
+    axes = {"dtype": ["int8", "fp16", "int64"], "const_rank": [4, -1], "a": [1, 2], "b": [1, 8]}
+    dst = [size if size != 1 else other for size, other in zip(src, "abbc", strict=True)]
+    spec = {"axes": axes | {"c": [1, 16, 70, 256]}, "inputs": {"src": src, "dst": dst}}
+    for row in swept({"model": "broadcast", **spec}).to_dicts():
+        assert row == row | oracle.broadcast(*(row[name] for name in INPUTS))
