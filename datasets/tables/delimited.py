@@ -36,7 +36,7 @@ class CsvTable(FileTable):
         names = column_names(self.label, names, expected)
         self._least_cells = max((i + 1 for i, n in enumerate(names) if n in expected), default=0)
 
-        guesses = [TypeGuess(text=name in expected) for name in names]
+        guesses = [TypeGuess(name in expected, self._header.delimiter != ",") for name in names]
         self.rows = 0
         for columns, lines in self._blocks():
             self.rows += len(lines)

@@ -4,10 +4,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 # No leading zeros and no more digits than the type holds: `007` and a long id are text.
-_WHOLE = r"-?(0|[1-9]\d{0,14})"
-_PATTERNS = {
-    r"-?(0|[1-9]\d{0,18})": pa.int64(),
-    rf"{_WHOLE}(\.\d+)?([eE][-+]?\d{{1,2}})?|-?[1-9]\d*\.\d+": pa.float64(),
+_INTEGER = r"-?(0|[1-9]\d{0,18})"
+_FLOAT = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,2})?|-?[1-9]\d*\.\d+"
+_COMMA_FLOAT = _FLOAT.replace(r"\.", ",")
+_THOUSANDS = r"-?\d+|-?[1-9]\d{0,2},\d{3}"
+_TYPES = {
+    _INTEGER: pa.int64(),
+    _FLOAT: pa.float64(),
+    _THOUSANDS: pa.string(),  # `1,024` has two readings, until another value rules this one out
+    _COMMA_FLOAT: pa.float64(),
     r"(?i:true|false)": pa.bool_(),
 }
 
@@ -15,8 +20,9 @@ _PATTERNS = {
 class TypeGuess:
     """The first of integer, float and boolean that fits every value seen, else text."""
 
-    def __init__(self, text: bool) -> None:
-        self._patterns = [] if text else list(_PATTERNS)
+    def __init__(self, text: bool, decimal_comma: bool) -> None:
+        patterns = [pattern for pattern in _TYPES if decimal_comma or pattern != _COMMA_FLOAT]
+        self._patterns = [] if text else patterns
         self.has_values = False
 
     def observe(self, column: pa.Array) -> None:
@@ -28,9 +34,11 @@ class TypeGuess:
 
     @property
     def type(self) -> pa.DataType:
-        return _PATTERNS[self._patterns[0]] if self._patterns and self.has_values else pa.string()
+        return _TYPES[self._patterns[0]] if self._patterns and self.has_values else pa.string()
 
     def convert(self, column: pa.Array) -> pa.Array:
+        if self._patterns[:1] == [_COMMA_FLOAT]:
+            column = pc.replace_substring(column, ",", ".")
         return column.cast(self.type)
 
 
@@ -38,7 +46,8 @@ def _fits(values: pa.Array, pattern: str) -> bool:
     if not pc.all(pc.match_substring_regex(values, f"^(?:{pattern})$")).as_py():
         return False
     try:
-        values.cast(_PATTERNS[pattern])
-    except pa.ArrowInvalid:
+        if pattern == _INTEGER:
+            values.cast(pa.int64())
+    except pa.ArrowInvalid:  # nineteen digits may or may not fit
         return False
     return True

@@ -1,5 +1,6 @@
 """Matching the columns of a user's table to a model's."""
 
+import re
 from collections.abc import Collection, Mapping
 
 import pyarrow as pa
@@ -49,5 +50,9 @@ def warn_of_near_misses(
     """Any column may pass through, so a slip in an optional one's name can only be pointed out."""
     absent = [name for name in known if name not in given]
     for name in spare:
-        if name not in known and (meant := nearest(name, absent, _ALIKE)):
+        if name not in known and (meant := nearest(_without_unit(name), absent, _ALIKE)):
             notice(f"{label}: column {shown(name)} has no effect; did you mean {meant!r}?")
+
+
+def _without_unit(name: str) -> str:
+    return re.split(r"[(\[]", name)[0].strip()

@@ -5,6 +5,7 @@ that field takes them to mean, and no tag can build an object.
 """
 
 import os
+import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -75,6 +76,7 @@ class Node:
             name = canonical_name(key)
             if name not in valid:
                 hint = "; put a space after the colon" if ":" in key else ""
+                hint += "; leave out thousands separators" if key.isdigit() else ""
                 raise replace(node, field=self.field).error(unknown("field", key, valid) + hint)
             if name in result:
                 raise node.error(f"{name!r} is given twice")
@@ -101,15 +103,29 @@ def read_document(path: Path) -> str:
 
 def parse_document(text: str, path: Path) -> Node:
     lines = [_untyped(line) for line in text.rstrip("\x1a").split("\n")]
+    for number, line in enumerate(lines, start=1):
+        if grouped := _grouped_number(line):
+            problem = f"{shown(grouped)} is ambiguous: leave out the comma, or put a space after it"
+            raise InputError(f"{path}, line {number}: {problem}")
     try:
         return _Builder(str(path)).document(iter(yaml.parse("\n".join(lines), _Loader)))
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line + 1 if error.problem_mark else len(lines)
         line = lines[min(number, len(lines)) - 1].strip()
         problem = f"{error.problem} in {shown(line)}"
+        if re.search(r"(?m)^ *\t", text):
+            problem += "; indent with spaces, not tabs"
         raise InputError(f"{path}, line {number}: not valid YAML: {problem}") from None
     except yaml.YAMLError as error:
         raise InputError(f"{path}: not valid YAML: {first_line(error)}") from None
+
+
+def _grouped_number(line: str) -> str | None:
+    """In `[512, 1,128]` the odd comma out may be a thousands separator, not a list's."""
+    for values in re.findall(r"\[[\d,. ]*\]", line.partition("#")[0]):
+        if ", " in values and (found := re.search(r"\b\d{1,3},\d{3}\b", values)):
+            return found[0]
+    return None
 
 
 def _untyped(line: str) -> str:

@@ -1,7 +1,6 @@
 """One value from its text. Where the text has two readings, that is an error and not a guess."""
 
 import re
-import unicodedata
 from decimal import Decimal, InvalidOperation
 
 from tilewright.datasets.errors import InputError, shown
@@ -11,7 +10,10 @@ MAX_LITERAL_CHARACTERS = 1000
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "t", "on", "1", "1.0"), True)
 _TRUTH |= dict.fromkeys(("false", "no", "n", "f", "off", "0", "0.0"), False)
-_TYPOGRAPHY = str.maketrans("\u2212\u2013\u2018\u2019\u201c\u201d", "--''\"\"", "\u200b\ufeff")
+_TYPOGRAPHY: dict[int, int | None] = str.maketrans(
+    "\u2212\u2013\u2018\u2019\u201c\u201d", "--''\"\"", "\u200b\ufeff"
+)
+_TYPOGRAPHY |= {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}  # full-width ASCII
 _PLAIN_NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d{1,4})?|[-+]?(inf|infinity|nan)")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([., '_])\d{3}(\1\d{3})*(?:(?!\1)([.,])\d+)?")
 _TWO_READINGS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
@@ -27,13 +29,10 @@ class BadValue(InputError):
 
 
 def plain(text: str) -> str:
-    """Text without the dashes, quotes and spaces that word processors put in."""
-    if not text.isascii():
-        text = "".join(
-            unicodedata.normalize("NFKC", c) if unicodedata.category(c) in ("Zs", "Nd") else c
-            for c in text.translate(_TYPOGRAPHY)
-        )
-    return text.strip()
+    """Text without the dashes, quotes and spaces of word processors and input methods."""
+    return (
+        text if text.isascii() else re.sub(r"[^\S\t\n]", " ", text.translate(_TYPOGRAPHY))
+    ).strip()
 
 
 def _tidy(text: str) -> str:

@@ -123,6 +123,11 @@ def test_other_columns_get_the_type_that_loses_nothing():
     ]
 
 
+def test_a_decimal_comma_in_a_column_that_passes_through():
+    rows = softmax("batch;q;k;dtype;time_us;unclear\n1;2;3;bf16;12,5;1,024\n1;2;3;bf16;1,024;8\n")
+    assert rows.select("time_us", "unclear").rows() == [(12.5, "1,024"), (1.024, "8")]
+
+
 def test_json_rows_may_differ_in_keys_and_types():
     lines = [
         {"dtype": "int8", "src": [1, 4], "dst": "2x4", "meta": {"a": [1]}},

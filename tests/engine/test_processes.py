@@ -38,7 +38,8 @@ def test_pitfall_2_a_forked_child_can_sweep_and_evaluate():
         import polars as pl
         import tilewright as tw
 
-        cases = pl.DataFrame(dict(batch=1, q=range(1, 100_001), k=7, dtype=["bf16", "fp32"] * 50_000))
+        dtypes = ["bf16", "fp32"] * 50_000
+        cases = pl.DataFrame(dict(batch=1, q=range(1, 100_001), k=7, dtype=dtypes))
 
         def work(name):
             tw.sweep({softmax_grid()}, name, threads=2)

@@ -46,8 +46,9 @@ def test_rows_are_the_filtered_cross_product_with_the_last_axis_fastest():
         CLEAN.upper().replace("MIN", "min").replace(" OR ", " or ").encode(),
         CLEAN.replace("softmax", "\u201csoftmax\u201d").replace("* 100", "\u00d7 1e2").encode(),
         f"---\n# a sweep\n\n{CLEAN}\n...\n".replace("version: 1\n", "").encode(),
+        CLEAN.replace(",", "\uff0c").replace("softmax", "\uff53oftmax").encode(),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_spec_typed_loosely_gives_the_same_rows(typed):
     Path("typed.yaml").write_bytes(typed)
@@ -100,7 +101,10 @@ def test_pitfall_5_a_misspelt_name_is_an_error_with_the_nearest(old, new, words)
         ("step: 16", "step: 0", "no values"),
         ("step: 16", "step: 2, times: 2", "not both"),
         ("times: 2", "times: 1", "times > 1"),
-        ("{from: 1, to: 9, times: 2}", "[512, 1,024]", "thousands separators"),
+        ("{from: 1, to: 9, times: 2}", "[1,024]", "thousands separators"),
+        ("{from: 1, to: 9, times: 2}", "[512, 1,128]", "'1,128' is ambiguous"),
+        ("to: 50", "to: 1,128", "thousands separators"),
+        ("  k: n", "\tk: n", "not tabs"),
         ("{from: 1, to: 9, times: 2}", "[1, 2, 3o]", "'3o' is not a number"),
         ("min(q, k) > 16", "q", "a condition is needed"),
         ("min(q, k) > 16", "q = 16", "compare with =="),
@@ -108,7 +112,7 @@ def test_pitfall_5_a_misspelt_name_is_an_error_with_the_nearest(old, new, words)
         ("where:", "tilings: legal\nwhere:", "has no tilings"),
         ("where:", "sample: {rows: 5}\nwhere:", "missing field 'seed'"),
     ],
-    ids=range(29),
+    ids=range(32),
 )
 def test_a_bad_spec_is_refused_by_file_and_line(old, new, words):
     message = broken(old, new)

@@ -68,7 +68,9 @@ near_powers = st.builds(lambda p, step: 2**p + step, st.integers(1, 62), st.inte
 def test_pitfall_1_a_count_past_int64_is_a_status_and_one_within_it_is_exact(q, k, step, lanes):
     theo = -(-q // lanes) * lanes * (37 * (-(-k // 16) * 16) + 41)
     batch = max(1, (2**63 - 1) // theo + step)
-    among_others = {name: [1] * 30 + [size] for name, size in dict(batch=batch, q=q, k=k).items()}
+    among_others = {
+        name: [1] * 30 + [size] for name, size in {"batch": batch, "q": q, "k": k}.items()
+    }
     rows = tw.evaluate("softmax", among_others | {"dtype": "bf16", "lanes": lanes})
     expected = ("ok", theo, 4 * batch * q * k) if theo * batch < 2**63 else ("overflow", None, None)
     assert rows.select("status", "vec_theo", "lmem_bytes").row(30) == expected
