@@ -14,7 +14,7 @@ from polars.testing import assert_frame_equal
 
 import tilewright as tw
 from rivals import row_scaling, softmax
-from workloads import SIZES, grid, softmax_grid
+from workloads import SIZES, grid, mixed_ranks, softmax_grid
 from workloads import row_scaling as row_scaling_spec
 
 
@@ -94,8 +94,19 @@ def test_two_threads(contest, workload, contender, threads, tmp_path):
     else:
         spec, rows = row_scaling_spec(2048), 1 << 23
     name, path = f"spec to Parquet on two threads: {workload}", tmp_path / "out"
-    summary = contest(name, contender, lambda: fresh_sweep(spec, path, threads), rows, rounds=3)
+    summary = contest(name, contender, lambda: fresh_sweep(spec, path, threads), rows, rounds=5)
     assert summary.rows == rows
+
+
+@pytest.mark.parametrize(("contender", "threads"), [("tilewright", 2), ("one thread", 1)])
+def test_two_threads_in_memory(contest, contender, threads):
+    frame = pl.concat([mixed_ranks()] * 5, rechunk=True)
+
+    def run():
+        return tw.evaluate("broadcast", frame, threads=threads)
+
+    rows = contest("tw.evaluate on two threads: broadcast", contender, run, len(frame))
+    assert set(rows["status"]) == {"ok"}
 
 
 def command(spec, folder):

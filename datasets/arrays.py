@@ -10,8 +10,8 @@ Array = NDArray[Any]
 
 SHAPE_TYPE = pa.large_list(pa.int64())
 _STAGGER = 64 + 8
-_BUCKETS, _HASHED_ROWS = 1 << 12, 1 << 13
-_MIXERS = np.array([0x9E3779B97F4A7C15, 0xD6E8FEB86659FD93], np.uint64)
+_BUCKETS, _HASHED_ROWS, _MOST_LABELS = 1 << 12, 1 << 13, 32
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 def allocate(rows: int, dtype: DTypeLike, position: int = 0) -> Array:
@@ -96,22 +96,21 @@ def dictionary_encoded(text: pa.Array) -> pa.Array:
         return text.dictionary_encode()
     views = np.frombuffer(text.buffers()[1], np.uint64, 2 * len(text), 16 * text.offset)
     codes = allocate(len(text), np.int32)
-    seen, code_of = np.zeros((2, _BUCKETS), np.uint64), np.full(_BUCKETS, -1, np.int32)
+    seen, code_of = np.zeros((_BUCKETS, 2), np.uint64), np.full(_BUCKETS, -1, np.int32)
     firsts: list[int] = []
     for start in range(0, len(text), _HASHED_ROWS):
-        low, high = views[2 * start : 2 * (start + _HASHED_ROWS)].reshape(-1, 2).T
-        if start and (low == low[0]).all() and (high == high[0]).all():
-            low, high = low[:1], high[:1]
-        buckets = ((low + high * _MIXERS[0]) * _MIXERS[1] >> 52).view(np.int64)
+        words = views[2 * start : 2 * (start + _HASHED_ROWS)].reshape(-1, 2)
+        if np.array_equal(words[0], words[-1]) and np.array_equal(words[1:], words[:-1]):
+            words = words[:1]
+        buckets = ((words[:, 0] + words[:, 1]) * _MIXER >> 52).view(np.int64)
         found = code_of.take(buckets)
-        if found.min() < 0:
-            rows = np.flatnonzero(found < 0)
-            new, first = np.unique(buckets[rows], return_index=True)
-            seen[:, new] = low[rows[first]], high[rows[first]]
-            code_of[new] = len(firsts) + np.arange(len(new))
-            firsts += (start + rows[first]).tolist()
+        while found[row := int(found.argmin())] < 0:
+            if len(firsts) == _MOST_LABELS:
+                return text.dictionary_encode()
+            seen[buckets[row]], code_of[buckets[row]] = words[row], len(firsts)
+            firsts.append(start + row)
             found = code_of.take(buckets)
-        if (seen[0].take(buckets) != low).any() or (seen[1].take(buckets) != high).any():
+        if not np.array_equal(seen.take(buckets, axis=0), words):
             return text.dictionary_encode()
         codes[start : start + _HASHED_ROWS] = found
     return labelled(to_arrow(codes), pa.array([text[row].as_py() for row in firsts], pa.string()))
