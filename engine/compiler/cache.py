@@ -20,6 +20,7 @@ import numba
 
 from tilewright.compiler.fingerprint import fingerprint
 from tilewright.compiler.source import Layout, loop_source
+from tilewright.compiler.watcher import watching
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import Model
@@ -67,7 +68,7 @@ def _compile(model: Model, layout: Layout, arrays: Sequence[Array]) -> Loop:
         notice("No writable cache folder, so each run compiles. Set TILEWRIGHT_CACHE_DIR to one.")
         path, loop = None, _define(model, name, source, None)
 
-    with numba.core.event.install_listener("numba:compile", _Announcer(model, loop)):
+    with watching(loop, model.name):
         try:
             loop.compile(signature)
         except numba.core.errors.NumbaError:
@@ -108,17 +109,3 @@ def _forget(name: str, folder: Path) -> None:
     with contextlib.suppress(OSError):
         for file in folder.glob(f"{name}.*.nb[ic]"):
             file.unlink()
-
-
-class _Announcer(numba.core.event.Listener):  # type: ignore[misc]
-    """numba sends this event only when it did not find the loop in its cache."""
-
-    def __init__(self, model: Model, loop: object) -> None:
-        self._model, self._loop = model, loop
-
-    def on_start(self, event: Any) -> None:
-        if event.data["dispatcher"] is self._loop:
-            notice(f"Compiling the {self._model.name} kernel; later runs reuse it.")
-
-    def on_end(self, event: Any) -> None:
-        pass
