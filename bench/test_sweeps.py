@@ -90,11 +90,11 @@ def test_to_disk_with_defaults(contest, note, workload, tmp_path):
 @pytest.mark.parametrize("workload", ["broadcast, every column", "softmax"])
 def test_two_threads(contest, workload, contender, threads, tmp_path):
     if workload == "softmax":
-        spec, rows = softmax_grid(batch=range(1, 17), q=range(1, 1025), k=range(1, 1025)), 1 << 24
+        spec, rows = softmax_grid(batch=range(1, 33), q=range(1, 1025), k=range(1, 1025)), 1 << 25
     else:
-        spec, rows = row_scaling_spec(2048), 1 << 23
+        spec, rows = row_scaling_spec(4096), 1 << 24
     name, path = f"spec to Parquet on two threads: {workload}", tmp_path / "out"
-    summary = contest(name, contender, lambda: fresh_sweep(spec, path, threads), rows, rounds=5)
+    summary = contest(name, contender, lambda: fresh_sweep(spec, path, threads), rows, rounds=3)
     assert summary.rows == rows
 
 

@@ -10,7 +10,7 @@ Array = NDArray[Any]
 
 SHAPE_TYPE = pa.large_list(pa.int64())
 _STAGGER = 64 + 8
-_BUCKETS, _HASHED_ROWS, _MOST_LABELS = 1 << 12, 1 << 13, 32
+_BUCKETS, _HASHED_ROWS, _MOST_LABELS = 1 << 12, 1 << 15, 32
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 

@@ -1,11 +1,10 @@
 """The functions behind `tw.evaluate` and `tw.sweep`."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
-
-import pyarrow as pa
 
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.tables import MemoryTable, open_table
@@ -55,8 +54,10 @@ def evaluate(
     rows = source.candidates
     size = min(max(-(-rows // threads), _LEAST_SHARED_ROWS), PART_ROWS)
     tasks = source.tasks(blocks_of(range(rows), size), size)
-    tables = in_order(lambda task: job.table(task()), tasks, threads if rows > size else 1)
-    return to_polars(pa.concat_tables(tables))
+    frames = in_order(
+        lambda task: to_polars(job.table(task())), tasks, threads if rows > size else 1
+    )
+    return functools.reduce(lambda whole, more: whole.vstack(more, in_place=True), frames)
 
 
 def sweep(

@@ -100,7 +100,7 @@ class Integer(Kind):
     def _cast(self, array: pa.Array, dot_is_decimal: bool) -> pa.Array | None:
         if is_text(array.type):
             array = array.cast(pa.large_string())
-            if pc.any(pc.match_substring(array, "x", ignore_case=True)).as_py():
+            if not pc.all(pc.ascii_is_decimal(array)).as_py():
                 return None  # Arrow would read 0x10 as 16, and wrap a long one
         elif not _is_number(array.type):
             return None

@@ -11,7 +11,7 @@ from tilewright.datasets.arrays import dictionary_encoded, take, to_arrow, to_nu
 )
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_encoding_string_views_keeps_every_label(labels, is_sorted):
-    texts = np.random.default_rng(0).choice(list(map(str, labels)), 40_000).tolist()
+    texts = np.random.default_rng(0).choice(list(map(str, labels)), 80_000).tolist()
     texts = [*(sorted(texts) if is_sorted else texts), "late"]
     assert dictionary_encoded(pa.array(texts, pa.string_view())[3:]).to_pylist() == texts[3:]
 
