@@ -13,17 +13,23 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
+    from tilewright.explanations.api import explain
+    from tilewright.explanations.explanation import Explanation
+    from tilewright.explanations.tree import Tree
     from tilewright.sweeps.api import evaluate, sweep
     from tilewright.sweeps.summary import Summary
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Summary", "evaluate", "scan", "sweep"]
+__all__ = ["Explanation", "InputError", "Summary", "Tree", "evaluate", "explain", "scan", "sweep"]
 
 # numba, polars and pyarrow take most of a second to import, so each name loads on first use.
 _HOMES = {
+    "Explanation": "explanations.explanation",
     "InputError": "datasets.errors",
     "Summary": "sweeps.summary",
+    "Tree": "explanations.tree",
     "evaluate": "sweeps.api",
+    "explain": "explanations.api",
     "scan": "datasets.survey",
     "sweep": "sweeps.api",
 }

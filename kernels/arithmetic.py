@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilewright.kernels.jit import formula
+from tilewright.kernels.jit import formula, primitive
 
 OK = 0
 """The status of a row that breaks no rule. A model numbers its rules from 1."""
@@ -11,7 +11,22 @@ ABSENT = -(2**63)
 """Stands for an optional integer that was not given. No table may hold this value."""
 
 
-@formula
+@primitive
+def minimum(a: int, b: int) -> int:
+    return min(a, b)
+
+
+@primitive
+def maximum(a: int, b: int) -> int:
+    return max(a, b)
+
+
+@primitive
+def choose(condition: bool, then: int, otherwise: int) -> int:
+    return then if condition else otherwise
+
+
+@primitive
 def cdiv(x: int, unit: int) -> int:
     """The ceiling of `x / unit`."""
     return (x + unit - 1) // unit

@@ -1,12 +1,13 @@
 """What makes a plain Python function a formula: callable as it is, and inlined by numba."""
 
+import functools
 import inspect
 from collections.abc import Callable
 from typing import Any, ParamSpec, TypeVar
 
 from numba import types
 from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, register_jitable, type_callable
+from numba.extending import intrinsic, lower_builtin, overload, register_jitable, type_callable
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -20,6 +21,25 @@ def formula(function: Callable[P, R]) -> Callable[P, R]:
     """Let compiled code call `function`. It stays an ordinary function for Python callers."""
     register_jitable(forceinline=True, **OPTIONS)(function)
     return function
+
+
+def primitive(function: Callable[P, R]) -> Callable[P, R]:
+    """A formula that a symbolic argument keeps whole, by its method `apply_primitive`.
+
+    Tracing a formula follows both sides of every `if`. A choice that is only a value, such as
+    the lesser of two sizes, goes through a primitive so that it adds no branch to the tree.
+    """
+
+    @functools.wraps(function)
+    def dispatch(*values: P.args, **kwargs: P.kwargs) -> R:
+        for value in values:
+            if apply := getattr(value, "apply_primitive", None):
+                return apply(function.__name__, *values)  # type: ignore[no-any-return]
+        return function(*values, **kwargs)
+
+    options = {"forceinline": True, **OPTIONS}
+    overload(dispatch, jit_options=options, strict=False)(lambda *values, **kwargs: function)
+    return dispatch
 
 
 def sparse(record: Callable[P, R]) -> Callable[P, R]:

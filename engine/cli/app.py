@@ -17,6 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
+_Chip = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Replace the default chip.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -48,9 +49,7 @@ def sweep(
             "--out", "-o", metavar="OUT", help="A folder, or one .parquet or .csv file to write."
         ),
     ] = None,
-    chip: Annotated[
-        str | None, typer.Option(metavar="NAME|FILE", help="Replace the default chip.")
-    ] = None,
+    chip: _Chip = None,
     columns: Annotated[
         str | None, typer.Option(metavar="A,B", help="Keep only these outputs.")
     ] = None,
@@ -89,6 +88,35 @@ def sweep(
         print("Interrupted." + can_resume * " Finish the sweep with --resume.", file=sys.stderr)
         raise typer.Exit(130) from None
     print(results.plan_text(summary) if dry_run else results.summary_text(summary))
+
+
+@app.command()
+def explain(
+    model: Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")],
+    settings: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="NAME=VALUE...", help="Its inputs, and any hardware to override."),
+    ] = None,
+    chip: _Chip = None,
+    assume: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CONDITION", help='Such as "N % 16 == 0" or "M in 2..512". Repeatable.'
+        ),
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    emit: Annotated[
+        str | None, typer.Option(metavar="c", help="Print a C function of the symbols.")
+    ] = None,
+) -> None:
+    """Say why one configuration costs what it does.
+
+    For example: explain broadcast dtype=float16 src=[64,1] dst=[64,200]. With names for sizes,
+    as in src=[M,1] dst=[M,N], the answer is a tree of conditions.
+    """
+    from tilewright.cli import explaining
+
+    print(explaining.answer(model, settings or [], chip, assume or [], as_json, emit))
 
 
 @app.command()

@@ -7,10 +7,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tilewright.cli.layout import caveat, plural, printable, status_text, table
 from tilewright.datasets.arrays import SHAPE_TYPE
 from tilewright.datasets.survey import survey
 from tilewright.sweeps.summary import size_text
+from tilewright.values.layout import caveat, plural, printable, status_text, table
 
 
 def dataset_text(path: Path) -> str:

@@ -4,13 +4,13 @@ from collections import Counter
 
 import pyarrow as pa
 
-from tilewright.cli.layout import caveat, plural, status_text, table
 from tilewright.datasets.errors import notice
 from tilewright.sweeps.api import make_job
 from tilewright.sweeps.job import Job, blocks_of, count_statuses
 from tilewright.sweeps.sources import TableSource
 from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order, thread_count
+from tilewright.values.layout import caveat, cell, plural, status_text, table
 
 PREVIEW_ROWS = 1000
 _PREVIEW_CANDIDATES = 1 << 26
@@ -54,7 +54,7 @@ def preview(
         notice(f"Not shown, being 0 in every row: {', '.join(idle)}.")
     notice(f"Status: {status_text(statuses)}. Costs are {caveat(job.manifest.validated)}.")
     numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
-    cells = zip(*([_cell(value) for value in _values(column)] for column in rows), strict=True)
+    cells = zip(*([cell(value) for value in _values(column)] for column in rows), strict=True)
     return table([rows.column_names, *cells], right=numbers)
 
 
@@ -85,11 +85,3 @@ def _values(column: pa.ChunkedArray) -> list[object]:
     return list(
         (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
     )
-
-
-def _cell(value: object) -> str:
-    if isinstance(value, list):
-        return f"[{','.join(map(_cell, value))}]"
-    if isinstance(value, bool):
-        return str(value).lower()
-    return "-" if value is None else str(value)

@@ -133,6 +133,17 @@ class Model:
     def results(self) -> dict[str, Output]:
         return {column.name: column for column in (self.status, *self.outputs)}
 
+    def decode(self, values: Sequence[Any]) -> dict[str, Any]:
+        """What the formula returned, as the results of a row."""
+        row = dict.fromkeys(self.results)
+        for column, value in zip(
+            self.results.values(), values[:1] if values[0] else values, strict=False
+        ):
+            row[column.name] = (
+                column.kind.labels[value] if isinstance(column.kind, Choice) else value
+            )
+        return row
+
     def choose_columns(self, typed: Iterable[str], given: Sequence[str]) -> list[str]:
         """The proper names for a user's list of columns to keep. `given` ones may be among them."""
         valid = {canonical_name(name): name for name in (*given, *self.results)}

@@ -1,1 +1,1 @@
-"""Reading what people type: numbers, shapes, dtypes, table columns and YAML documents."""
+"""Text in and out: what people type into tables and YAML, and aligned text for them to read."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilewright.kernels.arithmetic import OK
+from tilewright.kernels.arithmetic import OK, choose, maximum
 from tilewright.kernels.broadcast.shape import RUN_TIME_RANK, Axes
 from tilewright.kernels.jit import formula
 
@@ -27,11 +27,12 @@ def check_query(element_bytes: int, src: Sequence[int], dst: Sequence[int], cons
 @formula
 def check_axes(axes: Axes) -> int:
     """The 16-bit limits of every leaf but `copy` and `duplicate`."""
-    if max(axes.longest_outer, axes.d0, axes.d1, axes.d2, axes.d3) > MAX_UINT16:
+    longest = maximum(maximum(axes.d0, axes.d1), maximum(axes.d2, axes.d3))
+    if maximum(axes.longest_outer, longest) > MAX_UINT16:
         return EXTENT
     # A kept axis strides over the kept extents to its right. Those of d2 and d3 are within limits.
-    stride1 = (axes.d2 if axes.kept2 else 1) * (axes.d3 if axes.kept3 else 1)
-    stride0 = (axes.d1 if axes.kept1 else 1) * stride1
-    if (axes.kept1 and stride1 > MAX_UINT16) or (axes.kept0 and stride0 > MAX_UINT16):
+    stride1 = choose(axes.kept2, axes.d2, 1) * choose(axes.kept3, axes.d3, 1)
+    stride0 = choose(axes.kept1, axes.d1, 1) * stride1
+    if (axes.kept1 & (stride1 > MAX_UINT16)) | (axes.kept0 & (stride0 > MAX_UINT16)):
         return STRIDE
     return OK

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from tilewright.kernels.arithmetic import maximum, minimum
 from tilewright.kernels.jit import formula
 
 VECTOR_BYTES = 256
@@ -55,7 +56,7 @@ class Axes(NamedTuple):
 @formula
 def append(axes: Axes, extent: int, kept: bool) -> Axes:
     rank, outer, longest, d0, d1, d2, d3, _, kept1, kept2, kept3 = axes
-    longest = max(longest, d0)
+    longest = maximum(longest, d0)
     return Axes(rank + 1, outer * d0, longest, d1, d2, d3, extent, kept1, kept2, kept3, kept)
 
 
@@ -89,7 +90,7 @@ def outline(src: Sequence[int], dst: Sequence[int]) -> Outline:
         legal &= (dst[i] >= 1) & (kept | one)
         same &= kept
         ones &= one
-        elements = min(elements * min(dst[i], MAX_LANES + 1), MAX_LANES + 1)
+        elements = minimum(elements * minimum(dst[i], MAX_LANES + 1), MAX_LANES + 1)
     return Outline(legal, same, ones, elements)
 
 

@@ -35,3 +35,11 @@ def caveat(validated: bool) -> str:
     if validated:
         return "predicted by a validated model, not measured"
     return "predicted, not measured; the model is unvalidated against a device"
+
+
+def cell(value: object) -> str:
+    if isinstance(value, list):
+        return f"[{','.join(map(cell, value))}]"
+    if isinstance(value, bool):
+        return str(value).lower()
+    return "-" if value is None else str(value)

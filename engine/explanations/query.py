@@ -1,0 +1,119 @@
+"""One configuration, as the values that a formula takes."""
+
+import keyword
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from tilewright.chips.chip import Chip
+from tilewright.datasets.errors import InputError, shown, unknown
+from tilewright.datasets.text import canonical_name
+from tilewright.models.declaration import Input, Model
+from tilewright.models.hardware import Hardware
+from tilewright.values.dtypes import DTYPES, DType, parse_dtype
+from tilewright.values.kinds import SHAPE
+from tilewright.values.layout import cell
+from tilewright.values.literals import BadValue, parse_integer, plain
+
+_SYMBOL = re.compile(r"[A-Za-z][A-Za-z0-9_]{0,63}")
+
+
+@dataclass(frozen=True)
+class Query:
+    model: Model
+    chip: Chip
+    given: dict[str, Any]
+    """In their canonical forms. An extent of a shape may be a symbol's name."""
+
+    @property
+    def dtype(self) -> DType:
+        name = self.model.dtype_input
+        return parse_dtype(self.value(name)) if name else DTYPES[0]
+
+    @property
+    def symbols(self) -> list[str]:
+        """In alphabetical order."""
+        shapes = (value for value in self.given.values() if isinstance(value, list))
+        names = {extent for shape in shapes for extent in shape if isinstance(extent, str)}
+        return sorted(names, key=lambda name: (name.lower(), name))
+
+    def value(self, name: str) -> Any:
+        column = self.model.arguments[name]
+        if name in self.given:
+            return self.given[name]
+        return column.default if isinstance(column, Input) else column.value(self.chip, self.dtype)
+
+    def with_sizes(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
+        """What was given, with something in place of each symbol."""
+        return {
+            name: [sizes.get(e, e) for e in value] if isinstance(value, list) else value
+            for name, value in self.given.items()
+        }
+
+    def refusal(self, status: str, detail: str = "") -> InputError:
+        """The error for a configuration that a sweep would give this status."""
+        is_field = status in self.given
+        subject = f"{status}={cell(self.given[status])}" if is_field else str(self)
+        return InputError(
+            f"{subject} breaks the rule {status!r}: {self.model.statuses[status]}{detail}"
+        )
+
+    def __str__(self) -> str:
+        return " ".join(f"{name}={cell(value)}" for name, value in self.given.items())
+
+
+def read_query(
+    model: Model, chip: str | os.PathLike[str] | None, typed: Mapping[str, Any]
+) -> Query:
+    hardware = Hardware(model, Path())
+    hardware.set_default(model.chip if chip is None else chip, Path())
+    given = {}
+    for key, value in typed.items():
+        name = canonical_name(key)
+        if name not in model.settable:
+            raise InputError(unknown("input", key, model.settable))
+        if name in given:
+            raise InputError(f"{name!r} is given twice")
+        if value is not None:
+            kind, text = model.settable[name].kind, _as_text(value)
+            try:
+                given[name] = _shape(text) if kind is SHAPE else kind.parse(text)
+            except BadValue as error:
+                raise InputError(f"{name}: {error}") from None
+    if missing := [name for name in model.required if name not in given]:
+        raise InputError(f"{model.name} needs {', '.join(f'{name}=...' for name in missing)}")
+    ordered = {name: given[name] for name in model.settable if name in given}
+    return Query(model, hardware.default, ordered)
+
+
+def _as_text(value: Any) -> str:
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return f"[{', '.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
+
+
+def _shape(text: str) -> list[Any]:
+    """`[M, 1]`, `(M, 1)` or `M`. Without brackets, `x` parts the extents: `Mx1`."""
+    try:
+        return SHAPE.parse(text)
+    except BadValue:
+        if not re.search(r"[A-Za-wyz]|[\[(,]\s*x", text):
+            raise
+    text = plain(text)
+    if bracketed := re.fullmatch(r"[\[(](.*?),?\s*[\])]", text):
+        parts = re.split(r"[,;]", bracketed[1])
+    else:
+        parts = re.split(r",|\s+x\s+|(?<=[A-Z0-9])x(?=[A-Z0-9])", text)
+    return [_extent(part.strip().strip("'\""), text) for part in parts]
+
+
+def _extent(part: str, text: str) -> int | str:
+    if re.fullmatch(r"-?\d+", part):
+        return parse_integer(part)
+    if not _SYMBOL.fullmatch(part) or keyword.iskeyword(part):
+        raise BadValue(
+            f"{shown(part)} in {shown(text)} is neither a whole number nor a name such as M"
+        )
+    return part
