@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint typecheck bench clean
+.PHONY: run test lint typecheck bench matrix mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
@@ -25,6 +25,12 @@ typecheck: $(READY)
 
 bench: $(READY)
 	$(BIN)/pytest bench --benchmark-columns=min,median,rounds --benchmark-sort=min
+
+matrix: $(READY)
+	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.page docs/branch-matrix.md
+
+mutate: $(READY)
+	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.mutation
 
 clean:
 	rm -rf .venv build out *.egg-info

@@ -56,6 +56,14 @@ def test_column_tables_are_current(model):
     assert printed("models", model) in (ROOT / f"docs/{model}.md").read_text()
 
 
+def test_explanations_are_quoted_as_printed():
+    text = (ROOT / "docs/explain.md").read_text()
+    quoted = re.findall(r"```console\n\$ tilewright (.*?)\n(.*?)```", text, re.DOTALL)
+    assert len(quoted) == 3
+    for command, output in quoted:
+        assert printed(*shlex.split(command)) == output
+
+
 def test_the_readme_quotes_real_answers(after_make_run, capsys):
     runpy.run_path(str(ROOT / "examples/questions.py"))["main"](after_make_run / "out")
     quoted = PAGES[0].read_text().partition("...\n")[2].partition("```")[0]

@@ -39,7 +39,7 @@ class Tree:
         self.symbols: list[str] = query.symbols
         """In alphabetical order, which is that of the C function's parameters."""
         self._query, self._model, self._formula = query, query.model, Formula(query)
-        self._assumptions = read_assumptions(assume, self.symbols)
+        self._assumptions = read_assumptions(assume, self.symbols, query.value("dst"))
         self._root = self._trace()
         legal = tracer.without_refusals(self._root)
         if legal is None:
@@ -48,8 +48,6 @@ class Tree:
 
     def _trace(self) -> Node:
         facts = Facts().given(*self._assumptions)
-        if facts is None:
-            raise InputError(f"assume: no sizes of at least 1 satisfy {self._assumed()}")
         names = {symbol: algebra.name(symbol) for symbol in self.symbols}
 
         def run(judge: Judge) -> Sequence[Any]:
@@ -57,12 +55,15 @@ class Tree:
             return self._formula(self._query.with_sizes(sizes))
 
         try:
-            return tracer.trace(run, facts, MAX_LEAVES)
+            root = tracer.trace(run, facts, MAX_LEAVES) if facts else None
         except tracer.TooLarge as error:
             raise InputError(
                 f"the tree has more than the limit of {MAX_LEAVES:,} leaves; "
                 f'--assume "{_helpful_assumption(error.conditions)}" would help'
             ) from None
+        if root is None:
+            raise InputError(f"assume: no sizes of at least 1 satisfy {self._assumed()}")
+        return root
 
     def _assumed(self) -> str:
         return ", ".join(map(str, self._assumptions))

@@ -20,21 +20,24 @@ _OPERATORS |= {ast.GtE: ">=", ast.Gt: ">"}
 _RANGE = re.compile(r"(\w+)\s*(?:\bin\b|=|:)\s*(\d+)\s*\.\.\s*(\d+)")
 
 
-def read_assumptions(texts: Sequence[str], symbols: Collection[str]) -> list[Condition]:
+def read_assumptions(
+    texts: Sequence[str], symbols: Collection[str], factors: Collection[str]
+) -> list[Condition]:
+    """`factors` are the symbols whose product fits 32 bits whenever the sizes are legal."""
     if len(texts) > MAX_ASSUMPTIONS:
         raise InputError(f"assume: {len(texts)} assumptions; the limit is {MAX_ASSUMPTIONS}")
     conditions: list[Condition] = []
     for text in texts:
         origin = Node(text, "assume", None)
         tree = parse_expression(_RANGE.sub(r"(\2 <= \1 <= \3)", plain(text)), origin).tree
-        reader = _Reader(origin, symbols)
+        reader = _Reader(origin, symbols, factors)
         conditions += map(reader.condition, tree.elts if isinstance(tree, ast.Tuple) else [tree])
     return conditions
 
 
 class _Reader:
-    def __init__(self, origin: Node, symbols: Collection[str]) -> None:
-        self._origin, self._symbols = origin, symbols
+    def __init__(self, origin: Node, symbols: Collection[str], factors: Collection[str]) -> None:
+        self._origin, self._symbols, self._factors = origin, symbols, factors
 
     def _error(self, node: ast.AST, message: str) -> InputError:
         return self._origin.error(f"{shown(ast.unparse(node))} {message}")
@@ -72,8 +75,11 @@ class _Reader:
             raise self._error(
                 node, f"is past the limit of {MAX_TERMS} terms and 2**31 in constants"
             )
-        if any(len(set(atoms)) < len(atoms) for atoms, _ in terms):
-            raise self._error(node, "multiplies a size by itself")
+        for atoms, factor in terms:
+            is_plain = len(set(atoms)) == len(atoms) and all(a in self._factors for a in atoms)
+            is_scaled = abs(factor) > 1 and any(atom.op == "//" for atom in atoms)
+            if is_scaled or (len(atoms) > 1 and not is_plain):
+                raise self._error(node, "may multiply only constants and different sizes of dst")
         return found
 
     def _unchecked(self, node: ast.expr) -> Expr:

@@ -1,5 +1,6 @@
 """Following both sides of each undecided condition in a formula, by running it once a path."""
 
+import contextlib
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple
 from tilewright.datasets.errors import InputError
 from tilewright.symbolic import algebra
 from tilewright.symbolic.algebra import Condition, Expr
+from tilewright.symbolic.domain import Contradiction
 from tilewright.symbolic.facts import Facts
 from tilewright.symbolic.values import Judge, expression
 
@@ -85,16 +87,20 @@ class _Run:
                 raise InputError(f"cannot show that {side} is at least {least}, in a division")
 
 
-def trace(formula: Callable[[Judge], Sequence[Any]], facts: Facts, most_leaves: int) -> Node:
-    """`formula` returns a status and then its outputs. Paths with status 0 count as leaves."""
+def trace(formula: Callable[[Judge], Sequence[Any]], facts: Facts, most_leaves: int) -> Node | None:
+    """The tree, or None if no values fit the facts.
+
+    `formula` returns a status and then its outputs. Only paths with status 0 count as leaves.
+    """
     root = _Branch(facts)
     pending, leaves = [root], 0
     forks: list[Condition] = []
     while pending:
         run = _Run(pending.pop(), pending, forks)
-        status, *outputs = formula(run)
-        run.branch.result = tuple(map(expression, [status] if status else [status, *outputs]))
-        leaves += not status
+        with contextlib.suppress(Contradiction):  # no values come this way after all
+            status, *outputs = formula(run)
+            run.branch.result = tuple(map(expression, [status] if status else [status, *outputs]))
+            leaves += not status
         if leaves > most_leaves:
             raise TooLarge(forks)
     return _finish(_merged(root))
@@ -109,9 +115,22 @@ def _merged(branch: _Branch) -> _Branch:
     return branch
 
 
-def _finish(branch: _Branch) -> Node:
+def _finish(branch: _Branch) -> Node | None:
     if branch.fork:
-        return Ternary(branch.fork[0], _finish(branch.fork[1]), _finish(branch.fork[2]))
+        return _ternary(branch.fork[0], _finish(branch.fork[1]), _finish(branch.fork[2]))
+    try:
+        return _leaf(branch) if branch.result else None
+    except Contradiction:
+        return None
+
+
+def _ternary(condition: Condition, then: Node | None, otherwise: Node | None) -> Node | None:
+    if then is None or otherwise is None or then == otherwise:
+        return then or otherwise
+    return Ternary(condition, then, otherwise)
+
+
+def _leaf(branch: _Branch) -> Leaf:
     status, *outputs = (
         e if e.value is not None else branch.facts.simplify(e) for e in branch.result
     )
@@ -137,10 +156,7 @@ def without_refusals(node: Node) -> Node | None:
     """The tree as legal values see it, or None if there are no such values."""
     if isinstance(node, Leaf):
         return None if node.status else node
-    then, otherwise = without_refusals(node.then), without_refusals(node.otherwise)
-    if then is None or otherwise is None or then == otherwise:
-        return then or otherwise
-    return Ternary(node.condition, then, otherwise)
+    return _ternary(node.condition, without_refusals(node.then), without_refusals(node.otherwise))
 
 
 def leaves_of(node: Node) -> Iterator[Leaf]:

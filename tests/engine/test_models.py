@@ -54,6 +54,18 @@ def test_it_evaluates_and_sweeps_like_any_other(registered):
     assert swept(spec)["time_ns"].to_list() == [20.0, 10.0]
 
 
+def test_it_is_explained_from_its_declaration(registered):
+    explanation = tw.explain("copy", size=400, direction="write")
+    assert explanation.row == {
+        "size": 400,
+        "direction": "write",
+        "status": "ok",
+        "time_ns": 200.0,
+        "large": True,
+    }
+    assert "link_gb_per_s  8.0  GB/s" in str(explanation)
+
+
 def test_a_bundled_name_is_taken():
     assert "bundled" in refusal(models.register, dataclasses.replace(COPY, name="Softmax"))
 

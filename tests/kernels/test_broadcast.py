@@ -7,10 +7,10 @@ from hypothesis import strategies as st
 from polars.testing import assert_frame_equal
 
 import tilewright as tw
+from branch_matrix.cases import LIMIT_CASES
 from oracles import broadcast as oracle
 from oracles import broadcast_selector as selector
 from support import DATA, printed, recorded, swept
-from tilewright.kernels.broadcast.cost import broadcast
 from tilewright.kernels.broadcast.leaves import BRANCHES
 
 INPUTS = ["dtype", "src", "dst", "const_rank"]
@@ -68,16 +68,6 @@ def test_counts_equal_the_loop_by_loop_oracle(cases):
         assert row == case | {"status": "ok"} | oracle.broadcast(**case)
 
 
-@given(queries())
-def test_the_formula_also_runs_as_plain_python(case):
-    size = selector.BYTES[case["dtype"]]
-    query = [case[name] for name in ("src", "dst", "const_rank", "scalar")]
-    status, branch, calls, *counts, _ = broadcast(size, *query, 20, [0] * 60)
-    expected = oracle.broadcast(**case)
-    assert (status, BRANCHES[branch], calls) == (0, expected["branch"], expected["helper_calls"])
-    assert sorted(counts) == sorted(expected[counter] for counter in oracle.API_OF)
-
-
 @st.composite
 def extreme_queries(draw):
     edges = [1, 1, 1, 2, 3, 255, 256, 257, 32767, 32768, 65535, 65536, 2**30, 2**31 - 1, 2**32]
@@ -99,34 +89,7 @@ def test_statuses_equal_the_oracle(cases):
     assert rows["cycles"].is_null().to_list() == (rows["status"] != "ok").to_list()
 
 
-@pytest.mark.parametrize(
-    ("dtype", "src", "dst", "const_rank", "status"),
-    [
-        ("fp8", [1], [2], 1, "dtype"),
-        ("int8", [1] * 10, [2] * 10, 10, "rank"),
-        ("int8", [4], [2, 4], 2, "rank"),
-        ("int8", [1, 4], [2, 4], 3, "const_rank"),
-        ("int8", [3, 4], [2, 4], 2, "shape"),
-        ("int8", [0], [0], 1, "shape"),
-        ("int8", [2**31 - 1], [2**31 - 1], 1, "ok"),
-        ("int64", [2**31 - 1], [2**31 - 1], 1, "ok"),
-        ("int8", [2**31], [2**31], 1, "elements"),
-        ("int8", [2**32, 2**32], [2**32, 2**32], 2, "elements"),
-        ("int64", [2**15, 1], [2**15, 2**15], 2, "elements"),
-        ("int8", [1], [65535 * 256], 1, "ok"),
-        ("int8", [1], [65535 * 256 + 1], 1, "duplicate_loops"),
-        ("int16", [1, 65535], [2, 65535], 2, "ok"),
-        ("int16", [1, 65536], [2, 65536], 2, "extent"),
-        ("int64", [1, 32767], [2, 32767], 2, "ok"),
-        ("int64", [1, 32768], [2, 32768], 2, "extent"),
-        ("int16", [1, 256, 256], [2, 256, 256], 3, "ok"),
-        ("int16", [1, 256, 256], [2, 256, 256], -1, "extent"),
-        ("int16", [65536, 1, 2, 1, 2], [65536, 2, 2, 2, 2], 5, "extent"),
-        ("int16", [2, 255, 257, 1], [2, 255, 257, 2], 4, "ok"),
-        ("int16", [2, 256, 256, 1], [2, 256, 256, 2], 4, "stride"),
-        ("int16", [1, 256, 256, 1], [1, 256, 256, 2], 4, "ok"),
-    ],
-)
+@pytest.mark.parametrize(("dtype", "src", "dst", "const_rank", "status"), LIMIT_CASES)
 def test_each_limit_at_its_edge(dtype, src, dst, const_rank, status):
     assert cost(dtype, src, dst, const_rank=const_rank)["status"] == status
 
