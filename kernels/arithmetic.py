@@ -26,6 +26,12 @@ def choose(condition: bool, then: int, otherwise: int) -> int:
     return then if condition else otherwise
 
 
+@formula
+def settle(condition: bool) -> None:
+    """Make a traced tree branch on the condition here. To numbers it does nothing."""
+    bool(condition)
+
+
 @primitive
 def cdiv(x: int, unit: int) -> int:
     """The ceiling of `x / unit`."""

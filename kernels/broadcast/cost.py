@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from tilewright.kernels.arithmetic import ABSENT, OK, cdiv
+from tilewright.kernels.arithmetic import ABSENT, OK, cdiv, settle
 from tilewright.kernels.broadcast import leaves, limits
 from tilewright.kernels.broadcast.counts import count_leaf
 from tilewright.kernels.broadcast.instructions import COUNTERS, Priced, counts, priced
@@ -71,14 +71,14 @@ def broadcast(
         call = counts(load_brc=1, store_aligned=loops, update_mask=loops)
         return row(leaves.DUPLICATE, 1, head, priced(call, 1, prices))
 
-    # The side is settled first, as on the device, so that a traced tree has the same order.
-    last_kept = register.is_b64 or bool(src[len(dst) - 1] == dst[len(dst) - 1])
+    if not register.is_b64:  # the device picks a side before it looks at the other axes
+        settle(src[-1] == dst[-1])
     axes = normalise(src, dst, const_rank, register.is_b64)
     axes = drop_leading_unit(axes, const_rank, register.is_b64)
     status = limits.check_axes(axes)
     if status != OK:
         return refused(status)
     fixed = is_fixed(const_rank)
-    ending = select_nlast(axes, register) if last_kept else select_last(axes, register)
-    branch = branch_of(last_kept, axes.rank, ending, fixed)
+    ending = select_nlast(axes, register) if axes.kept3 else select_last(axes, register)
+    branch = branch_of(axes.kept3, axes.rank, ending, fixed)
     return row(branch, axes.outer, head, count_leaf(ending, axes, register, fixed, prices))

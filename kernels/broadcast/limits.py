@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from tilewright.kernels.arithmetic import OK, choose, maximum
-from tilewright.kernels.broadcast.shape import RUN_TIME_RANK, Axes
+from tilewright.kernels.broadcast.shape import HELPER_RANK, RUN_TIME_RANK, Axes
 from tilewright.kernels.jit import formula
 
 MAX_RANK = 9
@@ -30,9 +30,11 @@ def check_axes(axes: Axes) -> int:
     longest = maximum(maximum(axes.d0, axes.d1), maximum(axes.d2, axes.d3))
     if maximum(axes.longest_outer, longest) > MAX_UINT16:
         return EXTENT
-    # A kept axis strides over the kept extents to its right. Those of d2 and d3 are within limits.
+    # A kept axis strides over the kept extents to its right. It takes two of them to be too long,
+    # and with a stretched axis somewhere that makes four axes.
+    if axes.rank < HELPER_RANK:
+        return OK
     stride1 = choose(axes.kept2, axes.d2, 1) * choose(axes.kept3, axes.d3, 1)
     stride0 = choose(axes.kept1, axes.d1, 1) * stride1
-    if (axes.kept1 & (stride1 > MAX_UINT16)) | (axes.kept0 & (stride0 > MAX_UINT16)):
-        return STRIDE
-    return OK
+    widest = choose(axes.kept0, stride0, choose(axes.kept1, stride1, 0))
+    return STRIDE if widest > MAX_UINT16 else OK

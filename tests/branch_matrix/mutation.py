@@ -27,6 +27,9 @@ _CAP = "any cap past the limit will do"
 _START = "an extent this small is never the longest that matters"
 _EIGHTS = "with L one block and P a multiple of 8, P * L is a multiple of V"
 EQUIVALENT = {  # by a piece of the changed line
+    "settle(": "this only sets where a tree branches, which test_tree.py checks",
+    "axes.rank < HELPER_RANK - 1": "the strides of rank 3 are within the limit",
+    "choose(axes.kept1, stride1, (": "any stride within the limit will do",
     "(1) <= const_rank": "a query of rank 1 reaches no leaf that has a dyn_ twin",
     "MAX_LANES + 1), MAX_LANES + (2))": _CAP,
     "minimum(dst[i], MAX_LANES + (2))": _CAP,

@@ -125,7 +125,7 @@ def _side(title, prefix):
     return "\n".join(
         [
             f"## {title}\n",
-            f"{reached} of {len(rows)} leaves are reached. The digit is the rank; `n` is 5 or more.\n",
+            f"{reached} of {len(rows)} leaves are reached. The digit is the rank, `n` above 4.\n",
             _table(("Leaf", "Condition", "Counts", "Example", "Cases"), rows),
             "How near the cases come to each threshold: the offsets below, on and above it.\n",
             _table(("Family", "Condition", "8-bit", "16-bit", "32-bit", "64-bit"), edges),
