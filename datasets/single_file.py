@@ -10,7 +10,6 @@ from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from tilewright.datasets.arrays import is_list, is_text
 from tilewright.datasets.errors import InputError, writing
@@ -59,43 +58,43 @@ def new_file(path: Path) -> Iterator[Path]:
             temporary.unlink(missing_ok=True)
 
 
-def csv_header(schema: pa.Schema) -> bytes:
-    names = _defused(pa.array(schema.names, pa.string())).to_pylist()
-    quoted = [
-        '"{}"'.format(name.replace('"', '""')) if set(name) & set('",\r\n') else name
-        for name in names
-    ]
-    return (",".join(quoted) + "\n").encode()
-
-
-def csv_rows(table: pa.Table) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    cells = pa.table([_cells(column.combine_chunks()) for column in table], table.column_names)
-    arrow_csv.write_csv(cells, sink, arrow_csv.WriteOptions(include_header=False))
-    return sink.getvalue()
-
-
 def write_csv(path: Path, schema: pa.Schema, rows: Iterable[pa.Table]) -> None:
     with path.open("wb") as file:
-        file.write(csv_header(schema))
+        file.write(csv_rows(pa.table([[name] for name in schema.names], schema.names)))
         for table in rows:
             file.write(csv_rows(table))
 
 
+def csv_rows(table: pa.Table) -> pa.Buffer:
+    """Arrow's own writer quotes every label and drops the `.0` by which readers know a float."""
+    cells = [_cells(column.combine_chunks()).fill_null("") for column in table]
+    lines = pc.binary_join_element_wise(pc.binary_join_element_wise(*cells, ","), "\n", "")
+    return pc.binary_join(pa.ListArray.from_arrays([0, len(lines)], lines), "")[0].as_buffer()
+
+
 def _cells(column: pa.Array) -> pa.Array:
-    if pa.types.is_dictionary(column.type):
+    kind = column.type
+    if pa.types.is_dictionary(kind):
         return _cells(column.dictionary).take(column.indices)
-    if is_text(column.type):
-        return _defused(column.cast(pa.string()))
-    if is_list(column.type) and pa.types.is_integer(column.type.value_type):
+    if is_text(kind):
+        return _quoted(_defused(column.cast(pa.string())))
+    if is_list(kind) and pa.types.is_integer(kind.value_type):
         extents = pc.binary_join(column.cast(pa.list_(pa.string())), ",")
         if extents.null_count == column.null_count:
-            return pc.binary_join_element_wise("[", extents, "]", "")
-    if pa.types.is_nested(column.type) or "binary" in str(column.type):
-        values = column.to_pylist()
-        texts = [None if value is None else json.dumps(value, default=str) for value in values]
-        return pa.array(texts, pa.string())
-    return column
+            return pc.binary_join_element_wise('"[', extents, ']"', "")
+    if pa.types.is_nested(kind) or "binary" in str(kind):
+        texts = [None if v is None else json.dumps(v, default=str) for v in column.to_pylist()]
+        return _quoted(pa.array(texts, pa.string()))
+    text = column.cast(pa.string())
+    if pa.types.is_floating(kind):
+        is_whole = pc.ascii_is_decimal(pc.ascii_ltrim(text, "-"))
+        return pc.binary_join_element_wise(text, pc.if_else(is_whole, ".0", ""), "")
+    return text
+
+
+def _quoted(text: pa.Array) -> pa.Array:
+    quoted = pc.binary_join_element_wise('"', pc.replace_substring(text, '"', '""'), '"', "")
+    return pc.if_else(pc.match_substring_regex(text, r'[",\r\n]'), quoted, text)
 
 
 def _defused(text: pa.Array) -> pa.Array:

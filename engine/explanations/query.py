@@ -5,14 +5,13 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from tilewright.chips.chip import Chip
 from tilewright.datasets.errors import InputError, shown, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.models.declaration import Input, Model
-from tilewright.models.hardware import Hardware
+from tilewright.models.hardware import chip_for
 from tilewright.values.dtypes import DTYPES, DType, parse_dtype
 from tilewright.values.kinds import SHAPE
 from tilewright.values.layout import cell
@@ -68,8 +67,6 @@ class Query:
 def read_query(
     model: Model, chip: str | os.PathLike[str] | None, typed: Mapping[str, Any]
 ) -> Query:
-    hardware = Hardware(model, Path())
-    hardware.set_default(model.chip if chip is None else chip, Path())
     given = {}
     for key, value in typed.items():
         name = canonical_name(key)
@@ -86,7 +83,7 @@ def read_query(
     if missing := [name for name in model.required if name not in given]:
         raise InputError(f"{model.name} needs {', '.join(f'{name}=...' for name in missing)}")
     ordered = {name: given[name] for name in model.settable if name in given}
-    return Query(model, hardware.default, ordered)
+    return Query(model, chip_for(model, chip), ordered)
 
 
 def _as_text(value: Any) -> str:

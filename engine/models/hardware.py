@@ -13,20 +13,24 @@ from tilewright.values.literals import BadValue
 MAX_CHIPS = 1000
 
 
+def chip_for(model: Model, reference: str | os.PathLike[str] | None, folder: Path = Path()) -> Chip:
+    """A chip that has all that the model needs. None stands for the model's own."""
+    path = find_chip(model.chip if reference is None else os.fspath(reference), folder)
+    chip = load_chip(path, known_chip_fields())
+    chip.require(model.chip_fields, model.name)
+    return chip
+
+
 class Hardware:
     """A default chip, and each chip that a `chip` column or axis has named so far."""
 
-    def __init__(self, model: Model, folder: Path) -> None:
+    def __init__(self, model: Model, default: Chip, folder: Path) -> None:
         """Chip files that the column or axis names are looked for in `folder`."""
-        self.model = model
+        self.model, self.default, self._folder = model, default, folder
         self.chips: dict[str, Chip] = {}
-        self._folder = folder
         self.kinds: dict[str, Kind] = {name: column.kind for name, column in model.settable.items()}
         """The kind of each column that means something to the model."""
         self.kinds["chip"] = Text(self.add)
-
-    def set_default(self, reference: str | os.PathLike[str], folder: Path) -> None:
-        self.default = self._load(os.fspath(reference), folder)
 
     def add(self, reference: str) -> str:
         """Load a chip, and return the label that stands for it in results."""
@@ -34,13 +38,8 @@ class Hardware:
         if label not in self.chips:
             if len(self.chips) == MAX_CHIPS:
                 raise BadValue(f"more than the limit of {MAX_CHIPS:,} different chips")
-            self.chips[label] = self._load(label, self._folder)
+            self.chips[label] = chip_for(self.model, label, self._folder)
         return label
-
-    def _load(self, reference: str, folder: Path) -> Chip:
-        chip = load_chip(find_chip(reference, folder), known_chip_fields())
-        chip.require(self.model.chip_fields, self.model.name)
-        return chip
 
     def describe(self) -> dict[str, Any]:
         """What a dataset records: `default`, then the others by their labels."""

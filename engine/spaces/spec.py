@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tilewright.datasets.errors import shown, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.models.cases import warn_of_near_misses
-from tilewright.models.hardware import Hardware
+from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
 from tilewright.spaces.axes import Dimension, Listed, read_axis, read_problems
 from tilewright.spaces.expression import Expression, expression_texts, names_in, parse_expression
@@ -54,11 +54,11 @@ def read_spec(root: Node, folder: Path, chip: str | os.PathLike[str] | None = No
     model = fields["model"].read(find_model)
     if "tilings" in fields:
         raise fields["tilings"].error(f"the {model.name} model has no tilings")
-    hardware = Hardware(model, folder)
     if chip is None and "chip" in fields:
-        fields["chip"].read(lambda reference: hardware.set_default(reference, folder))
+        default = fields["chip"].read(lambda reference: chip_for(model, reference, folder))
     else:
-        hardware.set_default(model.chip if chip is None else chip, Path())
+        default = chip_for(model, chip)
+    hardware = Hardware(model, default, folder)
 
     blank = Node("", root.file, None)
     space = _SpaceReader(hardware, {name: fields.get(name, blank) for name in _FIELDS}).read(folder)

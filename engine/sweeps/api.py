@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.tables import MemoryTable, open_table
 from tilewright.datasets.text import canonical_name
-from tilewright.models.hardware import Hardware
+from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
 from tilewright.spaces.spec import read_spec
 from tilewright.sweeps import writing
@@ -136,8 +136,7 @@ def _path(given: PathLike) -> Path:
 def _table_source(name: str, cases: Any, chip: PathLike | None) -> TableSource:
     model = find_model(name)
     is_path = isinstance(cases, str | os.PathLike)
-    hardware = Hardware(model, _path(cases).parent if is_path else Path())
-    hardware.set_default(model.chip if chip is None else chip, Path())
+    hardware = Hardware(model, chip_for(model, chip), _path(cases).parent if is_path else Path())
     if is_path:
         return TableSource(open_table(_path(cases), hardware.kinds), hardware)
     return TableSource(MemoryTable(to_table(cases), hardware.kinds), hardware)

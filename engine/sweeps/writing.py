@@ -25,6 +25,7 @@ from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order
 
 MAX_CANDIDATES = 10**13
+_OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".yaml")
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,10 @@ class _Cancelled(Exception):
 
 
 def is_single_file(path: Path) -> bool:
-    return path.suffix.lower() in single_file.SUFFIXES and not os.path.isdir(path)  # noqa: PTH112
+    suffix = "" if os.path.isdir(path) else path.suffix.lower()  # noqa: PTH112 - Path's may raise
+    if suffix in _OTHER_FORMATS:
+        raise InputError(f"{path}: cannot write {suffix}; name a folder, a .parquet or a .csv file")
+    return suffix in single_file.SUFFIXES
 
 
 def plan(job: Job, path: Path | None) -> Summary:

@@ -102,6 +102,12 @@ def test_a_csv_result_is_exact_and_its_text_stays_text():
     assert (float(first["t_softmax_us"]), second["t_softmax_us"]) == (2.9224895833333338, "")
 
 
+def test_a_whole_float_in_a_csv_result_is_still_a_float():
+    cases = {"batch": 1, "q": 100, "k": 1000, "dtype": "bf16", "lmem_gb_per_s": [-2000.0]}
+    tw.sweep("softmax", "out.csv", cases=cases, columns=["vec_real"])
+    assert Path("out.csv").read_text().splitlines()[1] == "1,100,1000,BF16,-2000.0,lmem_gb_per_s,"
+
+
 def test_a_csv_result_reads_back_as_cases():
     tw.sweep("broadcast", "out.csv", cases=DATA / "broadcast.parquet", columns=["branch"])
     rows = tw.evaluate("broadcast", "out.csv")

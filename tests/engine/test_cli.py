@@ -53,6 +53,7 @@ def test_models_and_chips():
         "sweep softmax -o out",
         "sweep spec.yaml -o out --resume --overwrite",
         "sweep spec.yaml -o spec.yaml/out",
+        "sweep spec.yaml -o out.json",
         "info .",
         "models sofmax",
     ],
