@@ -22,7 +22,7 @@ def explain(
     /,
     *,
     chip: str | os.PathLike[str] | None = None,
-    assume: str | Sequence[str] = (),
+    assume: str | Sequence[str] | None = None,
     **inputs: Any,
 ) -> Any:
     """Say why one configuration costs what it does.
@@ -37,7 +37,7 @@ def explain(
     Returns an `Explanation`, or a `Tree` if a shape holds a name. A configuration that a sweep
     would give a status raises `InputError`.
     """
-    return explain_query(read_query(find_model(model), chip, inputs), assume)
+    return explain_query(read_query(find_model(model), chip, inputs), assume or ())
 
 
 def explain_query(query: Query, assume: str | Sequence[str]) -> Explanation | Tree:

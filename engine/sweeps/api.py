@@ -6,19 +6,20 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, shown
 from tilewright.datasets.tables import MemoryTable, open_table
 from tilewright.datasets.text import canonical_name
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
 from tilewright.spaces.spec import read_spec
 from tilewright.sweeps import writing
-from tilewright.sweeps.frames import to_polars, to_table
+from tilewright.sweeps.frames import to_polars, to_table, with_enums
 from tilewright.sweeps.job import Job, blocks_of
 from tilewright.sweeps.sources import PART_ROWS, Source, SpaceSource, TableSource
 from tilewright.sweeps.summary import Summary
 from tilewright.sweeps.threads import in_order, thread_count
 from tilewright.values.document import from_python, parse_document, read_document
+from tilewright.values.kinds import SHAPE
 
 if TYPE_CHECKING:
     import polars as pl
@@ -57,7 +58,8 @@ def evaluate(
     frames = in_order(
         lambda task: to_polars(job.table(task())), tasks, threads if rows > size else 1
     )
-    return functools.reduce(lambda whole, more: whole.vstack(more, in_place=True), frames)
+    result = functools.reduce(lambda whole, more: whole.vstack(more, in_place=True), frames)
+    return with_enums(result, cases, [*source.hardware.kinds, *job.model.results])
 
 
 def sweep(
@@ -90,8 +92,8 @@ def sweep(
     options = writing.Options(thread_count(threads), resume, overwrite, progress)
     if resume and overwrite:
         raise InputError("--resume keeps what is there and --overwrite replaces it: choose one")
-    if out is not None and not os.fspath(out):
-        raise InputError("the output path is empty")
+    if out is not None and (not os.fspath(out) or "://" in os.fspath(out)):
+        raise InputError(f"the output must be a local path, not {shown(os.fspath(out))}")
     job = make_job(spec, cases, chip, columns)
     path = None if out is None else _path(out)
     if dry_run:
@@ -139,7 +141,8 @@ def _table_source(name: str, cases: Any, chip: PathLike | None) -> TableSource:
     hardware = Hardware(model, chip_for(model, chip), _path(cases).parent if is_path else Path())
     if is_path:
         return TableSource(open_table(_path(cases), hardware.kinds), hardware)
-    return TableSource(MemoryTable(to_table(cases), hardware.kinds), hardware)
+    shapes = [column.name for column in model.inputs if column.kind is SHAPE]
+    return TableSource(MemoryTable(to_table(cases, shapes), hardware.kinds), hardware)
 
 
 def _chosen(columns: Sequence[str] | None, source: Source) -> list[str] | None:

@@ -1,6 +1,6 @@
 """Users' data frames as Arrow tables, and results as polars frames."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,20 +15,30 @@ if TYPE_CHECKING:
 _MISFITS = (pa.ArrowException, OverflowError, TypeError, ValueError)
 
 
-def to_table(cases: Any) -> pa.Table:
-    """From polars, pandas, Arrow, a dict of columns or a list of rows."""
+def to_table(cases: Any, shapes: Collection[str]) -> pa.Table:
+    """From polars, pandas, Arrow, a dict of columns or a list of rows. `shapes` names columns."""
     library = type(cases).__module__.partition(".")[0]
     if library == "polars" and hasattr(cases, "lazy"):
         import polars as pl
 
         frame = cases if isinstance(cases, pl.DataFrame) else cases.collect()
         level = pl.CompatLevel.newest()  # hands text over without a copy
-        return pa.table([column.to_arrow(compat_level=level) for column in frame], frame.columns)
+        try:
+            return pa.table(
+                [series.to_arrow(compat_level=level) for series in frame], frame.columns
+            )
+        except _MISFITS as error:
+            raise InputError(f"cases: a column has no Arrow type: {first_line(error)}") from None
     if library == "pandas" and hasattr(cases, "columns"):
         frame = cases.reset_index() if any(cases.index.names) else cases
         columns = [_column(str(name), values) for name, values in frame.items()]
         return pa.table(columns, [str(name) for name in frame.columns])
     if isinstance(cases, Mapping):
+        for name in shapes:
+            values = cases.get(name)
+            if isinstance(values, list | tuple) and values[1:] and isinstance(values[0], int):
+                problem = f"{shown(values)} is ambiguous: a column of shapes is a list of lists"
+                raise InputError(f"cases, column {name!r}: {problem}")
         return _from_columns(cases)
     if isinstance(cases, list | tuple) and all(isinstance(row, Mapping) for row in cases):
         names = dict.fromkeys(name for row in cases for name in row)
@@ -58,13 +68,14 @@ def _from_columns(given: Mapping[Any, Any]) -> pa.Table:
 
 
 def _is_column(values: Any) -> bool:
-    is_sized = hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
-    return is_sized and not isinstance(values, str | bytes)
+    if isinstance(values, str | bytes | type | np.dtype):
+        return False
+    return hasattr(values, "__len__") and getattr(values, "ndim", 1) > 0
 
 
 def _column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     if not _is_column(values):
-        values = [values.item() if hasattr(values, "item") else values]
+        values = [values.item() if isinstance(values, np.generic | np.ndarray) else values]
     if isinstance(values, pa.Array | pa.ChunkedArray):
         return values
     if isinstance(values, np.ndarray) and values.ndim == 2 and values.size:
@@ -90,6 +101,17 @@ def to_polars(table: pa.Table) -> "pl.DataFrame":
         assert isinstance(series, pl.Series)
         columns.append((series.new_from_index(0, len(table)) if one_label else series).alias(name))
     return pl.DataFrame(columns)
+
+
+def with_enums(result: "pl.DataFrame", cases: Any, read: Collection[str]) -> "pl.DataFrame":
+    """Arrow turns an Enum that only passes through into plain labels, so put its order back."""
+    import polars as pl
+
+    schema = cases.collect_schema() if isinstance(cases, pl.DataFrame | pl.LazyFrame) else {}
+    for name, dtype in schema.items():
+        if isinstance(dtype, pl.Enum) and name not in read and name in result.columns:
+            result = result.with_columns(pl.col(name).cast(pl.String).cast(dtype))
+    return result
 
 
 def _has_one_label(column: pa.ChunkedArray) -> bool:

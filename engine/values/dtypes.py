@@ -43,7 +43,9 @@ _SPELLINGS = {
     for dtype in DTYPES
     for spelling in (dtype.name, dtype.short, *dtype.aliases.split())
 }
-_DECORATION = re.compile(r"^(?:(?:torch|np|numpy|jnp|tl|pl|ml_dtypes)\.|dt_)|_t$|[\s_\-]")
+_DECORATION = re.compile(
+    r"^(?:<class ')?(?:(?:torch|np|numpy|jnp|tl|pl|ml_dtypes)\.|dt_)|_t$|'>$|[\s_\-]"
+)
 _PLAIN = {_DECORATION.sub("", spelling): dtype for spelling, dtype in _SPELLINGS.items()}
 
 

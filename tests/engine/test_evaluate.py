@@ -72,6 +72,18 @@ def test_rows_keep_their_order_on_any_number_of_threads():
     )
 
 
+def test_an_enum_passes_through_with_its_order():
+    cases = pl.DataFrame(CASES).with_columns(
+        size=pl.Series(["small", "large"], dtype=pl.Enum(["small", "large"]))
+    )
+    assert tw.evaluate("broadcast", cases)["size"].equals(cases["size"], check_dtypes=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float16, np.dtype("float16"), np.str_("half")])
+def test_a_dtype_may_be_numpys(dtype):
+    assert tw.evaluate("broadcast", CASES | {"dtype": dtype})["dtype"].to_list() == ["float16"] * 2
+
+
 def test_no_rows():
     assert tw.evaluate("broadcast", pl.DataFrame(CASES).clear()).shape == (0, 38)
 
@@ -102,6 +114,7 @@ def test_unreadable_values(change, words):
 
 def test_bad_arguments():
     assert "did you mean 'broadcast'" in refusal(tw.evaluate, "brodcast", CASES)
+    assert "a list of lists" in refusal(tw.evaluate, "broadcast", CASES | {"src": [64, 1]})
     assert "expected a data frame" in refusal(tw.evaluate, "broadcast", 5)
     assert "from 1 to 1024, not 0" in refusal(tw.evaluate, "broadcast", CASES, threads=0)
     assert "not a shape" in refusal(tw.evaluate, "broadcast", CASES | {"src": [[1, None], [1, 8]]})
