@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 SHAPE_TYPE = pa.large_list(pa.int64())
-_STAGGER = 64 + 8
+_STAGGER = 7 * 64 + 8  # bytes: some cache lines, and one value
 _BUCKETS, _HASHED_ROWS, _MOST_LABELS = 1 << 12, 1 << 15, 32
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -17,10 +17,10 @@ _MIXER = np.uint64(0x9E3779B97F4A7C15)
 def allocate(rows: int, dtype: DTypeLike, position: int = 0) -> Array:
     """An uninitialised column from Arrow's pool, which keeps its pages from chunk to chunk.
 
-    Columns that are filled side by side each take their own `position`. That staggers them by a
-    cache line and a value, so that they neither evict each other nor all miss on the same row.
+    Columns that are filled side by side each take their own `position`. That staggers them
+    within a page, so that they neither evict each other nor all miss the cache on the same row.
     """
-    skip = position % 64 * _STAGGER
+    skip = position * _STAGGER % 4096
     buffer = pa.allocate_buffer(skip + rows * np.dtype(dtype).itemsize)
     return np.frombuffer(buffer, dtype, rows, skip)
 
