@@ -1,4 +1,4 @@
-"""Runs contenders in turn, and ends with each rival's time as a ratio of tilewright's."""
+"""Runs each contender, and ends with each rival's time as a ratio of tilewright's."""
 
 import os
 from collections import defaultdict
