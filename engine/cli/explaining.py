@@ -1,5 +1,6 @@
 """The words of the `explain` command."""
 
+import re
 from collections.abc import Sequence
 
 from tilewright.datasets.errors import InputError, shown
@@ -31,17 +32,7 @@ def answer(
 
 def _settings(words: Sequence[str]) -> dict[str, str]:
     """The shell splits `src=[64, 1]` and `q = 5` at their spaces, and this joins them again."""
-    pairs: list[str] = []
-    for word in words:
-        is_open = bool(pairs) and (
-            "=" not in pairs[-1]
-            or pairs[-1].endswith(("=", ","))
-            or pairs[-1].count("[") > pairs[-1].count("]")
-        )
-        if is_open and ("=" in word) != ("=" in pairs[-1]):
-            pairs[-1] += f" {word}"
-        else:
-            pairs.append(word)
+    pairs = re.split(r"\s+(?=[\w-]+\s*=)", " ".join(words)) if words else []
     settings = {}
     for pair in pairs:
         name, equals, value = pair.partition("=")
