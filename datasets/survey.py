@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from tilewright.datasets.errors import InputError, reading
 from tilewright.datasets.manifest import Manifest, Part, read_part
+from tilewright.datasets.text import user_path
 
 if TYPE_CHECKING:
     import polars as pl
@@ -110,7 +111,7 @@ def scan(path: str | os.PathLike[str]) -> "pl.LazyFrame":
 
     Raises `InputError` if a part is missing or damaged, which `polars.scan_parquet` cannot know.
     """
-    found = survey(Path(path).expanduser())
+    found = survey(user_path(path))
     if shortfall := found.shortfall():
         raise InputError(
             f"{path}: the dataset is incomplete: {shortfall}. Run its sweep again with --resume"

@@ -1,6 +1,7 @@
 """Text as editors and spreadsheets save it, and names as people type them."""
 
 import codecs
+import os
 import re
 from pathlib import Path
 
@@ -18,6 +19,11 @@ _READ_BYTES = 1 << 20
 def canonical_name(name: str) -> str:
     """`Const Rank` and `const-rank` are both `const_rank`."""
     return re.sub(r"[\s\-]+", "_", name.strip()).lower()
+
+
+def user_path(given: str | os.PathLike[str]) -> Path:
+    """A path as typed, with `~` expanded."""
+    return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's version raises on `~name`
 
 
 def require_file(path: Path) -> None:

@@ -11,6 +11,7 @@ from typing import Any
 
 from tilewright.chips.fields import ChipField
 from tilewright.datasets.errors import InputError, shown, unknown
+from tilewright.datasets.text import user_path
 from tilewright.values.document import check_version, parse_document, read_document
 from tilewright.values.literals import BadValue, parse_boolean
 
@@ -55,9 +56,9 @@ def find_chip(reference: str, folder: Path) -> Path:
     if reference.lower() in bundled:
         return bundled[reference.lower()]
     for spelling in (reference, reference.replace("\\", "/")):
-        path = os.path.expanduser(spelling)  # noqa: PTH111 - Path's version raises
-        for candidate in (folder / path, Path(path)):
-            if os.path.exists(candidate):  # noqa: PTH110 - likewise, on a very long name
+        path = user_path(spelling)
+        for candidate in (folder / path, path):
+            if os.path.exists(candidate):  # noqa: PTH110 - Path's raises on a very long name
                 return candidate
     if set(reference) & set("./\\"):
         raise BadValue(f"no chip file {shown(str(folder / reference))}")

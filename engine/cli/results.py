@@ -6,10 +6,11 @@ import pyarrow as pa
 
 from tilewright.datasets.errors import notice
 from tilewright.sweeps.api import make_job
-from tilewright.sweeps.job import Job, blocks_of, count_statuses
+from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.sources import TableSource
 from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order, thread_count
+from tilewright.values.block import blocks_of
 from tilewright.values.layout import caveat, cell, plural, status_text, table
 
 PREVIEW_ROWS = 1000

@@ -1,11 +1,11 @@
 """How many points of a space pass its conditions."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from tilewright.spaces.sampling import Shuffle
 from tilewright.spaces.space import Frame, Space
+from tilewright.values.block import blocks_of
 from tilewright.values.document import Node
 
 MAX_COUNTED = 1 << 28
@@ -20,10 +20,6 @@ class Count(NamedTuple):
     exact: bool
 
 
-def windows(total: int, size: int) -> Iterator[range]:
-    return (range(start, min(start + size, total)) for start in range(0, total, size))
-
-
 def shuffled_frame(space: Space, shuffle: Shuffle, indices: range) -> Frame:
     return Frame(space, len(indices), shuffle.positions(indices).__getitem__)
 
@@ -32,7 +28,9 @@ def count_rows(space: Space, thorough: bool) -> Count:
     """Only the dimensions that the conditions read are visited. If they are many, poll them."""
     part = _conditioned_part(space)
     if part.size <= (MAX_COUNTED if thorough else _POLLED):
-        passed = sum(part.frame(window).filtered().rows for window in windows(part.size, _POLLED))
+        passed = sum(
+            part.frame(window).filtered().rows for window in blocks_of(range(part.size), _POLLED)
+        )
         return Count(passed * (space.size // part.size), True)
     passed = shuffled_frame(part, Shuffle(part.sizes, 0), range(_POLLED)).filtered().rows
     return Count(space.size * passed // _POLLED, False)
@@ -53,7 +51,7 @@ def draws_needed(space: Space, shuffle: Shuffle, rows: int, origin: Node) -> tup
     if not space.where:
         return min(rows, shuffle.length), min(rows, shuffle.length)
     found = 0
-    for window in windows(shuffle.length, _POLLED):
+    for window in blocks_of(range(shuffle.length), _POLLED):
         passing = shuffled_frame(space, shuffle, window).filtered().kept
         if found + len(passing) >= rows:
             return window.start + int(passing[rows - found - 1]) + 1, rows

@@ -8,16 +8,17 @@ from typing import TYPE_CHECKING, Any
 
 from tilewright.datasets.errors import InputError, shown
 from tilewright.datasets.tables import MemoryTable, open_table
-from tilewright.datasets.text import canonical_name
+from tilewright.datasets.text import canonical_name, user_path
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
 from tilewright.spaces.spec import read_spec
 from tilewright.sweeps import writing
 from tilewright.sweeps.frames import to_polars, to_table, with_enums
-from tilewright.sweeps.job import Job, blocks_of
+from tilewright.sweeps.job import Job
 from tilewright.sweeps.sources import PART_ROWS, Source, SpaceSource, TableSource
 from tilewright.sweeps.summary import Summary
 from tilewright.sweeps.threads import in_order, thread_count
+from tilewright.values.block import blocks_of
 from tilewright.values.document import from_python, parse_document, read_document
 from tilewright.values.kinds import SHAPE
 
@@ -95,13 +96,13 @@ def sweep(
     if out is not None and (not os.fspath(out) or "://" in os.fspath(out)):
         raise InputError(f"the output must be a local path, not {shown(os.fspath(out))}")
     job = make_job(spec, cases, chip, columns)
-    path = None if out is None else _path(out)
+    path = None if out is None else user_path(out)
     if dry_run:
         return writing.plan(job, path)
     if path is None:
         raise InputError("a sweep needs a place to write to, unless it is a dry run")
     if isinstance(cases, str | os.PathLike):
-        source = _path(cases).resolve()
+        source = user_path(cases).resolve()
         if path.resolve() in (source, source.parent) and overwrite:
             raise InputError(f"{path}: writing here would replace the cases, {cases}")
     write = writing.write_file if writing.is_single_file(path) else writing.write_folder
@@ -122,25 +123,26 @@ def make_job(
         return Job(source, _chosen(columns, source))
     if isinstance(spec, Mapping):
         read = read_spec(from_python(spec, "spec"), Path(), chip)
-    elif canonical_name(str(spec)) in [m.name for m in all_models()] and not _path(spec).is_file():
+    elif (
+        canonical_name(str(spec)) in [m.name for m in all_models()]
+        and not user_path(spec).is_file()
+    ):
         raise InputError(f"{spec} is a model: give it a table with --cases, or name a spec file")
     else:
-        path = _path(spec)
+        path = user_path(spec)
         read = read_spec(parse_document(read_document(path), path), path.parent, chip)
     source = SpaceSource(read)
     return Job(source, _chosen(columns, source) or read.columns)
 
 
-def _path(given: PathLike) -> Path:
-    return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's version raises on `~name`
-
-
 def _table_source(name: str, cases: Any, chip: PathLike | None) -> TableSource:
     model = find_model(name)
     is_path = isinstance(cases, str | os.PathLike)
-    hardware = Hardware(model, chip_for(model, chip), _path(cases).parent if is_path else Path())
+    hardware = Hardware(
+        model, chip_for(model, chip), user_path(cases).parent if is_path else Path()
+    )
     if is_path:
-        return TableSource(open_table(_path(cases), hardware.kinds), hardware)
+        return TableSource(open_table(user_path(cases), hardware.kinds), hardware)
     shapes = [column.name for column in model.inputs if column.kind is SHAPE]
     return TableSource(MemoryTable(to_table(cases, shapes), hardware.kinds), hardware)
 

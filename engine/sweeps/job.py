@@ -1,7 +1,7 @@
 """A source and a model together: which columns come out, and the rows for each block."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -11,8 +11,8 @@ from tilewright.datasets.arrays import to_numpy
 from tilewright.datasets.encoding import Encoder, column_bytes, tune
 from tilewright.datasets.manifest import Manifest
 from tilewright.sweeps.evaluator import Evaluator
-from tilewright.sweeps.sources import BLOCK_ROWS, Source
-from tilewright.values.block import Block
+from tilewright.sweeps.sources import Source
+from tilewright.values.block import BLOCK_ROWS, Block
 
 _TUNING_SHARE = 256
 """Encodings are tried on one row in this many, which keeps the trials to a few percent."""
@@ -81,12 +81,6 @@ def _stored_names(names: Sequence[str], results: Iterable[str]) -> dict[str, str
                 stored[name] += "_input"
             taken.add(stored[name])
     return stored
-
-
-def blocks_of(indices: range, size: int = BLOCK_ROWS) -> Iterator[range]:
-    """At least one block, so that an empty table still gives its columns."""
-    starts = range(indices.start, max(indices.stop, indices.start + 1), size)
-    return (range(start, min(start + size, indices.stop)) for start in starts)
 
 
 def count_statuses(table: pa.Table) -> Counter[str]:

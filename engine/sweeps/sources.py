@@ -11,9 +11,8 @@ from tilewright.models.hardware import Hardware
 from tilewright.spaces.census import Count, count_rows, draws_needed, shuffled_frame
 from tilewright.spaces.sampling import Shuffle
 from tilewright.spaces.spec import Spec
-from tilewright.values.block import Block
+from tilewright.values.block import BLOCK_ROWS, Block
 
-BLOCK_ROWS = 1 << 17
 PART_ROWS = 1 << 20
 MAX_PART_SPAN = 1 << 26
 

@@ -18,11 +18,12 @@ from tilewright.datasets.folder import Folder, check_folder, open_folder, warn_o
 from tilewright.datasets.manifest import Manifest, status_metadata
 from tilewright.datasets.survey import Survey, survey
 from tilewright.models.registry import all_models
-from tilewright.sweeps.job import Job, blocks_of, count_statuses
+from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.progress import Advance, progress_bar
-from tilewright.sweeps.sources import BLOCK_ROWS, Task
+from tilewright.sweeps.sources import Task
 from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order
+from tilewright.values.block import BLOCK_ROWS, blocks_of
 
 MAX_CANDIDATES = 10**13
 _OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".yaml")

@@ -1,12 +1,21 @@
 """Rows on their way to a kernel, with every input already of its proper kind."""
 
 import functools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 
 from tilewright.datasets.arrays import SHAPE_TYPE, Array, allocate, to_arrow
+
+BLOCK_ROWS = 1 << 17
+
+
+def blocks_of(indices: range, size: int = BLOCK_ROWS) -> Iterator[range]:
+    """At least one block, so that an empty table still gives its columns."""
+    starts = range(indices.start, max(indices.stop, indices.start + 1), size)
+    return (range(start, min(start + size, indices.stop)) for start in starts)
 
 
 @dataclass(frozen=True)
