@@ -5,6 +5,7 @@ import tilewright as tw
 tw.evaluate("softmax", {"batch": 1, "q": [100, 200], "k": 1000, "dtype": "bf16"})
 tw.sweep("spec.yaml", "out/")
 tw.scan("out/")
+tw.best("matmul", {"m": 4096, "n": 4096, "k": 4096, "dtype": "bf16", "out_bytes": 2}, top=5)
 """
 
 from importlib import import_module
@@ -16,11 +17,22 @@ if TYPE_CHECKING:
     from tilewright.explanations.api import explain
     from tilewright.explanations.explanation import Explanation
     from tilewright.explanations.tree import Tree
+    from tilewright.search.api import best
     from tilewright.sweeps.api import evaluate, sweep
     from tilewright.sweeps.summary import Summary
 
 __version__ = "0.1.0"
-__all__ = ["Explanation", "InputError", "Summary", "Tree", "evaluate", "explain", "scan", "sweep"]
+__all__ = [
+    "Explanation",
+    "InputError",
+    "Summary",
+    "Tree",
+    "best",
+    "evaluate",
+    "explain",
+    "scan",
+    "sweep",
+]
 
 # numba, polars and pyarrow take most of a second to import, so each name loads on first use.
 _HOMES = {
@@ -28,6 +40,7 @@ _HOMES = {
     "InputError": "datasets.errors",
     "Summary": "sweeps.summary",
     "Tree": "explanations.tree",
+    "best": "search.api",
     "evaluate": "sweeps.api",
     "explain": "explanations.api",
     "scan": "datasets.survey",

@@ -1,14 +1,23 @@
 """Integer helpers shared by the formulas. Dividends are at least 0 and divisors at least 1."""
 
-import numpy as np
+from typing import TypeVar
 
-from tilewright.kernels.jit import formula, primitive
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from tilewright.kernels.jit import compiled_as, formula, primitive
+
+Number = TypeVar("Number", int, float)
 
 OK = 0
 """The status of a row that breaks no rule. A model numbers its rules from 1."""
 
 ABSENT = -(2**63)
 """Stands for an optional integer that was not given. No table may hold this value."""
+
+LARGEST = 2**63 - 1
+LEAST_RATE, MOST_RATE = 1e-30, 1e30
+"""Between these, no count of int64 becomes a time of zero or infinity."""
 
 
 @primitive
@@ -51,10 +60,49 @@ def align_up(x: int, unit: int, power_of_two: bool) -> int:
     return ((x - 1) // unit + 1) * unit
 
 
+def _unsigned_quotient(x: int, unit: int) -> int:
+    return np.int64(np.uint64(x) // np.uint64(unit))  # type: ignore[return-value]
+
+
+@compiled_as(_unsigned_quotient)
+def quotient(x: int, unit: int) -> int:
+    """`x // unit`, without the instructions that negative operands would need."""
+    return x // unit
+
+
+@formula
+def pieces(x: int, size: int) -> int:
+    """The ceiling of `x / size`, where `size` may be anything."""
+    return quotient(x + size - 1, size)
+
+
+def _shifted_groups(x: int, unit: int) -> int:
+    if is_power_of_two(unit):
+        return (x + unit - 1) >> trailing_zeros(unit)  # type: ignore[no-any-return]
+    return pieces(x, unit)
+
+
+@compiled_as(_shifted_groups)
+def groups(x: int, unit: int) -> int:
+    """The same ceiling for a unit of hardware, which is mostly a power of two and then a shift."""
+    return pieces(x, unit)
+
+
+@formula
+def padded(x: int, unit: int) -> int:
+    return groups(x, unit) * unit
+
+
 @formula
 def real(count: int) -> float:
     """A count as the nearest float64. AVX2 converts unsigned lanes, but not signed ones."""
     return np.float64(np.uint64(count))
+
+
+@formula
+def microseconds(count: int, per_nanosecond: float) -> float:
+    """Cycles at a clock in GHz, or bytes at a rate in GB/s."""
+    return real(count) / per_nanosecond / 1e3
 
 
 @formula
@@ -65,3 +113,46 @@ def overflows(count: int, estimate: float) -> bool:
     all the way round, so its sign settles the matter exactly.
     """
     return (count < 0) | (estimate > 1.5 * 2.0**63)
+
+
+@formula
+def any_overflows(counts: tuple[int, ...], estimates: tuple[float, ...]) -> bool:
+    found = False
+    for i in range(len(counts)):
+        found |= overflows(counts[i], estimates[i])
+    return found
+
+
+@formula
+def capped_product(a: int, b: int) -> int:
+    """`a * b`, or LARGEST if that is less."""
+    return LARGEST if overflows(a * b, real(a) * real(b)) else min(a * b, LARGEST)
+
+
+@formula
+def capped_sum(a: int, b: int) -> int:
+    return min(a, LARGEST - b) + b
+
+
+@formula
+def share_of(x: int, part: int, whole: int) -> int:
+    """`x * part // whole` for `part <= whole`, where the product may be past int64.
+
+    A float estimate is off by so little that the remainder survives the wrapping of its terms.
+    """
+    estimate = int(real(x) * (real(part) / real(whole)) * (1 - 2.0**-52))
+    return estimate + (x * part - estimate * whole) // whole
+
+
+@formula
+def first_false(conditions: tuple[bool, ...], first_status: int) -> int:
+    """The status of the first condition that fails, numbered from `first_status`; else OK."""
+    for i in range(len(conditions)):
+        if not conditions[i]:
+            return first_status + i
+    return OK
+
+
+@formula
+def is_rate(value: float) -> bool:
+    return LEAST_RATE <= value <= MOST_RATE

@@ -42,6 +42,18 @@ def primitive(function: Callable[P, R]) -> Callable[P, R]:
     return dispatch
 
 
+def compiled_as(fast: Callable[P, R]) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Python callers get the decorated function, and compiled code the equivalent `fast`."""
+
+    def register(plain: Callable[P, R]) -> Callable[P, R]:
+        options = {"forceinline": True, **OPTIONS}
+        overload(plain, jit_options=options, strict=False)(lambda *values, **kwargs: fast)
+        vars(plain)["py_func"] = fast  # what the compile cache fingerprints
+        return plain
+
+    return register
+
+
 def sparse(record: Callable[P, R]) -> Callable[P, R]:
     """A constructor for a named tuple of integers that honours its defaults in compiled code.
 

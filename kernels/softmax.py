@@ -5,12 +5,19 @@ Float expressions are evaluated in the order written: reordering one changes the
 """
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import ABSENT, OK, align_up, is_power_of_two, overflows, real
+from tilewright.kernels.arithmetic import (
+    ABSENT,
+    OK,
+    Number,
+    align_up,
+    is_power_of_two,
+    microseconds,
+    overflows,
+    real,
+)
 from tilewright.kernels.jit import formula
-
-Number = TypeVar("Number", int, float)
 
 
 class Step(NamedTuple):
@@ -90,15 +97,20 @@ def vector_unit(
 
 
 @formula
-def operations(q: Number, k: Number) -> Number:
-    """Vector operations on one block."""
-    return q * (PER_ELEMENT * k + PER_ROW)
+def operations(q: Number, k: Number, blocks: Number | int = 1) -> Number:
+    """Vector operations on `q` rows whose `k` columns are cut into `blocks` blocks."""
+    return q * (PER_ELEMENT * k + PER_ROW * blocks)
 
 
 @formula
 def traffic(batch: Number, q: Number, k: Number, dtype_bytes: Number) -> Number:
     """Bytes over the LMEM bus: the scores are read and the probabilities written."""
     return 2 * dtype_bytes * batch * q * k
+
+
+@formula
+def vector_us(issued: int, eu_per_core: int, frequency_ghz: float, dtype_bytes: int) -> float:
+    return real(issued) / eu_per_core / frequency_ghz / dtype_bytes / 1e3
 
 
 @formula
@@ -116,8 +128,8 @@ def softmax(
     issued = vec_theo * batch
     lmem_bytes = traffic(batch, q, k, unit.dtype_bytes)
 
-    t_vec_us = real(issued) / unit.eu_per_core / unit.frequency_ghz / unit.dtype_bytes / 1e3
-    t_lmem_us = real(lmem_bytes) / unit.lmem_gb_per_s / 1e3
+    t_vec_us = vector_us(issued, unit.eu_per_core, unit.frequency_ghz, unit.dtype_bytes)
+    t_lmem_us = microseconds(lmem_bytes, unit.lmem_gb_per_s)
     t_softmax_us = t_vec_us + t_lmem_us
 
     status = OK

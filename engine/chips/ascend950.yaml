@@ -1,10 +1,56 @@
 version: 1
 name: ascend950
 description: Huawei Ascend 950, architecture 3510
-source: Huawei CANN graph-autofusion 8d0b4fb
+source: hicann/ops-nn e5c3fa9 (mat_mul_v3) and hw-native-sys/pypto e2d0f78
 sources:
+  vf_head_cycles: Huawei CANN graph-autofusion 8d0b4fb
   microapi_costs: Huawei CANN graph-autofusion 8d0b4fb, perf_param_v2.cpp
+  cores: &devkit hicann/asc-devkit ca3f6d3
+  frequency_ghz: *devkit
+  dram_gb_per_s: *devkit
+  dtypes: *devkit
+  l0c_to_ub: &samples hicann/cann-samples a934ed9
+  l0a_rate: *samples
+  l0b_rate: *samples
+  vector_lanes: *samples
+  mte1_head: &fit read off the timings published in hicann/asc-devkit ca3f6d3, and rounded
+  cube_head: *fit
+  load_head: *fit
+  line_bytes: *fit
+  fix_rate: *fit
+  fix_head: assumed to be the 910B's
+  ub_rate: assumed; hicann/cann-samples a934ed9 shows 32 to 51
+  launch_us: assumed
 validated: false
+
+# The cube cores of a 950PR. A 28-core part also exists. The vector clock is taken as the cube's.
+cores: 32
+frequency_ghz: 1.65
+dtypes: [FP32, FP16, BF16, INT8, FP8, MXFP8, MXFP4]
+baseline: balanced                # the vendor-style tiling: balanced or fixed
+l1_bytes: 524288                  # of one core, as are L0 and UB
+l0a_bytes: 65536
+l0b_bytes: 65536
+l0c_bytes: 262144
+ub_bytes: 253952                  # of each of its two vector cores
+l2_bytes: 134217728               # whole chip
+bias_max_n: 512                   # columns that the bias table holds
+int8_l0c_rows: 16                 # rows to which an INT8 tile is padded in L0C
+l0c_to_ub: true                   # results can reach the vector cores without global memory
+dram_gb_per_s: 1600               # 10^9 bytes/s, whole chip
+l2_rate: 100                      # rates are bytes a cycle, for one core
+l0a_rate: 256
+l0b_rate: 256
+fix_rate: 80
+ub_rate: 40
+vector_lanes: 64                  # FP32 elements an instruction
+line_bytes: 128                   # a load moves whole lines of each stored row
+fp32_passes: 8                    # cycles of the cube for one FP32 block
+load_head: 500                    # heads are cycles for each instruction
+mte1_head: 27
+cube_head: 2
+fix_head: 164
+launch_us: 1.0
 
 vf_head_cycles: 20                # cycles to start a vector function
 

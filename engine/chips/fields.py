@@ -64,10 +64,14 @@ class ChipField:
     read: Callable[[Node], Any] = rate
 
 
+CORES = ChipField("cores", "cores per chip", count)
+FREQUENCY = ChipField("frequency_ghz", "GHz")
+DRAM_RATE = ChipField("dram_gb_per_s", "10^9 bytes/s per chip")
+
 TPU_FIELDS = (
-    ChipField("cores", "cores per chip", count),
+    CORES,
     ChipField("lanes", "lanes per core", count),
-    ChipField("frequency_ghz", "GHz, vector unit"),
+    FREQUENCY,
     ChipField("tiu_frequency_ghz", "GHz, matrix unit"),
     ChipField("cube_m", "elements", count),
     ChipField("cube_k", "1-byte elements", count),
@@ -78,7 +82,7 @@ TPU_FIELDS = (
     ChipField("lmem_capacity_bytes", "bytes per chip", count),
     ChipField("lmem_utilization", "share", utilisation),
     ChipField("lmem_gb_per_s", "10^9 bytes/s per core"),
-    ChipField("dram_gb_per_s", "10^9 bytes/s per chip"),
+    DRAM_RATE,
     ChipField("dram_utilization", "share", utilisation),
     ChipField("overlap", "share", share),
 )

@@ -19,6 +19,24 @@ app = typer.Typer(
 )
 _Chip = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Replace the default chip.")]
 
+_Spec = Annotated[
+    str, typer.Argument(metavar="SPEC.yaml | MODEL", help="A spec, or with --cases a model.")
+]
+_Cases = Annotated[
+    str | None, typer.Option(metavar="FILE", help="A CSV, Parquet, Arrow or JSON lines table.")
+]
+_Out = Annotated[
+    str | None,
+    typer.Option(
+        "--out", "-o", metavar="OUT", help="A folder, or one .parquet or .csv file to write."
+    ),
+]
+_Columns = Annotated[str | None, typer.Option(metavar="A,B", help="Keep only these outputs.")]
+_Threads = Annotated[int | None, typer.Option(help="By default, one for each core.")]
+_Overwrite = Annotated[
+    bool, typer.Option("--overwrite", help="Replace what tilewright wrote there before.")
+]
+
 
 def _print_version(wanted: bool) -> None:
     if wanted:
@@ -37,27 +55,14 @@ def _options(
 
 @app.command()
 def sweep(
-    spec: Annotated[
-        str, typer.Argument(metavar="SPEC.yaml | MODEL", help="A spec, or with --cases a model.")
-    ],
-    cases: Annotated[
-        str | None, typer.Option(metavar="FILE", help="A CSV, Parquet, Arrow or JSON lines table.")
-    ] = None,
-    out: Annotated[
-        str | None,
-        typer.Option(
-            "--out", "-o", metavar="OUT", help="A folder, or one .parquet or .csv file to write."
-        ),
-    ] = None,
+    spec: _Spec,
+    cases: _Cases = None,
+    out: _Out = None,
     chip: _Chip = None,
-    columns: Annotated[
-        str | None, typer.Option(metavar="A,B", help="Keep only these outputs.")
-    ] = None,
-    threads: Annotated[int | None, typer.Option(help="By default, one for each core.")] = None,
+    columns: _Columns = None,
+    threads: _Threads = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted sweep.")] = False,
-    overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace what tilewright wrote there before.")
-    ] = False,
+    overwrite: _Overwrite = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only count the rows and estimate the size.")
     ] = False,
@@ -88,6 +93,43 @@ def sweep(
         print("Interrupted." + can_resume * " Finish the sweep with --resume.", file=sys.stderr)
         raise typer.Exit(130) from None
     print(results.plan_text(summary) if dry_run else results.summary_text(summary))
+
+
+@app.command()
+def best(
+    spec: _Spec,
+    cases: _Cases = None,
+    top: Annotated[
+        int | None, typer.Option(metavar="K", help="How many of each problem; by default one.")
+    ] = None,
+    pareto: Annotated[
+        bool, typer.Option("--pareto", help="Give the front of time against buffer use.")
+    ] = False,
+    fix: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=VALUE", help="Pin a tiling field. Repeatable."),
+    ] = None,
+    out: _Out = None,
+    chip: _Chip = None,
+    columns: _Columns = None,
+    device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where to search.")] = "cpu",
+    threads: _Threads = None,
+    overwrite: _Overwrite = False,
+) -> None:
+    """Find the best legal tilings of each problem.
+
+    For example: best matmul --cases shapes.csv --top 5. Without -o, print them.
+    """
+    from tilewright.cli import explaining, ranking
+    from tilewright.search.api import Question
+
+    question = Question(top, pareto, device, threads)
+    pins = explaining.read_settings([word for text in fix or [] for word in text.split(",")])
+    try:
+        print(ranking.search(spec, cases, question, pins, chip, columns, out, overwrite))
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        raise typer.Exit(130) from None
 
 
 @app.command()

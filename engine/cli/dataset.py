@@ -10,7 +10,8 @@ import pyarrow.parquet as pq
 from tilewright.datasets.arrays import SHAPE_TYPE
 from tilewright.datasets.survey import survey
 from tilewright.sweeps.summary import size_text
-from tilewright.values.layout import caveat, plural, printable, status_text, table
+from tilewright.values.gate import caveat
+from tilewright.values.layout import plural, printable, status_text, table
 
 
 def dataset_text(path: Path) -> str:

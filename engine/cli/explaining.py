@@ -20,7 +20,7 @@ def answer(
 ) -> str:
     if emit is not None and (as_json or emit.lower() != "c"):
         raise InputError(f"--emit takes c, and goes without --json; not {shown(emit)}")
-    settings = _settings(words)
+    settings = read_settings(words)
     if chip is not None and "chip" in settings:
         raise InputError("'chip' is given twice")
     query = read_query(find_model(model), settings.pop("chip", chip), settings)
@@ -30,7 +30,7 @@ def answer(
     return result.to_json() if as_json else str(result)
 
 
-def _settings(words: Sequence[str]) -> dict[str, str]:
+def read_settings(words: Sequence[str]) -> dict[str, str]:
     """The shell splits `src=[64, 1]` and `q = 5` at their spaces, and this joins them again."""
     pairs = re.split(r"\s+(?=[\w-]+\s*=)", " ".join(words)) if words else []
     settings = {}

@@ -11,7 +11,8 @@ from tilewright.sweeps.sources import TableSource
 from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order, thread_count
 from tilewright.values.block import blocks_of
-from tilewright.values.layout import caveat, cell, plural, status_text, table
+from tilewright.values.gate import caveat
+from tilewright.values.layout import cell, plural, status_text, table
 
 PREVIEW_ROWS = 1000
 _PREVIEW_CANDIDATES = 1 << 26

@@ -11,21 +11,20 @@ import os
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numba
+import numpy as np
 
 from tilewright.compiler.fingerprint import fingerprint
-from tilewright.compiler.source import Layout, loop_source
 from tilewright.compiler.watcher import watching
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import notice
-from tilewright.models.declaration import Model
 
-Loop = Callable[..., None]
+Loop = Any
 
 _loops: dict[object, Loop] = {}
 _lock = threading.Lock()
@@ -42,33 +41,57 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright"
 
 
-def compiled_loop(model: Model, layout: Layout, arrays: Sequence[Array]) -> Loop:
-    """The loop that takes these arrays, the outputs last."""
-    key = (model, layout, tuple((array.dtype, array.ndim) for array in arrays))
+class Program(NamedTuple):
+    """Generated text that defines `loop`, and the functions that it calls by name."""
+
+    label: str
+    source: str
+    functions: Mapping[str, Callable[..., Any]]
+
+
+def compiled(key: object, program: Callable[[], Program], arguments: Sequence[Any]) -> Loop:
+    """The loop of a program, for arguments of these types. `key` stands for the program."""
+    key = (key, tuple(map(_form, arguments)))
     if key not in _loops:
         with _lock:
             if key not in _loops:
-                _loops[key] = _compile(model, layout, arrays)
+                _loops[key] = _compile(program(), tuple(map(_type, arguments)))
     return _loops[key]
 
 
-def _compile(model: Model, layout: Layout, arrays: Sequence[Array]) -> Loop:
-    first_output = len(arrays) - len(layout.outputs) - 1
-    signature = tuple(
-        numba.types.Array(numba.from_dtype(a.dtype), a.ndim, "C", readonly=i < first_output)
-        for i, a in enumerate(arrays)
-    )
-    source = loop_source(model, layout)
-    identity = f"{source} {signature} {fingerprint(model.formula, model.prepare)}"
+def read_only(array: Array) -> Array:
+    """Arrow's buffers may or may not be writable, and to numba those are two types."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def _form(argument: Any) -> object:
+    if isinstance(argument, np.ndarray):
+        return argument.dtype, argument.ndim, argument.flags.writeable
+    return int
+
+
+def _type(argument: Any) -> Any:
+    if not isinstance(argument, np.ndarray):
+        return numba.int64
+    readonly = not argument.flags.writeable
+    return numba.types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C", readonly)
+
+
+def _compile(program: Program, signature: tuple[Any, ...]) -> Loop:
+    identity = f"{program.source} {signature} {fingerprint(*program.functions.values())}"
     name = f"tilewright_loop_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
     try:
-        path = _store(name, source)
-        loop = _define(model, name, source, path)
+        path = _store(name, program.source)
+        loop = _define(program, name, path)
     except (OSError, RuntimeError):  # RuntimeError: no home, or numba found nowhere to write
         notice("No writable cache folder, so each run compiles. Set TILEWRIGHT_CACHE_DIR to one.")
-        path, loop = None, _define(model, name, source, None)
+        path, loop = None, _define(program, name, None)
+    if not hasattr(loop, "compile"):  # the CUDA simulator runs the text as it is
+        return loop
 
-    with watching(loop, model.name):
+    with watching(loop, program.label):
         try:
             loop.compile(signature)
         except numba.core.errors.NumbaError:
@@ -77,10 +100,10 @@ def _compile(model: Model, layout: Layout, arrays: Sequence[Array]) -> Loop:
             if path is None:
                 raise
             _forget(name, Path(loop.stats.cache_path))
-            loop = loop if loop.signatures else _define(model, name, source, None)
+            loop = loop if loop.signatures else _define(program, name, None)
             loop.compile(signature)
     loop.disable_compile()
-    return loop  # type: ignore[no-any-return]
+    return loop
 
 
 def _store(name: str, source: str) -> Path:
@@ -96,12 +119,12 @@ def _store(name: str, source: str) -> Path:
     return path
 
 
-def _define(model: Model, name: str, source: str, path: Path | None) -> Any:
+def _define(program: Program, name: str, path: Path | None) -> Any:
     """Run our own generated text. The file only tells numba where to keep the machine code."""
     module = ModuleType(name)
-    vars(module).update(formula=model.formula, prepare=model.prepare, CACHE=path is not None)
+    vars(module).update(program.functions, CACHE=path is not None)
     sys.modules[name] = module  # numba imports it by name when it loads an entry
-    exec(compile(source, str(path or f"<{name}>"), "exec"), vars(module))
+    exec(compile(program.source, str(path or f"<{name}>"), "exec"), vars(module))
     return module.loop
 
 

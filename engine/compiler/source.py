@@ -5,13 +5,17 @@ are read once a run and inputs once a row. Outputs that are not stored are never
 compiler folds in whatever the layout fixes, such as the rank of a shape.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
+from typing import Any
 
 from tilewright.kernels.jit import OPTIONS
-from tilewright.models.declaration import PREPARED, Model
+from tilewright.models.declaration import PREPARED, Model, arguments_of
 
 LEAST_FAST_RUN = 16
+_OPTIONS = ", ".join(f"{name}={value!r}" for name, value in OPTIONS.items())
+CPU_DECORATOR = f"@njit(nogil=True, cache=CACHE, {_OPTIONS})"
 
 
 class Passed(Enum):
@@ -52,33 +56,47 @@ class Layout:
 
 
 def loop_source(model: Model, layout: Layout) -> str:
-    """A module that defines `loop`. Whoever runs it supplies `formula`, `prepare` and `CACHE`."""
+    """A module that defines `loop`. Whoever runs it supplies `functions_of(model)` and `CACHE`."""
     arrays = [f"a{i}" for i in range(layout.arrays)]
     outputs = [f"out_{name}" for name in ("status", *layout.outputs)]
-    options = ", ".join(f"{name}={value!r}" for name, value in OPTIONS.items())
     once = [a for a in layout.arguments if a.passed in (Passed.BY_RUN, Passed.BY_SLOT)]
     values = {a.name: f"the_{a.name}" if a in once else a.expression for a in layout.arguments}
-    values[PREPARED] = PREPARED
+    values |= {name: f"the_{name}" for name in model.stages}
 
     body = ["start, stop = uint64(bounds[run]), uint64(bounds[run + 1])"]
     body += [f"the_{argument.name} = {argument.expression}" for argument in once]
-    if model.prepare:
-        arguments = ", ".join(values[name] for name in model.prepare_arguments)
-        body.append(f"{PREPARED} = prepare({arguments})")
+    body += _stages(model, layout, values, by_row=False)
     if model.fast_when:
-        body.append(f"if stop - start >= {LEAST_FAST_RUN} and {PREPARED}.{model.fast_when}:")
-        body += _indented(_fast_rows(model, layout, values))
+        body.append(f"if stop - start >= {LEAST_FAST_RUN} and the_{PREPARED}.{model.fast_when}:")
+        body += indented(_fast_rows(model, layout, values))
     body += _rows(model, layout, values, checked=True)
     lines = [
         "from math import inf",
         "from numba import njit",
         "from numpy import int64, uint64",
         "from tilewright.kernels.jit import window",
-        f"@njit(nogil=True, cache=CACHE, {options})",
+        CPU_DECORATOR,
         f"def loop({', '.join(['bounds', 'slots', *arrays, *outputs])}):",
-        *_indented(["for run in range(len(slots)):", *_indented(body)]),
+        *indented(["for run in range(len(slots)):", *indented(body)]),
     ]
     return "\n".join(lines) + "\n"
+
+
+def functions_of(model: Model) -> dict[str, Callable[..., Any]]:
+    return {"formula": model.formula} | {f"derive_{n}": f for n, f in model.stages.items()}
+
+
+def _stages(model: Model, layout: Layout, values: dict[str, str], by_row: bool) -> list[str]:
+    """The stages that run for each row, or else those that run once a run."""
+    steady = (Passed.BY_RUN, Passed.BY_SLOT, Passed.CONSTANT)
+    varying = {argument.name for argument in layout.arguments if argument.passed not in steady}
+    lines = []
+    for name in model.needs([model.formula]):
+        stage = model.stages.get(name)
+        if stage and by_row == bool(varying.intersection(model.needs([stage]))):
+            arguments = ", ".join(values[argument] for argument in arguments_of(stage))
+            lines.append(f"the_{name} = derive_{name}({arguments})")
+    return lines
 
 
 def _call(model: Model, values: dict[str, str]) -> str:
@@ -87,13 +105,14 @@ def _call(model: Model, values: dict[str, str]) -> str:
 
 def _rows(model: Model, layout: Layout, values: dict[str, str], checked: bool) -> list[str]:
     positions = {output.name: i + 1 for i, output in enumerate(model.outputs)}
-    body = [f"result = {_call(model, values)}"]
+    body = [*_stages(model, layout, values, by_row=True), f"result = {_call(model, values)}"]
     if checked:  # apart from the usual path, which then does not carry a refusal's zeros along
-        blanks = [f"out_{name}[i] = 0" for name in layout.outputs]
-        body += ["if result[0]:", *_indented(["out_status[i] = result[0]", *blanks, "continue"])]
+        kept = {o.name: f"result[{positions[o.name]}]" for o in model.outputs if o.despite}
+        blanks = [f"out_{name}[i] = {kept.get(name, 0)}" for name in layout.outputs]
+        body += ["if result[0]:", *indented(["out_status[i] = result[0]", *blanks, "continue"])]
     body.append("out_status[i] = 0")
     body += [f"out_{name}[i] = result[{positions[name]}]" for name in layout.outputs]
-    return ["for i in range(start, stop):", *_indented(body)]
+    return ["for i in range(start, stop):", *indented(body)]
 
 
 def _fast_rows(model: Model, layout: Layout, values: dict[str, str]) -> list[str]:
@@ -110,11 +129,11 @@ def _fast_rows(model: Model, layout: Layout, values: dict[str, str]) -> list[str
     return [
         *(f"bound_{a.name} = 0" for a in sizes),
         *_rows(model, layout, values | narrow, checked=False),
-        *_indented([f"bound_{a.name} |= {a.expression} - 1" for a in sizes]),
+        *indented([f"bound_{a.name} |= {a.expression} - 1" for a in sizes]),
         f"if {' and '.join(checks)}:",
-        *_indented(["continue"]),
+        *indented(["continue"]),
     ]
 
 
-def _indented(lines: list[str]) -> list[str]:
+def indented(lines: list[str]) -> list[str]:
     return [f"    {line}" for line in lines]

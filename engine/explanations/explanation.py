@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from tilewright.explanations.query import Query
 from tilewright.kernels.arithmetic import ABSENT
-from tilewright.values.layout import caveat, cell, printable, table
+from tilewright.values.gate import caveat
+from tilewright.values.layout import cell, printable, table
 
 JSON_VERSION = 1
 

@@ -2,8 +2,10 @@
 
 from tilewright.chips.fields import ChipField
 from tilewright.kernels.jit import formula
+from tilewright.kernels.steps import Steps, doublings, multiples
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.registry import register
+from tilewright.models.tilings import Limit, Tilings
 from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType
 
 __all__ = [
@@ -15,9 +17,14 @@ __all__ = [
     "Choice",
     "ElementType",
     "Input",
+    "Limit",
     "Model",
     "Output",
     "Parameter",
+    "Steps",
+    "Tilings",
+    "doublings",
     "formula",
+    "multiples",
     "register",
 ]

@@ -1,7 +1,7 @@
 """Matching the columns of a user's table to a model's."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
@@ -32,14 +32,16 @@ def read_columns(
     return columns
 
 
-def check_columns(table: Table, model: Model, known: Collection[str]) -> None:
-    names = table.schema.names
-    spare = [name for name in names if name not in known and name not in model.results]
-    for name in model.required:
+def check_columns(
+    table: Table, model: Model, known: Collection[str], required: Collection[str]
+) -> None:
+    names, ours = table.schema.names, {*known, *model.results, *model.tiling_fields}
+    spare = [name for name in names if name not in ours]
+    for name in required:
         if name not in names:
             similar = nearest(name, spare, likeness=0.6)
             hint = f"; is {shown(similar)} meant to be it?" if similar else ""
-            needs = f"{model.name} needs {', '.join(model.required)}"
+            needs = f"{model.name} needs {', '.join(required)}"
             raise InputError(f"{table.label}: no column {name!r} ({needs}){hint}")
     warn_of_near_misses(table.label, spare, names, known)
 
@@ -56,3 +58,16 @@ def warn_of_near_misses(
 
 def _without_unit(name: str) -> str:
     return re.split(r"[(\[]", name)[0].strip()
+
+
+def stored_names(names: Sequence[str], results: Collection[str]) -> dict[str, str]:
+    """A column that has a result's name is kept as NAME_input."""
+    taken = {*names, *results}
+    stored = {}
+    for name in names:
+        stored[name] = name
+        if name in results:
+            while stored[name] in taken:
+                stored[name] += "_input"
+            taken.add(stored[name])
+    return stored

@@ -1,21 +1,34 @@
 """What a model declares. Its loop, schema, help and checks all derive from this."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import ChipField
-from tilewright.datasets.errors import unknown
+from tilewright.datasets.errors import notice, unknown
 from tilewright.datasets.text import canonical_name
+from tilewright.models.tilings import Tilings
 from tilewright.values.dtypes import DType
 from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType, Kind
 from tilewright.values.literals import BadValue
 
 PREPARED = "prepared"
-RESERVED = ("status", "chip", PREPARED)
+VALIDATED = "validated"
+RANK, GAIN, REJECTIONS = "rank", "gain", "rejections"
+RESERVED = ("status", "chip", VALIDATED, PREPARED)
+
+
+@cache
+def arguments_of(function: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(function).parameters)
+
+
+def is_countable(kind: Kind) -> bool:
+    """Whether a loop can step through values of this kind as whole numbers."""
+    return kind in (INTEGER, BOOLEAN) or type(kind) is Choice
 
 
 @dataclass(frozen=True)
@@ -31,11 +44,17 @@ class Input(Column):
     """A column that the user gives. One with a `default` may be left out or blank."""
 
     default: int | float | bool | str | None = field(default=None, kw_only=True)
+    like: str | None = field(default=None, kw_only=True)
+    """The input whose value the formula takes for this one when it is left out."""
+    announced: bool = field(default=False, kw_only=True)
+    """The default is a guess and not the absence of something, so using it earns a notice."""
 
 
 @dataclass(frozen=True)
 class Output(Column):
-    """A column that the formula returns. It is null in a row whose status is not `ok`."""
+    """A column that the formula returns. It is null unless the status is `ok` or in `despite`."""
+
+    despite: tuple[str, ...] = field(default=(), kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -62,6 +81,9 @@ class Model:
 
     `prepare`, if given, takes its arguments in the same way and runs once for each stretch of rows
     over which they do not change. The formula receives its result as the argument `prepared`.
+
+    `derived` names more such functions. Each may take the results of those before it, and runs in
+    the outermost loop in which its arguments are known. It must be safe on invalid values.
     """
 
     name: str
@@ -77,6 +99,10 @@ class Model:
     statuses: Mapping[str, str]
     formula: Callable[..., Sequence[Any]]
     prepare: Callable[..., Any] | None = None
+    derived: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    tilings: Tilings | None = None
+    overruns: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For a status that means too large: the column that is, and the column that is its limit."""
     fast_when: str | None = None
     """A flag of the prepared record that selects a loop with no checks, which can vectorise.
 
@@ -91,10 +117,7 @@ class Model:
         for name in names:
             if not name.isidentifier() or name in RESERVED or names.count(name) > 1:
                 raise ValueError(f"model {self.name}: {name!r} cannot be the name of a column")
-        known = {*self.arguments, *([PREPARED] if self.prepare else [])}
-        for name in (*self.formula_arguments, *self.prepare_arguments):
-            if name not in known:
-                raise ValueError(f"model {self.name}: the argument {name!r} is not declared")
+        self._check_arguments()
         for output in self.outputs:
             if output.kind not in (INTEGER, REAL, BOOLEAN) and not isinstance(output.kind, Choice):
                 raise ValueError(f"model {self.name}: {output.name!r} cannot be of that kind")
@@ -106,6 +129,67 @@ class Model:
         sizes = [column for column in self.inputs if column.name in self.formula_arguments]
         if self.fast_when and any(column.kind is not INTEGER for column in sizes):
             raise ValueError(f"model {self.name}: `fast_when` needs a formula of integer inputs")
+
+    def _check_arguments(self) -> None:
+        known = set(self.arguments)
+        others = self.tilings.functions if self.tilings else []
+        for result, function in [*self.stages.items(), *(("", f) for f in (self.formula, *others))]:
+            for name in arguments_of(function):
+                if name not in known:
+                    raise ValueError(f"model {self.name}: the argument {name!r} is not declared")
+            if result and (not result.isidentifier() or result in known):
+                raise ValueError(f"model {self.name}: {result!r} cannot be derived")
+            known.add(result)
+        if self.fast_when and self.derived:
+            raise ValueError(f"model {self.name}: `fast_when` does not go with `derived`")
+        for name in self.tiling_fields:
+            column = self.arguments.get(name)
+            if not isinstance(column, Input) or not is_countable(column.kind):
+                raise ValueError(f"model {self.name}: {name!r} cannot be a tiling field")
+
+    @cached_property
+    def stages(self) -> dict[str, Callable[..., Any]]:
+        return {**({PREPARED: self.prepare} if self.prepare else {}), **self.derived}
+
+    def needs(self, functions: Iterable[Callable[..., Any]]) -> list[str]:
+        """The arguments and stages that these functions rest on, each after its own."""
+        names: dict[str, None] = {}
+        for function in functions:
+            for name in arguments_of(function):
+                below = self.needs([self.stages[name]]) if name in self.stages else []
+                names |= dict.fromkeys([*below, name])
+        return list(names)
+
+    @property
+    def tiling_fields(self) -> Sequence[str]:
+        return self.tilings.fields if self.tilings else ()
+
+    @cached_property
+    def baseline_names(self) -> dict[str, str]:
+        """The columns of a ranking that describe the baseline, and what each holds of it."""
+        if not (self.tilings and self.tilings.baseline):
+            return {}
+        fields = [name for name in self.tilings.fields if name in self.tilings.axes]
+        return {f"baseline_{name}": name for name in (*fields, self.objective)}
+
+    @property
+    def added_names(self) -> list[str]:
+        """The columns that follow the outputs in a ranking."""
+        return [*self.baseline_names, *[GAIN] * bool(self.baseline_names), REJECTIONS, VALIDATED]
+
+    def announce_defaults(self, given: Collection[str]) -> None:
+        for column in self.inputs:
+            if column.announced and column.name not in given:
+                notice(f"No {column.name} is given, so it is taken as {column.default}.")
+
+    def overrun(self, status: str, value: Callable[[str], Any]) -> str:
+        """By how much a row with this status is too large, or nothing."""
+        if status not in self.overruns:
+            return ""
+        name, limit = self.overruns[status]
+        used, most = value(name), value(limit)
+        unit = (self.arguments | self.results)[name].unit
+        return f"{name} is {used:,} {unit} and {limit} {most:,}: {used - most:,} too many"
 
     @cached_property
     def arguments(self) -> dict[str, Input | Parameter]:
@@ -146,7 +230,7 @@ class Model:
 
     def choose_columns(self, typed: Iterable[str], given: Sequence[str]) -> list[str]:
         """The proper names for a user's list of columns to keep. `given` ones may be among them."""
-        valid = {canonical_name(name): name for name in (*given, *self.results)}
+        valid = {canonical_name(name): name for name in (*given, *self.results, VALIDATED)}
         chosen = []
         for name in typed:
             if canonical_name(name) not in valid:
@@ -163,11 +247,11 @@ class Model:
 
     @cached_property
     def formula_arguments(self) -> list[str]:
-        return list(inspect.signature(self.formula).parameters)
+        return arguments_of(self.formula)
 
     @cached_property
     def prepare_arguments(self) -> list[str]:
-        return list(inspect.signature(self.prepare).parameters) if self.prepare else []
+        return arguments_of(self.prepare) if self.prepare else []
 
     def recorded_constants(self, chip: Chip) -> dict[str, Any]:
         if self.constants:

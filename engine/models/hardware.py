@@ -31,6 +31,7 @@ class Hardware:
         self.kinds: dict[str, Kind] = {name: column.kind for name, column in model.settable.items()}
         """The kind of each column that means something to the model."""
         self.kinds["chip"] = Text(self.add)
+        self.problem_kinds = {n: k for n, k in self.kinds.items() if n not in model.tiling_fields}
 
     def add(self, reference: str) -> str:
         """Load a chip, and return the label that stands for it in results."""

@@ -3,12 +3,14 @@
 from tilewright.chips.fields import ChipField
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import canonical_name
+from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
 from tilewright.models.declaration import Model
+from tilewright.models.matmul import MATMUL
 from tilewright.models.softmax import SOFTMAX
 from tilewright.values.literals import BadValue
 
-_BUNDLED = (BROADCAST, SOFTMAX)
+_BUNDLED = (BROADCAST, SOFTMAX, ATTENTION, MATMUL)
 _MODELS = {model.name: model for model in _BUNDLED}
 
 

@@ -14,8 +14,7 @@ def _dtype_bytes(chip: Chip, dtype: DType) -> int:
 
 
 def _eu_per_lane(chip: Chip, dtype: DType) -> int:
-    units: dict[str, int] = chip["eu_per_lane"]
-    return units.get(dtype.name, units.get(dtype.family, ABSENT))
+    return dtype.figure(chip["eu_per_lane"], ABSENT)
 
 
 SOFTMAX = Model(

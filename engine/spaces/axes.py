@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
 
 from tilewright.datasets.arrays import Array, allocate, is_text, take, to_arrow
 from tilewright.datasets.errors import InputError, shown
-from tilewright.datasets.tables import open_table
+from tilewright.datasets.tables import Table, open_table
 from tilewright.models.cases import read_columns
 from tilewright.values.document import Node
 from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind, Text
@@ -69,7 +69,19 @@ class Listed:
         return bool(self.columns[name].null_count)
 
 
-Dimension = Stepped | Listed
+class Dimension(Protocol):
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def size(self) -> int: ...
+
+    @property
+    def description(self) -> Any: ...
+
+    def column(self, name: str, positions: Array) -> pa.Array: ...
+
+    def has_blanks(self, name: str) -> bool: ...
 
 
 def read_axis(name: str, node: Node, kind: Kind | None) -> Dimension:
@@ -166,8 +178,18 @@ def read_problems(
     table = open_table(path, kinds, also_known=expected)
     if not 0 < table.rows <= MAX_PROBLEMS:
         raise InputError(f"{path}: {table.rows:,} rows; `problems` takes 1 to {MAX_PROBLEMS:,}")
-    columns = read_columns(next(table.batches(table.rows)), kinds, required)
-    for name, column in columns.items():
+    problems = list_problems(table, kinds, required)
+    for name, column in problems.columns.items():
         if is_text(column.type):
-            columns[name] = column.cast(pa.string()).dictionary_encode()
+            problems.columns[name] = column.cast(pa.string()).dictionary_encode()
+    return problems
+
+
+def list_problems(table: Table, kinds: Mapping[str, Kind], required: list[str]) -> Listed:
+    if table.rows > MAX_PROBLEMS:
+        raise InputError(f"{table.label}: {table.rows:,} problems; the limit is {MAX_PROBLEMS:,}")
+    columns = read_columns(next(table.batches(max(1, table.rows))), kinds, required)
+    for name, column in columns.items():
+        if column.type == pa.string_view():  # Arrow cannot pick rows from one
+            columns[name] = column.cast(pa.large_string())
     return Listed(columns, table.rows, {"sha256": table.digest()})

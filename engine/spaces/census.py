@@ -37,12 +37,7 @@ def count_rows(space: Space, thorough: bool) -> Count:
 
 
 def _conditioned_part(space: Space) -> Space:
-    needed: set[str] = set()
-    pending = [name for expression in space.where for name in space.uses(expression)]
-    while pending:
-        if (name := pending.pop()) not in needed and name in space.inputs:
-            pending += space.uses(space.inputs[name])
-        needed.add(name)
+    needed = space.roots(name for expression in space.where for name in space.uses(expression))
     return replace(space, dimensions=[d for d in space.dimensions if needed.intersection(d.names)])
 
 

@@ -3,7 +3,7 @@
 import ast
 import functools
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +16,9 @@ from tilewright.spaces.interpreter import condition, evaluate, failure
 from tilewright.values.block import Block, Extents
 from tilewright.values.kinds import INTEGER, SHAPE, Kind
 from tilewright.values.literals import BadValue
+
+MAX_POINTS = 10**13
+"""The most that a sweep or a search may visit."""
 
 
 @dataclass(frozen=True)
@@ -66,10 +69,25 @@ class Space:
             return list(filter(None, map(self.resolve, names_in(definition.tree))))
         return [definition.name] if isinstance(definition, Alias) else []
 
-    def frame(self, indices: range) -> "Frame":
+    def roots(self, names: Iterable[str]) -> set[str]:
+        """The columns of dimensions that these columns are, or are computed from."""
+        roots, seen, pending = set(), set(), list(names)
+        while pending:
+            if (name := pending.pop()) not in self.inputs:
+                roots.add(name)
+            elif name not in seen:
+                pending += self.uses(self.inputs[name])
+            seen.add(name)
+        return roots
+
+    def frame(self, indices: range | Array) -> "Frame":
         def positions(dimension: int) -> Array:
-            stride = math.prod(self.sizes[dimension + 1 :])
-            return _positions(indices, stride, self.sizes[dimension])
+            stride, size = math.prod(self.sizes[dimension + 1 :]), self.sizes[dimension]
+            if not len(indices):
+                return np.empty(0, np.int64)
+            if isinstance(indices, range):
+                return _positions(indices, stride, size)
+            return indices // stride % size
 
         return Frame(self, len(indices), positions)
 

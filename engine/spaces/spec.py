@@ -4,20 +4,21 @@ import graphlib
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewright.datasets.errors import shown, unknown
 from tilewright.datasets.text import canonical_name
-from tilewright.models.cases import warn_of_near_misses
+from tilewright.models.cases import stored_names, warn_of_near_misses
+from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
 from tilewright.spaces.axes import Dimension, Listed, read_axis, read_problems
 from tilewright.spaces.expression import Expression, expression_texts, names_in, parse_expression
 from tilewright.spaces.space import Alias, Definition, Space, resolve_name
 from tilewright.values.document import Node, check_version
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind
+from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Kind
 from tilewright.values.literals import BadValue
 
 FORMAT_VERSION = 1
@@ -26,6 +27,7 @@ _FIELDS = (
     *("version", "model", "chip", "axes", "inputs"),
     *("where", "problems", "tilings", "sample", "columns"),
 )
+_TILINGS = Choice(["legal", "all"])
 _LITERAL = re.compile(r"[\[(]?-?\d[\d\s.,;x]*[\])]?")
 """Text that can only be meant as a value, so that its own error is the one to show."""
 
@@ -45,15 +47,38 @@ class Spec:
     columns: list[str] | None
     description: dict[str, Any]
     """The spec without its comments, layout and spellings."""
+    has_problems: bool
+    """Whether the first dimension is a table of problems."""
+    searched: list[str]
+    """The tiling fields left to the model's default space. In `space` each has a placeholder."""
+    tilings: str | None = None
 
 
-def read_spec(root: Node, folder: Path, chip: str | os.PathLike[str] | None = None) -> Spec:
-    """Paths in the spec are relative to `folder`. `chip` replaces the spec's own."""
+def placeholder(model: Model, field: str) -> Listed:
+    kind = model.arguments[field].kind
+    value = kind.labels[0] if isinstance(kind, Choice) else kind.parse("1")
+    return Listed({field: kind.from_values([value])}, 1, "the default space")
+
+
+def passing_through(problems: Listed, model: Model) -> Listed:
+    """The problems, with each tiling column out of the way as NAME_input."""
+    stored = stored_names(problems.names, model.tiling_fields)
+    return replace(problems, columns={stored[n]: column for n, column in problems.columns.items()})
+
+
+def read_spec(
+    root: Node, folder: Path, chip: str | os.PathLike[str] | None = None, searching: bool = False
+) -> Spec:
+    """Paths in the spec are relative to `folder`. `chip` replaces the spec's own.
+
+    When `searching`, a spec that lacks a required tiling field gets the default space unasked.
+    """
     fields = root.fields(_FIELDS, required=["model"])
     check_version(fields.get("version"), FORMAT_VERSION)
     model = fields["model"].read(find_model)
-    if "tilings" in fields:
+    if "tilings" in fields and not model.tilings:
         raise fields["tilings"].error(f"the {model.name} model has no tilings")
+    tilings = fields["tilings"].read(_TILINGS.parse) if "tilings" in fields else None
     if chip is None and "chip" in fields:
         default = fields["chip"].read(lambda reference: chip_for(model, reference, folder))
     else:
@@ -61,16 +86,20 @@ def read_spec(root: Node, folder: Path, chip: str | os.PathLike[str] | None = No
     hardware = Hardware(model, default, folder)
 
     blank = Node("", root.file, None)
-    space = _SpaceReader(hardware, {name: fields.get(name, blank) for name in _FIELDS}).read(folder)
+    nodes = {name: fields.get(name, blank) for name in _FIELDS}
+    reader = _SpaceReader(hardware, nodes, searching or tilings is not None)
+    space = reader.read(folder)
     sample = _read_sample(fields["sample"]) if "sample" in fields else None
     columns = None
     if "columns" in fields:
         typed = [name for item in fields["columns"].items() for name in item.text().split(",")]
         try:
-            columns = model.choose_columns(typed, space.names)
+            columns = model.choose_columns(typed, [*space.names, *model.tiling_fields])
         except BadValue as error:
             raise fields["columns"].error(str(error)) from None
-    return Spec(root.file, hardware, space, sample, columns, _describe(space, sample))
+    description = _describe(space, sample) | ({"tilings": tilings} if tilings else {})
+    layout = not nodes["problems"].is_blank, reader.searched, tilings
+    return Spec(root.file, hardware, space, sample, columns, description, *layout)
 
 
 def _read_sample(node: Node) -> Sample:
@@ -94,9 +123,11 @@ def _describe(space: Space, sample: Sample | None) -> dict[str, Any]:
 
 
 class _SpaceReader:
-    def __init__(self, hardware: Hardware, fields: Mapping[str, Node]) -> None:
-        self._model, self._fields = hardware.model, fields
+    def __init__(self, hardware: Hardware, fields: Mapping[str, Node], by_problem: bool) -> None:
+        self._model, self._fields, self._by_problem = hardware.model, fields, by_problem
         self._settable = hardware.kinds
+        self._table_kinds = hardware.problem_kinds if by_problem else hardware.kinds
+        self.searched: list[str] = []
         self._inputs = fields["inputs"].fields(self._settable)
         # A column that an input only renames is read as that input's kind.
         self._renamed = {
@@ -115,6 +146,8 @@ class _SpaceReader:
             if any(name in dimension.names for dimension in dimensions):
                 raise node.error(f"{name!r} is both an axis and a column of the problems")
             dimensions.append(read_axis(name, node, self._kind_of(name)))
+        self.searched = self._left_to_search([*axes, *self._inputs])
+        dimensions += [placeholder(self._model, name) for name in self.searched]
         columns = [name for dimension in dimensions for name in dimension.names]
         kinds = {name: kind for name in [*columns, *self._inputs] if (kind := self._kind_of(name))}
 
@@ -127,6 +160,15 @@ class _SpaceReader:
         space = Space(dimensions, inputs, where, kinds)
         self._check(space, axes)
         return space
+
+    def _left_to_search(self, given: list[str]) -> list[str]:
+        tilings = self._model.tilings
+        if not (tilings and self._by_problem):
+            return []
+        is_whole = all(name in given for name in self._model.required if name in tilings.fields)
+        if is_whole and self._fields["tilings"].is_blank:
+            return []
+        return [name for name in tilings.axes if name not in given]
 
     def _kind_of(self, column: str) -> Kind | None:
         if column in self._settable:
@@ -154,12 +196,12 @@ class _SpaceReader:
             mentioned += re.findall(r"\b[^\W\d]\w*", " ".join(texts))
         kinds = {name: kind for name in self._renamed if (kind := self._kind_of(name))}
         renamed = [typed for typed, name in self._renamed.items() if name in self._model.required]
-        required = [*self._model.required, *renamed]
-        problems = read_problems(path, mentioned, kinds | self._settable, required)
+        required = [*(name for name in self._model.required if name in self._table_kinds), *renamed]
+        problems = read_problems(path, mentioned, kinds | self._table_kinds, required)
         spare = [name for name in problems.names if name not in mentioned]
         given = [*problems.names, *self._inputs, *self._axis_nodes()]
-        warn_of_near_misses(str(path), spare, given, self._settable)
-        return problems
+        warn_of_near_misses(str(path), spare, given, self._table_kinds)
+        return passing_through(problems, self._model) if self._by_problem else problems
 
     def _definition(
         self, name: str, node: Node, columns: list[str], kinds: Mapping[str, Kind]
@@ -192,6 +234,11 @@ class _SpaceReader:
         except graphlib.CycleError as error:
             cycle = error.args[1]
             raise self._inputs[cycle[0]].error(f"depends on itself: {' -> '.join(cycle)}") from None
+        for name, others in uses.items():
+            if searched := [other for other in others if other in self.searched]:
+                raise self._inputs[name].error(
+                    f"{searched[0]!r} is left to the default space; give it an axis to use it here"
+                )
         for expression in space.where:
             for name in names_in(expression.tree):
                 if name in self._model.results and not space.resolve(name):
@@ -206,7 +253,8 @@ class _SpaceReader:
                 raise node.error(f"{message}. Any other axis must be used by `inputs` or `where`")
         for name in self._model.required:
             if name not in space.names:
+                hint = ", or add `tilings: legal`" * (name in self._model.tiling_fields)
                 raise self._fields["model"].error(
                     f"{self._model.name} needs {shown(name)}: give it in `axes`, `inputs` or "
-                    "the `problems` table"
+                    f"the `problems` table{hint}"
                 )

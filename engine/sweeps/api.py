@@ -3,15 +3,16 @@
 import functools
 import os
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilewright.datasets.errors import InputError, shown
-from tilewright.datasets.tables import MemoryTable, open_table
+from tilewright.datasets.tables import MemoryTable, Table, open_table
 from tilewright.datasets.text import canonical_name, user_path
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
-from tilewright.spaces.spec import read_spec
+from tilewright.spaces.spec import Spec, read_spec
 from tilewright.sweeps import writing
 from tilewright.sweeps.frames import to_polars, to_table, with_enums
 from tilewright.sweeps.job import Job
@@ -51,7 +52,8 @@ def evaluate(
     A value that cannot be read raises `InputError`.
     """
     threads = thread_count(threads)
-    source = _table_source(model, cases, chip)
+    source = TableSource(*open_cases(str(model), cases, chip))
+    source.hardware.model.announce_defaults(source.names)
     job = Job(source, _chosen(columns, source))
     rows = source.candidates
     size = min(max(-(-rows // threads), _LEAST_SHARED_ROWS), PART_ROWS)
@@ -93,20 +95,25 @@ def sweep(
     options = writing.Options(thread_count(threads), resume, overwrite, progress)
     if resume and overwrite:
         raise InputError("--resume keeps what is there and --overwrite replaces it: choose one")
-    if out is not None and (not os.fspath(out) or "://" in os.fspath(out)):
-        raise InputError(f"the output must be a local path, not {shown(os.fspath(out))}")
-    job = make_job(spec, cases, chip, columns)
-    path = None if out is None else user_path(out)
+    path = None if out is None else output_path(out, cases, overwrite)
+    job = make_job(spec, cases, chip, columns, options.threads, progress)
     if dry_run:
         return writing.plan(job, path)
     if path is None:
         raise InputError("a sweep needs a place to write to, unless it is a dry run")
+    write = writing.write_file if writing.is_single_file(path) else writing.write_folder
+    return write(job, path, options)
+
+
+def output_path(out: PathLike, cases: Any, overwrite: bool) -> Path:
+    if not os.fspath(out) or "://" in os.fspath(out):
+        raise InputError(f"the output must be a local path, not {shown(os.fspath(out))}")
+    path = user_path(out)
     if isinstance(cases, str | os.PathLike):
         source = user_path(cases).resolve()
         if path.resolve() in (source, source.parent) and overwrite:
             raise InputError(f"{path}: writing here would replace the cases, {cases}")
-    write = writing.write_file if writing.is_single_file(path) else writing.write_folder
-    return write(job, path, options)
+    return path
 
 
 def make_job(
@@ -114,37 +121,57 @@ def make_job(
     cases: Any,
     chip: PathLike | None,
     columns: Sequence[str] | None,
+    threads: int = 1,
+    progress: bool = False,
 ) -> Job:
     source: Source
     if cases is not None:
-        if not isinstance(spec, str) or spec.lower().endswith((".yaml", ".yml")):
-            raise InputError("--cases goes with a model's name; in a spec, use `problems`")
-        source = _table_source(spec, cases, chip)
-        return Job(source, _chosen(columns, source))
-    if isinstance(spec, Mapping):
-        read = read_spec(from_python(spec, "spec"), Path(), chip)
-    elif (
-        canonical_name(str(spec)) in [m.name for m in all_models()]
-        and not user_path(spec).is_file()
-    ):
-        raise InputError(f"{spec} is a model: give it a table with --cases, or name a spec file")
+        source, usual = TableSource(*open_cases(spec, cases, chip)), None
     else:
-        path = user_path(spec)
-        read = read_spec(parse_document(read_document(path), path), path.parent, chip)
-    source = SpaceSource(read)
-    return Job(source, _chosen(columns, source) or read.columns)
+        read = open_spec(spec, chip)
+        source, usual = SpaceSource(_with_tilings(read, threads, progress)), read.columns
+    source.hardware.model.announce_defaults(source.names)
+    return Job(source, _chosen(columns, source) or usual)
 
 
-def _table_source(name: str, cases: Any, chip: PathLike | None) -> TableSource:
+def _with_tilings(spec: Spec, threads: int, progress: bool) -> Spec:
+    if spec.tilings is None:
+        return spec
+    from tilewright.search.listing import listed_space
+    from tilewright.search.plan import Plan
+
+    space, _ = listed_space(Plan(spec), spec.tilings == "legal", threads, progress)
+    if not space.size:
+        raise InputError(f"{spec.label}: nothing passes `where`, so there are no tilings to list")
+    return replace(spec, space=space)
+
+
+def open_spec(
+    spec: PathLike | Mapping[str, Any], chip: PathLike | None, searching: bool = False
+) -> Spec:
+    if isinstance(spec, Mapping):
+        return read_spec(from_python(spec, "spec"), Path(), chip, searching)
+    path = user_path(spec)
+    if canonical_name(str(spec)) in [model.name for model in all_models()] and not path.is_file():
+        raise InputError(f"{spec} is a model: give it a table with --cases, or name a spec file")
+    return read_spec(parse_document(read_document(path), path), path.parent, chip, searching)
+
+
+def open_cases(
+    name: Any, cases: Any, chip: PathLike | None, searching: bool = False
+) -> tuple[Table, Hardware]:
+    """When `searching`, tiling columns mean nothing to the model."""
+    if not isinstance(name, str) or name.lower().endswith((".yaml", ".yml")):
+        raise InputError("--cases goes with a model's name; in a spec, use `problems`")
     model = find_model(name)
     is_path = isinstance(cases, str | os.PathLike)
-    hardware = Hardware(
-        model, chip_for(model, chip), user_path(cases).parent if is_path else Path()
-    )
+    folder = user_path(cases).parent if is_path else Path()
+    hardware = Hardware(model, chip_for(model, chip), folder)
+    kinds = hardware.problem_kinds if searching else hardware.kinds
     if is_path:
-        return TableSource(open_table(user_path(cases), hardware.kinds), hardware)
+        return open_table(user_path(cases), kinds), hardware
     shapes = [column.name for column in model.inputs if column.kind is SHAPE]
-    return TableSource(MemoryTable(to_table(cases, shapes), hardware.kinds), hardware)
+    return MemoryTable(to_table(cases, shapes), kinds), hardware
 
 
 def _chosen(columns: Sequence[str] | None, source: Source) -> list[str] | None:

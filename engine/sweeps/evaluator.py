@@ -1,15 +1,12 @@
 """One block of rows through a model's compiled loop."""
 
-import functools
 from collections.abc import Collection
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tilewright.chips.chip import Chip
-from tilewright.compiler.cache import compiled_loop
-from tilewright.compiler.source import Argument, Layout, Passed
+from tilewright.compiler.cache import Program, compiled, read_only
+from tilewright.compiler.source import Argument, Layout, Passed, functions_of, loop_source
 from tilewright.datasets.arrays import (
     Array,
     allocate,
@@ -20,64 +17,51 @@ from tilewright.datasets.arrays import (
     to_arrow,
     to_numpy,
 )
-from tilewright.models.declaration import PREPARED, Input, Output, Parameter
+from tilewright.models.binding import Binding, default_code, storage
+from tilewright.models.declaration import Input, Output, Parameter
 from tilewright.models.hardware import Hardware
 from tilewright.values.block import Block, Extents
-from tilewright.values.dtypes import DTYPES, DType
-from tilewright.values.kinds import BOOLEAN, REAL, SHAPE, Choice, Kind
+from tilewright.values.kinds import SHAPE, Choice
 
 RUN_ROWS = 2048
 """The longest run. One bad row sends its whole run through the checked loop, so it is short."""
 
 
-def _storage(kind: Kind) -> type:
-    if isinstance(kind, Choice):
-        return np.int8
-    return np.float64 if kind is REAL else np.bool_ if kind is BOOLEAN else np.int64
-
-
-@functools.lru_cache(maxsize=256)
-def _table(parameter: Parameter, chip: Chip, dtypes: tuple[DType, ...]) -> Array:
-    return np.array([parameter.value(chip, dtype) for dtype in dtypes], _storage(parameter.kind))
-
-
 class Evaluator:
-    """Safe to share between threads.
-
-    A *slot* is a pair of chip and dtype. Each parameter is a table with one entry for each slot.
-    """
+    """Safe to share between threads."""
 
     def __init__(self, hardware: Hardware, outputs: Collection[str]) -> None:
         self.model = model = hardware.model
         self.outputs = [output for output in model.outputs if output.name in outputs]
-        self._chip_numbers = {label: i + 1 for i, label in enumerate(hardware.chips)}
-        self._dtypes = DTYPES if model.dtype_input else DTYPES[:1]
-        chips = [hardware.default, *hardware.chips.values()]
-        self._tables = {
-            parameter.name: np.concatenate(
-                [_table(parameter, chip, self._dtypes) for chip in chips]
-            )
-            for parameter in model.parameters
-        }
-        names = dict.fromkeys([*model.prepare_arguments, *model.formula_arguments])
-        self._arguments = [model.arguments[name] for name in names if name != PREPARED]
+        self.binding = Binding(hardware)
+        names = model.needs([model.formula])
+        self._arguments = [model.arguments[name] for name in names if name in model.arguments]
+        # A long formula gains little from folding defaults in, and would compile for each header.
+        self._is_general = bool(model.derived)
 
     def evaluate(self, block: Block) -> dict[str, pa.Array]:
         """`status`, then the outputs."""
         columns = [self.model.status, *self.outputs]
-        values = [allocate(block.rows, _storage(c.kind), i) for i, c in enumerate(columns)]
+        values = [allocate(block.rows, storage(c.kind), i) for i, c in enumerate(columns)]
         self.fill(block, values)
-        validity = bitmap(values[0] == 0) if values[0].any() else None
+        groups = {output.despite for output in self.outputs} if values[0].any() else ()
+        validity = {despite: self._validity(values[0], despite) for despite in groups}
         return {
-            column.name: _result(column, data, validity if i else None)
+            column.name: _result(column, data, validity.get(column.despite) if i else None)
             for i, (column, data) in enumerate(zip(columns, values, strict=True))
         }
 
+    def _validity(self, statuses: Array, despite: Collection[str]) -> pa.Buffer:
+        if not despite:
+            return bitmap(statuses == 0)
+        return bitmap(np.array([True, *(s in despite for s in self.model.statuses)])[statuses])
+
     def fill(self, block: Block, results: list[Array]) -> None:
         """Write the status and the outputs into `results`, which have a place for every row."""
-        slots = self._slots(block)
+        binding = self.binding
+        slots = binding.slots(block)
         per_run = {
-            column.name: self._values(column, block, slots)
+            column.name: binding.values(column, block, slots)
             for column in self._arguments
             if column.name in block.columns and self._is_per_run(column)
         }
@@ -90,56 +74,34 @@ class Evaluator:
             name = column.name
             if name in per_run:
                 binder.add(name, Passed.BY_RUN, per_run[name][starts])
+            elif isinstance(column, Parameter) and self._is_general and column.overridable:
+                binder.add(name, Passed.BY_RUN, binding.tables[name][run_slots])
             elif isinstance(column, Parameter):
-                binder.add(name, Passed.BY_SLOT, self._tables[name])
-            elif name not in block.columns:
-                binder.add(name, Passed.CONSTANT, _default(column))
+                binder.add(name, Passed.BY_SLOT, binding.tables[name])
             elif column.kind is SHAPE:
                 binder.add_shapes(name, block.columns[name])
+            elif name in block.columns:
+                binder.add(name, Passed.BY_ROW, binding.values(column, block, slots))
+            elif self._is_general and not self._is_per_run(column):
+                filled = np.full(block.rows, default_code(column), storage(column.kind))
+                binder.add(name, Passed.BY_ROW, filled)
             else:
-                binder.add(name, Passed.BY_ROW, self._values(column, block, slots))
+                binder.add(name, Passed.CONSTANT, default_code(column))
 
-        arrays = [bounds, run_slots, *binder.arrays, *results]
+        run_slots = run_slots.astype(np.int32, copy=False) if self._is_general else run_slots
+        arrays = [*map(read_only, (bounds, run_slots, *binder.arrays)), *results]
         kept = tuple(output.name for output in self.outputs)
-        layout = Layout(tuple(binder.arguments), len(binder.arrays), kept)
-        compiled_loop(self.model, layout, arrays)(*arrays)
+        model, layout = self.model, Layout(tuple(binder.arguments), len(binder.arrays), kept)
+
+        def program() -> Program:
+            return Program(f"{model.name} kernel", loop_source(model, layout), functions_of(model))
+
+        compiled((model, layout), program, arrays)(*arrays)
 
     def _is_per_run(self, column: Input | Parameter) -> bool:
         if isinstance(column, Parameter):
             return column.overridable
         return column.name in self.model.prepare_arguments
-
-    def _slots(self, block: Block) -> Array:
-        dtype = self.model.dtype_input
-        if dtype in block.columns:
-            slots = self._values(self.model.arguments[dtype], block, None)
-        else:
-            code = _default(self.model.arguments[dtype]) if dtype else 0
-            slots = np.full(block.rows, code, np.int8)
-        if "chip" not in block.columns:
-            return slots
-        chips = block.arrow("chip")
-        numbers = [*(self._chip_numbers[label] for label in chips.dictionary.to_pylist()), 0]
-        first_slots = np.array(numbers, np.int32) * len(self._dtypes)
-        return first_slots[to_numpy(chips.indices, blank=-1)] + slots  # a blank takes the last: 0
-
-    def _values(self, column: Input | Parameter, block: Block, slots: Array | None) -> Array:
-        """A column as the formula takes it. A blank has its default, or the chip's value."""
-        array = block.arrow(column.name)
-        array = array.indices if isinstance(column.kind, Choice) else array
-        if not array.null_count:
-            return to_numpy(array)
-        if isinstance(column, Input):
-            return to_numpy(array, blank=_default(column))
-        return np.where(
-            to_numpy(array.is_null()), self._tables[column.name][slots], to_numpy(array)
-        )
-
-
-def _default(column: Any) -> Any:
-    if isinstance(column.kind, Choice):
-        return column.kind.labels.index(column.kind.parse(column.default))
-    return column.default
 
 
 def _run_bounds(rows: int, settings: list[Array]) -> Array:

@@ -1,15 +1,17 @@
 """A source and a model together: which columns come out, and the rows for each block."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.arrays import to_numpy
+from tilewright.datasets.arrays import to_arrow, to_numpy
 from tilewright.datasets.encoding import Encoder, column_bytes, tune
 from tilewright.datasets.manifest import Manifest
+from tilewright.models.cases import stored_names
+from tilewright.models.declaration import VALIDATED
 from tilewright.sweeps.evaluator import Evaluator
 from tilewright.sweeps.sources import Source
 from tilewright.values.block import BLOCK_ROWS, Block
@@ -24,13 +26,23 @@ class Job:
         self.model = model = source.hardware.model
         self._evaluator = Evaluator(source.hardware, columns or model.results)
         dropped = {name for name in source.derived if columns and name not in columns}
-        self._given = _stored_names([n for n in source.names if n not in dropped], model.results)
+        results = [*model.results, VALIDATED]
+        self._given = stored_names([n for n in source.names if n not in dropped], results)
+        self._says_validated = not columns or VALIDATED in columns
+        self.names = [*self._given.values(), "status", *(o.name for o in self._evaluator.outputs)]
+        self.names += [VALIDATED] * self._says_validated
 
     def table(self, block: Block) -> pa.Table:
-        """The given columns, then `status`, then the outputs."""
+        """The given columns, then `status`, the outputs and `validated`."""
         given = {stored: block.arrow(name) for name, stored in self._given.items()}
         columns = given | self._evaluator.evaluate(block)
-        required = {"status", *(self._given.get(name) for name in self.source.never_blank)}
+        if self._says_validated:
+            columns[VALIDATED] = to_arrow(self._evaluator.binding.validated(block))
+        required = {
+            "status",
+            VALIDATED,
+            *(self._given.get(name) for name in self.source.never_blank),
+        }
         fields = [pa.field(name, c.type, name not in required) for name, c in columns.items()]
         return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
 
@@ -48,8 +60,7 @@ class Job:
 
     @cached_property
     def manifest(self) -> Manifest:
-        source, model = self.source, self.model
-        names = [*self._given.values(), "status", *(o.name for o in self._evaluator.outputs)]
+        source, model, names = self.source, self.model, self.names
         declared = model.settable | model.results
         return Manifest(
             model=model.name,
@@ -68,19 +79,6 @@ class Job:
         return sum(column_bytes(self.encoder.encode(sample))) * rows // max(1, len(sample)) + (
             parts * each_part
         )
-
-
-def _stored_names(names: Sequence[str], results: Iterable[str]) -> dict[str, str]:
-    """A column that has a result's name is kept as NAME_input."""
-    taken = {*names, *results}
-    stored = {}
-    for name in names:
-        stored[name] = name
-        if name in results:
-            while stored[name] in taken:
-                stored[name] += "_input"
-            taken.add(stored[name])
-    return stored
 
 
 def count_statuses(table: pa.Table) -> Counter[str]:

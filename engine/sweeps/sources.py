@@ -102,7 +102,7 @@ class TableSource:
     part_span = 2 * BLOCK_ROWS  # a part's cases wait in memory until a thread is free
 
     def __init__(self, table: Table, hardware: Hardware) -> None:
-        check_columns(table, hardware.model, hardware.kinds)
+        check_columns(table, hardware.model, hardware.kinds, hardware.model.required)
         self.label, self.hardware, self._table = table.label, hardware, table
         self.names: list[str] = table.schema.names
         self.derived: list[str] = []

@@ -18,6 +18,7 @@ from tilewright.datasets.folder import Folder, check_folder, open_folder, warn_o
 from tilewright.datasets.manifest import Manifest, status_metadata
 from tilewright.datasets.survey import Survey, survey
 from tilewright.models.registry import all_models
+from tilewright.spaces.space import MAX_POINTS
 from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.progress import Advance, progress_bar
 from tilewright.sweeps.sources import Task
@@ -25,7 +26,6 @@ from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order
 from tilewright.values.block import BLOCK_ROWS, blocks_of
 
-MAX_CANDIDATES = 10**13
 _OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".yaml")
 
 
@@ -48,6 +48,14 @@ def is_single_file(path: Path) -> bool:
     return suffix in single_file.SUFFIXES
 
 
+def check_target(path: Path, overwrite: bool) -> None:
+    if not is_single_file(path):
+        check_folder(path, False, overwrite)
+        return
+    outputs = {name for model in all_models() for name in (*model.results, *model.added_names)}
+    single_file.check_file(path, overwrite, outputs)
+
+
 def plan(job: Job, path: Path | None) -> Summary:
     """A dry run."""
     count = job.source.count(thorough=True)
@@ -60,8 +68,7 @@ def plan(job: Job, path: Path | None) -> Summary:
 def write_file(job: Job, path: Path, options: Options) -> Summary:
     if options.resume:
         raise InputError(f"{path}: --resume needs a folder; a single file is written in one go")
-    outputs = {name for model in all_models() for name in model.results}
-    single_file.check_file(path, options.overwrite, outputs)
+    check_target(path, options.overwrite)
     _check_room(job, path, 1.0, 0)
     total, schema = job.source.candidates, job.tuning_sample.schema
     statuses: Counter[str] = Counter()
@@ -211,10 +218,10 @@ def _check_room(job: Job, path: Path, share: float, freed: int) -> None:
             f"{path}: {rows:,} rows would take about {size_text(size)}, and the disk has "
             f"{size_text(free)} of free space; narrow the axes, or use `sample` or `columns`"
         )
-    if job.source.candidates > MAX_CANDIDATES:
+    if job.source.candidates > MAX_POINTS:
         raise InputError(
             f"{job.source.label}: the space has {job.source.candidates:,} points; "
-            f"the limit is {MAX_CANDIDATES:,} without `sample`"
+            f"the limit is {MAX_POINTS:,} without `sample`"
         )
 
 

@@ -1,6 +1,7 @@
 """Element types and their usual spellings."""
 
 import re
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from tilewright.datasets.errors import nearest, shown
@@ -15,6 +16,12 @@ class DType(NamedTuple):
     aliases: str = ""
     family: str = ""
     """The type whose hardware figures apply where a chip has none for this one."""
+
+    def figure(self, by_dtype: Mapping[str, int], otherwise: int) -> int:
+        return by_dtype.get(self.name, by_dtype.get(self.family, otherwise))
+
+    def is_among(self, names: Collection[str]) -> bool:
+        return self.name in names or self.family in names
 
 
 DTYPES = (
@@ -36,6 +43,8 @@ DTYPES = (
     DType("float8_e5m2", "FP8_E5M2", 8, "e5m2", "float8"),
     DType("int4", "INT4", 4, "i4 s4"),
     DType("bool", "BOOL", 8, "boolean"),
+    DType("mxfp8", "MXFP8", 8, "mxfloat8 mxfp8_e4m3 mxfp8_e5m2"),
+    DType("mxfp4", "MXFP4", 4, "mxfloat4 mxfp4_e2m1"),
 )
 
 _SPELLINGS = {

@@ -31,12 +31,6 @@ def status_text(statuses: Mapping[str, int]) -> str:
     return ", ".join(f"{status} {count:,}" for status, count in ordered) or "no rows"
 
 
-def caveat(validated: bool) -> str:
-    if validated:
-        return "predicted by a validated model, not measured"
-    return "predicted, not measured; the model is unvalidated against a device"
-
-
 def cell(value: object) -> str:
     if isinstance(value, list):
         return f"[{','.join(map(cell, value))}]"

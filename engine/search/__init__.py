@@ -1,0 +1,1 @@
+"""Finding each problem's best candidates, and listing its tilings."""

@@ -1,0 +1,140 @@
+"""Running a search's loop on an NVIDIA GPU, a segment to a thread."""
+
+import functools
+import importlib.util
+import os
+import re
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+from unittest import mock
+
+import numpy as np
+
+from tilewright.compiler.cache import Program, compiled
+from tilewright.compiler.search_source import START, STOP, Nest, search_program
+from tilewright.datasets.errors import InputError, first_line
+from tilewright.search.cpu import Outcome, Overfull, no_limits, with_grid_rows
+from tilewright.search.grid import Grid
+from tilewright.sweeps.progress import Advance
+from tilewright.values.block import BLOCK_ROWS
+
+_BLOCK = 128
+_MOST_THREADS = 1 << 17
+_MOST_ENTRIES = 1 << 23
+_LEAST_SPAN, _MOST_SPAN = 1 << 6, 1 << 15
+
+_GATHER = """\
+from numba import cuda
+@cuda.jit(cache=CACHE)
+def loop(segments, entries, starts, counts, limits, out, totals):
+    for slot in range(cuda.grid(1), len(counts), cuda.gridsize(1)):
+        problem = segments[slot, 4]
+        if counts[slot] < 0:
+            totals[1] = 1
+        for row in range(starts[slot], starts[slot] + counts[slot]):
+            if entries[row, 0] <= limits[problem]:
+                place = cuda.atomic.add(totals, 0, 1)
+                out[place, 0] = problem
+                for i in range(entries.shape[1]):
+                    out[place, i + 1] = entries[row, i]
+"""
+"""Packs the entries that are within their problem's limit, and notes a front that overflowed."""
+
+
+def _is_simulated() -> bool:
+    return os.environ.get("NUMBA_ENABLE_CUDASIM", "0") != "0"
+
+
+def _load_cuda() -> Any:
+    if not _is_simulated() and importlib.util.find_spec("numba_cuda") is None:
+        raise InputError("--device cuda needs numba-cuda: pip install 'tilewright[cuda]'")
+    if not hasattr(np, "row_stack"):  # numba-cuda 0.30 refers to it, and NumPy 2.5 has dropped it
+        vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
+    try:
+        from numba import cuda
+
+        if not _is_simulated():
+            cuda.get_current_device()
+    except Exception as error:  # the driver, its bindings and numba-cuda each have their own
+        reason = first_line(error).rstrip(": ")
+        raise InputError(
+            f"--device cuda: no usable NVIDIA GPU ({reason}); use --device cpu"
+        ) from None
+    return cuda
+
+
+@contextmanager
+def _without_fused_multiply_add() -> Iterator[None]:
+    """A fused multiply-add rounds once where the CPU rounds twice. numba-cuda has no switch."""
+    if _is_simulated():
+        yield
+        return
+    from numba.cuda.cudadrv import nvvm
+
+    compile_ir = functools.partial(nvvm.compile_ir, fma=False)
+
+    def checked(*arguments: Any, **options: Any) -> bytes:
+        ptx: bytes = compile_ir(*arguments, **options)
+        if re.search(rb"\bmul\.f64\b", ptx):  # without `.rn`, the assembler may still fuse it
+            raise InputError("--device cuda: this CUDA compiler cannot give the CPU's results")
+        return ptx
+
+    with mock.patch.object(nvvm, "compile_ir", checked):
+        yield
+
+
+class Gpu:
+    def __init__(self) -> None:
+        self._cuda = _load_cuda()
+        self._buffers: dict[str, Any] = {}
+
+    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
+        nest = replace(nest, on_gpu=True)
+        threads = max(1, min(_MOST_THREADS, _MOST_ENTRIES // top))
+        span = min(max(grid.candidates // threads, _LEAST_SPAN), _MOST_SPAN)
+        limits = self._cuda.to_device(no_limits(grid))
+        for stretch in grid.stretches(span * threads, min(threads, BLOCK_ROWS)):
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")
+                yield from self._search(grid, nest, top, stretch, span, limits)
+            advance(len(stretch))
+
+    def _search(
+        self, grid: Grid, nest: Nest, top: int, stretch: range, span: int, limits: Any
+    ) -> list[Outcome]:
+        piece, segments = grid.segments(nest, stretch, span)
+        if not len(segments):
+            return []
+        starts = np.zeros(len(segments) + 1, np.int64)
+        np.cumsum(np.minimum(segments[:, STOP] - segments[:, START], top), out=starts[1:])
+        width, put = len(nest.entry_columns), self._cuda.to_device
+        entries = self._matrix("entries", starts[-1], width)
+        out = self._matrix("out", starts[-1], width + 1)
+        state = [entries, put(starts), put(np.zeros(len(segments), np.int64)), limits]
+        on_device, totals = put(segments), put(np.zeros(2, np.int64))
+        arrays = [put(np.array(array)) for array in piece.arrays]
+        arguments = [0, top, on_device, *arrays, *state, totals]
+        self._launch(nest, lambda: search_program(nest), len(segments), arguments)
+        gather = Program("GPU's gathering", _GATHER, {})
+        self._launch(_GATHER, lambda: gather, len(segments), [on_device, *state, out, totals])
+        count, is_overfull = totals.copy_to_host()
+        if is_overfull:
+            raise Overfull
+        kept = out[:count].copy_to_host() if count else np.empty((0, width + 1), np.int64)
+        return [Outcome(with_grid_rows(nest, piece, kept[:, 0], kept[:, 1:]))]
+
+    def _matrix(self, name: str, rows: int, columns: int) -> Any:
+        """Kept from launch to launch, since allocating takes as long as a short search."""
+        held = self._buffers.get(name)
+        if held is None or held.shape[0] < rows or held.shape[1] != columns:
+            held = self._buffers[name] = self._cuda.device_array((int(rows), columns), np.int64)
+        return held
+
+    def _launch(self, key: object, program: Any, threads: int, arguments: list[Any]) -> None:
+        types = [a if isinstance(a, int) else np.empty((0,) * a.ndim, a.dtype) for a in arguments]
+        with _without_fused_multiply_add():
+            kernel = compiled(key, program, types)
+        kernel[-(-threads // _BLOCK), min(threads, _BLOCK)](*arguments)

@@ -1,0 +1,55 @@
+"""The tiles that a causal mask spares: query `i` sees the keys up to `i + kv_len - q_len`."""
+
+from tilewright.kernels.arithmetic import pieces, quotient, share_of
+from tilewright.kernels.attention.problem import Problem
+from tilewright.kernels.attention.tiles import Keys, Work, cut_rows, key_tiles, work
+from tilewright.kernels.jit import formula
+
+
+@formula
+def floor_sum(terms: int, start: int, step: int, divisor: int) -> int:
+    """The sum of `(start + i * step) // divisor` for `i` below `terms`, in logarithmic time.
+
+    It counts lattice points under a line. Once the whole parts of the slope and the offset are
+    taken out, counting the rest along the other axis is the same sum with smaller numbers.
+    """
+    total = 0
+    while terms > 0:
+        whole_step, whole_start = quotient(step, divisor), quotient(start, divisor)
+        total += whole_step * (terms * (terms - 1) // 2) + whole_start * terms
+        step -= whole_step * divisor
+        end = start - whole_start * divisor + step * terms
+        terms = quotient(end, divisor)
+        start, step, divisor = end - terms * divisor, divisor, step
+    return total
+
+
+@formula
+def masked_keys(problem: Problem, tile_q: int, tile_k: int) -> Keys:
+    """The key tiles wholly beyond the mask, summed over the row tiles of one head.
+
+    A head's last row sees every key, so only row tiles of full height lose any.
+    """
+    q_len, kv_len = problem.q_len, problem.sizes.kv_len
+    before_last = pieces(kv_len, tile_k) - 1
+    last = kv_len - before_last * tile_k
+    losing = quotient(max(0, q_len - last), tile_q)  # the row tiles that lose the last key tile
+    blind = quotient(max(0, q_len - kv_len), tile_q)  # those among them that see no key
+    first_seen = (blind + 1) * tile_q + kv_len - q_len
+    kept = floor_sum(losing - blind, first_seen + tile_k - 1, tile_q, tile_k)
+    return key_tiles(problem.chip, losing * before_last - kept, tile_k, losing, last)
+
+
+@formula
+def unmasked(problem: Problem, core: Work, keys: Keys, tile_q: int, tile_k: int) -> Work:
+    """A core's work, less the share of each count that the mask spares one head."""
+    chip, height = problem.chip, min(tile_q, problem.sizes.rows)
+    head = work(1, problem, cut_rows(chip, problem.q_len, height), keys)
+    spared = work(1, problem, cut_rows(chip, height, height), masked_keys(problem, height, tile_k))
+    return Work(
+        core.qk_cycles - share_of(core.qk_cycles, spared.qk_cycles, head.qk_cycles),
+        core.pv_cycles - share_of(core.pv_cycles, spared.pv_cycles, head.pv_cycles),
+        core.vec_theo - share_of(core.vec_theo, spared.vec_theo, head.vec_theo),
+        core.lmem_bytes - share_of(core.lmem_bytes, spared.lmem_bytes, head.lmem_bytes),
+        core.kv_bytes - share_of(core.kv_bytes, spared.kv_bytes, head.kv_bytes),
+    )

@@ -1,0 +1,88 @@
+"""Attention's default tiles, what a search may skip among them, and the baseline's pick."""
+
+import math
+
+from tilewright.kernels.arithmetic import overflows, padded
+from tilewright.kernels.attention.analytic import analytic
+from tilewright.kernels.attention.cost import dram_time, times
+from tilewright.kernels.attention.hardware import overlapped
+from tilewright.kernels.attention.problem import Problem
+from tilewright.kernels.attention.tiles import Rows, buffer_bytes, key_tiles, sram, work
+from tilewright.kernels.jit import formula
+from tilewright.kernels.steps import Steps, multiples
+
+
+@formula
+def refusal(problem: Problem) -> int:
+    return problem.status
+
+
+@formula
+def tile_qs(problem: Problem) -> Steps:
+    unit = problem.chip.cube_m
+    return multiples(unit, padded(problem.sizes.rows, unit))
+
+
+@formula
+def tile_ks(problem: Problem) -> Steps:
+    unit = max(problem.chip.cube_n, problem.chip.cube_k)
+    return multiples(unit, padded(problem.sizes.kv_len, unit))
+
+
+@formula
+def too_tall(problem: Problem, tile_q: int) -> bool:
+    return sram(problem, tile_q, 1) > problem.chip.sram_budget
+
+
+@formula
+def too_large(problem: Problem, sram: int) -> bool:
+    return sram > problem.chip.sram_budget
+
+
+@formula
+def uncut_time(problem: Problem, rows: Rows) -> tuple[float, int]:
+    """No `tile_k` beats all keys in one tile: cutting only adds padding and pipeline fills.
+
+    Under a causal mask it also spares work, so nothing is promised there.
+    """
+    if problem.causal:
+        return 0.0, 0
+    chip = problem.chip
+    least = work(1, problem, rows, key_tiles(chip, 1, problem.sizes.kv_len, 0, 0))
+    return overlapped(chip, times(chip, least).compute_us, dram_time(problem, least)), 0
+
+
+@formula
+def fitting_steps(problem: Problem, tile_q: int, tile_k: int, dq: int, dk: int, most: int) -> int:
+    """How often, up to `most` times, (dq, dk) can be added to a tile so that it still fits."""
+    low, high = 0, most
+    while low < high:
+        middle = (low + high + 1) // 2
+        q, k = tile_q + middle * dq, tile_k + middle * dk
+        used = buffer_bytes(1, problem, q, k)
+        if used > problem.chip.sram_budget or overflows(used, buffer_bytes(1.0, problem, q, k)):
+            high = middle - 1
+        else:
+            low = middle
+    return low
+
+
+@formula
+def baseline(problem: Problem) -> tuple[int, int]:
+    """Tier6-Model's pick, or the smallest tile if none fits.
+
+    Of the tiles that can grow on neither axis, from the tallest down, it is the first with the
+    lowest analytic time, taken as the larger of compute and DRAM.
+    """
+    qs, ks = tile_qs(problem), tile_ks(problem)
+    pick, least = (qs.first, ks.first), math.inf
+    wide = 0
+    while wide < ks.size:
+        tile_q = qs.step * fitting_steps(problem, 0, (wide + 1) * ks.step, qs.step, 0, qs.size)
+        if tile_q == 0:
+            break
+        wide = fitting_steps(problem, tile_q, 0, 0, ks.step, ks.size)
+        cost = analytic(problem.chip, problem.sizes, problem.zigzag, tile_q, wide * ks.step)
+        if max(cost.compute_ms, cost.dram_ms) < least:
+            pick, least = (tile_q, wide * ks.step), max(cost.compute_ms, cost.dram_ms)
+    return pick

@@ -1,0 +1,64 @@
+"""Reading a search's arguments from one array, so that one compiled loop serves every table.
+
+Row `j` of `places` locates column `j` in `words`: its offset, and a mask for the row's number that
+is 0 where one value stands for every row.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tilewright.kernels.jit import formula
+from tilewright.kernels.ranking import Words
+from tilewright.kernels.steps import Steps, nth
+
+DEFAULT, STEPPED, LISTED = range(3)
+"""Where a loop's values come from: the model's steps, a range or constant, or a list in `words`."""
+
+
+class Course(NamedTuple):
+    """What one loop runs through, for one row."""
+
+    source: int
+    first: int
+    """The first value, or for a list its offset."""
+    step: int
+    size: int
+    rises: int
+    """1 if the values are positive and never fall."""
+
+
+@formula
+def cell(words: Words, places: Words, column: int, row: int) -> int:
+    return words[places[column, 0] + (row & places[column, 1])]  # type: ignore[no-any-return]
+
+
+@formula
+def as_real(word: int) -> float:
+    return np.int64(word).view(np.float64)  # type: ignore[return-value]
+
+
+@formula
+def course(words: Words, places: Words, column: int, row: int) -> Course:
+    """The five columns from `column` on."""
+    return Course(
+        cell(words, places, column, row),
+        cell(words, places, column + 1, row),
+        cell(words, places, column + 2, row),
+        cell(words, places, column + 3, row),
+        cell(words, places, column + 4, row),
+    )
+
+
+@formula
+def given_value(words: Words, course: Course, position: int) -> int:
+    if course.source == LISTED:
+        return words[course.first + position]  # type: ignore[no-any-return]
+    return course.first + course.step * position
+
+
+@formula
+def axis_value(words: Words, course: Course, default: Steps, position: int) -> int:
+    return (
+        nth(default, position) if course.source == DEFAULT else given_value(words, course, position)
+    )
