@@ -36,3 +36,18 @@ def mixed_ranks():
         return pl.read_parquet(reference, columns=inputs).rechunk()
     sample = pl.read_parquet(ROOT / "tests/data/broadcast.parquet", columns=inputs)
     return pl.concat([sample] * (200_000 // len(sample))).rechunk()
+
+
+def matmul_problems():
+    return pl.read_csv(ROOT / "examples/llm_matmul.csv").to_dicts()
+
+
+def attention_problems():
+    """The examples with heads pooled and no mask, which is all that the rival knows."""
+    return pl.read_csv(ROOT / "examples/llm_attention.csv").drop("kv_group", "causal").to_dicts()
+
+
+def every_tile_fits(rows, kv_len=131_072):
+    """A local memory so large that every candidate has to be ranked."""
+    sizes = {"batch": 64, "q_len": rows, "kv_len": kv_len, "qk_dim": 128, "v_dim": 128}
+    return [sizes | {"dtype": "bf16", "out_bytes": 2, "lmem_capacity_bytes": 2**60}]

@@ -83,8 +83,8 @@ def keep_top(keeper: Keeper, slot: int, problem: int, entry: Entry) -> int:
 @formula
 def is_beaten(keeper: Keeper, slot: int, limit: int, first_key: int, second_key: int) -> bool:
     """Whether no entry whose first two keys are at least these can be kept."""
-    if first_key > limit:
-        return True
+    if first_key != limit:
+        return first_key > limit
     is_full = keeper.counts[slot] == keeper.top
     return is_full and precedes(keeper.entries[keeper.starts[slot]][:2], (first_key, second_key))
 

@@ -178,28 +178,35 @@ class _SearchWriter(_Writer):
         return [] if sees_all or not self.tilings else list(self.tilings.limits)
 
     @cached_property
-    def _floor(self) -> Callable[..., Any] | None:
-        is_used = self.nest.visit is Visit.TOP and self.nest.skips
-        return self.tilings.floor if is_used and self.tilings else None
+    def _floors(self) -> list[Callable[..., Any]]:
+        are_used = self.nest.visit is Visit.TOP and self.nest.skips
+        return list(self.tilings.floors) if are_used and self.tilings else []
 
     def _screen_functions(self) -> list[Callable[..., Any]]:
-        return [*(limit.exceeded for limit in self._limits), *filter(None, [self._floor])]
+        return [*(limit.exceeded for limit in self._limits), *self._floors]
 
     def _screens(self, depth: int) -> list[str]:
-        """Without skipping, the limits only filter the candidates one at a time."""
-        nest, lines = self.nest, []
+        """Without skipping, a limit only marks the candidates under it. Each is still visited."""
+        nest, lines, is_out = self.nest, [], f"is_out_{depth}"
         for limit in self._limits:
-            home = self.depth(arguments_of(limit.exceeded)) if nest.skips else len(nest.axes)
-            if home == depth:
-                ends = nest.skips and depth and nest.axes[depth - 1] in limit.growing
-                leave = [f"if course_{depth}.rises: break"] * bool(ends) + ["continue"]
+            if self.depth(arguments_of(limit.exceeded)) == depth:
                 lines += self.define([limit.exceeded], depth)
+                if not nest.skips:
+                    lines.append(f"{is_out} = {is_out} or {self.call(limit.exceeded)}")
+                    continue
+                ends = depth and nest.axes[depth - 1] in limit.growing
+                leave = [f"if course_{depth}.rises: break"] * bool(ends) + ["continue"]
                 lines += [f"if {self.call(limit.exceeded)}:", *indented(leave)]
-        if self._floor and self.tilings and self.depth(arguments_of(self._floor)) == depth:
-            first = self._key(self.model.objective, "floor[0]")
-            second = self._key(self.tilings.ties[0], "floor[1]") if self.tilings.ties else ABSENT
-            lines += [*self.define([self._floor], depth), f"floor = {self.call(self._floor)}"]
-            lines.append(f"if is_beaten(keeper, slot, limit, {first}, {second}): continue")
+        if not nest.skips:
+            lines.insert(0, f"{is_out} = {f'is_out_{depth - 1}' if depth else False}")
+            lines += [f"if {is_out}: continue"] * (depth == len(nest.axes))
+        for floor in self._floors:
+            if self.tilings and self.depth(arguments_of(floor)) == depth:
+                ties = self.tilings.ties
+                first = self._key(self.model.objective, "floor[0]")
+                second = self._key(ties[0], "floor[1]") if ties else ABSENT
+                lines += [*self.define([floor], depth), f"floor = {self.call(floor)}"]
+                lines.append(f"if is_beaten(keeper, slot, limit, {first}, {second}): continue")
         return lines
 
     def _key(self, name: str, value: str | None = None) -> str:

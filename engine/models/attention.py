@@ -155,7 +155,13 @@ ATTENTION = Model(
         "overflow": "a count is past 2^63 - 1",
     },
     overruns={"sram": ("sram_bytes", "sram_budget")},
-    derived={"tpu": tpu, "problem": problem, "rows": core_rows, "sram": sram},
+    derived={
+        "tpu": tpu,
+        "problem": problem,
+        "rows": core_rows,
+        "least": search.least,
+        "sram": sram,
+    },
     formula=attention,
     tilings=Tilings(
         fields=("tile_q", "tile_k"),
@@ -176,7 +182,7 @@ ATTENTION = Model(
         baseline_name="Tier6-Model's pick",
         refusal=search.refusal,
         limits=[Limit(search.too_tall, ["tile_q"]), Limit(search.too_large, ["tile_k"])],
-        floor=search.uncut_time,
+        floors=[search.uncut_time, search.unpadded_time],
         cautions=_cautions,
     ),
 )

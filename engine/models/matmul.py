@@ -209,7 +209,7 @@ MATMUL = Model(
             Limit(search.overfills_l0, ["base_k"]),
             Limit(search.overfills_l1, ["k_l1"]),
         ],
-        floor=search.ideal_time,
+        floors=[search.ideal_time],
         cautions=_cautions,
     ),
 )

@@ -40,9 +40,9 @@ class Tilings:
     refusal: Callable[..., int] | None = None
     """Gives the status that rules out every tiling of a problem, or 0."""
     limits: Sequence[Limit] = ()
-    floor: Callable[..., tuple[Any, Any]] | None = None
-    """Gives lower bounds, for every legal tiling with its arguments, on the objective and on the
-    first of `ties`."""
+    floors: Sequence[Callable[..., tuple[Any, Any]]] = ()
+    """Each gives lower bounds, for every legal tiling with its arguments, on the objective and on
+    the first of `ties`."""
     cautions: Callable[[Mapping[str, Any]], Iterable[str]] = lambda row: ()
     """Plain Python: what a reader should know, given a row's inputs, hardware and outputs."""
 
@@ -52,5 +52,5 @@ class Tilings:
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
-        optional = filter(None, (self.baseline, self.refusal, self.floor))
+        optional = filter(None, (self.baseline, self.refusal, *self.floors))
         return [*self.axes.values(), *(limit.exceeded for limit in self.limits), *optional]

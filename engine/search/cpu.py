@@ -27,9 +27,11 @@ from tilewright.values.block import BLOCK_ROWS
 
 SPAN = 1 << 20
 """The longest segment. The loop can be left only between two."""
-_MOST_SEGMENTS = 1 << 12
+_LEAST_SPAN = 1 << 14
+_USUAL_SEGMENTS, _MOST_SEGMENTS = 1 << 10, 1 << 12
+"""Of a stretch. They run from the last, so more of them find a good limit sooner."""
 _MOST_ENTRIES = 1 << 19
-_STRETCHES_A_THREAD = 16
+_STRETCHES_A_THREAD = 8
 
 
 class Overfull(Exception):
@@ -88,7 +90,8 @@ class Cpu:
         limits, stop = no_limits(grid), threading.Event()
 
         def work(stretch: range) -> Outcome:
-            piece, segments = grid.segments(nest, stretch, SPAN)
+            span = min(max(len(stretch) // _USUAL_SEGMENTS, _LEAST_SPAN), SPAN)
+            piece, segments = grid.segments(nest, stretch, span)
             problems, segments[:, SLOT] = np.unique(segments[:, PROBLEM], return_inverse=True)
             lengths = segments[:, STOP] - segments[:, START]
             rooms = np.minimum(np.bincount(segments[:, SLOT], lengths), top).astype(np.int64)

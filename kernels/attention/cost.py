@@ -38,22 +38,19 @@ class Times(NamedTuple):
     softmax_us: float
     pv_us: float
     compute_us: float
+    dram_us: float
 
 
 @formula
-def times(chip: Tpu, counts: Work) -> Times:
+def times(problem: Problem, counts: Work) -> Times:
     """The three steps run in series, and so do softmax's arithmetic and its LMEM traffic."""
+    chip = problem.chip
     qk_us = microseconds(counts.qk_cycles, chip.tiu_frequency_ghz)
     pv_us = microseconds(counts.pv_cycles, chip.tiu_frequency_ghz)
     vec_us = vector_us(counts.vec_theo, chip.eu_per_core, chip.frequency_ghz, SCORE_BYTES)
     softmax_us = vec_us + microseconds(counts.lmem_bytes, chip.lmem_gb_per_s)
-    return Times(qk_us, softmax_us, pv_us, qk_us + softmax_us + pv_us)
-
-
-@formula
-def dram_time(problem: Problem, counts: Work) -> float:
-    moved = dram_traffic(1, problem, counts.kv_bytes)
-    return microseconds(moved, problem.chip.reached_dram_gb_per_s)
+    dram_us = microseconds(dram_traffic(1, problem, counts.kv_bytes), chip.reached_dram_gb_per_s)
+    return Times(qk_us, softmax_us, pv_us, qk_us + softmax_us + pv_us, dram_us)
 
 
 @formula
@@ -92,8 +89,8 @@ def check(problem: Problem, rows: Rows, keys: Keys, sram: int, tile_q: int, tile
 
 
 @formula
-def bottleneck(spent: Times, dram_us: float) -> int:
-    if dram_us > spent.compute_us:
+def bottleneck(spent: Times) -> int:
+    if spent.dram_us > spent.compute_us:
         return 3
     if spent.qk_us >= max(spent.softmax_us, spent.pv_us):
         return 0
@@ -120,9 +117,9 @@ def attention(problem: Problem, rows: Rows, sram: int, tile_q: int, tile_k: int)
     core = whole = work(1, problem, rows, keys)
     if problem.causal and status != OVERFLOW:
         core = unmasked(problem, whole, keys, height, width)
-    spent, dram_us = times(chip, core), dram_time(problem, core)
+    spent = times(problem, core)
     tile = one_tile(1, problem, height, width)
-    tile_spent = times(chip, tile)
+    tile_spent = times(problem, tile)
     return (
         *(status, sizes.rows, pieces(sizes.rows, height), keys.tiles),
         *(sram, chip.sram_budget, status == OK),
@@ -130,8 +127,8 @@ def attention(problem: Problem, rows: Rows, sram: int, tile_q: int, tile_k: int)
         *(tile_spent.softmax_us, tile_spent.compute_us),
         *(core.qk_cycles, core.pv_cycles, core.vec_theo, core.lmem_bytes),
         *(spent.qk_us, spent.softmax_us, spent.pv_us, spent.compute_us),
-        *(dram_traffic(1, problem, core.kv_bytes), dram_us),
-        overlapped(chip, spent.compute_us, dram_us),
-        *(bottleneck(spent, dram_us), padding_waste(problem, rows, keys, whole)),
+        *(dram_traffic(1, problem, core.kv_bytes), spent.dram_us),
+        overlapped(chip, spent.compute_us, spent.dram_us),
+        *(bottleneck(spent), padding_waste(problem, rows, keys, whole)),
         *analytic(chip, sizes, problem.zigzag, height, width)[:],
     )

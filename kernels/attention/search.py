@@ -1,15 +1,18 @@
 """Attention's default tiles, what a search may skip among them, and the baseline's pick."""
 
 import math
+from typing import NamedTuple
 
 from tilewright.kernels.arithmetic import overflows, padded
 from tilewright.kernels.attention.analytic import analytic
-from tilewright.kernels.attention.cost import dram_time, times
+from tilewright.kernels.attention.cost import times
 from tilewright.kernels.attention.hardware import overlapped
 from tilewright.kernels.attention.problem import Problem
-from tilewright.kernels.attention.tiles import Rows, buffer_bytes, key_tiles, sram, work
+from tilewright.kernels.attention.tiles import Keys, Rows, buffer_bytes, key_tiles, safe, sram, work
 from tilewright.kernels.jit import formula
 from tilewright.kernels.steps import Steps, multiples
+
+_JUST_UNDER_1 = 1 - 1e-12
 
 
 @formula
@@ -39,17 +42,40 @@ def too_large(problem: Problem, sram: int) -> bool:
     return sram > problem.chip.sram_budget
 
 
+class Least(NamedTuple):
+    """What any `tile_k` costs at least, for some row tiles."""
+
+    compute_us: float
+    """With all keys in one tile."""
+    each_further_tile_us: float
+    dram_us: float
+
+
 @formula
-def uncut_time(problem: Problem, rows: Rows) -> tuple[float, int]:
-    """No `tile_k` beats all keys in one tile: cutting only adds padding and pipeline fills.
+def least(problem: Problem, rows: Rows) -> Least:
+    """Cutting the keys only adds padding, pipeline fills and softmax's steps for each row.
 
     Under a causal mask it also spares work, so nothing is promised there.
     """
     if problem.causal:
-        return 0.0, 0
-    chip = problem.chip
-    least = work(1, problem, rows, key_tiles(chip, 1, problem.sizes.kv_len, 0, 0))
-    return overlapped(chip, times(chip, least).compute_us, dram_time(problem, least)), 0
+        return Least(0.0, 0.0, 0.0)
+    all_keys = key_tiles(problem.chip, 1, problem.sizes.kv_len, 0, 0)
+    uncut = times(problem, work(1, problem, rows, all_keys))
+    empty_tile = times(problem, work(1, problem, rows, Keys(1, 0, 0, 0, 0)))
+    return Least(uncut.compute_us, empty_tile.compute_us, uncut.dram_us)
+
+
+@formula
+def uncut_time(problem: Problem, least: Least) -> tuple[float, int]:
+    return overlapped(problem.chip, least.compute_us, least.dram_us), 0
+
+
+@formula
+def unpadded_time(problem: Problem, least: Least, tile_k: int) -> tuple[float, int]:
+    """One division, where the exact time takes a dozen. The factor covers the other rounding."""
+    further_tiles = max(0.0, float(problem.sizes.kv_len) / safe(tile_k) - 1)
+    compute_us = (least.compute_us + least.each_further_tile_us * further_tiles) * _JUST_UNDER_1
+    return overlapped(problem.chip, compute_us, least.dram_us), 0
 
 
 @formula
@@ -75,7 +101,7 @@ def baseline(problem: Problem) -> tuple[int, int]:
     lowest analytic time, taken as the larger of compute and DRAM.
     """
     qs, ks = tile_qs(problem), tile_ks(problem)
-    pick, least = (qs.first, ks.first), math.inf
+    pick, lowest = (qs.first, ks.first), math.inf
     wide = 0
     while wide < ks.size:
         tile_q = qs.step * fitting_steps(problem, 0, (wide + 1) * ks.step, qs.step, 0, qs.size)
@@ -83,6 +109,6 @@ def baseline(problem: Problem) -> tuple[int, int]:
             break
         wide = fitting_steps(problem, tile_q, 0, 0, ks.step, ks.size)
         cost = analytic(problem.chip, problem.sizes, problem.zigzag, tile_q, wide * ks.step)
-        if max(cost.compute_ms, cost.dram_ms) < least:
-            pick, least = (tile_q, wide * ks.step), max(cost.compute_ms, cost.dram_ms)
+        if max(cost.compute_ms, cost.dram_ms) < lowest:
+            pick, lowest = (tile_q, wide * ks.step), max(cost.compute_ms, cost.dram_ms)
     return pick
