@@ -3,9 +3,8 @@
 from typing import TypeVar
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
-from tilewright.kernels.jit import compiled_as, formula, primitive
+from tilewright.kernels.jit import compiled_as, formula, primitive, trailing_zeros
 
 Number = TypeVar("Number", int, float)
 
@@ -93,10 +92,14 @@ def padded(x: int, unit: int) -> int:
     return groups(x, unit) * unit
 
 
-@formula
+def _unsigned_real(count: int) -> float:
+    return np.float64(np.uint64(count))
+
+
+@compiled_as(_unsigned_real)
 def real(count: int) -> float:
     """A count as the nearest float64. AVX2 converts unsigned lanes, but not signed ones."""
-    return np.float64(np.uint64(count))
+    return float(count)
 
 
 @formula
@@ -110,9 +113,9 @@ def overflows(count: int, estimate: float) -> bool:
     """Whether a count computed in wrapping int64 is truly past 2**63 - 1.
 
     `estimate` is the same expression in float64. Below 1.5 * 2**63 the count cannot have wrapped
-    all the way round, so its sign settles the matter exactly.
+    all the way round, so its sign settles the matter exactly. Python's own integers never wrap.
     """
-    return (count < 0) | (estimate > 1.5 * 2.0**63)
+    return (count < 0) | (count > LARGEST) | (estimate > 1.5 * 2.0**63)
 
 
 @formula
@@ -126,7 +129,7 @@ def any_overflows(counts: tuple[int, ...], estimates: tuple[float, ...]) -> bool
 @formula
 def capped_product(a: int, b: int) -> int:
     """`a * b`, or LARGEST if that is less."""
-    return LARGEST if overflows(a * b, real(a) * real(b)) else min(a * b, LARGEST)
+    return LARGEST if overflows(a * b, real(a) * real(b)) else a * b
 
 
 @formula

@@ -115,3 +115,13 @@ def window(context: Any, values: Any, start: Any, stop: Any) -> Any:
         return view._getvalue()
 
     return values(values, types.int64, types.int64), lower
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def trailing_zeros(context: Any, value: Any) -> Any:
+    """Of an int64. numba has this too, but numba-cuda cannot call its version."""
+
+    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
+
+    return types.int64(types.int64), lower

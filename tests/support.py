@@ -27,6 +27,13 @@ def recorded(sample, *full):
     ]
 
 
+def differences(rows, columns=None):
+    """The outputs that differ from the recorded ones, which a sweep keeps as NAME_input."""
+    names = columns or [name[:-6] for name in rows.columns if name.endswith("_input")]
+    assert names
+    return [name for name in names if rows[name].to_list() != rows[f"{name}_input"].to_list()]
+
+
 def write(name, text):
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """Attention's search in NumPy, for BF16 on the SG2262 with pooled heads.
 
 What depends on one axis is computed once. Each cache-sized block of candidates is then tested for
-fit by broadcasting, and only those that fit are costed. Nothing is checked for validity or overflow.
+fit by broadcasting, and only those that fit are costed. Nothing is checked for validity.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """Matmul's search in NumPy, for 16-bit types on the Ascend 950 with B transposed and no epilogue.
 
-The candidates of one base tile are a cache-sized block, whose legality comes from broadcasting small
-arrays. The legal ones are gathered, and costed a cache-sized batch at a time.
+The candidates of one base tile are a cache-sized block, whose legality comes from broadcasting
+small arrays. The legal ones are gathered, and costed a cache-sized batch at a time.
 """
 
 import numpy as np

@@ -120,11 +120,11 @@ def best(
 
     For example: best matmul --cases shapes.csv --top 5. Without -o, print them.
     """
-    from tilewright.cli import explaining, ranking
+    from tilewright.cli import ranking, settings
     from tilewright.search.api import Question
 
     question = Question(top, pareto, device, threads)
-    pins = explaining.read_settings([word for text in fix or [] for word in text.split(",")])
+    pins = settings.read_settings([word for text in fix or [] for word in text.split(",")])
     try:
         print(ranking.search(spec, cases, question, pins, chip, columns, out, overwrite))
     except KeyboardInterrupt:

@@ -1,10 +1,9 @@
 """The words of the `explain` command."""
 
-import re
 from collections.abc import Sequence
 
+from tilewright.cli.settings import read_settings
 from tilewright.datasets.errors import InputError, shown
-from tilewright.datasets.text import canonical_name
 from tilewright.explanations.api import as_tree, explain_query
 from tilewright.explanations.query import read_query
 from tilewright.models.registry import find_model
@@ -28,17 +27,3 @@ def answer(
         return as_tree(query, assume).to_c().rstrip()
     result = explain_query(query, assume)
     return result.to_json() if as_json else str(result)
-
-
-def read_settings(words: Sequence[str]) -> dict[str, str]:
-    """The shell splits `src=[64, 1]` and `q = 5` at their spaces, and this joins them again."""
-    pairs = re.split(r"\s+(?=[\w-]+\s*=)", " ".join(words)) if words else []
-    settings = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
-        if not equals or not value.strip():
-            raise InputError(f"{shown(pair)} is not of the form NAME=VALUE")
-        if canonical_name(name) in settings:
-            raise InputError(f"{shown(name)} is given twice")
-        settings[canonical_name(name)] = value.strip()
-    return settings

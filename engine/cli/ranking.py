@@ -18,6 +18,8 @@ from tilewright.values.gate import Gate, caveat, is_time
 from tilewright.values.layout import cell, plural, printable, status_text, table
 
 PRINTED_ROWS = 1000
+_WIDTH = 120
+"""A wider table is printed as two."""
 Row = dict[str, Any]
 
 
@@ -123,8 +125,19 @@ def _problem_lines(
             return np.format_float_positional(value, 6, fractional=False, trim="-")
         return gate.cell(value, units[name])
 
-    lines = [[RANK, *(gate.heading(name, units[name]) for name in shown)]]
-    lines += [[str(row[RANK]), *(text(name, row[name]) for name in shown)] for row in rows]
-    if reference is not None:
-        lines.append(["baseline", *(text(n, baseline[n]) if n in baseline else "" for n in shown)])
-    yield table(lines, right=range(len(shown) + 1), indent="  ")
+    def tabulated(names: list[str], with_baseline: bool) -> str:
+        lines = [[RANK, *(gate.heading(name, units[name]) for name in names)]]
+        lines += [[str(row[RANK]), *(text(name, row[name]) for name in names)] for row in rows]
+        if with_baseline:
+            lines.append(
+                ["baseline", *(text(n, baseline[n]) if n in baseline else "" for n in names)]
+            )
+        return table(lines, right=range(len(names) + 1), indent="  ")
+
+    whole = tabulated(shown, reference is not None)
+    details = [name for name in shown if name in model.results and name != model.objective]
+    if whole.index("\n") <= _WIDTH or not details:
+        yield whole
+    else:
+        yield tabulated([name for name in shown if name not in details], reference is not None)
+        yield tabulated(details, False)

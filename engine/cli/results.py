@@ -5,14 +5,15 @@ from collections import Counter
 import pyarrow as pa
 
 from tilewright.datasets.errors import notice
+from tilewright.models.declaration import VALIDATED
 from tilewright.sweeps.api import make_job
 from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.sources import TableSource
 from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order, thread_count
 from tilewright.values.block import blocks_of
-from tilewright.values.gate import caveat
-from tilewright.values.layout import cell, plural, status_text, table
+from tilewright.values.gate import Gate, caveat, is_time
+from tilewright.values.layout import plural, status_text, table
 
 PREVIEW_ROWS = 1000
 _PREVIEW_CANDIDATES = 1 << 26
@@ -46,18 +47,32 @@ def preview(
     spec: str, cases: str | None, chip: str | None, columns: str | None, threads: int | None
 ) -> str:
     """The first rows as a table. What is left out is said on standard error."""
-    job = make_job(spec, cases, chip, columns)
+    job = make_job(spec, cases, chip, columns, thread_count(threads), progress=True)
     rows, statuses, is_whole = _first_rows(job, thread_count(threads))
     idle = [] if columns else [o.name for o in job.model.outputs if _is_all_zero(rows, o.name)]
-    rows = rows.drop_columns(idle)
+    rows = rows.drop_columns([*idle, *[VALIDATED] * (VALIDATED in job.names and not columns)])
     if not is_whole:
         notice(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
     if idle:
         notice(f"Not shown, being 0 in every row: {', '.join(idle)}.")
-    notice(f"Status: {status_text(statuses)}. Costs are {caveat(job.manifest.validated)}.")
+    gate = _gate(job, rows)
+    notice(f"Status: {status_text(statuses)}. {gate.closing()}")
+    units = [job.model.results.get(name, job.model.status).unit for name in rows.column_names]
     numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
-    cells = zip(*([cell(value) for value in _values(column)] for column in rows), strict=True)
-    return table([rows.column_names, *cells], right=numbers)
+    cells = [[gate.cell(v, unit) for v in _values(c)] for c, unit in zip(rows, units, strict=True)]
+    header = list(map(gate.heading, rows.column_names, units))
+    return table([header, *zip(*cells, strict=True)], right=numbers)
+
+
+def _gate(job: Job, rows: pa.Table) -> Gate:
+    """Against the objective, or else the first time shown, in the first row that has one."""
+    model, validated = job.model, job.source.hardware.validated
+    for output in (model.results[model.objective], *model.outputs):
+        if is_time(output.unit) and output.name in rows.column_names:
+            for number, time in enumerate(rows[output.name].to_pylist(), start=1):
+                if time:
+                    return Gate(validated, f"{output.name} of row {number}", time, output.unit)
+    return Gate(validated)
 
 
 def _first_rows(job: Job, threads: int) -> tuple[pa.Table, Counter[str], bool]:

@@ -22,7 +22,8 @@ _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}
 def fingerprint(*roots: object) -> str:
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
     seen: set[object] = set()
-    glue = [jit.window.__wrapped__, *(f for f in vars(jit).values() if type(f) is FunctionType)]
+    glue = [jit.window.__wrapped__, jit.trailing_zeros.__wrapped__]
+    glue += [value for value in vars(jit).values() if type(value) is FunctionType]
     for root in (*roots, *glue):
         for fact in _facts(root, (), seen):
             digest.update(fact.encode() + b"\0")

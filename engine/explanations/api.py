@@ -5,16 +5,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright.datasets.errors import InputError
-from tilewright.explanations import broadcast, softmax
+from tilewright.explanations import attention, broadcast, matmul, softmax
+from tilewright.explanations.baseline import caution_sections, gate_for
 from tilewright.explanations.explanation import Explanation
 from tilewright.explanations.query import Query, read_query
 from tilewright.explanations.tree import Tree
+from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
+from tilewright.models.matmul import MATMUL
 from tilewright.models.registry import find_model
 from tilewright.models.softmax import SOFTMAX
-from tilewright.sweeps.api import make_job
+from tilewright.sweeps.api import open_cases
+from tilewright.sweeps.job import Job
+from tilewright.sweeps.sources import TableSource
 
-_SECTIONS = {BROADCAST: broadcast.sections, SOFTMAX: softmax.sections}
+_SECTIONS = {
+    ATTENTION: attention.sections,
+    BROADCAST: broadcast.sections,
+    MATMUL: matmul.sections,
+    SOFTMAX: softmax.sections,
+}
 
 
 def explain(
@@ -35,7 +45,7 @@ def explain(
             broadcast's shape may be a name: `src=["M", 1]` or `src="[M,1]"`.
 
     Returns an `Explanation`, or a `Tree` if a shape holds a name. A configuration that a sweep
-    would give a status raises `InputError`.
+    would give no cost raises `InputError`.
     """
     return explain_query(read_query(find_model(model), chip, inputs), assume or ())
 
@@ -43,9 +53,16 @@ def explain(
 def explain_query(query: Query, assume: str | Sequence[str]) -> Explanation | Tree:
     if query.symbols or assume:
         return as_tree(query, assume)
-    results = broadcast.evaluate(query) if query.model is BROADCAST else _evaluate(query)
-    own = _SECTIONS[query.model](query, results) if query.model in _SECTIONS else []
-    return Explanation(query, results, own)
+    model = query.model
+    model.announce_defaults(query.given)
+    results = broadcast.evaluate(query) if model is BROADCAST else evaluate(query)
+    if results[model.objective] is None:
+        status = results["status"]
+        excess = model.overrun(status, lambda n: results[n] if n in results else query.value(n))
+        raise query.refusal(status, f"; {excess}" * bool(excess))
+    gate = gate_for(query, results, evaluate)
+    own = _SECTIONS[model](query, results, gate) if model in _SECTIONS else []
+    return Explanation(query, results, [*own, *caution_sections(query, results)], gate)
 
 
 def as_tree(query: Query, assume: str | Sequence[str]) -> Tree:
@@ -56,9 +73,11 @@ def as_tree(query: Query, assume: str | Sequence[str]) -> Tree:
     return Tree(query, [assume] if isinstance(assume, str) else list(map(str, assume)))
 
 
-def _evaluate(query: Query) -> dict[str, Any]:
-    job = make_job(query.model.name, [query.given], query.chip.path, None)
+def evaluate(query: Query) -> dict[str, Any]:
+    """The status and the outputs. The bundled formulas run as Python, which needs no compiling."""
+    model = query.model
+    if model in _SECTIONS:
+        return model.decode(query.run(model.formula))
+    job = Job(TableSource(*open_cases(model.name, [query.given], query.chip.path)), None)
     row = job.sample(1).to_pylist()[0]
-    if row["status"] != "ok":
-        raise query.refusal(row["status"])
-    return {name: row[name] for name in query.model.results}
+    return {name: row[name] for name in model.results}

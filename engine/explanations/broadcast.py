@@ -11,6 +11,7 @@ from tilewright.explanations.query import Query
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.broadcast.shape import VECTOR_BYTES, is_fixed, outline
 from tilewright.models.broadcast import INSTRUCTIONS, instruction_price, register_dtype
+from tilewright.values.gate import Gate
 from tilewright.values.layout import cell, table
 
 _MARKS = {"table": "", "placeholder": "placeholder", "missing_dtype": "no price for this dtype"}
@@ -54,7 +55,7 @@ def _shape(query: Query) -> list[Axis]:
     return normalised(*_arguments(query))
 
 
-def sections(query: Query, results: dict[str, Any]) -> list[Section]:
+def sections(query: Query, results: dict[str, Any], gate: Gate) -> list[Section]:
     axes = _shape(query)
     data = [{"extent": axis.extent, "kind": "kept" if axis.kept else "stretched"} for axis in axes]
     kinds = ", ".join(str(axis["kind"]) for axis in data)

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 from tilewright.explanations.query import Query
 from tilewright.kernels.arithmetic import ABSENT
-from tilewright.values.gate import caveat
+from tilewright.models.declaration import VALIDATED
+from tilewright.values.gate import Gate, is_time
 from tilewright.values.layout import cell, printable, table
 
 JSON_VERSION = 1
@@ -43,9 +44,11 @@ def preamble(query: Query) -> dict[str, Any]:
 class Explanation:
     """One configuration, explained. Print it, or read `row` and `to_dict()`."""
 
-    def __init__(self, query: Query, results: dict[str, Any], sections: Sequence[Section]) -> None:
-        self._query, self._sections = query, sections
-        self.row: dict[str, Any] = query.given | results
+    def __init__(
+        self, query: Query, results: dict[str, Any], sections: Sequence[Section], gate: Gate
+    ) -> None:
+        self._query, self._sections, self._gate = query, sections, gate
+        self.row: dict[str, Any] = query.given | results | {VALIDATED: query.chip.validated}
         """The same columns as a sweep's row."""
 
     def _hardware(self) -> dict[str, Any]:
@@ -55,7 +58,13 @@ class Explanation:
     def to_dict(self) -> dict[str, Any]:
         outputs = {output.name: self.row[output.name] for output in self._query.model.outputs}
         own = {section.key: section.data for section in self._sections}
-        return preamble(self._query) | {"hardware": self._hardware(), "outputs": outputs} | own
+        numbers = {"status": self.row["status"], "hardware": self._hardware(), "outputs": outputs}
+        return preamble(self._query) | numbers | self._relative() | own
+
+    def _relative(self) -> dict[str, Any]:
+        gate, timed = self._gate, [o for o in self._query.model.outputs if is_time(o.unit)]
+        ratios = {o.name: gate.ratio(self.row[o.name], o.unit) for o in timed}
+        return {"relative": {"to": gate.baseline, **ratios}} if timed else {}
 
     def to_json(self) -> str:
         return json.dumps(self.to_dict(), indent=2)
@@ -65,7 +74,7 @@ class Explanation:
         hardware = [(n, cell(v), model.arguments[n].unit) for n, v in self._hardware().items()]
         itemised = {name for section in self._sections for name in section.itemises}
         outputs = [
-            (o.name, cell(self.row[o.name]), o.unit, o.doc)
+            (o.name, self._gate.cell(self.row[o.name], o.unit), self._gate.unit(o.unit), o.doc)
             for o in model.outputs
             if o.name not in itemised
         ]
@@ -75,7 +84,6 @@ class Explanation:
             ("Result", table(outputs, indent="  ")),
         ]
         body = [f"{title}\n{text}" for title, text in parts if text]
-        closing = f"Costs are {caveat(self._query.chip.validated)}."
-        return "\n\n".join([heading(self._query), *body, closing])
+        return "\n\n".join([heading(self._query), *body, self._gate.closing()])
 
     __repr__ = __str__

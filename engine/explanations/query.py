@@ -3,14 +3,15 @@
 import keyword
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from tilewright.chips.chip import Chip
 from tilewright.datasets.errors import InputError, shown, unknown
 from tilewright.datasets.text import canonical_name
-from tilewright.models.declaration import Input, Model
+from tilewright.models.binding import code_of
+from tilewright.models.declaration import Input, Model, arguments_of
 from tilewright.models.hardware import chip_for
 from tilewright.values.dtypes import DTYPES, DType, parse_dtype
 from tilewright.values.kinds import SHAPE
@@ -45,6 +46,16 @@ class Query:
             return self.given[name]
         return column.default if isinstance(column, Input) else column.value(self.chip, self.dtype)
 
+    def number(self, name: str) -> Any:
+        """An argument or a stage, as a formula takes it."""
+        if name in self.model.stages:
+            return self.run(self.model.stages[name])
+        return code_of(self.model.arguments[name].kind, self.value(name))
+
+    def run(self, function: Callable[..., Any]) -> Any:
+        """Call one of the model's formulas as plain Python."""
+        return function(*map(self.number, arguments_of(function)))
+
     def with_sizes(self, sizes: Mapping[str, Any]) -> dict[str, Any]:
         """What was given, with something in place of each symbol."""
         return {
@@ -54,7 +65,7 @@ class Query:
 
     def refusal(self, status: str, detail: str = "") -> InputError:
         """The error for a configuration that a sweep would give this status."""
-        is_field = status in self.given
+        is_field = status in self.given and status not in self.model.overruns
         subject = f"{status}={cell(self.given[status])}" if is_field else str(self)
         return InputError(
             f"{subject} breaks the rule {status!r}: {self.model.statuses[status]}{detail}"
@@ -81,7 +92,8 @@ def read_query(
             except BadValue as error:
                 raise InputError(f"{name}: {error}") from None
     if missing := [name for name in model.required if name not in given]:
-        raise InputError(f"{model.name} needs {', '.join(f'{name}=...' for name in missing)}")
+        hint = "; `best` finds a tiling" * (missing[-1] in model.tiling_fields)
+        raise InputError(f"{model.name} needs {', '.join(f'{n}=...' for n in missing)}{hint}")
     ordered = {name: given[name] for name in model.settable if name in given}
     return Query(model, chip_for(model, chip), ordered)
 

@@ -2,15 +2,17 @@
 
 from typing import Any
 
+from tilewright.explanations.edges import SOFTMAX_EDGE, edge_section
 from tilewright.explanations.explanation import Section
 from tilewright.explanations.query import Query
 from tilewright.kernels.arithmetic import align_up
-from tilewright.kernels.softmax import STEPS, vector_unit
+from tilewright.kernels.softmax import STEPS
+from tilewright.values.gate import Gate
 from tilewright.values.layout import table
 
 
-def sections(query: Query, results: dict[str, Any]) -> list[Section]:
-    unit = vector_unit(*map(query.value, query.model.prepare_arguments))
+def sections(query: Query, results: dict[str, Any], gate: Gate) -> list[Section]:
+    unit = query.number("prepared")
     q, k = query.value("q"), query.value("k")
     rows, columns = align_up(q, unit.lanes, False), align_up(k, unit.eu_block, False)
     total = results["vec_theo"]
@@ -40,5 +42,6 @@ def sections(query: Query, results: dict[str, Any]) -> list[Section]:
             "steps", steps, "Steps, for one padded block", table([header, *cells], (2, 3, 4), "  ")
         ),
         Section("padding", padding | waste, "Padding", table(lines, indent="  ")),
+        edge_section([SOFTMAX_EDGE], results),
         Section("bottleneck", limit, "Bottleneck", split),
     ]

@@ -20,7 +20,7 @@ from tilewright.symbolic.facts import Facts
 from tilewright.symbolic.readers import IntegerReader
 from tilewright.symbolic.tracer import Leaf, Node, Ternary
 from tilewright.symbolic.values import Judge, Number
-from tilewright.values.layout import caveat
+from tilewright.values.gate import caveat
 from tilewright.values.literals import BadValue, parse_integer
 
 if TYPE_CHECKING:

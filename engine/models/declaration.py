@@ -219,14 +219,11 @@ class Model:
 
     def decode(self, values: Sequence[Any]) -> dict[str, Any]:
         """What the formula returned, as the results of a row."""
-        row = dict.fromkeys(self.results)
-        for column, value in zip(
-            self.results.values(), values[:1] if values[0] else values, strict=False
-        ):
-            row[column.name] = (
-                column.kind.labels[value] if isinstance(column.kind, Choice) else value
-            )
-        return row
+        status = self.status.kind.from_code(values[0])
+        return {"status": status} | {
+            o.name: o.kind.from_code(values[i]) if status in ("ok", *o.despite) else None
+            for i, o in enumerate(self.outputs, start=1)
+        }
 
     def choose_columns(self, typed: Iterable[str], given: Sequence[str]) -> list[str]:
         """The proper names for a user's list of columns to keep. `given` ones may be among them."""

@@ -42,6 +42,10 @@ class Hardware:
             self.chips[label] = chip_for(self.model, label, self._folder)
         return label
 
+    @property
+    def validated(self) -> bool:
+        return all(chip.validated for chip in (self.default, *self.chips.values()))
+
     def describe(self) -> dict[str, Any]:
         """What a dataset records: `default`, then the others by their labels."""
         chips = {"default": self.default} | {f"chip={k}": v for k, v in sorted(self.chips.items())}

@@ -41,6 +41,10 @@ class Kind(ABC):
         """An array of values that `parse` returned."""
         return pa.array(values, self.arrow_type)
 
+    def from_code(self, code: Any) -> Any:
+        """A value as users see it, from the number that a formula has for it."""
+        return code
+
     def read(self, array: pa.Array, dot_is_decimal: bool = True) -> pa.Array:
         """The array as this kind. BadValue has the index of a row that cannot be read."""
         try:
@@ -132,6 +136,9 @@ class Boolean(Kind):
     def parse(self, text: str, marks: str = ".") -> bool:
         return literals.parse_boolean(text)
 
+    def from_code(self, code: Any) -> bool:
+        return bool(code)
+
     def _cast(self, array: pa.Array, dot_is_decimal: bool) -> pa.Array | None:
         return array if array.type == pa.bool_() else None
 
@@ -174,6 +181,9 @@ class Choice(Kind):
             if canonical_name(label) == canonical_name(text):
                 return label
         raise BadValue(unknown("value", text, self.labels))
+
+    def from_code(self, code: Any) -> str:
+        return self.labels[int(code)]
 
     @cached_property
     def dictionary(self) -> pa.Array:

@@ -10,7 +10,6 @@ from tilewright.kernels.attention.hardware import (
     SCORE_BYTES,
     SRAM,
     TILING,
-    Tpu,
     overlapped,
 )
 from tilewright.kernels.attention.problem import MAX_SIZE, Problem
