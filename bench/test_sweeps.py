@@ -13,6 +13,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 import tilewright as tw
+from memory import peak_mib
 from rivals import row_scaling, softmax
 from workloads import SIZES, grid, mixed_ranks, softmax_grid
 from workloads import row_scaling as row_scaling_spec
@@ -128,20 +129,13 @@ def test_start_up(contest, contender, tmp_path):
     assert contest("a 10-row sweep, start to exit", contender, run, rounds=9).returncode == 0
 
 
-# A child's peak starts at its parent's size, so the sweep gets a small parent of its own.
-PEAK = """import resource, subprocess, sys
-subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
-print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
-
-
 def test_peak_memory(benchmark, note, tmp_path):
-    def peak_mib(rows):
-        arguments = [sys.executable, "-c", PEAK, *command(row_scaling_spec(rows), tmp_path)]
-        peak = int(subprocess.run(arguments, capture_output=True, check=True).stdout)
+    def sweep_mib(rows):
+        peak = peak_mib(command(row_scaling_spec(rows), tmp_path))
         assert tw.scan(tmp_path / "out").select(pl.len()).collect().item() == 4096 * rows
-        return peak / (2**20 if sys.platform == "darwin" else 2**10)
+        return peak
 
-    peak_mib(1)  # compiling would raise the first peak
-    small, large = benchmark.pedantic(lambda: (peak_mib(2442), peak_mib(24415)), rounds=1)
+    sweep_mib(1)  # compiling would raise the first peak
+    small, large = benchmark.pedantic(lambda: (sweep_mib(2442), sweep_mib(24415)), rounds=1)
     benchmark.extra_info.update(mib_at_10_million=small, mib_at_100_million=large)
     note(f"peak memory: {small:.0f} MiB at 10 million rows, {large:.0f} MiB at 100 million")

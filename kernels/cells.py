@@ -35,7 +35,7 @@ def cell(words: Words, places: Words, column: int, row: int) -> int:
 
 @formula
 def as_real(word: int) -> float:
-    return np.int64(word).view(np.float64)  # type: ignore[return-value]
+    return np.int64(word).view(np.float64)
 
 
 @formula

@@ -30,6 +30,10 @@ _HELPERS: list[Callable[..., Any]] = [
     *(ranking.keep_top, ranking.keep_front, ranking.is_beaten),
 ]
 _IMPORTS = ["from numba import njit", "from numpy import int64"]
+_GPU_DECORATOR = [  # link-time optimisation would fuse multiplies and adds again
+    "from numba import config, cuda",
+    "@cuda.jit(cache=CACHE, **{} if config.ENABLE_CUDASIM else {'lto': False})",
+]
 
 
 class Visit(Enum):
@@ -246,7 +250,7 @@ def search_program(nest: Nest) -> Program:
     head = f"def loop({', '.join(names)}, entries, starts, counts, limits, extra):"
     body = ["keeper, rounds = Keeper(entries, starts, counts, limits, top), 0"]
     if nest.on_gpu:
-        decorator = ["from numba import cuda", "@cuda.jit(cache=CACHE, lto=False)"]
+        decorator = _GPU_DECORATOR
         body += ["for s in range(first + cuda.grid(1), len(segments), cuda.gridsize(1)):"]
         body += indented(writer.segment())
     else:

@@ -67,7 +67,8 @@ def _pipes(query: Query) -> Section:
 
 
 def _timeline(query: Query) -> Section:
-    spent = timeline(*map(query.number, ("problem", "blocks", "share")), query.run(feed))
+    problem, blocks, share = map(query.number, ("problem", "blocks", "share"))
+    spent = timeline(problem, blocks, share, query.run(feed))
     parts = [
         ("fill", spent.fill, "the first load, which nothing hides"),
         ("load", spent.load, "MTE2, and what a single L1 buffer puts in series with it"),

@@ -70,7 +70,7 @@ class Binding:
         """Whether each row's chip has been checked against measurements."""
         if "chip" not in block.columns:
             return np.full(block.rows, self._validated[0])
-        return self._validated[self._chips(block)]  # type: ignore[no-any-return]
+        return self._validated[self._chips(block)]
 
     def values(self, column: Input | Parameter, block: Block, slots: Array | None) -> Array:
         """A column of the block. A blank has its default, or the chip's value."""
@@ -87,7 +87,7 @@ class Binding:
         if column.name in block.columns:
             return self.values(column, block, slots)
         if isinstance(column, Parameter):
-            return self.tables[column.name][slots]  # type: ignore[no-any-return]
+            return self.tables[column.name][slots]
         return np.array(
             [0 if column.default is None else default_code(column)], storage(column.kind)
         )

@@ -65,7 +65,7 @@ def find_front(grids: Sequence[Grid], top: int | None, device: Device, progress:
             found = _search(grids, nest, room, device, progress)
         except Overfull:
             continue
-        return _picks(nest, found if top is None else found[found.ranks() <= top])
+        return _picks(nest, found if top is None else found.take(found.ranks() <= top))
     raise InputError(f"a Pareto front has more than the limit of {FRONT_ROOMS[-1]:,} points")
 
 
@@ -76,6 +76,7 @@ def find_obstacles(grid: Grid, threads: int, progress: bool) -> tuple[Picks, Arr
     with progress_bar("counting rejections", grid.candidates, 0, progress) as advance:
         for outcome in Cpu(threads).search(grid, nest, 1, advance):
             leaders.add(outcome.found)
+            assert outcome.tally is not None
             tallies.append((outcome.found.problems, outcome.tally))
     picks = _picks(nest, leaders.result())
     counts = np.zeros((len(picks.problems), len(grid.model.statuses) + 1), np.int64)

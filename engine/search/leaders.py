@@ -16,7 +16,7 @@ class Found(NamedTuple):
     problems: Array
     entries: Array
 
-    def __getitem__(self, rows: Array) -> "Found":  # type: ignore[override]
+    def take(self, rows: Array) -> "Found":
         return Found(self.problems[rows], self.entries[rows])
 
     def ranks(self) -> Array:
@@ -43,14 +43,14 @@ class Leaders:
         """By problem, and from the best."""
         found = self._merge()
         if self._is_front:
-            return found[np.lexsort((found.entries[:, 1], found.problems))]
+            return found.take(np.lexsort((found.entries[:, 1], found.problems)))
         return found
 
     def _merge(self) -> Found:
         found = Found(*(np.concatenate(parts) for parts in zip(*self._found, strict=True)))
         keys = [column for column in found.entries.T[::-1] if not is_constant(column)]
-        found = found[np.lexsort((*keys, found.problems))]
-        found = found[_falling(found) if self._is_front else found.ranks() <= self._top]
+        found = found.take(np.lexsort((*keys, found.problems)))
+        found = found.take(_falling(found) if self._is_front else found.ranks() <= self._top)
         if len(found.problems) > MAX_RESULTS:
             raise InputError(
                 f"the result would have more than the limit of {MAX_RESULTS:,} rows; "

@@ -162,7 +162,7 @@ class Listing:
     def problem_starts(self) -> Array:
         """Where each problem's tilings start, and then where the last one's end."""
         firsts = np.searchsorted(self._segments.problem, np.arange(self._problems.size + 1))
-        return np.concatenate([[0], self._ends])[firsts]  # type: ignore[no-any-return]
+        return np.concatenate([[0], self._ends])[firsts]
 
 
 def listed_space(plan: Plan, legal: bool, threads: int, progress: bool) -> tuple[Space, Listing]:

@@ -87,7 +87,7 @@ class Space:
                 return np.empty(0, np.int64)
             if isinstance(indices, range):
                 return _positions(indices, stride, size)
-            return indices // stride % size
+            return np.asarray(indices // stride % size)
 
         return Frame(self, len(indices), positions)
 

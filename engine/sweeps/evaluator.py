@@ -83,7 +83,7 @@ class Evaluator:
             elif name in block.columns:
                 binder.add(name, Passed.BY_ROW, binding.values(column, block, slots))
             elif self._is_general and not self._is_per_run(column):
-                filled = np.full(block.rows, default_code(column), storage(column.kind))
+                filled: Array = np.full(block.rows, default_code(column), storage(column.kind))
                 binder.add(name, Passed.BY_ROW, filled)
             else:
                 binder.add(name, Passed.CONSTANT, default_code(column))

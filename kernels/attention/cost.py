@@ -56,9 +56,11 @@ def times(problem: Problem, counts: Work) -> Times:
 def every_count(
     one: Number, problem: Problem, rows: Rows, keys: Keys, tile_q: int, tile_k: int
 ) -> tuple[Number, ...]:
-    chip, core = problem.chip, work(one, problem, rows, keys)
+    chip = problem.chip
     head_rows = cut_rows(chip, problem.q_len, min(tile_q, rows.rows)) if problem.causal else rows
-    head, tile = work(one, problem, head_rows, keys), one_tile(one, problem, tile_q, tile_k)
+    core = work(one, problem, rows, keys)
+    head = work(one, problem, head_rows, keys)
+    tile = one_tile(one, problem, tile_q, tile_k)
     return (
         *(core.qk_cycles, core.pv_cycles, core.vec_theo, core.lmem_bytes),
         *(head.qk_cycles, head.pv_cycles, head.vec_theo, head.lmem_bytes, head.kv_bytes),

@@ -197,7 +197,7 @@ def test_a_spec_can_narrow_the_default_space(part):
 
 
 @pytest.mark.parametrize(
-    "fix", [{"base_m": 48}, {"full_load": "B", "k_l1": 96}, {"base_k": 112}, {"split_k": 1}]
+    "fix", [{"base_m": 80}, {"full_load": "B", "k_l1": 96}, {"base_k": 112}, {"split_k": 1}]
 )
 def test_fixing_a_field_keeps_the_tilings_that_have_it(fix):
     legal = ranked(swept({"model": "matmul", "inputs": GEMM | fix, "tilings": "legal"}), "matmul")
@@ -268,7 +268,7 @@ def test_the_examples_do_not_depend_on_the_threads():
         ({"fix": {"tile_qq": 16}}, "did you mean 'tile_q'"),
         ({"fix": {"tile_q": "wide"}}, "--fix tile_q"),
         ({"cases": [{"batch": 1}]}, "no column 'q_len'"),
-        ({"cases": [HEAD | {"q_len": 2**26, "kv_len": 2**27, "qk_dim": 1, "v_dim": 1}]}, "1e+13"),
+        ({"cases": [HEAD | {"q_len": 2**22, "kv_len": 2**22}] * 400}, "1e+13"),
         ({"model": "softmax"}, "no default tilings"),
         ({"cases": None}, "give it a table with --cases"),
     ],

@@ -1,11 +1,16 @@
 """Pitfalls 2 and 3: threads, forks and the compile cache."""
 
+import os
+import pty
 import shutil
+import signal
+import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars as pl
+import pytest
 from polars.testing import assert_frame_equal
 
 import tilewright as tw
@@ -99,3 +104,24 @@ def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect():
     helper = Path("copy/tilewright/kernels/arithmetic.py")
     helper.write_text(helper.read_text().replace("(x + unit - 1) & -unit", "x & -unit"))
     assert f" {96 * (37 * 992 + 41)} " in sweep_in_a_process(**environment).stdout
+
+
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_long_search_draws_a_bar_and_stops_at_ctrl_c(threads):
+    """Left alone it would take hours."""
+    sizes = "batch: 64, q_len: 8388608, kv_len: 33554432, qk_dim: 128, v_dim: 128, causal: true"
+    rest = "dtype: bf16, out_bytes: 2, lmem_capacity_bytes: 1152921504606846976"
+    spec = write("spec.yaml", f"model: attention\ninputs: {{{sizes}, {rest}}}")
+    tw.best(spec, fix={"tile_q": 16, "tile_k": 32})  # compiles
+    ours, theirs = pty.openpty()
+    command = [*COMMAND, "best", spec, f"--threads={threads}"]
+    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(theirs)
+        drawn = b""
+        while drawn.count(b"attention search") < 5:
+            drawn += os.read(ours, 4096)
+        process.send_signal(signal.SIGINT)
+        assert process.wait(60) == 130
+    assert b"%" in drawn
+    assert b"Interrupted." in os.read(ours, 1 << 16)
+    os.close(ours)

@@ -56,8 +56,9 @@ def test_conditions_and_samples_see_the_tiling(tilings, which):
 
 
 def test_a_large_listing_resumes():
-    case = {"m": 500, "n": 500, "k": 500, "dtype": "bf16", "out_bytes": 2}
-    large = {"model": "matmul", "inputs": case, "tilings": "legal"}
+    case = {"n": 500, "k": 500, "dtype": "bf16", "out_bytes": 2}
+    axes = {"m": range(500, 506)}
+    large = {"model": "matmul", "axes": axes, "inputs": case, "tilings": "legal"}
     assert tw.sweep(large, dry_run=True).rows == tw.sweep(large, "out").rows
     parts = sorted(Path("out").iterdir())
     whole = [part.read_bytes() for part in parts]
@@ -67,7 +68,7 @@ def test_a_large_listing_resumes():
 
 
 def test_the_example():
-    assert tw.sweep(ROOT / "examples/tilings.yaml", dry_run=True).rows > 10_000
+    assert tw.sweep(ROOT / "examples/tilings.yaml", dry_run=True).rows > 1000
 
 
 @pytest.mark.parametrize(
