@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 from tilewright.datasets.arrays import is_list, is_text
 from tilewright.datasets.errors import InputError, writing
 from tilewright.datasets.survey import survey
+from tilewright.datasets.text import user_path
 
 SUFFIXES = (".parquet", ".csv")
 _FORMULA_START = r"^([=+\-@\t\r])"
@@ -32,10 +33,35 @@ def check_file(path: Path, overwrite: bool, outputs: Collection[str]) -> None:
         is_csv = path.suffix.lower() == ".csv"
         ours = path.is_file() and (_has_result(path, outputs) if is_csv else survey(path).parts)
     if not ours:
-        raise InputError(
-            f"{path}: tilewright did not write this and will not replace it; "
-            "move it or choose another name"
-        )
+        raise not_ours(path)
+
+
+def not_ours(path: Path) -> InputError:
+    return InputError(
+        f"{path}: tilewright did not write this and will not replace it; "
+        "move it or choose another name"
+    )
+
+
+class TextFile:
+    """A place for a report, checked before the work starts. One of ours has `mark` near its top."""
+
+    def __init__(self, given: str | os.PathLike[str], mark: str, overwrite: bool) -> None:
+        self.path = path = user_path(given)
+        with writing(path):
+            if not path.exists():
+                return
+            if not overwrite:
+                raise InputError(f"{path}: already exists; pass --overwrite to replace it")
+            if not path.is_file():
+                raise not_ours(path)
+            with path.open("rb") as file:
+                if mark.encode() not in file.read(1024):
+                    raise not_ours(path)
+
+    def write(self, content: str | bytes) -> None:
+        with new_file(self.path) as temporary:
+            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def _has_result(path: Path, outputs: Collection[str]) -> bool:

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
+    from tilewright.designs.api import Design, design
     from tilewright.explanations.api import explain
     from tilewright.explanations.explanation import Explanation
     from tilewright.explanations.tree import Tree
@@ -23,11 +24,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "Design",
     "Explanation",
     "InputError",
     "Summary",
     "Tree",
     "best",
+    "design",
     "evaluate",
     "explain",
     "scan",
@@ -36,11 +39,13 @@ __all__ = [
 
 # numba, polars and pyarrow take most of a second to import, so each name loads on first use.
 _HOMES = {
+    "Design": "designs.api",
     "Explanation": "explanations.explanation",
     "InputError": "datasets.errors",
     "Summary": "sweeps.summary",
     "Tree": "explanations.tree",
     "best": "search.api",
+    "design": "designs.api",
     "evaluate": "sweeps.api",
     "explain": "explanations.api",
     "scan": "datasets.survey",

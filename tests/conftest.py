@@ -15,8 +15,10 @@ settings.load_profile("seeded")
 
 @pytest.fixture(scope="session", autouse=True)
 def compile_cache(tmp_path_factory):
-    """The tests and their subprocesses share one cache. It is new, unless one has been named."""
-    os.environ.setdefault("TILEWRIGHT_CACHE_DIR", str(tmp_path_factory.mktemp("cache")))
+    """All workers and their subprocesses share one cache. It is new, unless one has been named."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    os.environ.setdefault("TILEWRIGHT_CACHE_DIR", str(folder / "cache"))
 
 
 @pytest.fixture(autouse=True)

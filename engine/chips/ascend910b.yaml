@@ -1,6 +1,7 @@
 version: 1
 name: ascend910b
-description: Huawei Ascend 910B1, architecture 2201
+description: Huawei Ascend 910B1
+architecture: 2201
 source: hicann/ops-nn e5c3fa9 (mat_mul_v3) and hw-native-sys/pypto e2d0f78
 sources:
   cores: &devkit hicann/asc-devkit ca3f6d3

@@ -1,6 +1,7 @@
 version: 1
 name: ascend950
-description: Huawei Ascend 950, architecture 3510
+description: Huawei Ascend 950PR
+architecture: 3510
 source: hicann/ops-nn e5c3fa9 (mat_mul_v3) and hw-native-sys/pypto e2d0f78
 sources:
   vf_head_cycles: Huawei CANN graph-autofusion 8d0b4fb

@@ -18,7 +18,10 @@ from tilewright.values.literals import BadValue, parse_boolean
 FORMAT_VERSION = 1
 FOLDER = Path(__file__).parent
 TEMPLATE = FOLDER / "template.yaml"
-_ABOUT = ("version", "name", "description", "source", "sources", "validated", "measurements")
+_ABOUT = (
+    *("version", "name", "description", "architecture"),
+    *("source", "sources", "validated", "measurements"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Chip:
     name: str
     path: Path
     description: str
+    architecture: str
     validated: bool
     constants: dict[str, Any]
     sources: dict[str, str]
@@ -88,6 +92,7 @@ def _parse_chip(text: str, path: Path, fields: tuple[ChipField, ...]) -> Chip:
         name=given["name"].text() if "name" in given else path.stem,
         path=path,
         description=given["description"].text() if "description" in given else "",
+        architecture=given["architecture"].text() if "architecture" in given else "",
         validated=validated,
         constants=constants,
         sources=sources,

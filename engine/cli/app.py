@@ -162,6 +162,31 @@ def explain(
 
 
 @app.command()
+def design(
+    model: Annotated[str, typer.Argument(metavar="matmul", help="What to design.")],
+    request: Annotated[str, typer.Argument(metavar="REQUEST.yaml", help="A contract and needs.")],
+    chip: _Chip = None,
+    library: Annotated[
+        str | None, typer.Option(metavar="FILE", help="What your Blaze checkout covers.")
+    ] = None,
+    out: Annotated[
+        str | None, typer.Option("--out", "-o", metavar="FILE.md", help="Write the report there.")
+    ] = None,
+    overwrite: _Overwrite = False,
+) -> None:
+    """Give the design report of a matmul, in Markdown: route, tilings, budgets and coverage."""
+    from tilewright.datasets.single_file import TextFile
+
+    file = TextFile(out, "# Matmul design", overwrite) if out is not None else None
+    found = tw.design(model, request, chip=chip, library=library)
+    if file:
+        file.write(found.markdown)
+        print(f"Wrote {file.path}: {found.route or 'open questions, and no route'}")
+    else:
+        print(found, end="")
+
+
+@app.command()
 def models(
     name: Annotated[str | None, typer.Argument(help="A model to describe.")] = None,
 ) -> None:

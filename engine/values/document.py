@@ -101,8 +101,8 @@ def read_document(path: Path) -> str:
         return path.read_text(encoding=detect_encoding(path))
 
 
-def parse_document(text: str, path: Path) -> Node:
-    lines = [_untyped(line) for line in text.rstrip("\x1a").split("\n")]
+def parse_document(text: str, path: Path, tidy: bool = True) -> Node:
+    lines = [_untyped(line) if tidy else line for line in text.rstrip("\x1a").split("\n")]
     for number, line in enumerate(lines, start=1):
         if grouped := _grouped_number(line):
             problem = f"{shown(grouped)} is ambiguous: leave out the comma, or put a space after it"

@@ -55,12 +55,22 @@ _SPELLINGS = {
 _DECORATION = re.compile(
     r"^(?:<class ')?(?:(?:torch|np|numpy|jnp|tl|pl|ml_dtypes)\.|dt_)|_t$|'>$|[\s_\-]"
 )
-_PLAIN = {_DECORATION.sub("", spelling): dtype for spelling, dtype in _SPELLINGS.items()}
+
+
+def undecorated(text: str) -> str:
+    """`bfloat16`, `torch.bfloat16` and `BFloat16_t` are one spelling."""
+    return _DECORATION.sub("", text.strip().lower())
+
+
+_PLAIN = {undecorated(spelling): dtype for spelling, dtype in _SPELLINGS.items()}
+
+
+def spellings_of(name: str) -> list[str]:
+    return [spelling for spelling, dtype in _SPELLINGS.items() if dtype.name == name]
 
 
 def parse_dtype(text: str) -> DType:
-    """`BF16`, `bfloat16`, `torch.bfloat16` and `bfloat16_t` are one type."""
-    dtype = _PLAIN.get(_DECORATION.sub("", text.strip().lower()))
+    dtype = _PLAIN.get(undecorated(text))
     if dtype is None:
         spelling = nearest(text, _SPELLINGS) or ""
         name = _SPELLINGS[spelling].name

@@ -58,9 +58,9 @@ def every_count(
 ) -> tuple[Number, ...]:
     chip = problem.chip
     head_rows = cut_rows(chip, problem.q_len, min(tile_q, rows.rows)) if problem.causal else rows
-    core = work(one, problem, rows, keys)
-    head = work(one, problem, head_rows, keys)
-    tile = one_tile(one, problem, tile_q, tile_k)
+    core: Work = work(one, problem, rows, keys)
+    head: Work = work(one, problem, head_rows, keys)
+    tile: Work = one_tile(one, problem, tile_q, tile_k)
     return (
         *(core.qk_cycles, core.pv_cycles, core.vec_theo, core.lmem_bytes),
         *(head.qk_cycles, head.pv_cycles, head.vec_theo, head.lmem_bytes, head.kv_bytes),

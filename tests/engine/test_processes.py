@@ -108,8 +108,8 @@ def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect():
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_long_search_draws_a_bar_and_stops_at_ctrl_c(threads):
-    """Left alone it would take hours."""
-    sizes = "batch: 64, q_len: 8388608, kv_len: 33554432, qk_dim: 128, v_dim: 128, causal: true"
+    """Left alone it would take minutes."""
+    sizes = "batch: 64, q_len: 4194304, kv_len: 4194304, qk_dim: 128, v_dim: 128, causal: true"
     rest = "dtype: bf16, out_bytes: 2, lmem_capacity_bytes: 1152921504606846976"
     spec = write("spec.yaml", f"model: attention\ninputs: {{{sizes}, {rest}}}")
     tw.best(spec, fix={"tile_q": 16, "tile_k": 32})  # compiles

@@ -1,0 +1,1 @@
+"""The design report of one matmul request."""

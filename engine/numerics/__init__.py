@@ -1,0 +1,1 @@
+"""Number formats, casts, MX quantisation and device layouts."""
