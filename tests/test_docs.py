@@ -51,7 +51,7 @@ def test_examples_run_and_links_lead_somewhere(page, after_make_run, monkeypatch
         assert (page.parent / link).exists()
 
 
-@pytest.mark.parametrize("model", ["broadcast", "softmax"])
+@pytest.mark.parametrize("model", ["attention", "broadcast", "matmul", "softmax"])
 def test_column_tables_are_current(model):
     assert printed("models", model) in (ROOT / f"docs/{model}.md").read_text()
 

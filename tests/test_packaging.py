@@ -26,7 +26,7 @@ def test_a_built_package_runs_outside_the_checkout():
     assert files(site / "tilewright") == files(ROOT / "engine") | mapped
     arguments = ["sweep", "softmax", "--cases", "cases.csv"]
     result = run(site / "bin/tilewright", *arguments, env={"PYTHONPATH": str(site)})
-    assert "2.9224895833333338" in result.stdout
+    assert " 4181744 " in result.stdout
 
 
 @pytest.mark.parametrize("folder", ["kernels", "datasets"])

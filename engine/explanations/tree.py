@@ -12,6 +12,7 @@ from tilewright.explanations.query import Query
 from tilewright.explanations.tree_text import tree_lines
 from tilewright.kernels.broadcast.shape import MAX_LANES
 from tilewright.models.broadcast import INSTRUCTIONS, instruction_price
+from tilewright.models.declaration import VALIDATED
 from tilewright.symbolic import algebra, tracer
 from tilewright.symbolic.algebra import Comparison, Condition, Expr
 from tilewright.symbolic.assumptions import read_assumptions
@@ -87,8 +88,9 @@ class Tree:
                 problem = error if isinstance(error, BadValue) else "a value is required"
                 raise InputError(f"{name}: {problem}") from None
         given, reader = self._query.with_sizes(sizes), IntegerReader(sizes)
+        flag = {VALIDATED: self._query.chip.validated}
         if min(sizes.values(), default=1) < 1:  # the tree takes sizes to be positive
-            return given | self._formula.results(given)
+            return given | self._formula.results(given) | flag
         for assumption in self._assumptions:
             if not reader.read(assumption):
                 values = ", ".join(f"{name}={value}" for name, value in sizes.items())
@@ -96,7 +98,7 @@ class Tree:
         node = self._root
         while isinstance(node, Ternary):
             node = node.then if reader.read(node.condition) else node.otherwise
-        return given | self._model.decode([node.status, *map(reader.read, node.outputs)])
+        return given | self._model.decode([node.status, *map(reader.read, node.outputs)]) | flag
 
     def _requirements(self) -> list[tuple[Condition, str]]:
         """What must hold before 64-bit arithmetic can be trusted with the tree, in order."""

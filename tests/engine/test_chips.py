@@ -131,7 +131,7 @@ def test_a_chip_axis():
 
 @pytest.mark.parametrize(
     ("chip", "words"),
-    [("sg2226", "did you mean 'sg2262'"), ("no.yaml", "no chip file"), ("ascend950", "'cores'")],
+    [("sg2226", "did you mean 'sg2262'"), ("no.yaml", "no chip file"), ("ascend950", "'lanes'")],
 )
 def test_the_wrong_chip(chip, words):
     assert words in refusal(tw.evaluate, "softmax", CASE, chip=chip)

@@ -42,7 +42,7 @@ def test_models_and_chips():
     models, chips = " ".join(printed("models").split()), " ".join(printed("chips").split())
     assert "t_softmax_us float us" in models
     assert "cycles integer cycles" in models
-    assert "ascend950 broadcast no" in chips
+    assert "ascend950 broadcast, matmul no" in chips
     assert "placeholders: arange, createmask, gather," in printed("chips", "ascend950")
 
 

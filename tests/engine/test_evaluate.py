@@ -44,7 +44,7 @@ def test_every_kind_of_table(form):
         (1, "float16", [64, 200], "last2_gt_vl_unaligned", 20 + 5 * 64 * 2),
         (2, "int8", [1, 8], "copy", 20),
     ]
-    assert set(rows.dtypes) == {pl.Categorical(), pl.Int64(), pl.List(pl.Int64)}
+    assert set(rows.dtypes) == {pl.Categorical(), pl.Int64(), pl.List(pl.Int64), pl.Boolean()}
 
 
 def test_columns_with_the_names_of_results_are_kept():
@@ -85,7 +85,7 @@ def test_a_dtype_may_be_numpys(dtype):
 
 
 def test_no_rows():
-    assert tw.evaluate("broadcast", pl.DataFrame(CASES).clear()).shape == (0, 38)
+    assert tw.evaluate("broadcast", pl.DataFrame(CASES).clear()).shape == (0, 39)
 
 
 def test_a_near_miss_in_an_optional_column_is_pointed_out(caplog):

@@ -22,7 +22,7 @@ def test_the_ledger_and_the_shape_of_every_recorded_row():
     for row in RECORDED:
         query = {name: row[name] for name in INPUTS}
         explanation = tw.explain("broadcast", **query)
-        assert explanation.row == row | {"status": "ok", "scalar_duplicate": 0}
+        assert explanation.row == row | {"status": "ok", "scalar_duplicate": 0, "validated": False}
         assert row["branch"] in str(explanation)
         data, size = explanation.to_dict(), selector.BYTES[row["dtype"]]
         lines = {line["counter"]: line for line in data["ledger"]}

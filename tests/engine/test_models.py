@@ -62,6 +62,7 @@ def test_it_is_explained_from_its_declaration(registered):
         "status": "ok",
         "time_ns": 200.0,
         "large": True,
+        "validated": False,
     }
     assert "link_gb_per_s  8.0  GB/s" in str(explanation)
 

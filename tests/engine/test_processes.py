@@ -71,7 +71,7 @@ def test_pitfall_3_six_processes_fill_an_empty_cache():
         results = list(
             pool.map(lambda _: sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache"), range(6))
         )
-    assert all("2.9224895833333338" in result.stdout for result in results)
+    assert all(" 4181744 " in result.stdout for result in results)
     assert any("Compiling the softmax kernel" in result.stderr for result in results)
     assert len(list(Path("cache").rglob("*.nbc"))) == 1  # only what was asked for
     assert "Compiling" not in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stderr
@@ -82,7 +82,7 @@ def test_a_damaged_cache_mends_itself():
     sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache")
     for file in Path("cache").rglob("*.nbc"):
         file.write_bytes(file.read_bytes()[:100])
-    assert "2.9224895833333338" in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stdout
+    assert " 4181744 " in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stdout
     assert not any(file.stat().st_size == 100 for file in Path("cache").rglob("*.nbc"))
 
 
@@ -90,7 +90,7 @@ def test_pitfall_3_nowhere_to_write():
     """A home inside a file cannot be written, even by root."""
     home = str(write("cases.csv", CASES).absolute() / "home")
     result = sweep_in_a_process(HOME=home, TILEWRIGHT_CACHE_DIR=None, XDG_CACHE_HOME=None)
-    assert "2.9224895833333338" in result.stdout
+    assert " 4181744 " in result.stdout
     assert "No writable cache folder" in result.stderr
 
 

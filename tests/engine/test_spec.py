@@ -175,7 +175,7 @@ def test_columns_keeps_the_axes_the_status_and_what_it_names():
 
 
 def test_a_filter_that_passes_nothing_gives_an_empty_dataset():
-    assert swept(softmax_grid(where=["q < 0"])).shape == (0, 11)
+    assert swept(softmax_grid(where=["q < 0"])).shape == (0, 12)
 
 
 @given(st.lists(st.sampled_from([1, 2, 3, 7, 100, 2**40]), min_size=3, max_size=3), st.data())

@@ -65,7 +65,7 @@ def queries(draw):
 @given(st.lists(queries(), min_size=10, max_size=20))
 def test_counts_equal_the_loop_by_loop_oracle(cases):
     for case, row in zip(cases, tw.evaluate("broadcast", cases).to_dicts(), strict=True):
-        assert row == case | {"status": "ok"} | oracle.broadcast(**case)
+        assert row == case | {"status": "ok", "validated": False} | oracle.broadcast(**case)
 
 
 @st.composite

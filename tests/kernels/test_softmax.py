@@ -21,7 +21,7 @@ def test_recorded_rows_bit_for_bit(path):
     expected = pl.read_parquet(path)
     expected.drop(OUTPUTS).write_csv("cases.csv")
     printed("sweep", "softmax", "--cases", "cases.csv", "-o", "out")
-    found = pl.read_parquet("out").drop("status").cast(expected.schema)
+    found = pl.read_parquet("out").drop("status", "validated").cast(expected.schema)
     assert_frame_equal(found, expected, check_exact=True)
 
 
