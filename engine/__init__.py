@@ -8,10 +8,12 @@ tw.scan("out/")
 tw.best("matmul", {"m": 4096, "n": 4096, "k": 4096, "dtype": "bf16", "out_bytes": 2}, top=5)
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from tilewright.values.lazy import lazy_names
 
 if TYPE_CHECKING:
+    from tilewright import golden, models, numerics
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
     from tilewright.designs.api import Design, design
@@ -33,33 +35,24 @@ __all__ = [
     "design",
     "evaluate",
     "explain",
+    "golden",
+    "models",
+    "numerics",
     "scan",
     "sweep",
 ]
-
-# numba, polars and pyarrow take most of a second to import, so each name loads on first use.
-_HOMES = {
-    "Design": "designs.api",
-    "Explanation": "explanations.explanation",
-    "InputError": "datasets.errors",
-    "Summary": "sweeps.summary",
-    "Tree": "explanations.tree",
-    "best": "search.api",
-    "design": "designs.api",
-    "evaluate": "sweeps.api",
-    "explain": "explanations.api",
-    "scan": "datasets.survey",
-    "sweep": "sweeps.api",
-}
-
-
-def __getattr__(name: str) -> Any:
-    if name == "models":
-        return import_module(f"{__name__}.models")
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return [*__all__, "__version__", "models"]
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "": "golden models numerics",
+        "datasets.errors": "InputError",
+        "datasets.survey": "scan",
+        "designs.api": "Design design",
+        "explanations.api": "explain",
+        "explanations.explanation": "Explanation",
+        "explanations.tree": "Tree",
+        "search.api": "best",
+        "sweeps.api": "evaluate sweep",
+        "sweeps.summary": "Summary",
+    },
+)

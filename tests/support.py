@@ -48,6 +48,12 @@ def printed(*arguments):
     return result.stdout
 
 
+def invoked(*arguments):
+    """The exit status and the standard output of a command run in this process."""
+    result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+    return result.exit_code, result.stdout
+
+
 def run(*command, env=None, **options):
     environment = os.environ | (env or {})
     return subprocess.run(

@@ -8,22 +8,20 @@ from typing import Annotated
 import typer
 
 import tilewright as tw
+from tilewright.cli import golden_commands
+from tilewright.cli.options import Cases, Chip, Json, Overwrite, Threads
 
 app = typer.Typer(
-    help="Cost models for tile-based accelerators, swept by the million into Parquet.",
+    help="What will this tile cost, and what must it output?",
     add_completion=False,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-_Chip = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Replace the default chip.")]
 
 _Spec = Annotated[
     str, typer.Argument(metavar="SPEC.yaml | MODEL", help="A spec, or with --cases a model.")
-]
-_Cases = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A CSV, Parquet, Arrow or JSON lines table.")
 ]
 _Out = Annotated[
     str | None,
@@ -32,10 +30,6 @@ _Out = Annotated[
     ),
 ]
 _Columns = Annotated[str | None, typer.Option(metavar="A,B", help="Keep only these outputs.")]
-_Threads = Annotated[int | None, typer.Option(help="By default, one for each core.")]
-_Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace what tilewright wrote there before.")
-]
 
 
 def _print_version(wanted: bool) -> None:
@@ -56,13 +50,13 @@ def _options(
 @app.command()
 def sweep(
     spec: _Spec,
-    cases: _Cases = None,
+    cases: Cases = None,
     out: _Out = None,
-    chip: _Chip = None,
+    chip: Chip = None,
     columns: _Columns = None,
-    threads: _Threads = None,
+    threads: Threads = None,
     resume: Annotated[bool, typer.Option("--resume", help="Finish an interrupted sweep.")] = False,
-    overwrite: _Overwrite = False,
+    overwrite: Overwrite = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only count the rows and estimate the size.")
     ] = False,
@@ -98,7 +92,7 @@ def sweep(
 @app.command()
 def best(
     spec: _Spec,
-    cases: _Cases = None,
+    cases: Cases = None,
     top: Annotated[
         int | None, typer.Option(metavar="K", help="How many of each problem; by default one.")
     ] = None,
@@ -110,11 +104,11 @@ def best(
         typer.Option(metavar="NAME=VALUE", help="Pin a tiling field. Repeatable."),
     ] = None,
     out: _Out = None,
-    chip: _Chip = None,
+    chip: Chip = None,
     columns: _Columns = None,
     device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where to search.")] = "cpu",
-    threads: _Threads = None,
-    overwrite: _Overwrite = False,
+    threads: Threads = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Find the best legal tilings of each problem.
 
@@ -139,14 +133,14 @@ def explain(
         list[str] | None,
         typer.Argument(metavar="NAME=VALUE...", help="Its inputs, and any hardware to override."),
     ] = None,
-    chip: _Chip = None,
+    chip: Chip = None,
     assume: Annotated[
         list[str] | None,
         typer.Option(
             metavar="CONDITION", help='Such as "N % 16 == 0" or "M in 2..512". Repeatable.'
         ),
     ] = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    as_json: Json = False,
     emit: Annotated[
         str | None, typer.Option(metavar="c", help="Print a C function of the symbols.")
     ] = None,
@@ -165,14 +159,14 @@ def explain(
 def design(
     model: Annotated[str, typer.Argument(metavar="matmul", help="What to design.")],
     request: Annotated[str, typer.Argument(metavar="REQUEST.yaml", help="A contract and needs.")],
-    chip: _Chip = None,
+    chip: Chip = None,
     library: Annotated[
         str | None, typer.Option(metavar="FILE", help="What your Blaze checkout covers.")
     ] = None,
     out: Annotated[
         str | None, typer.Option("--out", "-o", metavar="FILE.md", help="Write the report there.")
     ] = None,
-    overwrite: _Overwrite = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Give the design report of a matmul, in Markdown: route, tilings, budgets and coverage."""
     from tilewright.datasets.single_file import TextFile
@@ -221,6 +215,9 @@ def info(
     from tilewright.cli import dataset
 
     print(dataset.dataset_text(path))
+
+
+app.add_typer(golden_commands.commands)
 
 
 class _WithoutPandas:

@@ -69,12 +69,12 @@ def read_only(array: Array) -> Array:
 def _form(argument: Any) -> object:
     if isinstance(argument, np.ndarray):
         return argument.dtype, argument.ndim, argument.flags.writeable
-    return int
+    return float if isinstance(argument, float) else int
 
 
 def _type(argument: Any) -> Any:
     if not isinstance(argument, np.ndarray):
-        return numba.int64
+        return numba.float64 if isinstance(argument, float) else numba.int64
     readonly = not argument.flags.writeable
     return numba.types.Array(numba.from_dtype(argument.dtype), argument.ndim, "C", readonly)
 

@@ -79,6 +79,9 @@ class Contract:
     row_scale: Tensor | None = None
     activation: str | None = None
     epilogue: tuple[Step, ...] = ()
+    rule: str = "drift"
+    sum_bits: int = 24
+    """For the tolerance: its rule for sums, and the bits that each addition keeps."""
     missing: tuple[Finding, ...] = ()
     """What the file left out. Stand-ins take its place, so nothing may be computed."""
 

@@ -22,6 +22,7 @@ from tilewright.numerics import conventions
 from tilewright.numerics.conventions import MX_RULES, OVERFLOWS, PRESETS, ROUNDINGS, one_of
 from tilewright.numerics.formats import E2M1, E4M3, E5M2, FLOAT32, Format, find_format
 from tilewright.spaces.axes import Listed, Stepped, read_axis
+from tilewright.tolerances.sums import FP8_SUM_BITS, RULES
 from tilewright.values.document import (
     Node,
     check_version,
@@ -40,7 +41,7 @@ _STORAGE = ("dtype", "layout", "transposed", "c0")
 _CAST = ("rounding", "overflow", "preset", "nan_to_zero")
 _FIELDS = (
     *("version", *SIZES, "groups", "a", "b", "out", "bias", "row_scale", "col_scale"),
-    *("activation", "epilogue", "chip", "needs", "profile", "tolerance"),
+    *("activation", "epilogue", "chip", "needs", "tolerance"),
 )
 _MX_TYPES = {"mxfp4": E2M1, "mxfp4e2m1": E2M1, "mxfp8e4m3": E4M3, "mxfp8e5m2": E5M2}
 Source = str | os.PathLike[str] | Mapping[str, Any]
@@ -138,7 +139,17 @@ class _Reader:
             epilogue=tuple(self._step(i, node) for i, node in enumerate(steps, start=1)),
         )
         activation = None if contract.activation == "none" else contract.activation
-        return replace(contract, activation=activation, missing=tuple(self._missing))
+        contract = replace(contract, activation=activation, missing=tuple(self._missing))
+        return self._with_tolerance(contract)
+
+    def _with_tolerance(self, contract: Contract) -> Contract:
+        given = self._fields.get("tolerance")
+        fields = given.fields(("rule", "sum_bits")) if given else {}
+        preset = _choice(self._entries("out", (*_STORAGE, *_CAST)) or {}, "preset", PRESETS)
+        bits = FP8_SUM_BITS if preset == "triton" and contract.a.format.bits == 8 else 24
+        if "sum_bits" in fields and not 8 <= (bits := fields["sum_bits"].read(parse_integer)) <= 24:
+            raise fields["sum_bits"].error(f"must be from 8 to 24, not {bits}")
+        return replace(contract, rule=_choice(fields, "rule", RULES) or RULES[0], sum_bits=bits)
 
     def _lacks(self, subject: str, problem: str, remedy: str) -> None:
         self._missing.append(Finding("blocking", subject, problem, remedy))

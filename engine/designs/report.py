@@ -36,6 +36,7 @@ def report(routing: Routing) -> str:
         sections["Tilings not taken"] = iter(
             [splits.alternatives(routing), splits.rejected(routing)]
         )
+        sections["Golden"] = _golden(routing)
         sections["Verification plan"] = _verification(routing)
         sections["Predicted cost"] = splits.prediction(routing)
         sections["Left open"] = iter([_LEFT_OPEN])
@@ -189,6 +190,28 @@ def _scenarios(routing: Routing) -> Iterator[str]:
             "Several scenarios match, and a route needs exactly one. Keep one in the library file."
         )
         yield f"{several if routing.matches else 'No scenario matches.'} There is no plan."
+
+
+def _golden(routing: Routing) -> Iterator[str]:
+    contract = routing.request.contract
+    is_narrow = contract.a.format.bits <= 8
+    source = "decoding the very bytes that the device gets" if is_narrow else "the logical inputs"
+    back_end = f"none for {routing.uncosted[0].id}" if routing.uncosted else "`tilewright golden`"
+    cast = contract.out.cast
+    rows = [
+        ("Computed from", source),
+        *((f"MX scales of {t.name}", f"the {t.mx} rule") for t in (contract.a, contract.b) if t.mx),
+        ("Accumulator", contract.accumulator.name),
+        ("Order of steps and roundings", "as in the formula above"),
+        ("Output cast", f"{cast.rounding}, {cast.overflow}"),
+        ("Tolerance", f"{contract.rule}, for each element, with u = 2^-{contract.sum_bits}"),
+        ("NaN and Inf", "each must meet its like"),
+        ("Inputs", "seeded; the profiles normal, boundary and integer"),
+        ("Back end", back_end),
+        ("Status", "blocking" if routing.uncosted else "confirmed"),
+    ]
+    yield md.table(("Golden", "Is"), rows)
+    yield "For the shapes below: `tilewright golden REQUEST.yaml --cases SHAPES.csv -o DIR`."
 
 
 def _boundary_shapes(branch: Branch) -> list[dict[str, int]]:

@@ -1,1 +1,33 @@
-"""Number formats, casts, MX quantisation and device layouts."""
+"""Number formats, casts, MX quantisation and device layouts: see docs/numerics.md."""
+
+from typing import TYPE_CHECKING
+
+from tilewright.values.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tilewright.numerics.casting import cast, decode, encode
+    from tilewright.numerics.formats import FORMATS
+    from tilewright.numerics.layouts import pack, pack_scales, unpack, unpack_scales
+    from tilewright.numerics.mx import mx_dequantize, mx_quantize
+
+__all__ = [
+    "FORMATS",
+    "cast",
+    "decode",
+    "encode",
+    "mx_dequantize",
+    "mx_quantize",
+    "pack",
+    "pack_scales",
+    "unpack",
+    "unpack_scales",
+]
+__getattr__, __dir__ = lazy_names(
+    __name__,
+    {
+        "numerics.casting": "cast decode encode",
+        "numerics.formats": "FORMATS",
+        "numerics.layouts": "pack pack_scales unpack unpack_scales",
+        "numerics.mx": "mx_dequantize mx_quantize",
+    },
+)

@@ -57,8 +57,6 @@ def convention(
     stack = PRESETS[one_of("preset", preset, PRESETS)] if preset else None
     if rounding is None and stack:
         rounding = (target is TFLOAT32 and stack.tf32_rounding) or stack.rounding
-    if rounding is None:
-        rounding = "rint" if target.name not in ("hifloat8", "float8_e8m0fnu") else "round"
     if overflow is not None:
         overflow = one_of("overflow rule", overflow, OVERFLOWS)
     if not target.has_nan:
@@ -67,4 +65,6 @@ def convention(
         overflow = "nonfinite"
     elif overflow is None and stack:
         overflow = stack.e4m3_overflow if target is E4M3 else stack.fp8_overflow
-    return Convention(one_of("rounding", rounding, ROUNDINGS), overflow, bool(nan_to_zero))
+    return Convention(
+        one_of("rounding", rounding or "rint", ROUNDINGS), overflow, bool(nan_to_zero)
+    )

@@ -25,7 +25,7 @@ class Encoding(Enum):
     UNSIGNED = "unsigned"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Format:
     """Sign, exponent and fraction from the top bit down, with subnormals; or an integer."""
 
@@ -42,8 +42,9 @@ class Format:
 
     __repr__ = __str__
 
-    def __hash__(self) -> int:
-        return hash(self.name)
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Formats are compared by identity, so another process must find its own."""
+        return find_element, (self.name,)
 
     @cached_property
     def is_float(self) -> bool:
@@ -109,6 +110,11 @@ class Format:
         return np.dtype("float32" if self.is_float else "int8")
 
     @cached_property
+    def carrier(self) -> np.dtype[Any]:
+        """The type that values are computed in: float32 for every float that fits in it."""
+        return np.dtype("float32") if self.is_float and self.bits < 32 else self.wide_dtype
+
+    @cached_property
     def code_dtype(self) -> np.dtype[Any]:
         """Holds one element's bits as a device does. Those of tf32 are the top ones."""
         return np.dtype(f"uint{max(8, 1 << (self.bits - 1).bit_length())}")
@@ -144,6 +150,8 @@ FORMATS = {
         *(Format(f"uint{bits}", bits, Encoding.UNSIGNED) for bits in (8, 16, 32, 64)),
     )
 }
+BOOL = Format("bool", 1, Encoding.UNSIGNED)
+"""For programs' conditions. It is no target of `cast`."""
 INT32, INT64 = FORMATS["int32"], FORMATS["int64"]
 MX_ELEMENTS = [E4M3, E5M2, FORMATS["float6_e2m3fn"], FORMATS["float6_e3m2fn"], E2M1]
 
@@ -168,3 +176,9 @@ def find_format(dtype: Any) -> Format:
         raise BadValue(f"{shown(text)} is ambiguous: write {E4M3} or {E5M2}")
     meant = _SPELLINGS[nearest(text, _SPELLINGS) or ""]
     raise BadValue(f"unknown dtype {shown(text)}; did you mean {meant.name!r}?")
+
+
+def find_element(dtype: Any) -> Format:
+    """The same, or the type of a condition."""
+    is_bool = dtype is BOOL or undecorated(str(dtype)) in ("bool", "i1", "int1")
+    return BOOL if is_bool else find_format(dtype)

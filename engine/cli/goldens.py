@@ -1,0 +1,113 @@
+"""What `golden` and `compare` do and print."""
+
+import json
+from collections import Counter
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tilewright.comparing import api, plot
+from tilewright.comparing.rules import Rule
+from tilewright.datasets.errors import InputError, notice, writing
+from tilewright.datasets.single_file import TextFile, new_file, not_ours
+from tilewright.datasets.staging import check_folder, new_folder
+from tilewright.datasets.text import user_path
+from tilewright.golden import batches, folder
+from tilewright.golden.program import Program
+from tilewright.golden.result import Golden
+from tilewright.values.layout import plural, printable, status_text, table
+
+_SHOWN_CASES = 20
+_VERDICTS = b"tilewright.verdicts"
+
+
+def golden(
+    program: Program, out: str, cases: str | None, options: dict[str, Any], overwrite: bool
+) -> str:
+    path = user_path(out)
+    check_folder(path, overwrite, batches.owned_files)
+    if cases is not None and "args" in options:
+        raise InputError("--inputs are of one size, so they do not go with --cases")
+    has_inputs = "args" in options or (program.inputs_path and cases is None)
+    if "seed" not in options and not has_inputs:
+        notice("No --seed is given, so it is taken as 0.")
+        options["seed"] = 0
+    if "profile" in options and "seed" not in options:
+        raise InputError("--profile is for seeded inputs; give --seed too")
+    if cases is not None:
+        index = batches.golden_cases(program, user_path(cases), path, options, overwrite)
+        return f"Wrote {plural(len(index), 'case')} to {path}, with {path / batches.INDEX}"
+    found = program.golden(**options).warn()
+    with new_folder(path, overwrite, batches.owned_files) as staged:
+        folder.write(found, staged)
+    return f"Wrote {path}\n{_golden_text(found)}"
+
+
+def _golden_text(found: Golden) -> str:
+    rows = [("input", str(given.slot), str(given.slot.layout)) for given in found.given.values()]
+    rows += [("output", str(each.slot), str(each.slot.layout)) for each in found.expected.values()]
+    rule = found.about["tolerance"]["rule"]
+    return f"{table(rows, indent='  ')}\nThe tolerance is {rule}. Nothing has been run on a device."
+
+
+def compare(
+    source: str, dump: str, rule: Rule, as_json: bool, picture: str | None, overwrite: bool
+) -> tuple[str, int]:
+    """The text, and the exit status."""
+    file = None
+    if picture is not None:
+        if not picture.lower().endswith(".png"):
+            raise InputError(f"--plot writes a .png file, not {picture}")
+        plot.require_matplotlib()
+        file = TextFile(picture, plot.MARK, overwrite)
+    pair = api.read_pair(source, dump)
+    comparison = api.judged(pair, rule)
+    if file:
+        file.write(plot.picture(api.excesses(pair, rule)))
+    return comparison.to_json() if as_json else str(comparison), int(not comparison.passed)
+
+
+def _check_verdicts(path: Path, overwrite: bool) -> None:
+    if path.suffix.lower() != ".parquet":
+        raise InputError(f"-o writes a .parquet file, not {path}")
+    with writing(path):
+        if not path.exists():
+            return
+    if not overwrite:
+        raise InputError(f"{path}: already exists; pass --overwrite to replace it")
+    try:
+        is_ours = _VERDICTS in (pq.read_schema(path).metadata or {})
+    except (pa.ArrowException, OSError):
+        is_ours = False
+    if not is_ours:
+        raise not_ours(path)
+
+
+def compare_cases(
+    source: str, dumps: str, rule: Rule, as_json: bool, options: Mapping[str, Any]
+) -> tuple[str, int]:
+    from tilewright.comparing.batches import compare_cases
+
+    path = None if options["out"] is None else user_path(options["out"])
+    if path:
+        _check_verdicts(path, options["overwrite"])
+    found = compare_cases(user_path(source), user_path(dumps), rule, options["threads"])
+    if path:
+        with new_file(path) as temporary:
+            pq.write_table(found.replace_schema_metadata({_VERDICTS: '{"version": 1}'}), temporary)
+    rows = found.to_pylist()
+    verdicts = Counter(row["verdict"] for row in rows)
+    status = 2 if "error" in verdicts else int(verdicts.keys() != {"pass"})
+    if as_json:
+        return json.dumps(rows, indent=2, default=str), status
+    failed = [row for row in rows if not row["passed"]]
+    lines = [
+        (row["case"], row["verdict"], row["error"] or row["causes"] or row["pattern"] or "")
+        for row in failed[:_SHOWN_CASES]
+    ]
+    more = f"  and {len(failed) - len(lines):,} more" * (len(failed) > len(lines))
+    head = printable(f"{plural(len(rows), 'case')}: {status_text(verdicts)}")
+    return "\n".join(filter(None, [head, table(lines, indent="  "), more])), status

@@ -1,0 +1,1 @@
+"""Judging a device's output against a golden, and explaining a mismatch."""

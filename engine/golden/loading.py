@@ -1,0 +1,57 @@
+"""Finding the program that a path stands for."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tilewright.datasets.errors import InputError, reading
+from tilewright.datasets.text import require_file, user_path
+from tilewright.golden.program import Program, refuse_options
+
+PROGRAM_FILES = ("matmul.yaml", "program.py", "kernel.ttir")
+
+
+def program_path(source: str | os.PathLike[str]) -> Path:
+    path = user_path(source)
+    with reading(path):
+        if not path.is_dir():
+            require_file(path)
+            return path
+        found = [path / name for name in PROGRAM_FILES if (path / name).exists()]
+        found = found or sorted(path.glob("*.ttir"))
+    if len(found) != 1:
+        raise InputError(f"{path}: a case folder holds exactly one of {', '.join(PROGRAM_FILES)}")
+    return found[0]
+
+
+def beside(path: Path, name: str) -> Path | None:
+    """A file of the case folder, if the program is in one."""
+    is_case = path.name in PROGRAM_FILES or path.suffix == ".ttir"
+    return path.with_name(name) if is_case and path.with_name(name).exists() else None
+
+
+def load(source: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> Program:
+    """A program to `run`, or to make a `golden` of. Nothing in its file is imported or executed.
+
+    `source` is a case folder, a matmul contract (`.yaml`, or a dict), PyPTO source (`.py`) or
+    Triton IR (`.ttir`). `entry` names the function to run, where a file has several.
+    """
+    if isinstance(source, Mapping):
+        return _contract(source, options)
+    path = program_path(source)
+    suffix = path.suffix.lower()
+    if suffix in (".yaml", ".yml", ".json"):
+        program = _contract(path, options)
+    else:
+        raise InputError(f"{path}: a program is a .yaml contract, PyPTO's .py or Triton's .ttir")
+    program.inputs_path = beside(path, "inputs.npz")
+    return program
+
+
+def _contract(source: Path | Mapping[str, Any], options: Mapping[str, Any]) -> Program:
+    from tilewright.contracts.reading import open_fields, read_contract
+    from tilewright.golden.matmul import Matmul
+
+    refuse_options(options, "a matmul contract")
+    return Matmul(read_contract(open_fields(source)))

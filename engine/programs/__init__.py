@@ -1,0 +1,1 @@
+"""Tile programs: one IR, one table of operations, and the machine that runs them."""

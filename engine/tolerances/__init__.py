@@ -1,0 +1,1 @@
+"""Derived tolerances: intervals carried through each step, beside the golden value."""

@@ -1,0 +1,140 @@
+"""Intervals that hold every value that a device may give.
+
+Both ends NaN means that the value is NaN. From -Inf to Inf means that it may be anything, NaN
+included: it is *unbounded*.
+"""
+
+import math
+
+import numpy as np
+
+from tilewright.kernels.jit import formula
+from tilewright.kernels.numerics import In, Out
+from tilewright.kernels.numerics.arithmetic import ADD, DIV, MUL, SUB
+from tilewright.kernels.numerics.bits import exponent_of, power_of_two
+
+DRIFT, SQRT, RIGOROUS = range(3)
+Ends = tuple[float, float]
+_OWN_ERROR = 2.0**-52
+"""Of the float64 in which the ends are computed."""
+
+
+@formula
+def is_unbounded(low: float, high: float) -> bool:
+    return (low == -math.inf) & (high == math.inf)
+
+
+@formula
+def combined(op: int, a: float, b: float, c: float, d: float) -> Ends:
+    """[a, b] with [c, d]."""
+    if op == ADD:
+        p, q, r, s = a + c, b + d, a + d, b + c
+    elif op == SUB:
+        p, q, r, s = a - d, b - c, a - c, b - d
+    elif op == MUL:
+        p, q, r, s = a * c, a * d, b * c, b * d
+    else:
+        p, q, r, s = a / c, a / d, b / c, b / d
+    is_nan = (a != a) | (c != c) | ((a == b) & (c == d) & (p != p))
+    is_lost = (p != p) | (q != q) | (r != r) | (s != s) | is_unbounded(a, b) | is_unbounded(c, d)
+    is_lost |= (op == DIV) & (c <= 0) & (d >= 0) & (c < d)
+    low = -math.inf if is_lost else min(min(p, q), min(r, s))
+    high = math.inf if is_lost else max(max(p, q), max(r, s))
+    return (math.nan if is_nan else low), (math.nan if is_nan else high)
+
+
+@formula
+def combine_each(op: int, a: In, b: In, c: In, d: In, low: Out, high: Out) -> None:
+    for i in range(len(low)):
+        low[i], high[i] = combined(op, a[i], b[i], c[i], d[i])
+
+
+@formula
+def combine_intervals(a: In, b: In, c: In, d: In, low: Out, high: Out, op: int) -> None:
+    if op == ADD:
+        combine_each(ADD, a, b, c, d, low, high)
+    elif op == SUB:
+        combine_each(SUB, a, b, c, d, low, high)
+    elif op == MUL:
+        combine_each(MUL, a, b, c, d, low, high)
+    else:
+        combine_each(DIV, a, b, c, d, low, high)
+
+
+@formula
+def spread_doubt(given_low: In, given_high: In, low: Out, high: Out) -> None:
+    """A result is unbounded if its operand is, or may lie on either side of its domain's edge."""
+    for i in range(len(low)):
+        has_nan = (low[i] != low[i]) | (high[i] != high[i])
+        is_lost = is_unbounded(given_low[i], given_high[i]) | (
+            has_nan & (given_low[i] < given_high[i])
+        )
+        low[i], high[i] = (-math.inf if is_lost else low[i]), (math.inf if is_lost else high[i])
+
+
+@formula
+def raised(end: float, bits: int, least: int, largest: float, ulps: float) -> float:
+    """An upper end after an approximation of `ulps` and a rounding. Neither changes a sign."""
+    exponent = min(exponent_of(end), 1022)
+    if bits == 52:
+        error = max(ulps, 1.0) * power_of_two(max(exponent - 52, -1022))
+    else:
+        place = max(exponent, least) - bits
+        steps = end * power_of_two(-place)
+        rounding = 0.0 if (ulps == 0) & (np.floor(steps) == steps) else power_of_two(place - 1)
+        approximation = ulps * power_of_two(max(exponent, -126) - 23)
+        error = max(rounding, approximation) if bits == 23 else rounding + approximation
+    result = end + error * (1 + 2.0**-20)
+    result = min(result, 0.0) if end <= 0 else result
+    return math.inf if result > largest else result if abs(end) < math.inf else end
+
+
+@formula
+def widen_intervals(
+    low: Out, high: Out, fraction_bits: int, least_exponent: int, largest: float, ulps: float
+) -> None:
+    """`ulps` are float32's, or float64's for that format. 0 stands for correct rounding."""
+    for i in range(len(low)):
+        low[i] = -raised(-low[i], fraction_bits, least_exponent, largest, ulps)
+        high[i] = raised(high[i], fraction_bits, least_exponent, largest, ulps)
+
+
+@formula
+def sum_radius(rule: int, n: float, u: float, s: float, S: float, Q: float, C: float) -> float:
+    """Of n terms: s is their sum's size, S the sum of their sizes, Q their norm, C their radii."""
+    g = 2 * u * (n + 2)
+    rigorous = g / (1 - g) * ((S + s) / 2 + C) if g < 1 else math.inf
+    independent = 4 * u * math.sqrt(n) * (s + Q + C)
+    drift = u * n * (s + 3 * Q + C) if rule == DRIFT else 0.0
+    return rigorous if rule == RIGOROUS else min(rigorous, independent + drift)
+
+
+@formula
+def enclose_sums(
+    total: In,
+    sizes: In,
+    squares: In,
+    radii: In,
+    counts: In,
+    low: Out,
+    high: Out,
+    rule: int,
+    u: float,
+    least: float,
+    largest: float,
+    is_whole: bool,
+) -> None:
+    """`radii` may be empty. `counts` has one value for all. `least` and `largest` are the
+    accumulator's, and `is_whole` says that every term is an integer."""
+    has_radii, has_counts = len(radii) > 0, len(counts) > 1
+    for i in range(len(total)):
+        n, s, S = counts[i if has_counts else 0], abs(total[i]), sizes[i]
+        C = radii[i] if has_radii else 0.0
+        radius = sum_radius(rule, n, u, s, S, math.sqrt(squares[i]), C)
+        radius += C + n * (least + _OWN_ERROR * S)
+        is_exact = (C == 0) & ((S == 0) | (is_whole & (S * u <= 1)))
+        is_finite = s < math.inf
+        radius = radius if is_finite & (not is_exact) else 0.0
+        is_lost = (not math.inf > C) | (is_finite & (not (S + s) / 2 + radius <= largest))
+        low[i] = -math.inf if is_lost else total[i] - radius
+        high[i] = math.inf if is_lost else total[i] + radius
