@@ -10,10 +10,26 @@ notice = logging.getLogger("tilewright").warning
 """Tell the user something that is not an error. Python prints it on standard error by default."""
 
 
+@contextmanager
+def silenced() -> Iterator[None]:
+    """For work of our own, whose notices would only confuse."""
+    logger = logging.getLogger("tilewright")
+
+    def drop(record: logging.LogRecord) -> bool:
+        return False
+
+    logger.addFilter(drop)
+    try:
+        yield
+    finally:
+        logger.removeFilter(drop)
+
+
 class InputError(ValueError):
     """A file, value or request that cannot be used. The message says which, and why."""
 
     __module__ = "tilewright"
+    exit_status = 2
 
 
 class OutputError(InputError):

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from tilewright.values.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tilewright import golden, models, numerics
+    from tilewright import golden, models, numerics, pypto
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
     from tilewright.designs.api import Design, design
@@ -38,13 +38,14 @@ __all__ = [
     "golden",
     "models",
     "numerics",
+    "pypto",
     "scan",
     "sweep",
 ]
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "": "golden models numerics",
+        "": "golden models numerics pypto",
         "datasets.errors": "InputError",
         "datasets.survey": "scan",
         "designs.api": "Design design",

@@ -23,6 +23,12 @@ def formula(function: Callable[P, R]) -> Callable[P, R]:
     return function
 
 
+def reordering(function: Callable[P, R]) -> Callable[P, R]:
+    """A formula whose float additions may be regrouped, so that a sum vectorises."""
+    register_jitable(forceinline=True, fastmath={"reassoc"}, **OPTIONS)(function)
+    return function
+
+
 def primitive(function: Callable[P, R]) -> Callable[P, R]:
     """A formula that a symbolic argument keeps whole, by its method `apply_primitive`.
 

@@ -5,6 +5,7 @@ architecture: 3510
 source: hicann/ops-nn e5c3fa9 (mat_mul_v3) and hw-native-sys/pypto e2d0f78
 sources:
   vf_head_cycles: Huawei CANN graph-autofusion 8d0b4fb
+  program_costs: Huawei CANN graph-autofusion 8d0b4fb, perf_param_v2.cpp and data_move_api_perf_v2.cpp
   microapi_costs: Huawei CANN graph-autofusion 8d0b4fb, perf_param_v2.cpp
   cores: &devkit hicann/asc-devkit ca3f6d3
   frequency_ghz: *devkit
@@ -54,6 +55,29 @@ fix_head: 164
 launch_us: 1.0
 
 vf_head_cycles: 20                # cycles to start a vector function
+
+# For `tilewright cost`. Rates are bytes a cycle, and the rest cycles unless named otherwise.
+# A transfer takes bytes / (rate + shared_rate / cores) + head + gap * rows * bytes between rows.
+program_costs:
+  load_rate: 11.8292
+  load_shared_rate: 6.6155
+  short_load_rate: 13.1355        # for runs of at most short_load_elements
+  short_load_shared_rate: 6.4088
+  short_load_elements: 256
+  load_gap: 0.005
+  store_rate: 11.774
+  store_shared_rate: 10.265
+  store_gap: 0.0385
+  transfer_head: 160
+  longest_gap_bytes: 4096
+  cache_line_bytes: 128           # the least that a run of a strided load counts as
+  load_start: 1174.3              # once for each kernel; the vector pipe takes the same
+  narrow_load_start: 775          # if every load's last axis is under narrow_load_bytes
+  narrow_load_bytes: 256
+  store_start: 571
+  copy_per_byte: 0.0038           # within the unified buffer
+  copy_head: 11.6372
+  remainder_head: 64              # of a reduction whose extent is no power of two
 
 # Latency is in cycles, and throughput in cycles per instruction. A dtype that an instruction does
 # not list costs 0. So does a `placeholder`: Broadcast issues it (broadcast_3510_extend_impl.h),

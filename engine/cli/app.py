@@ -240,6 +240,6 @@ def main() -> None:
         app(prog_name="tilewright")
     except tw.InputError as error:
         print(f"error: {error}", file=sys.stderr)
-        sys.exit(2)
+        sys.exit(error.exit_status)
     finally:
         gc.freeze()  # spares the collection, at exit, of all that numba has built

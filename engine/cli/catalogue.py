@@ -83,7 +83,7 @@ def chip_text(reference: str) -> str:
 def _value(value: Any) -> str:
     if not isinstance(value, dict):
         return str(value)
-    if all(isinstance(item, int) for item in value.values()):
+    if all(isinstance(item, int | float) for item in value.values()):
         return ", ".join(f"{key} {item}" for key, item in value.items())
     marked = [key for key, item in value.items() if isinstance(item, str)]
     return f"{len(value)} entries (see --template); placeholders: {', '.join(marked) or 'none'}"

@@ -3,16 +3,13 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
-
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from tilewright.comparing import api, plot
 from tilewright.comparing.rules import Rule
-from tilewright.datasets.errors import InputError, notice, writing
-from tilewright.datasets.single_file import TextFile, new_file, not_ours
+from tilewright.datasets.errors import InputError, notice
+from tilewright.datasets.result_file import ResultFile
+from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.staging import check_folder, new_folder
 from tilewright.datasets.text import user_path
 from tilewright.golden import batches, folder
@@ -21,7 +18,6 @@ from tilewright.golden.result import Golden
 from tilewright.values.layout import plural, printable, status_text, table
 
 _SHOWN_CASES = 20
-_VERDICTS = b"tilewright.verdicts"
 
 
 def golden(
@@ -31,12 +27,7 @@ def golden(
     check_folder(path, overwrite, batches.owned_files)
     if cases is not None and "args" in options:
         raise InputError("--inputs are of one size, so they do not go with --cases")
-    has_inputs = "args" in options or (program.inputs_path and cases is None)
-    if "seed" not in options and not has_inputs:
-        notice("No --seed is given, so it is taken as 0.")
-        options["seed"] = 0
-    if "profile" in options and "seed" not in options:
-        raise InputError("--profile is for seeded inputs; give --seed too")
+    with_seed(options, "args" in options or bool(program.inputs_path and cases is None))
     if cases is not None:
         index = batches.golden_cases(program, user_path(cases), path, options, overwrite)
         return f"Wrote {plural(len(index), 'case')} to {path}, with {path / batches.INDEX}"
@@ -44,6 +35,15 @@ def golden(
     with new_folder(path, overwrite, batches.owned_files) as staged:
         folder.write(found, staged)
     return f"Wrote {path}\n{_golden_text(found)}"
+
+
+def with_seed(options: dict[str, Any], has_inputs: bool) -> dict[str, Any]:
+    if "seed" not in options and not has_inputs:
+        notice("No --seed is given, so it is taken as 0.")
+        options["seed"] = 0
+    if "profile" in options and "seed" not in options:
+        raise InputError("--profile is for seeded inputs; give --seed too")
+    return options
 
 
 def _golden_text(found: Golden) -> str:
@@ -70,34 +70,15 @@ def compare(
     return comparison.to_json() if as_json else str(comparison), int(not comparison.passed)
 
 
-def _check_verdicts(path: Path, overwrite: bool) -> None:
-    if path.suffix.lower() != ".parquet":
-        raise InputError(f"-o writes a .parquet file, not {path}")
-    with writing(path):
-        if not path.exists():
-            return
-    if not overwrite:
-        raise InputError(f"{path}: already exists; pass --overwrite to replace it")
-    try:
-        is_ours = _VERDICTS in (pq.read_schema(path).metadata or {})
-    except (pa.ArrowException, OSError):
-        is_ours = False
-    if not is_ours:
-        raise not_ours(path)
-
-
 def compare_cases(
     source: str, dumps: str, rule: Rule, as_json: bool, options: Mapping[str, Any]
 ) -> tuple[str, int]:
     from tilewright.comparing.batches import compare_cases
 
-    path = None if options["out"] is None else user_path(options["out"])
-    if path:
-        _check_verdicts(path, options["overwrite"])
+    file = options["out"] and ResultFile(options["out"], "verdicts", options["overwrite"])
     found = compare_cases(user_path(source), user_path(dumps), rule, options["threads"])
-    if path:
-        with new_file(path) as temporary:
-            pq.write_table(found.replace_schema_metadata({_VERDICTS: '{"version": 1}'}), temporary)
+    if file:
+        file.write(found)
     rows = found.to_pylist()
     verdicts = Counter(row["verdict"] for row in rows)
     status = 2 if "error" in verdicts else int(verdicts.keys() != {"pass"})

@@ -1,13 +1,15 @@
 """Words of the form NAME=VALUE."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tilewright.datasets.errors import InputError, shown
 from tilewright.datasets.text import canonical_name
 
 
-def read_settings(words: Sequence[str]) -> dict[str, str]:
+def read_settings(
+    words: Sequence[str], proper: Callable[[str], str] = canonical_name
+) -> dict[str, str]:
     """The shell splits `src=[64, 1]` and `q = 5` at their spaces, and this joins them again."""
     pairs = re.split(r"\s+(?=[\w-]+\s*=)", " ".join(words)) if words else []
     settings = {}
@@ -15,7 +17,7 @@ def read_settings(words: Sequence[str]) -> dict[str, str]:
         name, equals, value = pair.partition("=")
         if not equals or not value.strip():
             raise InputError(f"{shown(pair)} is not of the form NAME=VALUE")
-        if canonical_name(name) in settings:
+        if proper(name) in settings:
             raise InputError(f"{shown(name)} is given twice")
-        settings[canonical_name(name)] = value.strip()
+        settings[proper(name)] = value.strip()
     return settings

@@ -61,11 +61,11 @@ def owned_files(path: Path) -> list[Path]:
     return [path / INDEX, *(file for case in cases for file in folder.owned_files(path / case))]
 
 
-def summary(golden: Golden, manifest: Mapping[str, Any]) -> Row:
+def summary(golden: Golden, manifest: Mapping[str, Any], with_tensors: bool = True) -> Row:
     """A case's row of the index."""
     row: Row = {"seed": manifest["seed"], "profile": manifest["profile"]}
     for name, entry in manifest["tensors"].items():
-        if entry["role"] != "intermediate":
+        if with_tensors and entry["role"] != "intermediate":
             row |= {f"{name}_dtype": entry["dtype"], f"{name}_sha256": entry["sha256"]}
     values = np.concatenate([e.values.ravel() for e in golden.expected.values()]).astype(float)
     radii = np.concatenate([radius.ravel() for radius in golden.tolerance.values()]).astype(float)

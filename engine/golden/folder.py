@@ -14,7 +14,7 @@ from tilewright.datasets.errors import InputError, first_line, reading
 from tilewright.datasets.npy import read_npz, write_npz
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import user_path
-from tilewright.golden.result import Bounds, Expected, Given, Golden
+from tilewright.golden.result import Bounds, Expected, Given, Golden, bounds_dtype
 from tilewright.golden.tensors import Slot, widened
 from tilewright.numerics.formats import find_element
 from tilewright.numerics.layouts import LAYOUTS, Layout
@@ -166,7 +166,9 @@ class Folder:
         found = {}
         for name, slot in slots.items():
             parts = [arrays[key] for part in _PARTS if (key := f"{name}.{part}") in arrays]
-            is_sound = all(part.shape == slot.shape and part.dtype.kind == "f" for part in parts)
+            is_sound = all(
+                (p.shape, p.dtype) == (slot.shape, bounds_dtype(slot.format)) for p in parts
+            )
             if not is_sound or len(parts) not in (1, 3):
                 raise InputError(f"{path}: the tolerance of {name!r} is missing or damaged")
             found[name] = Expected(slot, values[name], Bounds(*parts) if len(parts) == 3 else None)

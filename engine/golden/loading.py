@@ -7,7 +7,9 @@ from typing import Any
 
 from tilewright.datasets.errors import InputError, reading
 from tilewright.datasets.text import require_file, user_path
+from tilewright.golden.case_file import read_case
 from tilewright.golden.program import Program, refuse_options
+from tilewright.values.document import from_python, read_document
 
 PROGRAM_FILES = ("matmul.yaml", "program.py", "kernel.ttir")
 
@@ -35,7 +37,9 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> 
     """A program to `run`, or to make a `golden` of. Nothing in its file is imported or executed.
 
     `source` is a case folder, a matmul contract (`.yaml`, or a dict), PyPTO source (`.py`) or
-    Triton IR (`.ttir`). `entry` names the function to run, where a file has several.
+    Triton IR (`.ttir`). `entry` names the function to run, where a file has several. `sizes` is a
+    dict that sets a contract's sizes, a PyPTO program's constants, free names and scalars, or the
+    shape of a bare tensor, as in `{"x": "fp16[ROWS, 64]"}`.
     """
     if isinstance(source, Mapping):
         return _contract(source, options)
@@ -43,6 +47,8 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> 
     suffix = path.suffix.lower()
     if suffix in (".yaml", ".yml", ".json"):
         program = _contract(path, options)
+    elif suffix == ".py":
+        program = _pypto(path, **options)
     else:
         raise InputError(f"{path}: a program is a .yaml contract, PyPTO's .py or Triton's .ttir")
     program.inputs_path = beside(path, "inputs.npz")
@@ -50,8 +56,21 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> 
 
 
 def _contract(source: Path | Mapping[str, Any], options: Mapping[str, Any]) -> Program:
+    from tilewright.contracts.contract import SIZES
     from tilewright.contracts.reading import open_fields, read_contract
     from tilewright.golden.matmul import Matmul
 
-    refuse_options(options, "a matmul contract")
-    return Matmul(read_contract(open_fields(source)))
+    refuse_options({name: None for name in options if name != "sizes"}, "a matmul contract")
+    sizes = from_python(options.get("sizes", {}), "sizes").fields(SIZES)
+    return Matmul(read_contract(open_fields(source) | sizes))
+
+
+def _pypto(
+    path: Path, entry: str | None = None, sizes: Mapping[str, Any] | None = None, **others: Any
+) -> Program:
+    from tilewright.pypto.program import Pypto
+    from tilewright.pypto.source import Source
+
+    refuse_options(others, "a PyPTO program")
+    case = read_case(beside(path, "case.json"))
+    return Pypto(Source(read_document(path), str(path)), case, entry, sizes or {})

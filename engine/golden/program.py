@@ -16,6 +16,7 @@ from tilewright.datasets.text import user_path
 from tilewright.golden.inputs import PROFILES, check_seed
 from tilewright.golden.result import Expected, Golden
 from tilewright.numerics.conventions import one_of
+from tilewright.programs.diagnostics import Findings
 from tilewright.sweeps.threads import thread_count
 from tilewright.tolerances.sums import RULES
 
@@ -99,6 +100,25 @@ class Program(ABC):
         supply = Supply(given.arrays, given.label, seed, profile, thread_count(threads))
         with np.errstate(all="ignore"):
             return self._golden(supply, rule and one_of("rule", rule, RULES), **launch)
+
+    def check(self) -> Findings:
+        """The rules that the program breaks, by line. The result is true if none is an error."""
+        raise InputError("check takes PyPTO source or TTIR; `design` and `golden` check a contract")
+
+    def cost(self, chip: str | os.PathLike[str] | None = None, cores: int = 1) -> Any:
+        """For PyPTO, predicted cycles by operation and pipe, with `cores` sharing the memory's
+        bandwidth. For TTIR, counts by source line. Print the result, or read its `to_dict()`."""
+        raise InputError("cost takes PyPTO source or TTIR; `best` and `design` cost a matmul")
+
+    def sweep(
+        self,
+        axes: Mapping[str, Any] | None = None,
+        cases: Any = None,
+        chip: str | os.PathLike[str] | None = None,
+        cores: int = 1,
+    ) -> Any:
+        """A polars frame of a PyPTO program's costs: a table of sizes crossed with axes of them."""
+        raise InputError("only a PyPTO program has named sizes to sweep")
 
     def _supply(self, args: Arguments) -> Supply:
         if isinstance(args, dict):

@@ -8,15 +8,19 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
+from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import notice
 from tilewright.golden.tensors import Slot
+from tilewright.kernels.numerics.intervals import interval_radii
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
 from tilewright.tolerances.intervals import Interval
 
 if TYPE_CHECKING:
     from tilewright.golden.program import Program
+
+_radii = Native(interval_radii)
 
 
 class Bounds(NamedTuple):
@@ -33,13 +37,11 @@ def bounds_dtype(element: Format) -> type:
 
 def radius(values: Array, low: Array, high: Array) -> Array:
     """From the golden value to the farther end: Inf if that is undecided."""
-    with np.errstate(invalid="ignore", over="ignore"):
-        farther = np.fmax(
-            np.subtract(high, values, dtype=float), np.subtract(values, low, dtype=float)
-        )
-        farther = np.where(low < high, np.where(farther == farther, farther, np.inf), 0.0)
-        narrow = farther.astype(low.dtype)
-    return np.where(narrow < farther, np.nextafter(narrow, np.inf), narrow)
+    radii = np.empty(values.shape, low.dtype)
+    _radii(
+        values.astype(low.dtype, copy=False).ravel(), low.ravel(), high.ravel(), radii.reshape(-1)
+    )
+    return radii
 
 
 def bounds_of(values: Array, element: Format, judged: Interval, rigorous: Interval) -> Bounds:

@@ -1,6 +1,7 @@
 """The models that commands and functions can name."""
 
 from tilewright.chips.fields import ChipField
+from tilewright.chips.programs import PROGRAM_COSTS
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.models.attention import ATTENTION
@@ -34,4 +35,5 @@ def find_model(name: str) -> Model:
 
 
 def known_chip_fields() -> dict[str, ChipField]:
-    return {field.name: field for model in reversed(all_models()) for field in model.chip_fields}
+    fields = [field for model in reversed(all_models()) for field in model.chip_fields]
+    return {field.name: field for field in (*fields, PROGRAM_COSTS)}

@@ -23,7 +23,7 @@ _U, _LEAST_NORMAL = 2.0**-24, FLOAT32.least_normal
 class Domain(Enum):
     """Of the last operand."""
 
-    NONZERO = "a divisor must not be 0"
+    NONZERO = "a divisor must be at least 0.01 in magnitude"
     NONNEGATIVE = "the operand must not be negative"
     POSITIVE = "the operand must be above 0"
     MODERATE = "operands above 10 are not advised"

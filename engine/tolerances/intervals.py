@@ -59,7 +59,7 @@ def point(values: Array) -> Interval:
     return Interval(wide, wide)
 
 
-def _flat(array: Array, shape: tuple[int, ...]) -> Array:
+def flattened(array: Array, shape: tuple[int, ...]) -> Array:
     return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
 
 
@@ -74,7 +74,7 @@ def _own(low: Array, high: Array) -> Interval:
 def combine(op: int, a: Interval, b: Interval) -> Interval:
     shape = np.broadcast_shapes(a.low.shape, b.low.shape)
     result = Interval(np.empty(shape), np.empty(shape))
-    ends = (*a.moved(lambda x: _flat(x, shape)), *b.moved(lambda x: _flat(x, shape)))
+    ends = (*a.moved(lambda x: flattened(x, shape)), *b.moved(lambda x: flattened(x, shape)))
     _combine(*ends, result.low.reshape(-1), result.high.reshape(-1), op)
     return result
 
@@ -84,7 +84,7 @@ def settled(low: Array, high: Array, *operands: Interval) -> Interval:
     result = _own(low, high)
     for operand in operands:
         if not operand.is_point:
-            given = operand.moved(lambda x: _flat(x, low.shape))
+            given = operand.moved(lambda x: flattened(x, low.shape))
             _spread(given.low, given.high, result.low.reshape(-1), result.high.reshape(-1))
     return result
 

@@ -9,7 +9,7 @@ from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import intervals
 from tilewright.numerics.formats import FLOAT32, Format
-from tilewright.tolerances.intervals import Interval
+from tilewright.tolerances.intervals import Interval, flattened
 
 RULES = ("drift", "sqrt", "rigorous")
 ASSUMPTIONS = {
@@ -63,18 +63,24 @@ class Terms(NamedTuple):
         shape, held = self.total.shape, accumulator.format
 
         def flat(array: Array | int) -> Array:
-            return np.broadcast_to(np.asarray(array, float), shape).ravel()
+            return flattened(np.asarray(array, float), shape)
 
-        radii = _NONE if self.radii is None else flat(self.radii)
-        counts = (
-            np.array([float(self.counts)]) if isinstance(self.counts, int) else flat(self.counts)
+        is_uniform = isinstance(self.counts, int)
+        counts = np.array([self.counts], float) if is_uniform else flat(self.counts)
+        radii = flat(self.radii) if self.radii is not None else _NONE if is_uniform else flat(0)
+        how = intervals.Summing(
+            RULES.index(rule), accumulator.u, held.least, held.largest, self.is_whole
         )
         result = Interval(np.empty(shape), np.empty(shape))
+        ends = result.low.reshape(-1), result.high.reshape(-1)
         _enclose(
-            *(flat(self.total), flat(self.sizes), flat(self.squares), radii, counts),
-            *(result.low.reshape(-1), result.high.reshape(-1), RULES.index(rule)),
-            *(accumulator.u, held.least, held.largest),
-            self.is_whole,
+            flat(self.total),
+            flat(self.sizes),
+            flat(self.squares),
+            radii,
+            counts,
+            *ends,
+            np.array(how),
         )
         return result
 

@@ -78,7 +78,12 @@ def encode_each(values: In, codes: Out, coder: Coder, is_wide: bool) -> None:
 @formula
 def encode(values: In, codes: Out, row: In) -> None:
     coder = coder_of(row)
-    if coder.least_normal == 1 << 23:
+    if coder.overflow == 0x7F80 and coder.nan:  # bfloat16 as IEEE has it: the sign can stay on
+        for i in range(len(values)):
+            bits = bits32(values[i])
+            quiet = u32(bits >> 16) & 0x8000 | 0x7FC0
+            codes[i] = shifted_to_even(bits, 16) if values[i] == values[i] else quiet
+    elif coder.least_normal == 1 << 23:
         encode_each(values, codes, coder, True)
     else:
         encode_each(values, codes, coder, False)

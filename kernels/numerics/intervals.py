@@ -5,6 +5,7 @@ included: it is *unbounded*.
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -109,32 +110,50 @@ def sum_radius(rule: int, n: float, u: float, s: float, S: float, Q: float, C: f
     return rigorous if rule == RIGOROUS else min(rigorous, independent + drift)
 
 
+class Summing(NamedTuple):
+    rule: int
+    u: float
+    least: float
+    largest: float
+    """Of the accumulator's format."""
+    is_whole: bool
+    """Every term is an integer."""
+
+
+@formula
+def sum_ends(how: Summing, n: float, total: float, S: float, squares: float, C: float) -> Ends:
+    s = abs(total)
+    radius = sum_radius(how.rule, n, how.u, s, S, math.sqrt(squares), C)
+    radius += C + n * (how.least + _OWN_ERROR * S)
+    is_exact = (C == 0) & ((S == 0) | (how.is_whole & (S * how.u <= 1)))
+    is_finite = s < math.inf
+    radius = radius if is_finite & (not is_exact) else 0.0
+    is_lost = (not math.inf > C) | (is_finite & (not (S + s) / 2 + radius <= how.largest))
+    return (-math.inf if is_lost else total - radius), (math.inf if is_lost else total + radius)
+
+
 @formula
 def enclose_sums(
-    total: In,
-    sizes: In,
-    squares: In,
-    radii: In,
-    counts: In,
-    low: Out,
-    high: Out,
-    rule: int,
-    u: float,
-    least: float,
-    largest: float,
-    is_whole: bool,
+    total: In, sizes: In, squares: In, radii: In, counts: In, low: Out, high: Out, row: In
 ) -> None:
-    """`radii` may be empty. `counts` has one value for all. `least` and `largest` are the
-    accumulator's, and `is_whole` says that every term is an integer."""
-    has_radii, has_counts = len(radii) > 0, len(counts) > 1
-    for i in range(len(total)):
-        n, s, S = counts[i if has_counts else 0], abs(total[i]), sizes[i]
-        C = radii[i] if has_radii else 0.0
-        radius = sum_radius(rule, n, u, s, S, math.sqrt(squares[i]), C)
-        radius += C + n * (least + _OWN_ERROR * S)
-        is_exact = (C == 0) & ((S == 0) | (is_whole & (S * u <= 1)))
-        is_finite = s < math.inf
-        radius = radius if is_finite & (not is_exact) else 0.0
-        is_lost = (not math.inf > C) | (is_finite & (not (S + s) / 2 + radius <= largest))
-        low[i] = -math.inf if is_lost else total[i] - radius
-        high[i] = math.inf if is_lost else total[i] + radius
+    """`counts` may be one for all, and then `radii` may be empty. `row` is a `Summing`."""
+    how, n = Summing(int(row[0]), row[1], row[2], row[3], row[4] != 0), counts[0]
+    if len(radii) == 0:
+        for i in range(len(total)):
+            low[i], high[i] = sum_ends(how, n, total[i], sizes[i], squares[i], 0.0)
+    elif len(counts) == 1:
+        for i in range(len(total)):
+            low[i], high[i] = sum_ends(how, n, total[i], sizes[i], squares[i], radii[i])
+    else:
+        for i in range(len(total)):
+            low[i], high[i] = sum_ends(how, counts[i], total[i], sizes[i], squares[i], radii[i])
+
+
+@formula
+def interval_radii(values: In, low: In, high: In, radii: Out) -> None:
+    """From each value to the farther end, rounded up. It is 0 for a point and Inf if undecided."""
+    for i in range(len(values)):
+        farther = max(np.float64(high[i]) - values[i], np.float64(values[i]) - low[i])
+        farther = (farther if farther == farther else math.inf) if low[i] < high[i] else 0.0
+        is_held = radii.dtype.type(farther) >= farther
+        radii[i] = farther if is_held else farther * (1 + 2.0**-23)

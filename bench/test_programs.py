@@ -1,0 +1,67 @@
+"""Goldens of generated PyPTO programs beside their own NumPy versions, and generating them."""
+
+import random
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_limits
+
+from oracles.programs import numpy_version, swap_is_caught, verify
+from tilewright.generating.batches import generate_cases, numbered
+from tilewright.generating.drawing import Wishes
+from tilewright.generating.steps import STEPS
+from tilewright.numerics import FORMATS
+
+PROGRAMS = 200
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("contender", ["tilewright", "NumPy"])
+def test_values(contest, dtype, contender):
+    drawn = (numbered(0, number, Wishes(True, FORMATS[dtype])) for number in range(10 * PROGRAMS))
+    pure = (each for each in drawn if {op.type.element.name for op in each.ops} == {dtype})
+    made = list(islice(pure, PROGRAMS))
+    rivals = [(numpy_version(each.source), each.inputs, each.output_shape) for each in made]
+
+    def with_numpy():
+        for function, inputs, shape in rivals:
+            function(None, inputs | {"result": (out := np.empty(shape, dtype))})
+        return out
+
+    def with_ours():
+        for each in made:
+            out = each.program.run(each.inputs)["result"]
+        return out
+
+    with threadpool_limits(1):
+        run = with_ours if contender == "tilewright" else with_numpy
+        out = contest(f"{PROGRAMS} generated programs in {dtype}", contender, run, rounds=7)
+    assert np.array_equal(out, with_numpy())
+
+
+def test_generate(benchmark, note, tmp_path):
+    def run():
+        return generate_cases(tmp_path / "cases", PROGRAMS, 0, Wishes(), False, True, 1)
+
+    assert len(benchmark.pedantic(run, rounds=2)) == PROGRAMS
+    if benchmark.stats:
+        note(f"generate, with goldens on disk: {PROGRAMS / benchmark.stats['min']:.0f} programs/s")
+
+
+def test_ten_thousand_programs(note):
+    counts, caught, chance = Counter(), Counter(), random.Random(0)
+    for number in range(10_000):
+        made = numbered(0, number, Wishes(is_classic=number % 5 == 0))
+        caught[swap_is_caught(made, verify(made), chance)] += 1
+        counts.update(made.operations if number % 5 else ())
+    total = sum(step.weight for step in STEPS.values())
+    ratios = [counts[name] / counts.total() * total / step.weight for name, step in STEPS.items()]
+    assert min(ratios) > 0
+    note(
+        f"10,000 valid programs; frequencies are {min(ratios):.2f} to {max(ratios):.2f} of the weights'"
+    )
+    note(
+        f"{caught[True]:,} of {caught[True] + caught[False]:,} swaps that change an output are caught"
+    )

@@ -1,0 +1,1 @@
+"""The predicted cycles of a whole tile program, operation by operation."""

@@ -1,0 +1,155 @@
+"""Reductions and products. A sum is taken in float64 and rounded once."""
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from tilewright.compiler.native import Native
+from tilewright.datasets.arrays import Array
+from tilewright.kernels.numerics import reductions
+from tilewright.numerics import codec
+from tilewright.numerics.conventions import Convention
+from tilewright.numerics.formats import FLOAT32, TFLOAT32, Format
+from tilewright.programs.diagnostics import Broken
+from tilewright.programs.functions import FUNCTIONS
+from tilewright.programs.ir import Op, Shape
+from tilewright.programs.operation import Attrs, Operation, Run, Settings, full
+from tilewright.tolerances import intervals, sums
+from tilewright.tolerances.intervals import Interval, point
+
+_sum, _extreme = Native(reductions.sum_along), Native(reductions.extreme_along)
+_TRUNCATING = Convention("trunc", "nonfinite")
+_SPLIT_ERRORS = {"tf32x3": 2.0**-20, "bf16x3": 2.0**-14, "bf16x6": 2.0**-21}
+"""Relative to each product: the cross terms that are left out, and the pieces' own roundings."""
+
+
+def _reduced(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    shape, axis = shapes[0], attrs["axis"]
+    if not 0 <= axis < len(shape):
+        raise Broken("shape", f"{list(shape)} has no axis {axis}")
+    return (*shape[:axis], *[1] * attrs["keeps"], *shape[axis + 1 :])
+
+
+def _reduce(op: Op, settings: Settings) -> Run:
+    """`combine` names an elementwise function."""
+    (element, shape, _), axis, name = op.operands[0].type, op.attrs["axis"], op.attrs["combine"]
+    count, inner, after = shape[axis], math.prod(shape[axis + 1 :]), op.type.shape
+    if element.carrier != np.float32:
+        ufunc, dtype = FUNCTIONS[name].real, element.carrier
+        assert isinstance(ufunc, np.ufunc)
+        return lambda x: ufunc.reduce(full(x, shape), axis + 1, dtype).reshape(len(x), *after)
+
+    def add_up(x: Array) -> Array:
+        out = np.empty((len(x), *after))
+        _sum(full(x, shape).ravel(), out.ravel(), count, inner)
+        return codec.rounded(out, element)
+
+    def pick(x: Array) -> Array:
+        out = np.empty((len(x), *after), np.int32)
+        bits = full(x, shape).ravel().view(np.int32)
+        _extreme(bits, out.ravel(), count, inner, name.startswith("min"), name.endswith("mum"))
+        return out.view(np.float32)
+
+    return add_up if name == "add" else pick
+
+
+def sum_bound(
+    terms: sums.Terms, settings: Settings, held: sums.Accumulator, result: Format
+) -> Interval:
+    span = terms.interval(settings.rule or "", held)
+    return span if result is held.format else intervals.widened(span, result)
+
+
+def _reduce_bound(op: Op, settings: Settings, result: Array, given: Interval) -> Interval:
+    (element, shape, _), axis = op.operands[0].type, op.attrs["axis"]
+    x = given.moved(lambda end: full(end, shape))
+
+    def along(ufunc: np.ufunc, array: Array) -> Array:
+        return ufunc.reduce(array, axis + 1).reshape(len(array), *op.type.shape)  # type: ignore[no-any-return]
+
+    if op.attrs["combine"] != "add":
+        extreme = partial(along, FUNCTIONS[op.attrs["combine"]].real)  # type: ignore[arg-type]
+        return x.moved(extreme).lost(along(np.logical_or, x.unbounded))
+    if not element.is_float:
+        return point(result).lost(along(np.logical_or, x.low < x.high))
+    terms = sums.terms(x).summed(partial(along, np.add), shape[axis])
+    held = sums.Accumulator(op.attrs.get("accumulator") or element)
+    low, high = sum_bound(terms, settings, held, element)
+    is_positive = (along(np.minimum, x.low) >= 0) & (low > -np.inf)
+    return Interval(np.where(is_positive, np.maximum(low, 0), low), high)
+
+
+def _product_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    a, b, *given = shapes
+    if len(a) < 2 or a[:-2] != b[:-2] or len(a) != len(b) or a[-1] != b[-2]:
+        raise Broken("shape", f"cannot multiply {list(a)} by {list(b)}", "use [M, K] and [K, N]")
+    shape = (*a[:-1], b[-1])
+    if given and given[0] != shape:
+        message = f"the accumulator is {list(given[0])}, and the product {list(shape)}"
+        raise Broken("shape", message, "give the accumulator the product's shape")
+    return shape
+
+
+def _is_truncated(op: Op) -> bool:
+    return op.attrs.get("precision") == "tf32" and op.operands[0].type.element is FLOAT32
+
+
+def _dot(op: Op, settings: Settings) -> Run:
+    """`a @ b`, or `a @ b + c`."""
+    element, (left, right) = op.type.element, (operand.type for operand in op.operands[:2])
+    if settings.dot != "fast" and element.is_float:
+        from tilewright.programs.tensor_cores import hopper_dot
+
+        return hopper_dot(op, settings)
+    is_small = left.element.bits + right.element.bits + left.shape[-1].bit_length() <= 53
+    dtype = np.float64 if element.is_float or is_small else np.int64
+    read = (
+        partial(codec.rounded, target=TFLOAT32, cast=_TRUNCATING)
+        if _is_truncated(op)
+        else np.asarray
+    )
+
+    def run(a: Array, b: Array, c: Array | None = None) -> Array:
+        total = full(read(a), left.shape).astype(dtype) @ full(read(b), right.shape).astype(dtype)
+        total = total if element.is_float else total.astype(np.int64)
+        if c is not None:
+            total = np.add(total, c, out=total if len(total) >= len(c) else None)
+        return codec.rounded(total, element) if element.is_float else total.astype(element.carrier)
+
+    return run
+
+
+def _dot_bound(op: Op, settings: Settings, result: Array, *given: Interval) -> Interval:
+    element, operands = op.type.element, op.operands
+    if _is_truncated(op):
+        given = (*(intervals.cast(x, TFLOAT32, _TRUNCATING) for x in given[:2]), *given[2:])
+    a, b = (
+        sums.factor(x.moved(partial(full, shape=v.type.shape)), v.type.element.least_normal)
+        for x, v in zip(given[:2], operands, strict=False)
+    )
+    terms = sums.product(a, b)
+    precision = op.attrs.get("precision", "") if operands[0].type.element is FLOAT32 else ""
+    slack = _SPLIT_ERRORS[precision] * terms.sizes if precision in _SPLIT_ERRORS else None
+    if given[2:]:
+        terms = terms.plus(sums.terms(given[2]))
+    if not element.is_float:
+        return point(result).lost(np.asarray(0 if terms.radii is None else terms.radii) != 0)
+    is_fp8 = all(v.type.element.bits == 8 for v in operands[:2])
+    held = op.attrs.get("accumulator") or element
+    bits = min(sums.FP8_SUM_BITS, held.fraction_bits + 1) if is_fp8 else None
+    span = sum_bound(terms, settings, sums.Accumulator(held, bits), element)
+    return span if slack is None else intervals.padded(span, slack)
+
+
+def operations() -> Iterator[Operation]:
+    def is_float_sum(op: Op) -> bool:
+        return op.type.element.is_float and op.attrs.get("combine", "add") == "add"
+
+    yield Operation(
+        "reduce", _reduce, _reduced, bound=_reduce_bound, rounds=is_float_sum, cost="reduce"
+    )
+    yield Operation(
+        "dot", _dot, _product_shape, bound=_dot_bound, rounds=is_float_sum, cost="product"
+    )
