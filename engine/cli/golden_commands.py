@@ -20,6 +20,14 @@ _Sizes = Annotated[
     ),
 ]
 _Entry = Annotated[str | None, typer.Option(metavar="NAME", help="The function to run.")]
+_Grid = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="A Triton kernel's programs.")]
+_Passes = Annotated[int | None, typer.Option(help="Of a Triton program's loops; 250,000.")]
+
+
+def _read_grid(text: str | None) -> list[int] | None:
+    from tilewright.values.literals import parse_shape
+
+    return None if text is None else parse_shape(text if text.lstrip()[:1] in "([" else f"[{text}]")
 
 
 def _read_sizes(words: list[str] | None) -> dict[str, str]:
@@ -42,6 +50,10 @@ def golden(
     cases: Cases = None,
     rule: Annotated[str | None, typer.Option(help="For sums: drift, sqrt or rigorous.")] = None,
     entry: _Entry = None,
+    grid: _Grid = None,
+    dot: Annotated[str | None, typer.Option(help="fast, or hopper for an H100's bits.")] = None,
+    num_warps: Annotated[int | None, typer.Option(help="For FP8 under --dot hopper.")] = None,
+    max_passes: _Passes = None,
     intermediates: Annotated[
         bool, typer.Option("--intermediates", help="Keep every intermediate value.")
     ] = False,
@@ -55,7 +67,8 @@ def golden(
     from tilewright.cli import goldens
 
     options = stated(args=inputs, seed=seed, profile=profile, rule=rule, threads=threads)
-    options |= stated(intermediates=intermediates)
+    options |= stated(intermediates=intermediates, dot=dot, num_warps=num_warps)
+    options |= stated(grid=_read_grid(grid), max_passes=max_passes)
     loaded = tw.golden.load(program, **stated(entry=entry, sizes=_read_sizes(sizes) or None))
     print(goldens.golden(loaded, out, cases, options, overwrite))
 
@@ -111,6 +124,8 @@ def cost(
     sizes: _Sizes = None,
     entry: _Entry = None,
     cases: Cases = None,
+    grid: _Grid = None,
+    max_passes: _Passes = None,
     chip: Chip = None,
     cores: Annotated[int, typer.Option(help="How many share the memory's bandwidth.")] = 1,
     as_json: Json = False,
@@ -126,7 +141,8 @@ def cost(
     from tilewright.cli import programs
 
     options: dict[str, object] = {"cases": cases, "chip": chip, "cores": cores, "as_json": as_json}
-    options |= {"out": out, "overwrite": overwrite}
+    launch = stated(grid=_read_grid(grid), max_passes=max_passes)
+    options |= {"out": out, "overwrite": overwrite, "launch": launch}
     print(programs.cost(program, _read_sizes(sizes), stated(entry=entry), options))
 
 

@@ -33,7 +33,9 @@ def cost(
     fixed = {name: text for name, text in sizes.items() if name not in axes}
     hardware = options["chip"], options["cores"]
     if not (axes or options["cases"] or options["out"]):
-        found = load(source, **loading, **{"sizes": fixed} if fixed else {}).cost(*hardware)
+        found = load(source, **loading, **{"sizes": fixed} if fixed else {}).cost(
+            *hardware, **options["launch"]
+        )
         return found.to_json() if options["as_json"] else str(found)  # type: ignore[no-any-return]
     if not (axes or options["cases"]):
         raise InputError("-o is for a sweep: give a size several values, as in N=16,32, or --cases")

@@ -22,7 +22,7 @@ _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}
 def fingerprint(*roots: object) -> str:
     digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
     seen: set[object] = set()
-    glue = [jit.window.__wrapped__, jit.trailing_zeros.__wrapped__]
+    glue = [intrinsic.__wrapped__ for intrinsic in (jit.window, jit.trailing_zeros, jit.fused)]
     glue += [value for value in vars(jit).values() if type(value) is FunctionType]
     for root in (*roots, *glue):
         for fact in _facts(root, (), seen):

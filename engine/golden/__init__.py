@@ -10,8 +10,21 @@ if TYPE_CHECKING:
     from tilewright.golden.loading import load
     from tilewright.golden.program import Program
     from tilewright.golden.result import Golden
+    from tilewright.programs.diagnostics import ProgramFailure
+    from tilewright.triton.bridge import from_triton
+    from tilewright.triton.libdevice import register_extern
 
-__all__ = ["Comparison", "Golden", "Program", "assert_matches", "compare", "load"]
+__all__ = [
+    "Comparison",
+    "Golden",
+    "Program",
+    "ProgramFailure",
+    "assert_matches",
+    "compare",
+    "from_triton",
+    "load",
+    "register_extern",
+]
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
@@ -20,5 +33,8 @@ __getattr__, __dir__ = lazy_names(
         "golden.loading": "load",
         "golden.program": "Program",
         "golden.result": "Golden",
+        "programs.diagnostics": "ProgramFailure",
+        "triton.bridge": "from_triton",
+        "triton.libdevice": "register_extern",
     },
 )

@@ -1,15 +1,17 @@
-"""`case.json`: the entry, the launch and the arguments of a case."""
+"""What is stated about a case: in its `case.json`, or as NAME=VALUE."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from tilewright.datasets.errors import InputError, first_line
-from tilewright.numerics.formats import Format, find_element
+from tilewright.numerics.formats import Format, find_element, find_format
 from tilewright.values.document import Node, check_version, from_python, read_document
-from tilewright.values.literals import parse_boolean, parse_integer, parse_real
+from tilewright.values.literals import BadValue, parse_boolean, parse_integer, parse_real
 
 FORMAT_VERSION = 1
+_SHAPE = re.compile(r"\s*(\w*)\s*\[([\w\s,]*)\]\s*")
 
 
 class Argument(NamedTuple):
@@ -18,6 +20,14 @@ class Argument(NamedTuple):
     shape: tuple[int, ...] | None
     value: float | None
     is_output: bool | None
+
+
+class Known(NamedTuple):
+    """What the caller knows of an argument. An annotation wins over the element type."""
+
+    shape: tuple[int | str, ...] | None = None
+    element: Format | None = None
+    number: float | None = None
 
 
 class Case(NamedTuple):
@@ -75,6 +85,19 @@ def parse_number(text: str) -> float:
     if text.lower() in ("true", "false"):
         return int(parse_boolean(text))
     return int(text) if text.lstrip("+-").isdecimal() and len(text) < 22 else parse_real(text)
+
+
+def read_setting(name: str, value: Any) -> Known | float:
+    """A number, or a tensor's type and shape as in `fp16[ROWS, 64]`."""
+    text = str(list(value)).replace("'", "") if isinstance(value, list | tuple) else str(value)
+    try:
+        if not (match := _SHAPE.fullmatch(text)):
+            return parse_number(text)
+        parts = [part.strip() for part in match[2].split(",") if part.strip()]
+        shape = tuple(int(part) if part.isdecimal() else part for part in parts)
+        return Known(shape, find_format(match[1]) if match[1] else None)
+    except BadValue as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def _argument(node: Node) -> Argument:

@@ -49,6 +49,8 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> 
         program = _contract(path, options)
     elif suffix == ".py":
         program = _pypto(path, **options)
+    elif suffix in (".ttir", ".mlir"):
+        program = _ttir(path, **options)
     else:
         raise InputError(f"{path}: a program is a .yaml contract, PyPTO's .py or Triton's .ttir")
     program.inputs_path = beside(path, "inputs.npz")
@@ -74,3 +76,14 @@ def _pypto(
     refuse_options(others, "a PyPTO program")
     case = read_case(beside(path, "case.json"))
     return Pypto(Source(read_document(path), str(path)), case, entry, sizes or {})
+
+
+def _ttir(
+    path: Path, entry: str | None = None, sizes: Mapping[str, Any] | None = None, **others: Any
+) -> Program:
+    from tilewright.triton.program import Ttir
+    from tilewright.triton.syntax import MAX_BYTES
+
+    refuse_options(others, "loading TTIR")
+    case = read_case(beside(path, "case.json"))
+    return Ttir(read_document(path, MAX_BYTES), str(path), case, entry, sizes or {})

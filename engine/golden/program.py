@@ -105,7 +105,9 @@ class Program(ABC):
         """The rules that the program breaks, by line. The result is true if none is an error."""
         raise InputError("check takes PyPTO source or TTIR; `design` and `golden` check a contract")
 
-    def cost(self, chip: str | os.PathLike[str] | None = None, cores: int = 1) -> Any:
+    def cost(
+        self, chip: str | os.PathLike[str] | None = None, cores: int = 1, **launch: Any
+    ) -> Any:
         """For PyPTO, predicted cycles by operation and pipe, with `cores` sharing the memory's
         bandwidth. For TTIR, counts by source line. Print the result, or read its `to_dict()`."""
         raise InputError("cost takes PyPTO source or TTIR; `best` and `design` cost a matmul")

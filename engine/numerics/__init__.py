@@ -9,11 +9,13 @@ if TYPE_CHECKING:
     from tilewright.numerics.formats import FORMATS
     from tilewright.numerics.layouts import pack, pack_scales, unpack, unpack_scales
     from tilewright.numerics.mx import mx_dequantize, mx_quantize
+    from tilewright.numerics.products import dot
 
 __all__ = [
     "FORMATS",
     "cast",
     "decode",
+    "dot",
     "encode",
     "mx_dequantize",
     "mx_quantize",
@@ -29,5 +31,6 @@ __getattr__, __dir__ = lazy_names(
         "numerics.formats": "FORMATS",
         "numerics.layouts": "pack pack_scales unpack unpack_scales",
         "numerics.mx": "mx_dequantize mx_quantize",
+        "numerics.products": "dot",
     },
 )

@@ -18,7 +18,7 @@ _FLOATS = np.dtype("float32"), np.dtype("float64")
 
 
 @cache
-def _target(target: Format, cast: Convention, marks_overflow: bool) -> Array:
+def target_row(target: Format, cast: Convention = NEAREST, marks_overflow: bool = False) -> Array:
     kind = _KINDS.get(target.encoding, rounding.FLOAT) if target.is_float else rounding.INTEGER
     mode = ROUNDINGS.index(cast.rounding)
     if kind in _KINDS.values() and mode == rounding.RINT:
@@ -40,7 +40,7 @@ def round_into(
     values: Array, out: Array, target: Format, cast: Convention, marks_overflow: bool = False
 ) -> None:
     """Flat arrays of floats. With `marks_overflow` a value too large is Inf, and never NaN."""
-    _round(values, out, _target(target, cast, marks_overflow))
+    _round(values, out, target_row(target, cast, marks_overflow))
 
 
 def rounded(

@@ -6,6 +6,7 @@ type's axes. Any of them may have length 1 in place of its own, and is then the 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,7 +64,7 @@ def together(arrays: Sequence[Array], shapes: Sequence[Shape]) -> list[Array]:
 def doubted(result: Array, *operands: Interval) -> Interval:
     """Undecided wherever an operand is not one known value."""
     doubts = [operand.low < operand.high for operand in operands if not operand.is_point]
-    return point(result).lost(np.logical_or.reduce(np.broadcast_arrays(*doubts, False)))
+    return point(result).lost(reduce(np.logical_or, doubts)) if doubts else point(result)
 
 
 def same_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,17 +11,16 @@ from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import reductions
 from tilewright.numerics import codec
-from tilewright.numerics.conventions import Convention
-from tilewright.numerics.formats import FLOAT32, TFLOAT32, Format
+from tilewright.numerics.formats import FLOAT32, FLOAT64, TFLOAT32, Format
+from tilewright.numerics.products import TRUNCATING, Dot, check_formats
 from tilewright.programs.diagnostics import Broken
 from tilewright.programs.functions import FUNCTIONS
-from tilewright.programs.ir import Op, Shape
-from tilewright.programs.operation import Attrs, Operation, Run, Settings, full
+from tilewright.programs.ir import Op, Shape, Value
+from tilewright.programs.operation import Attrs, Operation, Run, Settings, full, together
 from tilewright.tolerances import intervals, sums
 from tilewright.tolerances.intervals import Interval, point
 
 _sum, _extreme = Native(reductions.sum_along), Native(reductions.extreme_along)
-_TRUNCATING = Convention("trunc", "nonfinite")
 _SPLIT_ERRORS = {"tf32x3": 2.0**-20, "bf16x3": 2.0**-14, "bf16x6": 2.0**-21}
 """Relative to each product: the cross terms that are left out, and the pieces' own roundings."""
 
@@ -81,6 +81,30 @@ def _reduce_bound(op: Op, settings: Settings, result: Array, given: Interval) ->
     return Interval(np.where(is_positive, np.maximum(low, 0), low), high)
 
 
+def _running_sum(op: Op, settings: Settings) -> Run:
+    (element, shape, _), axis = op.type, op.attrs["axis"] + 1
+    order = (slice(None),) * axis + (slice(None, None, -1 if op.attrs["reverse"] else 1),)
+
+    def run(x: Array) -> Array:
+        totals = np.cumsum(full(x, shape)[order], axis, float if element.is_float else x.dtype)[
+            order
+        ]
+        return totals if x.dtype == totals.dtype else codec.rounded(totals, element)
+
+    return run
+
+
+def _running_bound(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+    add_up, ones = (
+        _running_sum(replace(op, results=[Value(0, op.type._replace(element=FLOAT64))]), settings),
+        np.ones([1] * result.ndim),
+    )
+    if not op.type.element.is_float:
+        return point(result).lost(add_up((x.low < x.high).astype(float)) > 0)
+    terms = sums.terms(x).summed(add_up, add_up(ones))
+    return terms.interval(settings.rule or "", sums.Accumulator(op.type.element))
+
+
 def _product_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     a, b, *given = shapes
     if len(a) < 2 or a[:-2] != b[:-2] or len(a) != len(b) or a[-1] != b[-2]:
@@ -98,33 +122,28 @@ def _is_truncated(op: Op) -> bool:
 
 def _dot(op: Op, settings: Settings) -> Run:
     """`a @ b`, or `a @ b + c`."""
-    element, (left, right) = op.type.element, (operand.type for operand in op.operands[:2])
-    if settings.dot != "fast" and element.is_float:
-        from tilewright.programs.tensor_cores import hopper_dot
-
-        return hopper_dot(op, settings)
-    is_small = left.element.bits + right.element.bits + left.shape[-1].bit_length() <= 53
-    dtype = np.float64 if element.is_float or is_small else np.int64
-    read = (
-        partial(codec.rounded, target=TFLOAT32, cast=_TRUNCATING)
-        if _is_truncated(op)
-        else np.asarray
+    types, attrs = [operand.type for operand in op.operands], op.attrs
+    formats = types[0].element, types[1].element, op.type.element
+    options = attrs.get("window"), settings.num_warps, attrs.get("is_interleaved", False)
+    product, shapes = (
+        Dot(*formats, attrs.get("precision", "ieee"), *options),
+        [each.shape for each in types],
     )
+    if settings.dot == "fast":
+        return lambda a, b, *c: product.fast(full(a, shapes[0]), full(b, shapes[1]), *c)
+    check_formats(*formats)
 
-    def run(a: Array, b: Array, c: Array | None = None) -> Array:
-        total = full(read(a), left.shape).astype(dtype) @ full(read(b), right.shape).astype(dtype)
-        total = total if element.is_float else total.astype(np.int64)
-        if c is not None:
-            total = np.add(total, c, out=total if len(total) >= len(c) else None)
-        return codec.rounded(total, element) if element.is_float else total.astype(element.carrier)
+    def on_hopper(*arrays: Array) -> Array:
+        matrices = [x.reshape(-1, *x.shape[-2:]) for x in together(arrays, shapes)]
+        return product.hopper(*matrices).reshape(-1, *op.type.shape)
 
-    return run
+    return on_hopper
 
 
 def _dot_bound(op: Op, settings: Settings, result: Array, *given: Interval) -> Interval:
     element, operands = op.type.element, op.operands
     if _is_truncated(op):
-        given = (*(intervals.cast(x, TFLOAT32, _TRUNCATING) for x in given[:2]), *given[2:])
+        given = (*(intervals.cast(x, TFLOAT32, TRUNCATING) for x in given[:2]), *given[2:])
     a, b = (
         sums.factor(x.moved(partial(full, shape=v.type.shape)), v.type.element.least_normal)
         for x, v in zip(given[:2], operands, strict=False)
@@ -153,3 +172,4 @@ def operations() -> Iterator[Operation]:
     yield Operation(
         "dot", _dot, _product_shape, bound=_dot_bound, rounds=is_float_sum, cost="product"
     )
+    yield Operation("running_sum", _running_sum, bound=_running_bound, rounds=is_float_sum)

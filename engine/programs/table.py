@@ -1,9 +1,9 @@
 """The table of operations: for each its shape rule, dtype rule, domain, value, bound and cost."""
 
-from tilewright.programs import elementwise, movement, summing
+from tilewright.programs import bitwise, elementwise, indexing, movement, summing
 
 OPERATIONS = {
     operation.name: operation
-    for family in (elementwise, movement, summing)
+    for family in (elementwise, bitwise, movement, indexing, summing)
     for operation in family.operations()
 }

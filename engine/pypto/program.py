@@ -2,7 +2,6 @@
 
 import copy
 import os
-import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -10,42 +9,26 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.golden.case_file import Case, case_text, parse_number
+from tilewright.golden.case_file import Case, Known, case_text, read_setting
 from tilewright.golden.expecting import expected_of, spelt_out
 from tilewright.golden.program import Program, Supply, Trial, refuse_options
 from tilewright.golden.result import Expected, Given, Golden
 from tilewright.golden.tensors import Slot, as_array
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import ROUNDINGS
-from tilewright.numerics.formats import FORMATS, find_format
+from tilewright.numerics.formats import FORMATS
 from tilewright.programs.diagnostics import Findings, Log
 from tilewright.programs.ir import Op
 from tilewright.programs.operation import moved
 from tilewright.pypto.running import Runner, named_values, observed, require_runnable
 from tilewright.pypto.source import Kernel, Source
-from tilewright.pypto.tracing import Known, Trace, trace
+from tilewright.pypto.tracing import Trace, trace
 from tilewright.tolerances.sums import tolerance_text
-from tilewright.values.literals import BadValue
 
 if TYPE_CHECKING:
     import polars as pl
 
     from tilewright.costing.estimate import Estimate
-
-_SHAPE = re.compile(r"\s*(\w*)\s*\[([\w\s,]*)\]\s*")
-
-
-def _setting(name: str, value: Any) -> Known | float:
-    """A number, or a tensor's type and shape as in `fp16[ROWS, 64]`."""
-    text = str(list(value)).replace("'", "") if isinstance(value, list | tuple) else str(value)
-    try:
-        if not (match := _SHAPE.fullmatch(text)):
-            return parse_number(text)
-        parts = [part.strip() for part in match[2].split(",") if part.strip()]
-        shape = tuple(int(part) if part.isdecimal() else part for part in parts)
-        return Known(shape, find_format(match[1]) if match[1] else None)
-    except BadValue as error:
-        raise InputError(f"{name}: {error}") from None
 
 
 class Pypto(Program):
@@ -56,7 +39,7 @@ class Pypto(Program):
     ) -> None:
         self.source, self._case, self._entries = source, case, source.entries(entry or case.entry)
         self._settings = {
-            name: _setting(name, value) for name, value in (case.sizes | dict(sizes)).items()
+            name: read_setting(name, value) for name, value in (case.sizes | dict(sizes)).items()
         }
         self._runners: dict[tuple[Any, ...], Runner] = {}
 
@@ -111,10 +94,13 @@ class Pypto(Program):
     def at_hand(self) -> Trace:
         return self.traced(self._shapes_at_hand())
 
-    def cost(self, chip: str | os.PathLike[str] | None = None, cores: int = 1) -> "Estimate":
+    def cost(
+        self, chip: str | os.PathLike[str] | None = None, cores: int = 1, **launch: Any
+    ) -> "Estimate":
         from tilewright.costing.estimate import estimate
         from tilewright.costing.hardware import program_chip
 
+        refuse_options(launch, "a PyPTO program")
         found = self.at_hand()
         require_runnable(found)
         return estimate(found, self.entry.name, program_chip(chip, cores), cores)
@@ -143,7 +129,7 @@ class Pypto(Program):
     def resized(self, sizes: Mapping[str, Any]) -> "Pypto":
         other = copy.copy(self)
         other._settings, other._runners = (
-            self._settings | {n: _setting(n, v) for n, v in sizes.items()},
+            self._settings | {n: read_setting(n, v) for n, v in sizes.items()},
             {},
         )
         return other

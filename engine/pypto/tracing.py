@@ -3,9 +3,10 @@
 import ast
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 from tilewright.datasets.errors import InputError, notice
+from tilewright.golden.case_file import Known
 from tilewright.numerics.formats import FLOAT32, Format
 from tilewright.programs.diagnostics import Broken, Findings
 from tilewright.programs.ir import Op, Shape, Type, Value
@@ -19,14 +20,6 @@ from tilewright.pypto.source import Kernel, Source
 from tilewright.pypto.statements import Tracer
 
 ASSUMED_SIZE, MAX_LIVE_ELEMENTS = 128, 1 << 29
-
-
-class Known(NamedTuple):
-    """What the caller knows of an argument. An annotation wins over the element type."""
-
-    shape: tuple[int | str, ...] | None = None
-    element: Format | None = None
-    number: float | None = None
 
 
 @dataclass(frozen=True)

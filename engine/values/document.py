@@ -93,11 +93,11 @@ def check_version(node: Node | None, newest: int) -> None:
         raise node.error(f"this release reads format version {newest}, not {version}")
 
 
-def read_document(path: Path) -> str:
+def read_document(path: Path, limit: int = MAX_BYTES) -> str:
     require_file(path)
     with reading(path):
-        if (size := path.stat().st_size) > MAX_BYTES:
-            raise InputError(f"{path}: {size:,} bytes; the limit is {MAX_BYTES:,}")
+        if (size := path.stat().st_size) > limit:
+            raise InputError(f"{path}: {size:,} bytes; the limit is {limit:,}")
         return path.read_text(encoding=detect_encoding(path))
 
 

@@ -1,0 +1,1 @@
+"""Triton programs: TTIR text onto the IR, and a machine with checked memory that runs them."""

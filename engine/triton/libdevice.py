@@ -1,0 +1,379 @@
+"""The libdevice functions that `tt.extern_elementwise` may name."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from tilewright.datasets.arrays import Array
+from tilewright.datasets.errors import InputError, shown
+from tilewright.numerics.conventions import Convention
+from tilewright.numerics.formats import FLOAT32, FLOAT64
+from tilewright.programs.bitwise import on_exact_values
+from tilewright.programs.elementwise import of_function
+from tilewright.programs.functions import FUNCTIONS, Function, monotone, special, turning
+from tilewright.programs.ir import Type, Value
+from tilewright.programs.operation import Operation
+from tilewright.tolerances import intervals
+from tilewright.tolerances.intervals import Interval, Real
+from tilewright.triton.emitter import Emitter, require, require_kind
+
+Extern = Callable[[Emitter, Sequence[Value], Type], Value]
+"""Takes the operands and the result's type."""
+
+
+def _between(
+    name: str, real: Real, ulps: float | None, breaks: Callable[..., Array], arity: int = 1
+) -> Function:
+    """One that is monotone in each argument, wherever `breaks` is false of the intervals."""
+
+    def enclose(*operands: Interval) -> Interval:
+        is_open = sum(x.low < x.high for x in operands) > 0
+        return intervals.corners(real, *operands).lost(breaks(*operands) & is_open)
+
+    return Function(name, real, enclose, arity, ulps)
+
+
+def _spans_zero(x: Interval) -> Array:
+    return (x.low <= 0) & (x.high >= 0) & (x.low < x.high)
+
+
+def _rough(name: str, real: Real, ulps: float | None, arity: int = 1) -> Function:
+    return Function(name, real, partial(intervals.pointwise, real), arity, ulps)
+
+
+def _round(x: Array) -> Array:
+    whole = np.trunc(x)
+    return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
+
+
+def _exact_half_turns(function: Real) -> Function:
+    def real(x: Array) -> Array:
+        value = function(np.pi * np.fmod(x, 2))
+        return np.where((np.fmod(x, 0.5) == 0) & (np.abs(value) < 1e-9), 0.0, value)
+
+    def enclose(x: Interval) -> Interval:
+        return (
+            intervals.sloped(lambda t: real(t / np.pi), x.moved(lambda end: end * np.pi))
+            if not x.is_point
+            else intervals.corners(real, x)
+        )
+
+    return Function(f"{function.__name__}pi", real, enclose, ulps=2)
+
+
+def _remainder(a: Array, b: Array) -> Array:
+    rest = np.fmod(np.abs(a), 2 * np.abs(b))
+    return np.copysign(1, a) * np.where(
+        np.isinf(b), np.abs(a), rest - np.rint(rest / np.abs(b)) * np.abs(b)
+    )  # type: ignore[no-any-return]
+
+
+def _hypot(a: Interval, b: Interval) -> Interval:
+    return intervals.corners(np.hypot, *(FUNCTIONS["abs"].range(x) for x in (a, b)))
+
+
+_RISING = {
+    **{
+        "exp10": lambda x: 10.0**x,
+        "expm1": np.expm1,
+        "log10": np.log10,
+        "log1p": np.log1p,
+        "cbrt": np.cbrt,
+    },
+    **{"asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "sinh": np.sinh},
+    **{"asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh},
+    **{name: special(name) for name in ("erfc", "erfinv", "erfcinv", "erfcx")},
+    **{"normcdf": special("ndtr"), "normcdfinv": special("ndtri"), "cyl_bessel_i1": special("i1")},
+}
+_FLOATS = {
+    **{
+        name: FUNCTIONS[name]
+        for name in ("exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "rsqrt")
+    },
+    **{name: FUNCTIONS[name] for name in ("floor", "ceil", "sqrt")},
+    **{"fabs": FUNCTIONS["abs"], "fmax": FUNCTIONS["maxnum"], "fmin": FUNCTIONS["minnum"]},
+    **{name: monotone(name, real, 6) for name, real in _RISING.items()},
+    **{
+        name: monotone(name, real, None)
+        for name, real in (
+            ("trunc", np.trunc),
+            ("rint", np.rint),
+            ("nearbyint", np.rint),
+            ("round", _round),
+        )
+    },
+    "saturate": monotone("saturate", lambda x: np.fmin(np.fmax(x, 0), 1), None),
+    "cosh": turning("cosh", np.cosh, 0, 4),
+    "cyl_bessel_i0": turning("i0", special("i0"), 0, 8),
+    "sinpi": _exact_half_turns(np.sin),
+    "cospi": _exact_half_turns(np.cos),
+    "tan": _between("tan", np.tan, 6, lambda x: np.rint(x.low / np.pi) != np.rint(x.high / np.pi)),
+    "rcbrt": _between("rcbrt", lambda x: 1 / np.cbrt(x), 4, _spans_zero),
+    "pow": _between(
+        "pow", np.power, 8, lambda a, b: _spans_zero(a) | ((a.low < 0) & (b.low < b.high)), 2
+    ),
+    "atan2": _between("atan2", np.arctan2, 4, lambda y, x: _spans_zero(y) & (x.low <= 0), 2),
+    "copysign": _between(
+        "copysign", np.copysign, None, lambda a, b: _spans_zero(a) | _spans_zero(b), 2
+    ),
+    "fdim": monotone("fdim", lambda a, b: np.maximum(a - b, 0), 0, arity=2),
+    "hypot": Function("hypot", np.hypot, _hypot, 2, 4),
+    "fmod": _between(
+        "fmod", np.fmod, None, lambda a, b: np.trunc(a.low / b.high) != np.trunc(a.high / b.low), 2
+    ),
+    "remainder": _rough("remainder", _remainder, 0, 2),
+    "logb": _rough(
+        "logb",
+        lambda x: np.where(np.isfinite(x) & (x != 0), np.frexp(x)[1] - 1.0, np.log(np.abs(x))),
+        0,
+    ),
+    **{
+        name: _between(name, special(own), 8, lambda x: x.low < 1.47)
+        for name, own in (("tgamma", "gamma"), ("lgamma", "gammaln"))
+    },
+    **{
+        name: replace(
+            _rough(name, special(name), 9), slack=lambda found, x: intervals.padded(found, 2.2e-6)
+        )
+        for name in ("j0", "j1", "y0", "y1")
+    },
+}
+_FAST = {
+    "exp": 2.0**-126,
+    "exp10": 2.0**-126,
+    "log": 2.0**-21,
+    "log2": 2.0**-21,
+    "log10": 2.0**-21,
+    "sin": 2.0**-20,
+    "cos": 2.0**-20,
+    "tan": 2.0**-18,
+    "pow": 0,
+}
+"""The hardware's approximations, with the absolute error that each is allowed."""
+
+
+def approximate(function: Function, absolute: float, ulps: float = 64) -> Function:
+    def slack(found: Interval, *operands: Interval) -> Interval:
+        found = function.slack(found, *operands) if function.slack else found
+        return intervals.padded(found, absolute * np.maximum(1, operands[0].size / math.pi))
+
+    return replace(function, ulps=ulps, slack=slack)
+
+
+def applied(emit: Emitter, function: Function, operands: Sequence[Value]) -> Value:
+    require(
+        len(operands) == function.arity,
+        "shape",
+        f"takes {function.arity} operands, not {len(operands)}",
+    )
+    return emit.op(function.name, *operands, kind=operands[0].type, operation=of_function(function))
+
+
+def _of_floats(function: Function) -> Extern:
+    def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+        require_kind(operands[0].type, is_float=True)
+        return applied(emit, function, [emit.cast(x, result.element) for x in operands])
+
+    return extern
+
+
+def _custom(operation: Operation) -> Extern:
+    return lambda emit, operands, result: emit.op(
+        operation.name, *operands, kind=result, operation=operation
+    )
+
+
+def _exact(name: str, function: Real) -> Extern:
+    return _custom(
+        on_exact_values(name, lambda op, _: lambda *x: function(*x).astype(op.type.element.carrier))
+    )
+
+
+def _of_table(name: str) -> Extern:
+    return lambda emit, operands, result: emit.to(
+        "resize", emit.op(name, *operands), result.element
+    )
+
+
+def _to_whole(rounding: str, is_unsigned: bool = False) -> Extern:
+    return lambda emit, x, result: emit.to(
+        "to_integer", x[0], result.element, rounding=rounding, unsigned=is_unsigned
+    )
+
+
+def _to_float(rounding: str, is_unsigned: bool) -> Extern:
+    return lambda emit, x, result: emit.cast(
+        x[0], result.element, Convention(rounding, "nonfinite"), unsigned=is_unsigned
+    )
+
+
+def _directed(name: str, rounding: str) -> Extern:
+    """float32 arithmetic in a rounding mode, through float64."""
+
+    def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+        wide = [emit.cast(x, FLOAT64) for x in operands]
+        return emit.cast(emit.op(name, *wide), FLOAT32, Convention(rounding, "nonfinite"))
+
+    return _of_table(name) if rounding == "rint" else extern
+
+
+def _is_class(test: Callable[[Emitter, Value], Value]) -> Extern:
+    return lambda emit, x, result: emit.to(
+        "resize", test(emit, x[0]), result.element, unsigned=True
+    )
+
+
+def _ldexp(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    scaled = monotone(
+        "ldexp",
+        lambda x, n: np.ldexp(x, np.clip(np.nan_to_num(n), -4096, 4096).astype(int)),
+        0,
+        arity=2,
+    )
+    return applied(emit, scaled, operands)
+
+
+def _signed_high(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    high = emit.op("umulhi", *operands)
+    for x, other in (operands, operands[::-1]):
+        high = emit.op(
+            "sub", high, emit.op("and", emit.with_number("shr", x, result.element.bits - 1), other)
+        )
+    return high
+
+
+def byte_permutation(a: Array, b: Array, selector: Array, extends_sign: bool = False) -> Array:
+    both, result = b.astype(np.int64) << 32 | a.view(np.uint32), np.int64(0)
+    for i in range(4):
+        byte = both >> 8 * (selector >> 4 * i & 7) & 255
+        result = (
+            result
+            | np.where(extends_sign & (selector >> 4 * i & 8 != 0), 255 * (byte >> 7), byte)
+            << 8 * i
+        )
+    return np.asarray(result).astype(np.int32)
+
+
+_MODES = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}
+_ARITHMETIC = {
+    "add": "add",
+    "sub": "sub",
+    "mul": "mul",
+    "div": "precise_div",
+    "sqrt": "precise_sqrt",
+}
+_WHOLE = {"int": False, "uint": True, "ll": False, "ull": True}
+EXTERNS: dict[str, Extern] = {
+    **{f"{name}{f}": _of_floats(function) for name, function in _FLOATS.items() for f in ("f", "")},
+    **{
+        f"fast_{name}f": _of_floats(approximate(_FLOATS[name], error))
+        for name, error in _FAST.items()
+    },
+    **{f"{name}{f}": _ldexp for name in ("ldexp", "scalbn") for f in ("f", "")},
+    **dict.fromkeys(("powif", "powi"), _of_floats(_FLOATS["pow"])),
+    **dict.fromkeys(("fmaf", "fma", "fmaf_rn", "fma_rn"), _of_table("fma")),
+    **dict.fromkeys(("frcp_rn", "drcp_rn"), _of_table("recip")),
+    **{"fast_fdividef": _of_table("div"), "frsqrt_rn": _of_table("rsqrt")},
+    **{
+        f"f{name}_{key}": _directed(own, mode)
+        for name, own in _ARITHMETIC.items()
+        for key, mode in _MODES.items()
+    },
+    **{f"d{name}_rn": _of_table(own) for name, own in _ARITHMETIC.items()},
+    **{
+        f"{real}2{whole}_{key}": _to_whole(mode, u)
+        for real in ("float", "double")
+        for whole, u in _WHOLE.items()
+        for key, mode in _MODES.items()
+    },
+    **{
+        f"{whole}2{real}_{key}": _to_float(mode, u)
+        for real in ("float", "double")
+        for whole, u in _WHOLE.items()
+        for key, mode in _MODES.items()
+    },
+    **{f"double2float_{key}": _to_float(mode, False) for key, mode in _MODES.items()},
+    **{f"ll{name}{f}": _to_whole(name) for name in ("rint", "round") for f in ("f", "")},
+    **dict.fromkeys(
+        (
+            "float_as_int",
+            "float_as_uint",
+            "int_as_float",
+            "uint_as_float",
+            "double_as_longlong",
+            "longlong_as_double",
+        ),
+        lambda emit, x, result: emit.to("bitcast", x[0], result.element),
+    ),
+    **dict.fromkeys(
+        ("isnanf", "isnand"), _is_class(lambda emit, x: emit.compare("false", x, x, if_nan=True))
+    ),
+    **dict.fromkeys(
+        ("isinff", "isinfd"),
+        _is_class(lambda emit, x: emit.compare("eq", emit.op("abs", x), math.inf)),
+    ),
+    **dict.fromkeys(
+        ("finitef", "isfinited"),
+        _is_class(lambda emit, x: emit.compare("lt", emit.op("abs", x), math.inf)),
+    ),
+    **dict.fromkeys(("signbitf", "signbitd"), _exact("signbit", np.signbit)),
+    **dict.fromkeys(("nextafterf", "nextafter"), _exact("nextafter", np.nextafter)),
+    **dict.fromkeys(
+        ("ilogbf", "ilogb"),
+        _exact(
+            "ilogb",
+            lambda x: np.select(
+                [np.isinf(x), np.abs(x) > 0], [2**31 - 1, np.frexp(x)[1] - 1], -(2**31)
+            ),
+        ),
+    ),
+    **{
+        f"{name}{ll}": _of_table(own)
+        for name, own in (("popc", "popcount"), ("clz", "clz"), ("ffs", "ffs"), ("brev", "brev"))
+        for ll in ("", "ll")
+    },
+    **{
+        f"{u}{ll}{name}": _of_table(f"u{name}" if u else f"{name}imum")
+        for name in ("min", "max")
+        for u in ("", "u")
+        for ll in ("", "ll")
+    },
+    **dict.fromkeys(("abs", "llabs"), _of_table("abs")),
+    **dict.fromkeys(("umulhi", "umul64hi"), _of_table("umulhi")),
+    **dict.fromkeys(("mulhi", "mul64hi"), _signed_high),
+    "byte_perm": _exact("byte_perm", byte_permutation),
+    "hadd": _exact("hadd", lambda a, b: (a.astype(np.int64) + b) >> 1),
+    "rhadd": _exact("rhadd", lambda a, b: (a.astype(np.int64) + b + 1) >> 1),
+    "mul24": _exact("mul24", lambda a, b: (a << 8 >> 8) * (b << 8 >> 8)),
+    "sad": _exact("sad", lambda a, b, c: np.abs(a.astype(np.int64) - b) + c),
+}
+EXTERNS = {f"__nv_{name}": extern for name, extern in EXTERNS.items()}
+
+
+def register_extern(
+    symbol: str, function: Callable[..., Any], ulps: float = 4, is_monotone: bool = False
+) -> None:
+    """Give an external function a meaning, for the TTIR that this process loads from now on.
+
+    Args:
+        symbol: Its name in the text.
+        function: Takes NumPy arrays, with floats as float64. Its result is rounded to the type.
+        ulps: How far the device may be from that, in float32's last places.
+        is_monotone: It only rises or only falls in each argument. Otherwise its result is
+            undecided wherever an operand is not exact.
+    """
+    if not callable(function) or not 0 <= ulps < math.inf:
+        raise InputError(f"{shown(symbol)} needs a function, and finite ulps from 0")
+
+    def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+        if not result.element.is_float:
+            return _exact(symbol, function)(emit, operands, result)
+        enclose = partial(intervals.corners if is_monotone else intervals.pointwise, function)
+        operation = of_function(Function(symbol, function, enclose, len(operands), ulps))
+        return _custom(operation)(emit, operands, result)
+
+    EXTERNS[symbol] = extern

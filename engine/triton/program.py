@@ -1,0 +1,353 @@
+"""TTIR text as a `Program`."""
+
+import copy
+import math
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from tilewright.datasets.arrays import Array
+from tilewright.datasets.errors import InputError, unknown
+from tilewright.golden import inputs
+from tilewright.golden.case_file import Argument, Case, Known, case_text, read_setting
+from tilewright.golden.expecting import expected_of
+from tilewright.golden.program import Program, Supply, refuse_options
+from tilewright.golden.result import Expected, Given, Golden
+from tilewright.golden.tensors import Slot, as_array
+from tilewright.numerics import codec
+from tilewright.numerics.formats import BOOL, FORMATS, Format
+from tilewright.programs.diagnostics import Findings
+from tilewright.programs.ir import Type
+from tilewright.programs.operation import Ranged, moved, span_of, values_of
+from tilewright.tolerances.intervals import point
+from tilewright.tolerances.sums import tolerance_text
+from tilewright.triton.launching import Kernel, Options, Outcome
+from tilewright.triton.memory import Memory
+from tilewright.triton.operands import is_block_pointer, signless
+from tilewright.triton.tally import Tally
+from tilewright.triton.translator import Translator
+from tilewright.values.layout import printable
+
+_GRID = ("grid_x", "grid_y", "grid_z")
+
+
+def scalar(number: Any, kind: Type, name: str) -> Array:
+    """An integer may be given in its signed or its unsigned range."""
+    array, element = as_array(number, name), kind.element
+    if array.size != 1 or array.dtype.type is np.void:
+        raise InputError(f"{name} is a scalar of {element}, not an array of {list(array.shape)}")
+    if element.is_float:
+        return codec.rounded(array.astype(float).reshape(1), element)
+    value = array.item()
+    if not (
+        math.isfinite(value) and value == int(value) and element.lowest <= value < 2**element.bits
+    ):
+        raise InputError(f"{name} is {value}, which {element} does not hold")
+    return np.array([int(value) % 2**element.bits], element.code_dtype).view(element.carrier)
+
+
+def descriptor(address: int, shape: tuple[int, ...], strides: list[int], padding: int = 1) -> Array:
+    return np.array([[address, padding, *shape, *strides, *[0] * len(shape)]])
+
+
+class Bound(NamedTuple):
+    """A launch's arguments."""
+
+    given: dict[str, Given]
+    scalars: dict[str, Any]
+    values: list[Array]
+
+    @property
+    def buffers(self) -> list[tuple[str, Array]]:
+        return [(name, each.slot.packed(each.values)) for name, each in self.given.items()]
+
+
+class Ttir(Program):
+    kind = "triton"
+
+    def __init__(
+        self, text: str, file: str, case: Case, entry: str | None, sizes: Mapping[str, Any]
+    ) -> None:
+        self._text, self._file, self._case, self._entry = text, file, case, entry or case.entry
+        try:
+            self._module = Translator(text, file)
+        except RecursionError:
+            raise InputError(f"{file}: calls are nested too deeply to read") from None
+        self._settings = {name: read_setting(name, value) for name, value in sizes.items()}
+
+    def check(self) -> Findings:
+        if self._module.findings:
+            self.kernel  # noqa: B018 - there must be one
+        return self._module.findings
+
+    @cached_property
+    def kernel(self) -> Kernel:
+        if errors := self._module.findings.errors:
+            raise InputError(
+                errors[0].headline
+                + f" ({len(errors) - 1} more: run `tilewright check`)" * (len(errors) > 1)
+            )
+        functions = self._module.functions
+        public = [name for name, function in functions.items() if function.is_public]
+        if self._entry is not None and self._entry not in functions:
+            raise InputError(f"{self._file}: {unknown('entry', self._entry, functions)}")
+        if self._entry is None and len(public) != 1:
+            raise InputError(
+                f"{self._file}: {len(public)} public functions; a kernel needs one, or --entry"
+            )
+        return Kernel(functions[self._entry or public[0]], self._file)
+
+    @cached_property
+    def _parameters(self) -> list[tuple[Argument, Type]]:
+        """A case's arguments bind by position."""
+        declared, stated = self.kernel.function.parameters, self._case.arguments
+        if stated and len(stated) != len(declared):
+            raise InputError(
+                f"{self._file}: {len(declared)} parameters, and its case.json lists {len(stated)}"
+            )
+        named = stated or [Argument(name[1:], None, None, None, None) for name, _ in declared]
+        return [(argument, kind) for argument, (_, kind) in zip(named, declared, strict=True)]
+
+    @property
+    def parameters(self) -> list[str]:
+        return [argument.name for argument, _ in self._parameters]
+
+    @property
+    def size_names(self) -> list[str]:
+        whole = [
+            a.name for a, kind in self._parameters if not (kind.pointee or kind.element.is_float)
+        ]
+        extents = [
+            e
+            for known in self._settings.values()
+            if isinstance(known, Known)
+            for e in known.shape or ()
+        ]
+        return list(dict.fromkeys([*whole, *(e for e in extents if isinstance(e, str)), *_GRID]))
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        values = {
+            argument.name: argument.value for argument, _ in self._parameters
+        } | self._settings
+        return {
+            name: value for name in self.size_names if isinstance(value := values.get(name), int)
+        }
+
+    def with_sizes(self, sizes: Mapping[str, int]) -> "Ttir":
+        other = copy.copy(self)
+        other._settings = self._settings | dict(sizes)
+        return other
+
+    def _options(self, launch: dict[str, Any]) -> Options:
+        usual = {"grid": self._case.grid, "num_warps": self._case.num_warps or 4}
+        stated = usual | {name: launch.pop(name) for name in Options._fields if name in launch}
+        refuse_options(launch, "a Triton kernel")
+        if any(name in self._settings for name in _GRID):
+            before = Options.of(stated["grid"] or 1).grid
+            stated["grid"] = [
+                self._settings.get(name, size) for name, size in zip(_GRID, before, strict=True)
+            ]
+        if stated["grid"] is None:
+            raise InputError(f"{self._file}: no grid; give one, as in --grid 8,1,1")
+        return Options.of(**stated)
+
+    def _slot(self, argument: Argument, kind: Type, array: Array | None) -> Slot:
+        assert kind.pointee
+        name, held = argument.name, kind.pointee.element
+        known = setting if isinstance(setting := self._settings.get(name), Known) else Known()
+        own = (
+            None
+            if array is None
+            else BOOL
+            if array.dtype == bool
+            else FORMATS.get(array.dtype.name)
+        )
+        is_alike = (
+            own and not (own.is_float or held.is_float) and own.stored_bits == held.stored_bits
+        )
+        element = known.element or argument.element or (own if own and is_alike else held)
+        if element.stored_bits != held.stored_bits or (element.is_float and element is not held):
+            raise InputError(f"{name} is {element}, and the kernel takes a pointer to {held}")
+        shape = array.shape if array is not None else known.shape or argument.shape
+        if shape is None:
+            raise InputError(
+                f"{self._file}: {name} needs a shape, from an array or as {name}=[32,64]"
+            )
+        for extent in shape:
+            if isinstance(extent, str) and self.sizes.get(extent, -1) < 0:
+                raise InputError(f"{name}: the size {extent} needs a value from 0")
+        return Slot(name, element, tuple(self.sizes[e] if isinstance(e, str) else e for e in shape))
+
+    def _bind(self, supply: Supply) -> Bound:
+        supply.check_names(self.parameters)
+        for name in self._settings.keys() - {*self.parameters, *self.size_names}:
+            raise InputError(f"{self._file}: {unknown('parameter', name, self.parameters)}")
+        bound = Bound({}, {}, [])
+        for argument, kind in self._parameters:
+            name, label = argument.name, supply.label_of(argument.name)
+            if kind.pointee is None:
+                number = supply.arrays.get(name, self._settings.get(name, argument.value))
+                if number is None or isinstance(number, Known) or kind.shape:
+                    raise InputError(
+                        f"{self._file}: the scalar {name} needs a value, such as {name}=1"
+                    )
+                bound.values.append(scalar(number, kind, label))
+                bound.scalars[name] = bound.values[-1].item()
+                continue
+            array = as_array(supply.arrays[name], label) if name in supply.arrays else None
+            slot = self._slot(argument, kind, array)
+            if array is None:
+                values = inputs.seeded(
+                    supply.seed_for(slot),
+                    name,
+                    slot.shape,
+                    slot.format,
+                    supply.profile,
+                    supply.threads,
+                )
+            bound.given[name] = Given(slot, values if array is None else slot.read(array, label))
+            bound.values.append(_pointer(slot, kind, Memory.address(len(bound.given))))
+        return bound
+
+    def _outputs(self, bound: Bound, outcome: Outcome) -> dict[int, Slot]:
+        """Those that the case marks, and any other that was written."""
+        marked = {argument.name for argument, _ in self._parameters if argument.is_output}
+        numbered = enumerate((each.slot for each in bound.given.values()), start=1)
+        return {
+            number: slot
+            for number, slot in numbered
+            if slot.name in marked or number in outcome.memory.written
+        }
+
+    def _run(self, supply: Supply, **launch: Any) -> dict[str, Array]:
+        options, bound = self._options(launch), self._bind(supply)
+        outcome = self.kernel.run(bound.buffers, bound.values, options)
+        reported(outcome)
+        outputs = self._outputs(bound, outcome).items()
+        return {
+            s.name: codec.typed(s.unpacked(outcome.memory.bytes_of(n)), s.format)
+            for n, s in outputs
+        }
+
+    def _golden(self, supply: Supply, rule: str | None, **launch: Any) -> Golden:
+        options, bound, rule = self._options(launch), self._bind(supply), rule or "drift"
+        judged = outer = self.kernel.run(bound.buffers, bound.values, options, rule)
+        warnings = reported(judged)
+        if self.kernel.has_sums and rule != "rigorous":
+            outer = self.kernel.run(bound.buffers, bound.values, options, "rigorous")
+        expected = {
+            slot.name: _expected(number, slot, judged, outer)
+            for number, slot in self._outputs(bound, judged).items()
+        }
+        if not expected:
+            raise InputError(f"{self._file}: the kernel wrote nothing, so there is no golden")
+        about = supply.about() | {
+            "entry": self.kernel.function.name,
+            "launch": options._asdict(),
+            "scalars": bound.scalars,
+            "steps": [
+                "Each operation is rounded once to its type, ties to even; none is fused.",
+                f"Products follow the rule {options.dot}.",
+            ],
+            "tolerance": tolerance_text(rule),
+            "warnings": warnings,
+            "printed": judged.launch.printed,
+        }
+        return Golden(bound.given, expected, about, self)
+
+    def cost(
+        self,
+        chip: str | os.PathLike[str] | None = None,
+        cores: int = 1,
+        args: Any = None,
+        **launch: Any,
+    ) -> Tally:
+        """The kernel is run, on the case's inputs or else on seeded ones."""
+        if chip is not None or cores != 1:
+            raise InputError(
+                "a Triton kernel's counts depend on no chip, so leave out --chip and --cores"
+            )
+        options, given = self._options(launch), self._supply(args)
+        bound, tally = (
+            self._bind(Supply(given.arrays, given.label, 0)),
+            Tally(self.kernel.function.name, math.prod(options.grid)),
+        )
+        with np.errstate(all="ignore"):
+            self.kernel.run(bound.buffers, bound.values, options, tally=tally).launch.flush()
+        return tally
+
+    def files(self, golden: Golden) -> dict[str, str]:
+        arguments: list[dict[str, Any]] = []
+        for argument, kind in self._parameters:
+            name, about = argument.name, {"kind": "scalar", "dtype": kind.element.name}
+            if name in golden.given:
+                slot, role = (
+                    golden.given[name].slot,
+                    "descriptor" if is_block_pointer(kind) else "pointer",
+                )
+                about = {"kind": role, "dtype": slot.format.name}
+                more = {"shape": slot.shape, "output": name in golden.expected}
+            arguments.append(
+                {
+                    "name": name,
+                    **about,
+                    **(more if name in golden.given else {"value": golden.about["scalars"][name]}),
+                }
+            )
+        launch, printed = golden.about["launch"], golden.about["printed"]
+        case = case_text(
+            kernel=golden.about["entry"],
+            grid=launch["grid"],
+            num_warps=launch["num_warps"],
+            args=arguments,
+        )
+        lines = {"stdout.txt": "".join(f"{line}\n" for line in printed)} if printed else {}
+        return {"kernel.ttir": self._text, "case.json": case, **lines}
+
+
+def _pointer(slot: Slot, kind: Type, address: int) -> Array:
+    """A descriptor describes the whole array."""
+    if not is_block_pointer(kind):
+        return np.array([address])
+    assert kind.pointee
+    if len(slot.shape) != len(kind.pointee.shape):
+        raise InputError(f"{slot} has another rank than its descriptor's block, {kind.pointee}")
+    return descriptor(
+        address, slot.shape, [math.prod(slot.shape[i + 1 :]) for i in range(len(slot.shape))]
+    )
+
+
+def reported(outcome: Outcome) -> list[str]:
+    """Print what the kernel did, and give its notices."""
+    for line in outcome.launch.printed:
+        print(printable(line))
+    return outcome.launch.flush()
+
+
+def _expected(number: int, slot: Slot, *outcomes: Outcome) -> Expected:
+    element: Format = signless(slot.format)
+    found = [each.memory.read(each.memory.index_of(number, element), element) for each in outcomes]
+    if element is not slot.format:
+        held = values_of(found[0]).view(slot.format.carrier)
+        found = [_as_unsigned(x, held) for x in found]
+    return expected_of(
+        slot, *(moved(x, lambda array: array.reshape(1, *slot.shape)) for x in found)
+    )
+
+
+def _as_unsigned(x: Any, values: Array) -> Any:
+    """An interval of signed values holds only while it is not negative."""
+    if type(x) is not Ranged:
+        return values
+    (low, high), exact = span_of(x), point(values).low
+    is_open = low < high
+    return Ranged(
+        values,
+        x.span._replace(
+            low=np.where(is_open, low, exact), high=np.where(is_open, high, exact)
+        ).lost(is_open & (low < 0)),
+    )
