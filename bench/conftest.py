@@ -18,10 +18,10 @@ _notes = []
 def contest(benchmark):
     """Time one contender in a named contest. The best of the rounds counts."""
 
-    def run(name, contender, function, rows=None, rounds=15):
+    def run(name, contender, function, rows=None, rounds=15, warmup=1):
         benchmark.group, benchmark.name = name, contender
         benchmark.extra_info.update(contender=contender, rows=rows)
-        result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=1)
+        result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=warmup)
         if benchmark.stats:
             _seconds[name][contender] = benchmark.stats["min"], rows
         return result

@@ -1,4 +1,4 @@
-"""Simulated kernels, correct and faulty, each beside a PyPTO program that says what it should do."""
+"""Simulated kernels, correct and faulty, each beside a PyPTO program for what it should do."""
 
 from typing import NamedTuple
 

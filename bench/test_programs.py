@@ -59,9 +59,5 @@ def test_ten_thousand_programs(note):
     total = sum(step.weight for step in STEPS.values())
     ratios = [counts[name] / counts.total() * total / step.weight for name, step in STEPS.items()]
     assert min(ratios) > 0
-    note(
-        f"10,000 valid programs; frequencies are {min(ratios):.2f} to {max(ratios):.2f} of the weights'"
-    )
-    note(
-        f"{caught[True]:,} of {caught[True] + caught[False]:,} swaps that change an output are caught"
-    )
+    note(f"Frequencies are {min(ratios):.2f} to {max(ratios):.2f} of the weights'")
+    note(f"{caught[True]:,} of {caught[True] + caught[False]:,} swaps that matter are caught")

@@ -36,7 +36,7 @@ def cost(
         found = load(source, **loading, **{"sizes": fixed} if fixed else {}).cost(
             *hardware, **options["launch"]
         )
-        return found.to_json() if options["as_json"] else str(found)  # type: ignore[no-any-return]
+        return found.to_json() if options["as_json"] else str(found)
     if not (axes or options["cases"]):
         raise InputError("-o is for a sweep: give a size several values, as in N=16,32, or --cases")
     file = options["out"] and ResultFile(options["out"], "program costs", options["overwrite"])
@@ -63,7 +63,8 @@ def generate(
     from tilewright.generating.generators import wishes_of
 
     is_any = str(wanted["pattern"]).lower() == "any"
-    wishes, path = wishes_of(**{**wanted, **({"pattern": None} if is_any else {})}), user_path(out)
+    named: dict[str, Any] = {**wanted, "pattern": None if is_any else wanted["pattern"]}
+    wishes, path = wishes_of(**named), user_path(out)
     index = generate_cases(path, count, seed, wishes, is_any, overwrite, threads)
     head = f"Wrote {plural(count, 'case')} to {path}, with {path / batches.INDEX}"
     return f"{head}\n\n{coverage_text(index, wishes.is_classic)}"

@@ -83,6 +83,6 @@ def worst(expected: Expected, dump: Array, judged: Judged) -> list[dict[str, Any
 
 def proven(expected: Expected, dump: Array, judged: Judged) -> int:
     """The bad elements that are outside the rigorous bound too."""
-    radius = expected.bounds.rigorous[judged.bad] if expected.bounds else 0
+    radius = expected.bounds.arrays()[2][judged.bad] if expected.bounds and judged.bad.any() else 0
     error = np.abs(dump[judged.bad].astype(float) - expected.values[judged.bad])
     return int(np.count_nonzero(~((error <= radius) & (error > 0))))

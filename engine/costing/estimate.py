@@ -139,7 +139,7 @@ def estimate(found: Trace, label: str, chip: Chip, cores: int = 1) -> Estimate:
     pricer = Pricer(chip, found.spaces, cores)
     rows: dict[tuple[Any, ...], dict[str, Any]] = {}
     kernels: dict[int, dict[str, float]] = defaultdict(lambda: dict.fromkeys(PIPES, 0.0))
-    loads = defaultdict(list)
+    loads: dict[Any, list[Any]] = defaultdict(list)
     for op in found.ops:
         cycles, unpriced = pricer.price(op)
         if not (unpriced or any(cycles.values())):

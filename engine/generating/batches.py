@@ -46,11 +46,16 @@ def generate_cases(
         row = batches.summary(golden, folder.write(golden, path), with_tensors=False)
         cost = estimate(made.program.runner(made.inputs).trace, "", chip)
         return {
-            **{"number": number, "form": "classic" if wishes.is_classic else "today"},
-            **{"operations": made.operations, "pattern": made.pattern or ""},
+            "number": number,
+            "form": "classic" if wishes.is_classic else "today",
+            "operations": made.operations,
+            "pattern": made.pattern or "",
             "dtypes": sorted({op.type.element.name for op in made.ops}),
-            **{"input_shapes": made.input_shapes, "output_shape": made.output_shape},
-            **{"kernels": cost.kernels, "cycles": cost.cycles, "validated": chip.validated},
+            "input_shapes": made.input_shapes,
+            "output_shape": made.output_shape,
+            "kernels": cost.kernels,
+            "cycles": cost.cycles,
+            "validated": chip.validated,
             **{name: value for name, value in row.items() if name != "profile"},
             "seed": seed,
         }

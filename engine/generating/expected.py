@@ -7,9 +7,15 @@ from tilewright.numerics.formats import BFLOAT16, Format
 from tilewright.programs.ir import Op, Value
 
 _DIRECT = {
-    **{"add": "{} + {}", "sub": "{} - {}", "mul": "{} * {}", "div": "{} / {}", "neg": "-{}"},
+    "add": "{} + {}",
+    "sub": "{} - {}",
+    "mul": "{} * {}",
+    "div": "{} / {}",
+    "neg": "-{}",
     **{name: f"np.{name}({{}}, {{}})" for name in ("maximum", "minimum")},
-    **{"abs": "np.abs({})", "sqrt": "np.sqrt({})", "recip": "np.reciprocal({})"},
+    "abs": "np.abs({})",
+    "sqrt": "np.sqrt({})",
+    "recip": "np.reciprocal({})",
     "select": "np.where({} != 0, {}, {})",
     "concat": "np.concatenate([{}, {}], axis=-1)",
 }
@@ -17,7 +23,10 @@ _DIRECT = {
 _WIDE = {"exp": "np.exp({})", "log": "np.log({})", "rsqrt": "1 / np.sqrt({})"}
 _TESTS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ROUNDERS = {
-    **{"rint": "np.rint", "floor": "np.floor", "ceil": "np.ceil", "trunc": "np.trunc"},
+    "rint": "np.rint",
+    "floor": "np.floor",
+    "ceil": "np.ceil",
+    "trunc": "np.trunc",
     "round": "lambda s: np.trunc(s + np.copysign(0.5, s))",
     "odd": "lambda s: np.where(s % 1 == 0, s, np.floor(s / 2) * 2 + 1)",
 }

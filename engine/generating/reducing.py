@@ -47,7 +47,7 @@ class Command(NamedTuple):
         try:
             return subprocess.run(
                 words, env=environment, timeout=self.timeout, check=False, **quiet
-            ).returncode  # type: ignore[no-any-return]
+            ).returncode
         except subprocess.TimeoutExpired:
             return "a timeout"
         except OSError as error:
@@ -118,7 +118,8 @@ class _Subsets:
 
 def reduce(program: Pypto, golden: Golden, command: Command) -> Reduced:
     """A smaller program counts only if the command ends as it did on the whole."""
-    subsets, runs = _Subsets(program, golden), {}
+    subsets = _Subsets(program, golden)
+    runs: dict[object, int | str] = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "case")
 

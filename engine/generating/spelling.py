@@ -22,7 +22,8 @@ def literal(op: Op) -> str:
 def _side(whole: Type, vector: Type) -> str | None:
     if len(whole.shape) != 2 or vector.shape == whole.shape:
         return None
-    return {(whole.shape[0], 1): "row", (1, whole.shape[1]): "col"}.get(vector.shape)  # type: ignore[call-overload]
+    sides: dict[tuple[int, ...], str] = {(whole.shape[0], 1): "row", (1, whole.shape[1]): "col"}
+    return sides.get(vector.shape)
 
 
 class Speller:
@@ -87,7 +88,7 @@ class Speller:
 
     def _like(self, op: Op) -> str | None:
         like = op.attrs.get("like")
-        return self.tile(like) if like in self._tiles or like in self._tensors else None
+        return self.tile(like) if like and (like in self._tiles or like in self._tensors) else None
 
     def _constant(self, op: Op) -> str:
         like = self._like(op)

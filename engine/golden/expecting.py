@@ -24,6 +24,6 @@ def expected_of(slot: Slot, judged: Any, rigorous: Any) -> Expected:
         return Expected(slot, values)
     spans = [
         intervals.snapped(span_of(x), slot.format).moved(lambda end: spelt_out(end, slot))
-        for x in (judged, rigorous)
+        for x in ([judged] if rigorous is judged else [judged, rigorous])
     ]
-    return Expected(slot, values, bounds_of(values, slot.format, spans[0], spans[1]))
+    return Expected(slot, values, bounds_of(values, slot.format, spans[0], spans[-1]))

@@ -61,7 +61,7 @@ def _tolerances(expected: Mapping[str, Expected]) -> Iterator[tuple[str, Array]]
     for name, each in expected.items():
         yield name, (tolerance := each.tolerance)
         if each.bounds:
-            yield from zip((f"{name}.{part}" for part in _PARTS), each.bounds, strict=True)
+            yield from zip((f"{name}.{part}" for part in _PARTS), each.bounds.arrays(), strict=True)
         else:
             yield f"{name}.rigorous", tolerance
 

@@ -73,9 +73,9 @@ class Product:
             self.arrays["b_scale"].reshape(len(self._ends), n, -1)[matrix] if tensor.mx else None
         )
         elements = self.arrays["b"].reshape(-1, k, n)[matrix].T
-        found = self._factor(
-            tensor, np.ascontiguousarray(elements) if tensor.mx else elements, scales
-        )
+        if not tensor.mx:
+            return self._factor(tensor, elements.T, None)
+        found = self._factor(tensor, np.ascontiguousarray(elements), scales)
         return found._replace(total=found.total.T, sizes=found.sizes.T, squares=found.squares.T)
 
     def _block(self, rows: Array, b: sums.Terms) -> Uncast:

@@ -1,7 +1,7 @@
 """A golden: a case's inputs, what it must output, and how far a device may stray from that."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,11 +28,15 @@ class Bounds(NamedTuple):
 
     low: Array
     high: Array
-    rigorous: Array
+    rigorous: Array | Callable[[], Array]
+    """It may wait until it is saved, or a mismatch is to be proven."""
+
+    def arrays(self) -> tuple[Array, Array, Array]:
+        return self.low, self.high, self.rigorous() if callable(self.rigorous) else self.rigorous
 
 
-def bounds_dtype(element: Format) -> type:
-    return np.float32 if element.is_float and element.bits <= 32 else np.float64
+def bounds_dtype(element: Format) -> np.dtype[Any]:
+    return np.dtype(np.float32 if element.is_float and element.bits <= 32 else np.float64)
 
 
 def radius(values: Array, low: Array, high: Array) -> Array:
@@ -47,8 +51,9 @@ def radius(values: Array, low: Array, high: Array) -> Array:
 def bounds_of(values: Array, element: Format, judged: Interval, rigorous: Interval) -> Bounds:
     """The intervals' ends are values of the format."""
     with np.errstate(over="ignore"):
-        ends: list[Array] = [end.astype(bounds_dtype(element)) for end in (*judged, *rigorous)]
-    return Bounds(ends[0], ends[1], radius(values, ends[2], ends[3]))
+        spans = judged if rigorous is judged else (*judged, *rigorous)
+        ends: list[Array] = [end.astype(bounds_dtype(element)) for end in spans]
+    return Bounds(ends[0], ends[1], radius(values, ends[-2], ends[-1]))
 
 
 class Expected(NamedTuple):

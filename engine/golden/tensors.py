@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -43,6 +44,11 @@ class Slot:
     def size_bytes(self) -> int:
         return self.layout.size_bytes(self.shape, self.format)
 
+    @cached_property
+    def _own(self) -> tuple[object, ...]:
+        """The dtype and shape of an array that needs no checks. Not every format has one."""
+        return (self.format.dtype, self.shape) if self.format.dtype.name == self.format.name else ()
+
     def packed(self, values: Array) -> Array:
         return self.layout.packed(codec.codes_of(values, self.format), self.format)
 
@@ -68,6 +74,8 @@ class Slot:
 
     def read(self, given: Any, label: str) -> Array:
         """An input. Floats that the format does not hold are rounded to it, with a notice."""
+        if type(given) is np.ndarray and (given.dtype, given.shape) == self._own:
+            return codec.carried(given, self.format)
         array = as_array(given, label)
         self.check_shape(array, label)
         if (values := self.as_stored(array)) is not None:

@@ -9,10 +9,11 @@ from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import codes, rounding
 from tilewright.numerics.conventions import ROUNDINGS, Convention
-from tilewright.numerics.formats import FLOAT32, FLOAT64, TFLOAT32, Encoding, Format
+from tilewright.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, TFLOAT32, Encoding, Format
 
 NEAREST = Convention("rint", "nonfinite")
 _round, _encode, _decode = Native(rounding.round_values), Native(codes.encode), Native(codes.decode)
+_widen = Native(codes.widen_bfloat16)
 _KINDS = {Encoding.TAPERED: rounding.TAPERED, Encoding.SCALE: rounding.SCALE}
 _FLOATS = np.dtype("float32"), np.dtype("float64")
 
@@ -155,7 +156,10 @@ def decoded(found: Array, source: Format) -> Array:
     if not source.is_float or source.bits > 16:
         return found.view(source.carrier)
     out = np.empty(found.shape, np.float32)
-    _decode(found.ravel(), out.reshape(-1), value_table(source))
+    if source is BFLOAT16:
+        _widen(found.ravel(), out.ravel())
+    else:
+        _decode(found.ravel(), out.ravel(), value_table(source))
     return out
 
 

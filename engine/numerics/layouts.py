@@ -78,7 +78,7 @@ class Layout(NamedTuple):
             array = array.reshape(*array.shape[:-2], array.shape[-2] * array.shape[-1])
         if self.transposed and self.name != "scales":
             array = array.swapaxes(-1, -2)
-        return np.array(array[(*(slice(size) for size in shape), ...)], order="C")
+        return np.array(array[tuple(map(slice, shape))], order="C")
 
     def packed(self, codes: Array, element: Format) -> Array:
         """Of two 4-bit elements, the even one is the low nibble."""

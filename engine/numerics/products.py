@@ -79,7 +79,8 @@ class Dot:
             _chain(a.ravel(), b.ravel(), out.reshape(-1), m, k, n)
             return out
         if self.a is FLOAT32 and self.precision == "tf32":
-            return replace(self, a=TFLOAT32, b=TFLOAT32).summed(*_truncated(a, b), c)
+            a, b = _truncated(a, b)
+            return replace(self, a=TFLOAT32, b=TFLOAT32).summed(a, b, c)
         if self.a is FLOAT32:
             return self._in_pieces(a, b, c)
         if self.a.bits == 8 and not (m % 64 == 0 and self.num_warps % 4 == 0):
@@ -103,13 +104,9 @@ class Dot:
             target = codec.target_row(FLOAT16)
         else:
             target = codec.target_row(_FP8_SUM if self.a.bits == 8 else FLOAT32, TRUNCATING)
-        operands = []
-        for x, element in ((a, self.a), (b, self.b)):
-            wide = np.array(x, np.float64, order="C").reshape(-1)
-            _exponents(wide, exponents := np.empty(wide.shape, np.int32), element.least_exponent)
-            operands += [wide, exponents]
+        operands = *_with_exponents(a, self.a), *_with_exponents(b, self.b)
         out, scratch = np.array(c, np.float64, order="C"), np.empty(c.shape[-1])
-        sizes = *a.shape[1:], block, kept
+        sizes = a.shape[1], a.shape[2], block, kept
         _tensor_core(*operands, out.reshape(-1), scratch.astype(np.int32), scratch, target, *sizes)
         return out.astype(np.float32)
 
@@ -119,7 +116,13 @@ class Dot:
         total = np.zeros_like(c)
         for i, j in _PIECES[self.precision]:
             total = core.summed(left[i], right[j], total)
-        return core.summed(left[0], right[0], np.where(np.isnan(total), 0, total)) + c  # type: ignore[no-any-return]
+        return core.summed(left[0], right[0], np.where(np.isnan(total), 0, total)) + c
+
+
+def _with_exponents(x: Array, element: Format) -> tuple[Array, Array]:
+    wide = np.array(x, np.float64, order="C").reshape(-1)
+    _exponents(wide, exponents := np.empty(wide.shape, np.int32), element.least_exponent)
+    return wide, exponents
 
 
 def _truncated(*arrays: Array) -> list[Array]:

@@ -13,6 +13,13 @@ from tilewright.numerics.formats import Format
 
 Shape = tuple[int, ...]
 _arithmetic, _to_nearest = Native(arithmetic.arithmetic), Native(codes.to_nearest)
+_UFUNCS = {
+    arithmetic.ADD: np.add,
+    arithmetic.SUB: np.subtract,
+    arithmetic.MUL: np.multiply,
+    arithmetic.DIV: np.divide,
+}
+"""With nothing to round or to broadcast, these are as fast as the kernel and cheaper to call."""
 
 
 @cache
@@ -48,6 +55,8 @@ def _plan(a: Shape, b: Shape) -> tuple[Shape, Array | None]:
 
 def combine(op: int, result: Format, a: Array, b: Array) -> Array:
     """Both operands are in the result's carrier type."""
+    if result.bits > 16 and op in _UFUNCS and (a.shape == b.shape or b.size == 1):
+        return _UFUNCS[op](a, b)
     shape, plan = _plan(a.shape, b.shape)
     if plan is None:
         return combine(op, result, np.broadcast_to(a, shape), np.broadcast_to(b, shape))

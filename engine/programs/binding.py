@@ -79,7 +79,7 @@ def least_divisor(element: Format) -> float:
 
 def outside(domain: Domain, x: Array, element: Format) -> Array:
     if domain is Domain.NONZERO:
-        return np.abs(x) < least_divisor(element)  # type: ignore[no-any-return]
+        return np.abs(x) < least_divisor(element)
     if domain is Domain.MODERATE:
         return x > LARGEST_EXPONENT
     return x < 0 if domain is Domain.NONNEGATIVE else x <= 0

@@ -34,7 +34,7 @@ def _remainder(a: Array, b: Array) -> Array:
 
 def _high_product(a: Array, b: Array) -> Array:
     if width(a) < 64:
-        return (a.astype(np.uint64) * b >> width(a)).astype(a.dtype)  # type: ignore[no-any-return]
+        return (a.astype(np.uint64) * b >> width(a)).astype(a.dtype)
     (a1, a0), (b1, b0) = np.divmod(a, 2**32), np.divmod(b, 2**32)
     middle = a1 * b0 + (a0 * b0 >> 32)
     return a1 * b1 + (middle >> 32) + (a0 * b1 + middle % 2**32 >> 32)  # type: ignore[no-any-return]
@@ -43,7 +43,7 @@ def _high_product(a: Array, b: Array) -> Array:
 def _leading_zeros(x: Array) -> Array:
     for shift in (1, 2, 4, 8, 16, 32):
         x = x | x >> shift
-    return np.bitwise_count(~x).astype(x.dtype)  # type: ignore[no-any-return]
+    return np.bitwise_count(~x).astype(x.dtype)
 
 
 def _reversed_bits(x: Array) -> Array:
@@ -52,18 +52,18 @@ def _reversed_bits(x: Array) -> Array:
 
 
 INTEGER_FUNCTIONS: dict[str, Run] = {
-    **{"and": np.bitwise_and, "or": np.bitwise_or, "xor": np.bitwise_xor, "not": np.invert},
-    **{
-        "shl": _as_unsigned(np.left_shift),
-        "shr": np.right_shift,
-        "ushr": _as_unsigned(np.right_shift),
-    },
-    **{
-        "rem": _remainder,
-        "urem": _as_unsigned(_remainder),
-        "udiv": _as_unsigned(truncated_quotient),
-    },
-    **{"umax": _as_unsigned(np.maximum), "umin": _as_unsigned(np.minimum)},
+    "and": np.bitwise_and,
+    "or": np.bitwise_or,
+    "xor": np.bitwise_xor,
+    "not": np.invert,
+    "shl": _as_unsigned(np.left_shift),
+    "shr": np.right_shift,
+    "ushr": _as_unsigned(np.right_shift),
+    "rem": _remainder,
+    "urem": _as_unsigned(_remainder),
+    "udiv": _as_unsigned(truncated_quotient),
+    "umax": _as_unsigned(np.maximum),
+    "umin": _as_unsigned(np.minimum),
     "umulhi": _as_unsigned(_high_product),
     "popcount": _as_unsigned(lambda x: np.bitwise_count(x).astype(x.dtype)),
     "clz": _as_unsigned(_leading_zeros),

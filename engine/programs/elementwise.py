@@ -26,8 +26,12 @@ COMPARISONS = {
 }
 _INSTRUCTIONS = {
     **{name: name.title() for name in ("add", "sub", "mul", "div", "abs", "exp", "sqrt", "relu")},
-    **{"maximum": "Max", "minimum": "Min", "log": "Ln", "neg": "Muls"},
-    **{"recip": "Duplicate Div", "rsqrt": "Sqrt Div Select"},
+    "maximum": "Max",
+    "minimum": "Min",
+    "log": "Ln",
+    "neg": "Muls",
+    "recip": "Duplicate Div",
+    "rsqrt": "Sqrt Div Select",
 }
 """From the cost registry of Huawei's CANN graph-autofusion, commit 8d0b4fb."""
 
@@ -106,7 +110,7 @@ def _compare(op: Op, settings: Settings) -> Run:
     def run(a: Array, b: Array) -> Array:
         a, b = (unsigned(a), unsigned(b)) if op.attrs.get("unsigned") else (a, b)
         if if_nan is None and test:
-            return test(a, b).astype(dtype, copy=False)  # type: ignore[no-any-return]
+            return test(a, b).astype(dtype, copy=False)
         holds = test(a, b) if test else op.attrs["test"] == "true"
         return np.where(np.isnan(a) | np.isnan(b), bool(if_nan), holds)
 
@@ -130,7 +134,7 @@ def _compare_bound(op: Op, settings: Settings, result: Array, *given: Interval) 
 
 def _select(op: Op, settings: Settings) -> Run:
     dtype = op.type.element.carrier
-    return ranked(op, lambda mask, a, b: np.where(mask, a, b).astype(dtype, copy=False))
+    return ranked(op, lambda mask, a, b: np.asarray(np.where(mask, a, b), dtype))
 
 
 def _select_bound(op: Op, settings: Settings, result: Array, *given: Interval) -> Interval:

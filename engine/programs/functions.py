@@ -86,6 +86,10 @@ def monotone(name: str, real: Real, ulps: float | None, **more: Any) -> Function
     return Function(name, real, partial(intervals.corners, real), ulps=ulps, **more)
 
 
+def rising(name: str, real: Real, ulps: float, **more: Any) -> Function:
+    return Function(name, real, partial(intervals.rising, real), ulps=ulps, **more)
+
+
 def turning(name: str, real: Real, at: float, ulps: float | None, **more: Any) -> Function:
     return Function(name, real, partial(intervals.turning, real, at), ulps=ulps, **more)
 
@@ -132,12 +136,6 @@ def _reciprocal(x: Interval) -> Interval:
 def _flushed(found: Interval) -> Interval:
     """A subnormal result may become 0."""
     return Interval(np.where(np.abs(found.low) < _LEAST_NORMAL, 0.0, found.low), found.high)
-
-
-def _exp_slack(found: Interval, x: Interval) -> Interval:
-    """Devices take exp2 of a product that is rounded, which moves the operand by two roundings."""
-    factor = 1 + 2.0001 * _U * np.fmin(x.size, 1e3)
-    return _flushed(Interval(found.low / factor, found.high * factor))
 
 
 def _root_slack(real: Real) -> Callable[[Interval, Interval], Interval]:
@@ -201,8 +199,8 @@ FUNCTIONS = {
         ),
         monotone("precise_sqrt", np.sqrt, 0, domain=Domain.NONNEGATIVE, is_basic=True),
         monotone("rsqrt", _rsqrt, 2, slack=_root_slack(_rsqrt), domain=Domain.POSITIVE),
-        monotone("exp", np.exp, 3, slack=_exp_slack, domain=Domain.MODERATE),
-        monotone("exp2", np.exp2, 3, slack=lambda found, _: _flushed(found)),
+        rising("exp", np.exp, 3, slack=intervals.as_devices_exp, domain=Domain.MODERATE),
+        rising("exp2", np.exp2, 3, slack=lambda found, _: _flushed(found)),
         monotone("log", np.log, 4, domain=Domain.POSITIVE),
         monotone("log2", np.log2, 4, domain=Domain.POSITIVE),
         Function("sin", np.sin, partial(intervals.sloped, np.sin), ulps=2),

@@ -39,7 +39,7 @@ class Ranged(NamedTuple):
 
 
 def values_of(x: Any) -> Array:
-    return x.values if type(x) is Ranged else x  # type: ignore[no-any-return]
+    return x.values if type(x) is Ranged else x
 
 
 def span_of(x: Array | Ranged) -> Interval:

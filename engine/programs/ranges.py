@@ -58,7 +58,7 @@ def _of_function(name: str, element: Format, operands: tuple[Range, ...], is_squ
 def range_of(op: Op, operands: list[Range]) -> Range:
     element, name = op.type.element, op.name
     if name == "constant":
-        return Range(*[float(op.attrs["values"])] * 2)
+        return Range(float(op.attrs["values"]), float(op.attrs["values"]))
     if name in FUNCTIONS:
         is_square = name == "mul" and op.operands[0] is op.operands[1]
         found = _of_function(name, element, tuple(Range(*x[:2]) for x in operands), is_square)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -55,29 +56,35 @@ def _reduce(op: Op, settings: Settings) -> Run:
     return add_up if name == "add" else pick
 
 
-def sum_bound(
-    terms: sums.Terms, settings: Settings, held: sums.Accumulator, result: Format
-) -> Interval:
-    span = terms.interval(settings.rule or "", held)
-    return span if result is held.format else intervals.widened(span, result)
+def _stored(span: Interval, held: Format, result: Format) -> Interval:
+    return span if result is held else intervals.widened(span, result)
 
 
 def _reduce_bound(op: Op, settings: Settings, result: Array, given: Interval) -> Interval:
     (element, shape, _), axis = op.operands[0].type, op.attrs["axis"]
-    x = given.moved(lambda end: full(end, shape))
+    x, name = given.moved(lambda end: full(end, shape)), op.attrs["combine"]
+    count, inner = shape[axis], math.prod(shape[axis + 1 :])
 
-    def along(ufunc: np.ufunc, array: Array) -> Array:
-        return ufunc.reduce(array, axis + 1).reshape(len(array), *op.type.shape)  # type: ignore[no-any-return]
+    def along(ufunc: Any, array: Array) -> Array:
+        return np.reshape(ufunc.reduce(array, axis + 1), (len(array), *op.type.shape))
 
-    if op.attrs["combine"] != "add":
-        extreme = partial(along, FUNCTIONS[op.attrs["combine"]].real)  # type: ignore[arg-type]
-        return x.moved(extreme).lost(along(np.logical_or, x.unbounded))
+    def add_up(array: Array) -> Array:
+        out = np.empty((len(array), *op.type.shape))
+        _sum(array.ravel(), out.ravel(), count, inner)
+        return out
+
+    if name != "add":
+        found = x.moved(partial(along, FUNCTIONS[name].real))
+        is_unbounded = x.unbounded
+        return found.lost(along(np.logical_or, is_unbounded)) if is_unbounded.any() else found
     if not element.is_float:
         return point(result).lost(along(np.logical_or, x.low < x.high))
-    terms = sums.terms(x).summed(partial(along, np.add), shape[axis])
-    held = sums.Accumulator(op.attrs.get("accumulator") or element)
-    low, high = sum_bound(terms, settings, held, element)
-    is_positive = (along(np.minimum, x.low) >= 0) & (low > -np.inf)
+    held = op.attrs.get("accumulator") or element
+    span = sums.terms(x).summed(add_up, count).interval(settings.rule or "", sums.Accumulator(held))
+    low, high = _stored(span, held, element)
+    if not (low < 0).any():
+        return Interval(low, high)
+    is_positive = along(np.logical_and, x.low >= 0) & (low > -np.inf)
     return Interval(np.where(is_positive, np.maximum(low, 0), low), high)
 
 
@@ -148,18 +155,18 @@ def _dot_bound(op: Op, settings: Settings, result: Array, *given: Interval) -> I
         sums.factor(x.moved(partial(full, shape=v.type.shape)), v.type.element.least_normal)
         for x, v in zip(given[:2], operands, strict=False)
     )
-    terms = sums.product(a, b)
-    precision = op.attrs.get("precision", "") if operands[0].type.element is FLOAT32 else ""
-    slack = _SPLIT_ERRORS[precision] * terms.sizes if precision in _SPLIT_ERRORS else None
-    if given[2:]:
-        terms = terms.plus(sums.terms(given[2]))
+    c = given[2] if given[2:] else None
     if not element.is_float:
+        terms = sums.product(a, b).plus(sums.terms(c)) if c else sums.product(a, b)
         return point(result).lost(np.asarray(0 if terms.radii is None else terms.radii) != 0)
     is_fp8 = all(v.type.element.bits == 8 for v in operands[:2])
-    held = op.attrs.get("accumulator") or element
-    bits = min(sums.FP8_SUM_BITS, held.fraction_bits + 1) if is_fp8 else None
-    span = sum_bound(terms, settings, sums.Accumulator(held, bits), element)
-    return span if slack is None else intervals.padded(span, slack)
+    held, rule = op.attrs.get("accumulator") or element, settings.rule or ""
+    how = sums.Accumulator(held, min(sums.FP8_SUM_BITS, held.fraction_bits + 1) if is_fp8 else None)
+    span = sums.accumulated(a, b, c, rule, how) if c else sums.product(a, b).interval(rule, how)
+    precision = op.attrs.get("precision", "") if operands[0].type.element is FLOAT32 else ""
+    if precision in _SPLIT_ERRORS:
+        span = intervals.padded(span, _SPLIT_ERRORS[precision] * sums.product(a, b).sizes)
+    return _stored(span, held, element)
 
 
 def operations() -> Iterator[Operation]:

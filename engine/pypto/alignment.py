@@ -9,7 +9,9 @@ from tilewright.numerics.formats import FORMATS, Format, find_format
 
 BLOCK_BYTES = 32
 DTYPES = {
-    **{"FP32": FORMATS["float32"], "FP16": FORMATS["float16"], "BF16": FORMATS["bfloat16"]},
+    "FP32": FORMATS["float32"],
+    "FP16": FORMATS["float16"],
+    "BF16": FORMATS["bfloat16"],
     **{name.upper(): FORMATS[name] for name in ("int32", "int16", "int8", "uint8")},
 }
 DTYPE_NAMES = {element: name for name, element in DTYPES.items()}

@@ -44,7 +44,7 @@ class Call:
         if self.only and kinds != {self.only}:
             fix = "load it with pl.load first" if self.only == TILE else "store the tile first"
             raise Broken("kind", f"takes {self.only}s, not {listed}", fix)
-        return kinds.pop()
+        return kinds.pop()  # type: ignore[no-any-return]
 
     def computes(self, *operands: Any) -> str:
         kind = self.refs(*operands)

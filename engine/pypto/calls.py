@@ -65,8 +65,14 @@ ENTRIES = {
 _NAMESPACES = {"": None, "tile": TILE, "block": TILE, "tensor": TENSOR}
 _KEYWORDS = {
     **dict.fromkeys(("input", "tensor", "target", "operand"), "tile"),
-    **{"offsets": "offset", "shapes": "shape", "row_vec": "vector", "col_vec": "vector"},
-    **{"tmp_tile": "tmp", "target_dtype": "target_type", "a": "lhs", "b": "rhs"},
+    "offsets": "offset",
+    "shapes": "shape",
+    "row_vec": "vector",
+    "col_vec": "vector",
+    "tmp_tile": "tmp",
+    "target_dtype": "target_type",
+    "a": "lhs",
+    "b": "rhs",
 }
 _IGNORED = ("high_precision", "c_matrix_nz", "name_hint", "stage")
 _SCALARS = ("rhs", "scalar", "value")

@@ -1,6 +1,7 @@
 """PyPTO's computing operations, translated. Parameters have the names that keywords may use."""
 
 import operator
+from collections.abc import Callable
 from typing import Any
 
 from tilewright.numerics.conventions import ROUNDINGS, Convention
@@ -13,9 +14,15 @@ from tilewright.pypto.arguments import Call, Name, axis_of, described, dtype_of,
 from tilewright.pypto.builder import L0C, TENSOR, TILE, UNKNOWN, Ref
 
 MODES = ("none", *ROUNDINGS)
-_ON_SCALARS = {
-    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul, "div": operator.truediv},
-    **{"maximum": max, "minimum": min, "neg": operator.neg, "abs": abs},
+_ON_SCALARS: dict[str, Callable[..., Any]] = {
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "div": operator.truediv,
+    "maximum": max,
+    "minimum": min,
+    "neg": operator.neg,
+    "abs": abs,
 }
 
 
@@ -133,7 +140,13 @@ def expands(call: Call, tile: Any, scalar: Any) -> Ref:
 
 def _reduced(op: str, call: Call, tile: Ref, axis: int, keeps: bool, scratch: Any = None) -> Ref:
     builder, held = call.builder, [scratch.storage.value] if isinstance(scratch, Ref) else []
-    attrs = {"combine": op, "axis": axis, "keeps": keeps, "accumulator": FLOAT32, "scratch": held}
+    attrs: dict[str, Any] = {
+        "combine": op,
+        "axis": axis,
+        "keeps": keeps,
+        "accumulator": FLOAT32,
+        "scratch": held,
+    }
     return builder.hold(tile.kind, builder.emit("reduce", [builder.read(tile)], **attrs))
 
 

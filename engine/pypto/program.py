@@ -151,14 +151,12 @@ class Pypto(Program):
         given = runner.arrays(supply)
         results = runner.plain(runner.start(given))
         runner.log.flush()
-        outputs: dict[str, Array] = {}
+        outputs, owners = {}, set(map(_owner, given.values()))
         for slot, result in zip(runner.outputs, results, strict=True):
             array = codec.typed(spelt_out(result, slot), slot.format)
-            others = (*given.values(), *outputs.values())
-            is_shared = not array.flags.writeable or any(
-                np.may_share_memory(array, x) for x in others
-            )
+            is_shared = not array.flags.writeable or _owner(array) in owners
             outputs[slot.name] = array.copy() if is_shared else array
+            owners.add(_owner(array))
         return outputs
 
     def _golden(
@@ -235,6 +233,13 @@ def _described(name: str, slot: Slot | None, golden: Golden) -> dict[str, Any]:
         "shape": slot.shape,
         "output": name in golden.expected,
     } | fixed
+
+
+def _owner(array: Any) -> int:
+    """Arrays that share memory have the same one."""
+    while isinstance(base := getattr(array, "base", None), np.ndarray) or hasattr(base, "base"):
+        array = base
+    return id(array)
 
 
 def _signature(given: Any, name: str) -> tuple[Any, ...]:

@@ -45,7 +45,9 @@ class Scope:
     def find(self, name: str, before: int | None = None) -> tuple["Scope", Binding] | None:
         """The last assignment, or the last above a line."""
         earlier = [b for b in self.bindings.get(name, []) if before is None or b.line < before]
-        return (self, earlier[-1]) if earlier else self.outer and self.outer.find(name)
+        if earlier:
+            return self, earlier[-1]
+        return self.outer.find(name) if self.outer else None
 
 
 def _assignments(statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.expr]]:

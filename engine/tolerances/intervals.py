@@ -17,6 +17,7 @@ from tilewright.numerics.formats import Format
 _combine = Native(intervals.combine_intervals)
 _spread = Native(intervals.spread_doubt)
 _widen = Native(intervals.widen_intervals)
+_middles, _loosen_exp = Native(intervals.middles), Native(intervals.loosen_exp)
 Real = Callable[..., Array]
 
 
@@ -43,15 +44,16 @@ class Interval(NamedTuple):
         low = move(self.low)
         return Interval(low, low if self.is_point else move(self.high))
 
-    def lost(self, where: Array) -> "Interval":
+    def lost(self, where: Array | np.bool_) -> "Interval":
         return Interval(np.where(where, -np.inf, self.low), np.where(where, np.inf, self.high))
 
     def middle(self) -> tuple[Array, Array | None]:
-        """Midpoints and radii. Where an end is infinite and the other is not, the radius is."""
+        """Midpoints and radii."""
         if self.is_point:
             return self.low, None
-        radius = np.where(self.low < self.high, self.high / 2 - self.low / 2, 0.0)
-        return np.where(radius < np.inf, self.low + radius, 0.0), radius
+        middle, radii = np.empty(self.low.shape), np.empty(self.low.shape)
+        _middles(self.low.ravel(), self.high.ravel(), middle.reshape(-1), radii.reshape(-1))
+        return middle, radii
 
 
 def point(values: Array) -> Interval:
@@ -63,16 +65,19 @@ def flattened(array: Array, shape: tuple[int, ...]) -> Array:
     return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
 
 
+def _owned(end: Array) -> Array:
+    flags = end.flags
+    is_fit = flags.c_contiguous and flags.writeable and flags.owndata and end.dtype == np.float64
+    return end if is_fit else np.array(end, float, order="C")
+
+
 def _own(low: Array, high: Array) -> Interval:
     """Two separate, contiguous arrays that may be written."""
-    return Interval(
-        np.require(low, float, ["C", "W", "O"]),
-        np.array(high, order="C") if high is low else np.require(high, float, ["C", "W", "O"]),
-    )
+    return Interval(_owned(low), np.array(high, float, order="C") if high is low else _owned(high))
 
 
 def combine(op: int, a: Interval, b: Interval) -> Interval:
-    shape = np.broadcast_shapes(a.low.shape, b.low.shape)
+    shape = a.low.shape if a.low.shape == b.low.shape else np.broadcast(a.low, b.low).shape
     result = Interval(np.empty(shape), np.empty(shape))
     ends = (*a.moved(lambda x: flattened(x, shape)), *b.moved(lambda x: flattened(x, shape)))
     _combine(*ends, result.low.reshape(-1), result.high.reshape(-1), op)
@@ -96,6 +101,11 @@ def corners(function: Real, *operands: Interval) -> Interval:
     low, high = reduce(np.minimum, values), reduce(np.maximum, values)
     is_given = any(low is end for operand in operands for end in operand)
     return settled(low.copy() if is_given else low, high, *operands)
+
+
+def rising(function: Real, x: Interval) -> Interval:
+    """For a function that never falls."""
+    return settled(*x.moved(function), x)
 
 
 def turning(function: Real, at: float, x: Interval) -> Interval:
@@ -124,6 +134,13 @@ def pointwise(function: Real, *operands: Interval) -> Interval:
 def padded(x: Interval, slack: Array | float) -> Interval:
     slack = np.where(np.isfinite(slack), slack, 0.0)
     return Interval(x.low - slack, x.high + slack)
+
+
+def as_devices_exp(found: Interval, x: Interval) -> Interval:
+    """It writes over `found`, the exact range of exp over `x`."""
+    own = _own(*found)
+    _loosen_exp(x.low.ravel(), x.high.ravel(), own.low.reshape(-1), own.high.reshape(-1))
+    return own
 
 
 def hull(a: Interval, b: Interval) -> Interval:

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
@@ -20,9 +21,10 @@ ASSUMPTIONS = {
 FP8_SUM_BITS = 14
 """What Hopper's tensor cores keep of a sum of FP8 products."""
 _enclose = Native(intervals.enclose_sums)
+_size, _accumulate = Native(intervals.size_terms), Native(intervals.enclose_accumulated)
 _NONE = np.empty(0)
-_SINGLE_RANGE, _SINGLE_TERMS = (2.0**-30, 2.0**24), 1 << 16
-"""Within these, squares of products and their sums stay normal float32 numbers."""
+_SINGLE_TERMS = 1 << 16
+"""The most that are summed in float32."""
 
 
 class Accumulator(NamedTuple):
@@ -33,6 +35,10 @@ class Accumulator(NamedTuple):
     @property
     def u(self) -> float:
         return 2.0 ** -(self.bits or self.format.fraction_bits + 1)
+
+    def row(self, rule: str, is_whole: bool) -> Array:
+        limits = self.format.least, self.format.largest
+        return np.array(intervals.Summing(RULES.index(rule), self.u, *limits, is_whole))
 
 
 class Terms(NamedTuple):
@@ -60,7 +66,7 @@ class Terms(NamedTuple):
         return Terms(total, sizes, squares, radii, counts, self.is_whole)
 
     def interval(self, rule: str, accumulator: Accumulator) -> Interval:
-        shape, held = self.total.shape, accumulator.format
+        shape = self.total.shape
 
         def flat(array: Array | int) -> Array:
             return flattened(np.asarray(array, float), shape)
@@ -68,57 +74,65 @@ class Terms(NamedTuple):
         is_uniform = isinstance(self.counts, int)
         counts = np.array([self.counts], float) if is_uniform else flat(self.counts)
         radii = flat(self.radii) if self.radii is not None else _NONE if is_uniform else flat(0)
-        how = intervals.Summing(
-            RULES.index(rule), accumulator.u, held.least, held.largest, self.is_whole
+        result, how = (
+            Interval(np.empty(shape), np.empty(shape)),
+            accumulator.row(rule, self.is_whole),
         )
-        result = Interval(np.empty(shape), np.empty(shape))
-        ends = result.low.reshape(-1), result.high.reshape(-1)
-        _enclose(
-            flat(self.total),
-            flat(self.sizes),
-            flat(self.squares),
-            radii,
-            counts,
-            *ends,
-            np.array(how),
-        )
+        sums = flat(self.total), flat(self.sizes), flat(self.squares)
+        _enclose(*sums, radii, counts, result.low.reshape(-1), result.high.reshape(-1), how)
         return result
 
 
-def _is_whole(values: Array) -> bool:
-    first = values.flat[:16]
-    return bool((np.rint(first) == first).all() and (np.rint(values) == values).all())
+def _sized(x: Interval, floors: Array | float, dtype: DTypeLike) -> tuple[Terms, int]:
+    middle, radii = x.middle()
+    sizes, squares = np.empty(middle.shape, dtype), np.empty(middle.shape, dtype)
+    least = np.asarray(floors, float).ravel()
+    found = _size(middle.ravel(), least, sizes.reshape(-1), squares.reshape(-1))
+    return Terms(middle, sizes, squares, radii, 1, not found & intervals.FRACTIONAL), found
 
 
 def terms(x: Interval) -> Terms:
-    middle, radii = x.middle()
-    return Terms(middle, np.abs(middle), middle * middle, radii, 1, _is_whole(middle))
+    return _sized(x, 0.0, np.float64)[0]
 
 
 def factor(x: Interval, least_normal: Array | float) -> Terms:
     """An operand of a product. A tensor core aligns a subnormal as if it were the least normal
     value, so it counts as that. Sizes are float32 where that is safe, for half the work."""
-    middle, radii = x.middle()
-    sizes = np.abs(middle)
-    np.maximum(sizes, least_normal, out=sizes, where=sizes > 0)
-    least, most = sizes.min(initial=1, where=sizes > 0), sizes.max(initial=1)
-    if _SINGLE_RANGE[0] <= least and most <= _SINGLE_RANGE[1] and max(sizes.shape) <= _SINGLE_TERMS:
-        sizes = sizes.astype(np.float32)
-    return Terms(middle, sizes, sizes * sizes, radii, 1, _is_whole(middle))
+    single, found = _sized(x, least_normal, np.float32)
+    if found & intervals.EXTREME or max(single.total.shape) > _SINGLE_TERMS:
+        return _sized(x, least_normal, np.float64)[0]
+    return single
 
 
-def product(a: Terms, b: Terms) -> Terms:
-    """Of two `factor`s."""
+def _product(a: Terms, b: Terms) -> tuple[Terms, float]:
+    """And the factor by which its sizes and squares may fall short."""
     depth, radii = a.total.shape[-1], None
-    sizes, squares = a.sizes @ b.sizes, a.squares @ b.squares
-    if np.float32 in (a.sizes.dtype, b.sizes.dtype):
-        margin = 1 + (depth + 8) * 2.0**-23
-        sizes, squares = (np.multiply(x, margin, dtype=float) for x in (sizes, squares))
     if a.radii is not None:
         radii = a.radii @ (np.abs(b.total) if b.radii is None else np.abs(b.total) + b.radii)
     if b.radii is not None:
         radii = np.abs(a.total) @ b.radii + (0.0 if radii is None else radii)
-    return Terms(a.total @ b.total, sizes, squares, radii, depth, a.is_whole and b.is_whole)
+    sums = a.total @ b.total, a.sizes @ b.sizes, a.squares @ b.squares
+    is_single = np.float32 in (a.sizes.dtype, b.sizes.dtype)
+    over = 1 + is_single * (depth + 8) * 2.0**-23
+    return Terms(*sums, radii, depth, a.is_whole and b.is_whole), over
+
+
+def product(a: Terms, b: Terms) -> Terms:
+    """Of two `factor`s."""
+    found, over = _product(a, b)
+    sizes, squares = (np.multiply(x, over, dtype=float) for x in (found.sizes, found.squares))
+    return found._replace(sizes=sizes, squares=squares)
+
+
+def accumulated(a: Terms, b: Terms, c: Interval, rule: str, accumulator: Accumulator) -> Interval:
+    """`a @ b + c`, with one pass over the result."""
+    found, over = _product(a, b)
+    shape = np.broadcast(found.total, c.low).shape
+    result = Interval(*(np.array(np.broadcast_to(end, shape), order="C") for end in c))
+    total, sizes, squares, radii = (_NONE if x is None else flattened(x, shape) for x in found[:4])
+    how, (low, high) = accumulator.row(rule, found.is_whole), result.moved(np.ravel)
+    _accumulate(total, sizes, squares, radii, low, high, how, a.total.shape[-1] + 1, over)
+    return result
 
 
 def tolerance_text(rule: str, bits: int = 24) -> dict[str, object]:

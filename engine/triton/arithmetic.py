@@ -41,18 +41,18 @@ _ON_FLOATS = {
             "tanh",
         )
     },
-    **{"math.absf": "abs", "tt.precise_divf": "precise_div", "tt.precise_sqrt": "precise_sqrt"},
+    "math.absf": "abs",
+    "tt.precise_divf": "precise_div",
+    "tt.precise_sqrt": "precise_sqrt",
 }
 _ON_INTEGERS = {
     **{f"arith.{name}i": name for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
     **{f"arith.{name}ui": f"u{name}" for name in ("div", "rem", "shr", "min", "max")},
     **{f"arith.{name}si": name for name in ("div", "rem", "shr")},
-    **{
-        "arith.minsi": "minimum",
-        "arith.maxsi": "maximum",
-        "math.absi": "abs",
-        "tt.mulhiui": "umulhi",
-    },
+    "arith.minsi": "minimum",
+    "arith.maxsi": "maximum",
+    "math.absi": "abs",
+    "tt.mulhiui": "umulhi",
 }
 _BINARY = ("add", "sub", "mul", "div", "precise_div", "minnum", "maxnum", "minimum", "maximum")
 _ROUNDINGS = {
@@ -89,7 +89,7 @@ def _number(text: str, element: Format) -> float:
     if text in ("true", "false"):
         return text == "true"
     if not element.is_float:
-        return (int(text, 0) - element.lowest) % 2**element.bits + element.lowest
+        return (int(text, 0) - element.lowest) % 2**element.bits + element.lowest  # type: ignore[no-any-return]
     if text.lower().startswith("0x"):
         return float(codec.decoded(np.array([int(text, 16)], element.code_dtype), element)[0])
     return float(codec.rounded(np.array([float(text)]), element)[0])
@@ -245,22 +245,19 @@ def _inline_asm(emit: Emitter, parts: Parts) -> list[Value]:
 TRANSLATIONS: dict[str, Translate] = {
     **{key: partial(_function, name, True) for key, name in _ON_FLOATS.items()},
     **{key: partial(_function, name, False) for key, name in _ON_INTEGERS.items()},
-    **{
-        "arith.remf": _remainder,
-        "arith.constant": _constant,
-        "ub.poison": _poison,
-        "arith.select": _select,
-    },
-    **{
-        "arith.cmpf": partial(_compare, True),
-        "arith.cmpi": partial(_compare, False),
-        "tt.clampf": _clamp,
-    },
+    "arith.remf": _remainder,
+    "arith.constant": _constant,
+    "ub.poison": _poison,
+    "arith.select": _select,
+    "arith.cmpf": partial(_compare, True),
+    "arith.cmpi": partial(_compare, False),
+    "tt.clampf": _clamp,
     **dict.fromkeys(("arith.extf", "arith.truncf", "tt.fp_to_fp"), _float_cast),
     **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast"), partial(_resize, False)),
     "arith.extui": partial(_resize, True),
     **{f"arith.{sign}itofp": partial(_to_float, sign == "u") for sign in "su"},
     **{f"arith.fpto{sign}i": partial(_to_integer, sign == "u") for sign in "su"},
     **dict.fromkeys(("arith.bitcast", "tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int"), _bitcast),
-    **{"tt.extern_elementwise": _extern, "tt.elementwise_inline_asm": _inline_asm},
+    "tt.extern_elementwise": _extern,
+    "tt.elementwise_inline_asm": _inline_asm,
 }

@@ -74,8 +74,8 @@ class Atomics:
             return point(after).lost(is_open | (before.low < before.high))
         first, added = sums.terms(before), sums.terms(x).summed(add_up, add_up(np.ones(len(lanes))))
         stored, is_new = self._sums[element], self._sums[element][-1][places] == 0
-        for array, start, more in zip(stored, first[:5], added[:5], strict=True):
-            start, more = (0.0 if each is None else each for each in (start, more))
+        for array, *pair in zip(stored, first[:5], added[:5], strict=True):
+            start, more = (0.0 if each is None else each for each in pair)
             array[places] = np.where(is_new, start, array[places]) + more
         total, sizes, squares, radii, counts = (array[places] for array in stored)
         is_whole = (

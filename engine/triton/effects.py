@@ -31,7 +31,7 @@ class Launch(Log):
         self.printed: list[str] = []
 
     def coordinate(self, programs: Array, axis: int) -> Array:
-        return (programs // math.prod(self.grid[:axis]) % self.grid[axis]).astype(np.int32)
+        return (programs // math.prod(self.grid[:axis]) % self.grid[axis]).astype(np.int32)  # type: ignore[no-any-return]
 
     def name_of(self, program: int) -> str:
         return str(tuple(int(self.coordinate(np.array(program), axis)) for axis in range(3)))
@@ -120,7 +120,8 @@ class Effects:
         self._unsettle(op, frame, index, pointers, mask)
         if count and not self._has_locks:
             address = int(spelt(values_of(pointers), kind, frame.count).flat[lane])
-            who = f"{self._launch.lane_name(frame, lane, kind.shape)} and program {self._launch.name_of(other)}"
+            who = self._launch.lane_name(frame, lane, kind.shape)
+            who += f" and program {self._launch.name_of(other)}"
             place = self._memory.whereabouts(address, kind.element).partition(", which")[0]
             self._launch.add(op, "race", f"{who} both write {place} without an atomic", count)
 

@@ -25,7 +25,7 @@ from tilewright.triton.tally import Tally
 from tilewright.triton.translator import Function
 
 MAX_PROGRAMS = 2**31 - 2
-BATCH_ELEMENTS, TOLERANT_BATCH_ELEMENTS = 1 << 17, 1 << 15
+BATCH_ELEMENTS = 1 << 16
 """Of a kernel's largest tensor, over the programs that run in step: what stays in the cache."""
 _UNDER_A_LOCK = 2.0
 
@@ -125,11 +125,7 @@ class Kernel:
             Settings(rule, options.dot, options.num_warps, _UNDER_A_LOCK * has_locks),
         )
         largest = max((value.type.size for op in self.ops for value in op.results), default=1)
-        step = (
-            1
-            if self._is_serial
-            else max(1, (TOLERANT_BATCH_ELEMENTS if rule else BATCH_ELEMENTS) // largest)
-        )
+        step = 1 if self._is_serial else max(1, BATCH_ELEMENTS // largest)
         total = math.prod(options.grid)
         for first in range(0, total, step):
             machine.passes = 0

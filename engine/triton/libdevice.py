@@ -69,25 +69,30 @@ def _remainder(a: Array, b: Array) -> Array:
     rest = np.fmod(np.abs(a), 2 * np.abs(b))
     return np.copysign(1, a) * np.where(
         np.isinf(b), np.abs(a), rest - np.rint(rest / np.abs(b)) * np.abs(b)
-    )  # type: ignore[no-any-return]
+    )
 
 
 def _hypot(a: Interval, b: Interval) -> Interval:
     return intervals.corners(np.hypot, *(FUNCTIONS["abs"].range(x) for x in (a, b)))
 
 
-_RISING = {
-    **{
-        "exp10": lambda x: 10.0**x,
-        "expm1": np.expm1,
-        "log10": np.log10,
-        "log1p": np.log1p,
-        "cbrt": np.cbrt,
-    },
-    **{"asin": np.arcsin, "acos": np.arccos, "atan": np.arctan, "sinh": np.sinh},
-    **{"asinh": np.arcsinh, "acosh": np.arccosh, "atanh": np.arctanh},
+_RISING: dict[str, Real] = {
+    "exp10": lambda x: 10.0**x,
+    "expm1": np.expm1,
+    "log10": np.log10,
+    "log1p": np.log1p,
+    "cbrt": np.cbrt,
+    "asin": np.arcsin,
+    "acos": np.arccos,
+    "atan": np.arctan,
+    "sinh": np.sinh,
+    "asinh": np.arcsinh,
+    "acosh": np.arccosh,
+    "atanh": np.arctanh,
     **{name: special(name) for name in ("erfc", "erfinv", "erfcinv", "erfcx")},
-    **{"normcdf": special("ndtr"), "normcdfinv": special("ndtri"), "cyl_bessel_i1": special("i1")},
+    "normcdf": special("ndtr"),
+    "normcdfinv": special("ndtri"),
+    "cyl_bessel_i1": special("i1"),
 }
 _FLOATS = {
     **{
@@ -95,7 +100,9 @@ _FLOATS = {
         for name in ("exp", "exp2", "log", "log2", "sin", "cos", "tanh", "erf", "rsqrt")
     },
     **{name: FUNCTIONS[name] for name in ("floor", "ceil", "sqrt")},
-    **{"fabs": FUNCTIONS["abs"], "fmax": FUNCTIONS["maxnum"], "fmin": FUNCTIONS["minnum"]},
+    "fabs": FUNCTIONS["abs"],
+    "fmax": FUNCTIONS["maxnum"],
+    "fmin": FUNCTIONS["minnum"],
     **{name: monotone(name, real, 6) for name, real in _RISING.items()},
     **{
         name: monotone(name, real, None)
@@ -277,7 +284,8 @@ EXTERNS: dict[str, Extern] = {
     **dict.fromkeys(("powif", "powi"), _of_floats(_FLOATS["pow"])),
     **dict.fromkeys(("fmaf", "fma", "fmaf_rn", "fma_rn"), _of_table("fma")),
     **dict.fromkeys(("frcp_rn", "drcp_rn"), _of_table("recip")),
-    **{"fast_fdividef": _of_table("div"), "frsqrt_rn": _of_table("rsqrt")},
+    "fast_fdividef": _of_table("div"),
+    "frsqrt_rn": _of_table("rsqrt"),
     **{
         f"f{name}_{key}": _directed(own, mode)
         for name, own in _ARITHMETIC.items()

@@ -118,7 +118,7 @@ class Machine:
         if doubt is None or not doubt.any():
             return None
         if any(each.name in ("store", "atomic") for region in op.regions for each in walk(region)):
-            text = "a rounding or the order of programs decides this; stores on a path not taken are not covered"
+            text = "this hinges on a rounding or an order; stores on the other path are not covered"
             self._launch.add(op, "undecided", text, int(doubt.sum()))
         return doubt
 
@@ -126,8 +126,9 @@ class Machine:
         self.passes += count
         if self.passes > self._max_passes:
             raise InputError(
-                f"{self._launch.place(op)}: loops have made more than the limit of {self._max_passes:,} passes in one "
-                "program. Raise it with --max-passes, unless the loop never ends or waits for a later program"
+                f"{self._launch.place(op)}: loops have made more than the limit of "
+                f"{self._max_passes:,} passes in one program. Raise it with --max-passes, unless "
+                "the loop never ends or waits for a later program"
             )
 
     def _steps(self, block: Block, settings: Settings, frees: bool) -> list[Step]:
@@ -154,9 +155,8 @@ class Machine:
             except InputError:
                 raise
             except (ValueError, TypeError, IndexError, RecursionError) as error:
-                raise InputError(
-                    f"{launch.place(op)}: {op.spelling} cannot run on these types: {first_line(error)}"
-                ) from None
+                problem = f"{op.spelling} cannot run on these types: {first_line(error)}"
+                raise InputError(f"{launch.place(op)}: {problem}") from None
             if is_single:
                 frame[results[0]] = found
             elif results:
@@ -229,7 +229,8 @@ class Machine:
         return [undecided(x, doubt) for x in merged(total, finished, types_of(op.results))]
 
     def _while(self, before: Body, after: Body, op: Op, frame: Frame, *carried: Any) -> list[Any]:
-        total, lanes, finished = frame.count, np.arange(frame.count), []
+        total, lanes = frame.count, np.arange(frame.count)
+        finished: list[tuple[Array, list[Any]]] = []
         doubts = np.zeros(total, bool)
         while True:
             test, *values = before(frame, carried)

@@ -15,9 +15,10 @@ from tilewright.numerics import codec
 from tilewright.numerics.formats import BOOL, Format
 from tilewright.programs.operation import Ranged, values_of
 from tilewright.tolerances import intervals
-from tilewright.tolerances.intervals import Interval
+from tilewright.tolerances.intervals import Interval, flattened
 
-_locate, _gather, _scatter = map(Native, (memory.locate, memory.gather, memory.scatter))
+_locate, _gather, _scatter = Native(memory.locate), Native(memory.gather), Native(memory.scatter)
+_shade, _UNBOUNDED = Native(memory.shade), Interval(np.array([-np.inf]), np.array([np.inf]))
 _ALIGNMENT, _NO_MASK = 64, np.empty(0, bool)
 T = TypeVar("T")
 
@@ -74,7 +75,7 @@ class Memory:
 
     def index_of(self, number: int, element: Format) -> Array:
         width = element.code_dtype.itemsize
-        return np.arange(self.sizes[number] // width) + self.starts[number] // width
+        return np.arange(self.sizes[number] // width) + self.starts[number] // width  # type: ignore[no-any-return]
 
     def locate(self, addresses: Array, mask: Array | None, element: Format) -> tuple[Array, int]:
         """Each lane's index, and the first lane that is astray or -1."""
@@ -94,7 +95,8 @@ class Memory:
             return (
                 f"byte offset {offset:,} of {self.names[number]}, which is no multiple of {width}"
             )
-        return f"offset {offset // width:,} of {self.names[number]}, which has {self.sizes[number] // width:,} elements"
+        name, count = self.names[number], self.sizes[number] // width
+        return f"offset {offset // width:,} of {name}, which has {count:,} elements"
 
     def buffers_at(self, index: Array, element: Format) -> set[int]:
         used = index if index.min(initial=0) >= 0 else index[index >= 0]
@@ -119,26 +121,36 @@ class Memory:
             return values
         span = intervals.point(values)
         for other in shadows:
-            places, (is_loose, low, high) = (
-                self._covered(index, element, other),
-                self._shadows[other],
-            )
+            is_loose, low, high = self._shadows[other]
             if other is element:
-                span = Interval(
-                    *(
-                        np.where(is_loose[index], end[index], own)
-                        for end, own in zip((low, high), span, strict=True)
-                    )
+                lanes = is_loose[index]
+                ends = (
+                    np.where(lanes, low[index], span.low),
+                    np.where(lanes, high[index], span.high),
                 )
+                span = Interval(*ends)
             else:  # the bits of a value that is not exact could be anything
-                span = span.lost(is_loose[places].any(axis=1))
+                span = span.lost(is_loose[self._covered(index, element, other)].any(axis=1))
         return Ranged(values, span)
+
+    def whole(self, number: int, element: Format) -> Any:
+        """What `read` gives for all of a buffer."""
+        shadows = [other for other, numbers in self._loose.items() if number in numbers]
+        if shadows != [element]:
+            return self.read(self.index_of(number, element), element)
+        codes = self.bytes_of(number).view(element.code_dtype)
+        values = codes != 0 if element is BOOL else codec.decoded(codes, element).copy()
+        first = self.starts[number] // codes.itemsize
+        is_loose, *ends = (array[first : first + codes.size] for array in self._shadows[element])
+        return Ranged(
+            values, Interval(*(np.where(is_loose, e, values).astype(float) for e in ends))
+        )
 
     @staticmethod
     def _covered(index: Array, element: Format, other: Format) -> Array:
         """For each lane, the elements of another type that share its bytes. The last are spare."""
         width, theirs = element.code_dtype.itemsize, other.code_dtype.itemsize
-        return (index * width // theirs)[:, None] + np.arange(max(1, width // theirs))
+        return (index * width // theirs)[:, None] + np.arange(max(1, width // theirs))  # type: ignore[no-any-return]
 
     def write(
         self, index: Array, element: Format, x: Any, programs: Array | None = None
@@ -160,8 +172,6 @@ class Memory:
 
     def loosen(self, index: Array, element: Format, span: Interval | None = None) -> None:
         """Without an interval, the elements become undecided."""
-        low, high = span.moved(np.ravel) if span else (-np.inf, np.inf)
-        shadow = self._shadows[element]
-        shadow.is_loose[index], shadow.low[index], shadow.high[index] = low < high, low, high
-        shadow.is_loose[-1] = False
+        low, high = (flattened(x.ravel(), index.shape) for x in span or _UNBOUNDED)
+        _shade(index, low, high, *self._shadows[element])
         self._loose[element] |= self.buffers_at(index, element)

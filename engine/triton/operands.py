@@ -13,7 +13,11 @@ from tilewright.triton.syntax import Statement, Token, Tokens, joined, split, un
 
 MAX_TENSOR_ELEMENTS, MAX_RANK = 1 << 24, 24
 ELEMENTS = {
-    **{"i1": BOOL, "index": INT64, "bf16": FORMATS["bfloat16"], "f8E4M3FN": E4M3, "f8E5M2": E5M2},
+    "i1": BOOL,
+    "index": INT64,
+    "bf16": FORMATS["bfloat16"],
+    "f8E4M3FN": E4M3,
+    "f8E5M2": E5M2,
     **{
         f"{sign}i{bits}": FORMATS[f"{'u' * (sign == 'u')}int{bits}"]
         for sign in ("", "s", "u")

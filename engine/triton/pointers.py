@@ -17,15 +17,18 @@ from tilewright.triton.emitter import Emitter, expect, require, require_kind, ty
 from tilewright.triton.operands import Parts, is_block_pointer, names_in, signless
 
 KINDS = {
-    **{
-        "add": memory.ADD,
-        "fadd": memory.ADD,
-        "and": memory.AND,
-        "or": memory.OR,
-        "xor": memory.XOR,
-    },
-    **{"max": memory.MAX, "min": memory.MIN, "umax": memory.UMAX, "umin": memory.UMIN},
-    **{"exch": memory.EXCHANGE, "inc": memory.INCREMENT, "dec": memory.DECREMENT},
+    "add": memory.ADD,
+    "fadd": memory.ADD,
+    "and": memory.AND,
+    "or": memory.OR,
+    "xor": memory.XOR,
+    "max": memory.MAX,
+    "min": memory.MIN,
+    "umax": memory.UMAX,
+    "umin": memory.UMIN,
+    "exch": memory.EXCHANGE,
+    "inc": memory.INCREMENT,
+    "dec": memory.DECREMENT,
 }
 _NAN_PADDING = 2
 

@@ -4,7 +4,7 @@ import copy
 import math
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from tilewright.golden.program import Program, Supply, refuse_options
 from tilewright.golden.result import Expected, Given, Golden
 from tilewright.golden.tensors import Slot, as_array
 from tilewright.numerics import codec
-from tilewright.numerics.formats import BOOL, FORMATS, Format
+from tilewright.numerics.formats import BOOL, FORMATS
 from tilewright.programs.diagnostics import Findings
 from tilewright.programs.ir import Type
 from tilewright.programs.operation import Ranged, moved, span_of, values_of
@@ -133,9 +133,7 @@ class Ttir(Program):
         values = {
             argument.name: argument.value for argument, _ in self._parameters
         } | self._settings
-        return {
-            name: value for name in self.size_names if isinstance(value := values.get(name), int)
-        }
+        return {n: v for n in self.size_names for v in [values.get(n)] if isinstance(v, int)}
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "Ttir":
         other = copy.copy(self)
@@ -143,7 +141,7 @@ class Ttir(Program):
         return other
 
     def _options(self, launch: dict[str, Any]) -> Options:
-        usual = {"grid": self._case.grid, "num_warps": self._case.num_warps or 4}
+        usual: dict[str, Any] = {"grid": self._case.grid, "num_warps": self._case.num_warps or 4}
         stated = usual | {name: launch.pop(name) for name in Options._fields if name in launch}
         refuse_options(launch, "a Triton kernel")
         if any(name in self._settings for name in _GRID):
@@ -235,14 +233,21 @@ class Ttir(Program):
 
     def _golden(self, supply: Supply, rule: str | None, **launch: Any) -> Golden:
         options, bound, rule = self._options(launch), self._bind(supply), rule or "drift"
-        judged = outer = self.kernel.run(bound.buffers, bound.values, options, rule)
-        warnings = reported(judged)
-        if self.kernel.has_sums and rule != "rigorous":
-            outer = self.kernel.run(bound.buffers, bound.values, options, "rigorous")
-        expected = {
-            slot.name: _expected(number, slot, judged, outer)
-            for number, slot in self._outputs(bound, judged).items()
-        }
+        bound.given.update({n: g._replace(values=g.values.copy()) for n, g in bound.given.items()})
+        judged = self.kernel.run(bound.buffers, bound.values, options, rule)
+        warnings, slots = reported(judged), self._outputs(bound, judged)
+        expected = {slot.name: _expected(number, slot, judged) for number, slot in slots.items()}
+
+        @cache
+        def rigorous() -> dict[str, Expected]:
+            with np.errstate(all="ignore"):
+                outer = self.kernel.run(bound.buffers, bound.values, options, "rigorous")
+                return {slot.name: _expected(number, slot, outer) for number, slot in slots.items()}
+
+        for name, each in expected.items() if self.kernel.has_sums and rule != "rigorous" else ():
+            if each.bounds:
+                later = partial(lambda name: rigorous()[name].tolerance, name)
+                expected[name] = each._replace(bounds=each.bounds._replace(rigorous=later))
         if not expected:
             raise InputError(f"{self._file}: the kernel wrote nothing, so there is no golden")
         about = supply.about() | {
@@ -328,15 +333,13 @@ def reported(outcome: Outcome) -> list[str]:
     return outcome.launch.flush()
 
 
-def _expected(number: int, slot: Slot, *outcomes: Outcome) -> Expected:
-    element: Format = signless(slot.format)
-    found = [each.memory.read(each.memory.index_of(number, element), element) for each in outcomes]
+def _expected(number: int, slot: Slot, outcome: Outcome) -> Expected:
+    element = signless(slot.format)
+    found = outcome.memory.whole(number, element)
     if element is not slot.format:
-        held = values_of(found[0]).view(slot.format.carrier)
-        found = [_as_unsigned(x, held) for x in found]
-    return expected_of(
-        slot, *(moved(x, lambda array: array.reshape(1, *slot.shape)) for x in found)
-    )
+        found = _as_unsigned(found, values_of(found).view(slot.format.carrier))
+    found = moved(found, lambda array: array.reshape(1, *slot.shape))
+    return expected_of(slot, found, found)
 
 
 def _as_unsigned(x: Any, values: Array) -> Any:

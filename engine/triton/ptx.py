@@ -3,10 +3,20 @@
 import re
 import struct
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from tilewright.datasets.errors import shown
 from tilewright.numerics.conventions import Convention
-from tilewright.numerics.formats import BFLOAT16, BOOL, FORMATS, INT32, INT64, Format
+from tilewright.numerics.formats import (
+    BFLOAT16,
+    BOOL,
+    FLOAT32,
+    FORMATS,
+    INT32,
+    INT64,
+    TFLOAT32,
+    Format,
+)
 from tilewright.programs.bitwise import on_exact_values
 from tilewright.programs.diagnostics import Broken
 from tilewright.programs.functions import FUNCTIONS
@@ -17,7 +27,8 @@ from tilewright.triton.libdevice import EXTERNS, applied, approximate, byte_perm
 _TYPES = {
     **{f"{kind}{bits}": FORMATS[f"int{bits}"] for kind in "bsu" for bits in (8, 16, 32, 64)},
     **{f"f{bits}": FORMATS[f"float{bits}"] for bits in (16, 32, 64)},
-    **{"bf16": BFLOAT16, "pred": BOOL},
+    "bf16": BFLOAT16,
+    "pred": BOOL,
 }
 _REGISTER_BITS = {"c": 8, "h": 16, "r": 32, "f": 32, "l": 64, "d": 64}
 _ROUNDINGS = {"rn": "rint", "rz": "trunc", "rm": "floor", "rp": "ceil"}
@@ -142,6 +153,9 @@ class _Assembler:
             self.read(text, BOOL if (name, i) == ("selp", 2) else element)
             for i, text in enumerate(sources)
         ]
+        if name == "cvt" and modifiers == ["rna", "tf32"] and element is FLOAT32:
+            narrow = self._emit.cast(values[0], TFLOAT32, Convention("round", "nonfinite"))
+            return self._emit.cast(narrow, FLOAT32)
         if special and not (element.is_float and name in _ON_FLOATS):
             return special(types, modifiers, *values)
         if not _MODIFIERS.issuperset(modifiers):
@@ -218,7 +232,7 @@ class _Assembler:
         self, types: list[str], modifiers: list[str], a: Value, b: Value, selector: Value
     ) -> Value | None:
         operation = on_exact_values(
-            "prmt", lambda op, _: lambda *x: byte_permutation(*x, extends_sign=True)
+            "prmt", lambda op, _: partial(byte_permutation, extends_sign=True)
         )
         return (
             None

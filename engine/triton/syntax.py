@@ -165,7 +165,8 @@ class _Reader:
                 at = head[1]
             elif not found:
                 raise InputError(
-                    f"{self._file}:{tokens[at].line}: expected an operation, not {shown(str(tokens[at]))}"
+                    f"{self._file}:{tokens[at].line}: expected an operation, "
+                    f"not {shown(str(tokens[at]))}"
                 )
             elif tokens[at].text == "loc" and at + 1 < len(tokens):
                 found[-1].source = self.source(tokens[at + 1])

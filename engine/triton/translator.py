@@ -4,6 +4,7 @@ import struct
 from collections import ChainMap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from tilewright.datasets.errors import first_line, nearest, shown
 from tilewright.numerics.formats import BOOL
@@ -318,7 +319,7 @@ class Translator:
 
     def _scan(self, parts: Parts) -> list[Value]:
         (region, axis, plain), emit = self._folding(parts), self._emit
-        attrs = {"axis": axis, "reverse": parts.attrs.get("reverse") == "true"}
+        attrs: dict[str, Any] = {"axis": axis, "reverse": parts.attrs.get("reverse") == "true"}
         expect(parts.written, parts.results, "the results")
         if plain is None or set(plain) != {"add"}:
             return emit.effect("scan", parts.operands, parts.written, [region], **attrs)

@@ -110,6 +110,12 @@ def to_nearest(values: Out, row: In) -> None:
 
 
 @formula
+def widen_bfloat16(codes: In, values: Out) -> None:
+    for i in range(len(codes)):
+        values[i] = float32(u32(u32(codes[i]) << 16))
+
+
+@formula
 def decode(codes: In, values: Out, table: In) -> None:
     for i in range(len(codes)):
         values[i] = table[codes[i]]

@@ -15,6 +15,8 @@ from tilewright.kernels.numerics.arithmetic import ADD, DIV, MUL, SUB
 from tilewright.kernels.numerics.bits import exponent_of, power_of_two
 
 DRIFT, SQRT, RIGOROUS = range(3)
+FRACTIONAL, EXTREME = 1, 2
+"""Without extreme factors, squares of products and their sums stay normal float32 numbers."""
 Ends = tuple[float, float]
 _OWN_ERROR = 2.0**-52
 """Of the float64 in which the ends are computed."""
@@ -101,6 +103,45 @@ def widen_intervals(
 
 
 @formula
+def loosen_exp(given_low: In, given_high: In, low: Out, high: Out) -> None:
+    """Devices take exp2 of a product that is rounded, which moves the operand by two roundings.
+
+    A subnormal result may become 0.
+    """
+    for i in range(len(low)):
+        size = max(-given_low[i], given_high[i])
+        error = 2.0001 * 2.0**-24 * (size if size < 1e3 else 1e3)
+        lower = low[i] * (1 - error)
+        low[i], high[i] = (0.0 if abs(lower) < 2.0**-126 else lower), high[i] * (1 + error)
+
+
+@formula
+def middle_of(low: float, high: float) -> Ends:
+    """The midpoint and the radius. Where an end is infinite and the other is not, the radius is."""
+    radius = high * 0.5 - low * 0.5 if low < high else 0.0
+    return (low + radius if radius < math.inf else 0.0), radius
+
+
+@formula
+def middles(low: In, high: In, middle: Out, radii: Out) -> None:
+    for i in range(len(low)):
+        middle[i], radii[i] = middle_of(low[i], high[i])
+
+
+@formula
+def size_terms(values: In, floors: In, sizes: Out, squares: Out) -> int:
+    """No size but 0 is below its floor, which may be one for all. Returns what any term is."""
+    found, is_uniform, first = 0, len(floors) == 1, floors[0]
+    for i in range(len(values)):
+        size = abs(values[i])
+        found |= FRACTIONAL * (np.floor(size) != size)
+        size = max(size, first if is_uniform else floors[i]) if size > 0 else size
+        found |= EXTREME * ((size != 0) & (not 2.0**-30 <= size <= 2.0**24))
+        sizes[i], squares[i] = size, size * size
+    return found
+
+
+@formula
 def sum_radius(rule: int, n: float, u: float, s: float, S: float, Q: float, C: float) -> float:
     """Of n terms: s is their sum's size, S the sum of their sizes, Q their norm, C their radii."""
     g = 2 * u * (n + 2)
@@ -147,6 +188,25 @@ def enclose_sums(
     else:
         for i in range(len(total)):
             low[i], high[i] = sum_ends(how, counts[i], total[i], sizes[i], squares[i], radii[i])
+
+
+@formula
+def enclose_accumulated(
+    total: In, sizes: In, squares: In, radii: In, low: Out, high: Out, row: In, n: int, over: float
+) -> None:
+    """The same for n terms, of which the last lies in the intervals that the result replaces.
+
+    `radii` may be empty. The sizes and squares may fall short by the factor `over`.
+    """
+    how, has_radii = Summing(int(row[0]), row[1], row[2], row[3], row[4] != 0), len(radii) > 0
+    for i in range(len(total)):
+        last, radius = middle_of(low[i], high[i])
+        own = Summing(
+            how.rule, how.u, how.least, how.largest, how.is_whole & (np.floor(last) == last)
+        )
+        S, Q2 = sizes[i] * over + abs(last), squares[i] * over + last * last
+        C = radius + radii[i] if has_radii else radius
+        low[i], high[i] = sum_ends(own, n, total[i] + last, S, Q2, C)
 
 
 @formula

@@ -66,6 +66,15 @@ def scatter(codes: In, index: In, programs: In, arena: Out, writers: Out, clash:
 
 
 @formula
+def shade(index: In, low: In, high: In, is_loose: Out, lows: Out, highs: Out) -> None:
+    """Store each lane's interval beside the arena."""
+    for i in range(len(index)):
+        if index[i] >= 0:
+            place = np.uint64(index[i])
+            is_loose[place], lows[place], highs[place] = low[i] < high[i], low[i], high[i]
+
+
+@formula
 def is_below(a: int, b: int) -> bool:
     return bool(np.uint64(a) < np.uint64(b))
 

@@ -55,7 +55,7 @@ def extreme_along(
         if inner == 1:
             row, best = window(bits, i * count, (i + 1) * count), np.int32(_BOTTOM)
             for j in range(count):
-                best = max(best, key(row[j], flip, nan))  # type: ignore[call-overload]
+                best = max(best, np.int32(key(row[j], flip, nan)))
             out[i] = best
             continue
         bests = window(out, i * inner, (i + 1) * inner)

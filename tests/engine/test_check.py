@@ -144,14 +144,16 @@ def test_the_message_has_the_shapes_and_a_fix():
     assert (status, text.splitlines()[:2]) == (
         1,
         [
-            "p.py:5: error [shape] pl.row_expand_div: [32, 32] needs the vector [32, 1], not [32, 32]",
+            "p.py:5: error [shape] pl.row_expand_div: [32, 32] needs the vector [32, 1], "
+            "not [32, 32]",
             "  fix: reduce, slice or reshape the vector to [32, 1]",
         ],
     )
 
 
 def test_shapes_that_the_source_leaves_open(caplog):
-    text = "@pl.jit\ndef f(x: pl.Tensor, y: pl.Tensor[[M, 8], pl.FP32]):\n    pl.store(pl.load(x, [0, 0], [16, 8]), [0, 0], y)"
+    text = "@pl.jit\ndef f(x: pl.Tensor, y: pl.Tensor[[M, 8], pl.FP32]):\n"
+    text += "    pl.store(pl.load(x, [0, 0], [16, 8]), [0, 0], y)"
     assert found(write("p.py", text)) == []
     assert "taken as M=128" in caplog.text and "x has no shape" in caplog.text
     assert found("p.py", "M=8") == found("p.py", "M=16", "x=fp32[8, 8]") == [("error", "bounds", 3)]

@@ -47,7 +47,8 @@ def test_a_dense_layer():
 
 
 def costed(line, dtype="FP32", **options):
-    text = f"@pl.jit\ndef f(x: pl.Tensor[[64, 2048], pl.{dtype}]):\n    a = pl.load(x, [0, 0], [64, 16])\n    {line}"
+    text = f"@pl.jit\ndef f(x: pl.Tensor[[64, 2048], pl.{dtype}]):\n"
+    text += f"    a = pl.load(x, [0, 0], [64, 16])\n    {line}"
     return tw.golden.load(write("p.py", text)).cost(**options)
 
 

@@ -86,7 +86,8 @@ def test_the_same_seed_gives_the_same_bytes_in_another_process():
 
 FAULTY = """
     import pathlib, sys
-    sys.exit(3 * all(word in pathlib.Path(sys.argv[1], "program.py").read_text() for word in sys.argv[2:]))
+    text = pathlib.Path(sys.argv[1], "program.py").read_text()
+    sys.exit(3 * all(word in text for word in sys.argv[2:]))
 """
 
 
