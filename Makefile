@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint typecheck bench matrix mutate clean
+.PHONY: run test lint typecheck bench matrix support mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
@@ -28,6 +28,9 @@ bench: $(READY)
 
 matrix: $(READY)
 	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.page docs/branch-matrix.md
+
+support: $(READY)
+	$(BIN)/python -P tests/triton_support.py docs/triton.md
 
 mutate: $(READY)
 	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.mutation

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import tilewright as tw
+import triton_support
 from support import ROOT, printed, write
 from tilewright.models import registry
 
@@ -38,10 +39,14 @@ def run_command(line):
 def test_examples_run_and_links_lead_somewhere(page, after_make_run, monkeypatch):
     monkeypatch.chdir(after_make_run)
     monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
-    text, names = page.read_text(), {"__name__": "example"}
-    for language, code in re.findall(r"```(\w+)\n(.*?)```", text, re.DOTALL):
-        if language == "python":
-            exec(code, names)
+    text, names = page.read_text(), {}
+    for language, kind, code in re.findall(r"```(\w+) ?(\w*)\n(.*?)```", text, re.DOTALL):
+        if kind == "triton":
+            pytest.importorskip("triton")
+        if language == "python":  # from a file, since Triton and numba read a function's source
+            names = runpy.run_path(write(f"example_{abs(hash(code))}.py", code), names)
+        elif kind == "contract":
+            assert tw.golden.load(write("page.yaml", code)).golden(seed=0).outputs
         elif language == "yaml":
             assert tw.sweep(write("page.yaml", code), dry_run=True).rows > 0
         elif language == "sh":
@@ -54,6 +59,10 @@ def test_examples_run_and_links_lead_somewhere(page, after_make_run, monkeypatch
 @pytest.mark.parametrize("model", ["attention", "broadcast", "matmul", "softmax"])
 def test_column_tables_are_current(model):
     assert printed("models", model) in (ROOT / f"docs/{model}.md").read_text()
+
+
+def test_the_triton_table_is_current():
+    assert (ROOT / "docs/triton.md").read_text().endswith(triton_support.table())
 
 
 def test_explanations_are_quoted_as_printed():

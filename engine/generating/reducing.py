@@ -119,7 +119,7 @@ class _Subsets:
 def reduce(program: Pypto, golden: Golden, command: Command) -> Reduced:
     """A smaller program counts only if the command ends as it did on the whole."""
     subsets = _Subsets(program, golden)
-    runs: dict[object, int | str] = {}
+    runs: dict[tuple[Op, ...], bool] = {}
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch, "case")
 
@@ -131,8 +131,8 @@ def reduce(program: Pypto, golden: Golden, command: Command) -> Reduced:
         def fails(ops: list[Op]) -> bool:
             if (key := tuple(ops)) not in runs:
                 candidate = subsets.golden(ops)
-                runs[key] = candidate and status(candidate) == failure
-            return bool(runs[key])
+                runs[key] = candidate is not None and status(candidate) == failure
+            return runs[key]
 
         if not (failure := status(golden)):
             raise InputError(

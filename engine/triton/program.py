@@ -130,10 +130,11 @@ class Ttir(Program):
 
     @property
     def sizes(self) -> dict[str, int]:
-        values = {
+        values: dict[str, object] = {
             argument.name: argument.value for argument, _ in self._parameters
         } | self._settings
-        return {n: v for n in self.size_names for v in [values.get(n)] if isinstance(v, int)}
+        whole = {name: value for name, value in values.items() if isinstance(value, int)}
+        return {name: whole[name] for name in self.size_names if name in whole}
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "Ttir":
         other = copy.copy(self)
