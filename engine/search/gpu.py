@@ -14,7 +14,8 @@ from unittest import mock
 import numpy as np
 
 from tilewright.compiler.cache import Program, compiled
-from tilewright.compiler.search_source import START, STOP, Nest, search_program
+from tilewright.compiler.search_source import START, STOP, Nest, Visit, search_program
+from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line
 from tilewright.search.cpu import Outcome, Overfull, no_limits, with_grid_rows
 from tilewright.search.grid import Grid
@@ -42,6 +43,17 @@ def loop(segments, entries, starts, counts, limits, out, totals):
                     out[place, i + 1] = entries[row, i]
 """
 """Packs the entries that are within their problem's limit, and notes a front that overflowed."""
+
+_TIGHTEN = """\
+from numba import cuda
+@cuda.jit(cache=CACHE)
+def loop(top, segments, entries, starts, counts, limits):
+    for slot in range(cuda.grid(1), len(counts), cuda.gridsize(1)):
+        problem = segments[slot, 4]
+        if counts[slot] == top and entries[starts[slot], 0] < limits[problem]:
+            cuda.atomic.min(limits, problem, entries[starts[slot], 0])
+"""
+"""Sets each problem's limit by the best of its full heaps. The loop's own updates race."""
 
 
 def _is_simulated() -> bool:
@@ -86,6 +98,14 @@ def _without_fused_multiply_add() -> Iterator[None]:
         yield
 
 
+def _scouts(segments: Array, top: int) -> Array:
+    """The end of each segment. Threads start together, so without the limits that a first pass
+    over these sets, each would rank nearly every candidate that it meets."""
+    ends = segments.copy()
+    ends[:, START] = np.maximum(ends[:, START], ends[:, STOP] - 2 * top)
+    return ends
+
+
 class Gpu:
     def __init__(self) -> None:
         self._cuda = _load_cuda()
@@ -113,13 +133,18 @@ class Gpu:
         width, put = len(nest.entry_columns), self._cuda.to_device
         entries = self._matrix("entries", starts[-1], width)
         out = self._matrix("out", starts[-1], width + 1)
-        state = [entries, put(starts), put(np.zeros(len(segments), np.int64)), limits]
-        on_device, totals = put(segments), put(np.zeros(2, np.int64))
-        arrays = [put(np.array(array)) for array in piece.arrays]
-        arguments = [0, top, on_device, *arrays, *state, totals]
-        self._launch(nest, lambda: search_program(nest), len(segments), arguments)
-        gather = Program("GPU's gathering", _GATHER, {})
-        self._launch(_GATHER, lambda: gather, len(segments), [on_device, *state, out, totals])
+        rooms, totals = put(starts), put(np.zeros(2, np.int64))
+        arrays, threads = [put(np.array(array)) for array in piece.arrays], len(segments)
+        is_ranking = nest.visit is Visit.TOP
+        for each in [*[_scouts(segments, top)] * (is_ranking and span > 4 * top), segments]:
+            on_device, state = put(each), [entries, rooms, put(np.zeros(threads, np.int64)), limits]
+            arguments = [0, top, on_device, *arrays, *state, totals]
+            self._launch(nest, lambda: search_program(nest), threads, arguments)
+            if is_ranking:
+                tighten = functools.partial(Program, "GPU's limits", _TIGHTEN, {})
+                self._launch(_TIGHTEN, tighten, threads, [top, on_device, *state])
+        gather = functools.partial(Program, "GPU's gathering", _GATHER, {})
+        self._launch(_GATHER, gather, threads, [on_device, *state, out, totals])
         count, is_overfull = totals.copy_to_host()
         if is_overfull:
             raise Overfull

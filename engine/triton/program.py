@@ -130,9 +130,8 @@ class Ttir(Program):
 
     @property
     def sizes(self) -> dict[str, int]:
-        values: dict[str, object] = {
-            argument.name: argument.value for argument, _ in self._parameters
-        } | self._settings
+        values: dict[str, object] = {a.name: a.value for a, _ in self._parameters}
+        values |= self._settings
         whole = {name: value for name, value in values.items() if isinstance(value, int)}
         return {name: whole[name] for name in self.size_names if name in whole}
 
