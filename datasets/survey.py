@@ -106,14 +106,18 @@ def _is_expected(file: Path, parts: list[Part]) -> bool:
     return index < manifest.parts and file.name == manifest.file_name(index)
 
 
-def scan(path: str | os.PathLike[str]) -> "pl.LazyFrame":
-    """Open a dataset folder, or a single Parquet result, as a lazy polars frame.
-
-    Raises `InputError` if a part is missing or damaged, which `polars.scan_parquet` cannot know.
-    """
+def complete(path: str | os.PathLike[str]) -> Survey:
     found = survey(user_path(path))
     if shortfall := found.shortfall():
         raise InputError(
             f"{path}: the dataset is incomplete: {shortfall}. Run its sweep again with --resume"
         )
-    return found.scan()
+    return found
+
+
+def scan(path: str | os.PathLike[str]) -> "pl.LazyFrame":
+    """Open a dataset folder, or a single Parquet result, as a lazy polars frame.
+
+    Raises `InputError` if a part is missing or damaged, which `polars.scan_parquet` cannot know.
+    """
+    return complete(path).scan()

@@ -13,25 +13,31 @@ from typing import TYPE_CHECKING
 from tilewright.values.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tilewright import golden, models, numerics, pypto
+    from tilewright import golden, models, numerics, pypto, tuners
+    from tilewright.calibrating.api import Calibration, calibrate, score
+    from tilewright.calibrating.scoring import Score
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
     from tilewright.designs.api import Design, design
     from tilewright.explanations.api import explain
     from tilewright.explanations.explanation import Explanation
     from tilewright.explanations.tree import Tree
+    from tilewright.reporting.api import report
     from tilewright.search.api import best
     from tilewright.sweeps.api import evaluate, sweep
     from tilewright.sweeps.summary import Summary
 
 __version__ = "0.1.0"
 __all__ = [
+    "Calibration",
     "Design",
     "Explanation",
     "InputError",
+    "Score",
     "Summary",
     "Tree",
     "best",
+    "calibrate",
     "design",
     "evaluate",
     "explain",
@@ -39,13 +45,19 @@ __all__ = [
     "models",
     "numerics",
     "pypto",
+    "report",
     "scan",
+    "score",
     "sweep",
+    "tuners",
 ]
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "": "golden models numerics pypto",
+        "": "golden models numerics pypto tuners",
+        "calibrating.api": "Calibration calibrate score",
+        "calibrating.scoring": "Score",
+        "reporting.api": "report",
         "datasets.errors": "InputError",
         "datasets.survey": "scan",
         "designs.api": "Design design",

@@ -5,10 +5,11 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from tilewright.chips.coverage import Coverage, read_coverage
 from tilewright.chips.fields import ChipField
 from tilewright.datasets.errors import InputError, shown, unknown
 from tilewright.datasets.text import user_path
@@ -20,7 +21,7 @@ FOLDER = Path(__file__).parent
 TEMPLATE = FOLDER / "template.yaml"
 _ABOUT = (
     *("version", "name", "description", "architecture"),
-    *("source", "sources", "validated", "measurements"),
+    *("source", "sources", "validated", "measurements", "based_on", "calibrations"),
 )
 
 
@@ -33,21 +34,33 @@ class Chip:
     validated: bool
     constants: dict[str, Any]
     sources: dict[str, str]
+    based_on: str = ""
+    """The name of the chip that its first calibration started from."""
+    calibrations: Mapping[str, Coverage] = field(default_factory=dict)
+    """By model."""
 
-    def __getitem__(self, field: str) -> Any:
-        return self.constants[field]
+    def __getitem__(self, name: str) -> Any:
+        return self.constants[name]
 
     def require(self, fields: Iterable[ChipField], model: str) -> None:
-        for field in fields:
-            if field.name not in self.constants:
+        for each in fields:
+            if each.name not in self.constants:
                 raise InputError(
-                    f"{self.path}: missing field {field.name!r} ({field.unit}), "
+                    f"{self.path}: missing field {each.name!r} ({each.unit}), "
                     f"which the {model} model needs"
                 )
 
     def digest(self) -> str:
         """Of the constants alone, so that comments and layout do not count."""
         return hashlib.sha256(json.dumps(self.constants, sort_keys=True).encode()).hexdigest()
+
+
+@functools.lru_cache(maxsize=256)
+def as_seen_by(chip: Chip, model: str) -> Chip:
+    """A calibration validates a chip only for its own model."""
+    own = chip.calibrations.get(model)
+    is_covered = own.validated if own else not chip.calibrations
+    return chip if is_covered else replace(chip, validated=False)
 
 
 def bundled_chips() -> dict[str, Path]:
@@ -88,6 +101,7 @@ def _parse_chip(text: str, path: Path, fields: tuple[ChipField, ...]) -> Chip:
     sources = dict.fromkeys(constants, given["source"].text() if "source" in given else "")
     if "sources" in given:
         sources |= {name: node.text() for name, node in given["sources"].fields(constants).items()}
+    records = given["calibrations"].entries() if "calibrations" in given else {}
     return Chip(
         name=given["name"].text() if "name" in given else path.stem,
         path=path,
@@ -96,4 +110,6 @@ def _parse_chip(text: str, path: Path, fields: tuple[ChipField, ...]) -> Chip:
         validated=validated,
         constants=constants,
         sources=sources,
+        based_on=given["based_on"].text() if "based_on" in given else "",
+        calibrations={model: read_coverage(record) for model, record in records.items()},
     )

@@ -1,12 +1,10 @@
 """The fields that describe an Ascend chip's cube cores."""
 
-import math
-
-from tilewright.chips.fields import CORES, DRAM_RATE, FREQUENCY, ChipField, count
+from tilewright.chips.fields import CORES, DRAM_RATE, FREQUENCY, ChipField, cost, count
 from tilewright.values.document import Node
 from tilewright.values.dtypes import parse_dtype
 from tilewright.values.kinds import Choice
-from tilewright.values.literals import parse_boolean, parse_integer, parse_real
+from tilewright.values.literals import parse_boolean, parse_integer
 
 CUBE_DTYPES = ("float32", "float16", "bfloat16", "int8", "float8", "mxfp8", "mxfp4")
 _BASELINES = Choice(["balanced", "fixed"])
@@ -16,13 +14,6 @@ def _head(node: Node) -> int:
     value = node.read(parse_integer)
     if value < 0:
         raise node.error(f"must be at least 0, not {value}")
-    return value
-
-
-def _delay(node: Node) -> float:
-    value = node.read(parse_real)
-    if not 0 <= value < math.inf:
-        raise node.error(f"must be at least 0 and finite, not {value:g}")
     return value
 
 
@@ -57,5 +48,5 @@ CUBE_FIELDS = (
     ChipField("line_bytes", "bytes", count),
     ChipField("fp32_passes", "cycles", count),
     *(ChipField(f"{name}_head", "cycles", _head) for name in ("load", "mte1", "cube", "fix")),
-    ChipField("launch_us", "us", _delay),
+    ChipField("launch_us", "us", cost),
 )

@@ -1,7 +1,7 @@
 """The fields that a chip file can hold, with their units and limits."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -23,6 +23,13 @@ def rate(node: Node) -> float:
     value = node.read(parse_real)
     if not 0 < value < math.inf:
         raise node.error(f"must be positive and finite, not {value:g}")
+    return value
+
+
+def cost(node: Node) -> float:
+    value = node.read(parse_real)
+    if not 0 <= value < math.inf:
+        raise node.error(f"must be at least 0 and finite, not {value:g}")
     return value
 
 
@@ -62,6 +69,19 @@ class ChipField:
     name: str
     unit: str
     read: Callable[[Node], Any] = rate
+    parts: tuple["ChipField", ...] = ()
+    """Of a section."""
+
+
+def section(name: str, parts: Sequence[ChipField]) -> ChipField:
+    """One model's own constants, under its name. All are required."""
+    known = {part.name: part for part in parts}
+
+    def read(node: Node) -> dict[str, Any]:
+        nodes = node.fields(known, required=known)
+        return {key: part.read(nodes[key]) for key, part in known.items()}
+
+    return ChipField(name, "the model's own constants", read, tuple(parts))
 
 
 CORES = ChipField("cores", "cores per chip", count)

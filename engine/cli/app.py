@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tilewright as tw
-from tilewright.cli import golden_commands
+from tilewright.cli import golden_commands, tuning_commands
 from tilewright.cli.options import Cases, Chip, Json, Overwrite, Threads
 
 app = typer.Typer(
@@ -217,6 +217,7 @@ def info(
     print(dataset.dataset_text(path))
 
 
+app.add_typer(tuning_commands.commands)
 app.add_typer(golden_commands.commands)
 
 

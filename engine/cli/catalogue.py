@@ -1,10 +1,11 @@
 """What `models` and `chips` print."""
 
+import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tilewright.chips.chip import TEMPLATE, Chip, bundled_chips, find_chip, load_chip
+from tilewright.chips.chip import TEMPLATE, Chip, as_seen_by, bundled_chips, find_chip, load_chip
 from tilewright.models.declaration import Column, Model
 from tilewright.models.registry import all_models, find_model, known_chip_fields
 from tilewright.values.document import read_document
@@ -20,11 +21,15 @@ def model_text(name: str) -> str:
 
 
 def _model_text(model: Model) -> str:
+    fitted = ", ".join(parameter.name for parameter in model.parameters if parameter.fit)
     overridable = [parameter for parameter in model.parameters if parameter.overridable]
     sections = {
         "Inputs": _columns(model.inputs),
         f"Hardware (default chip {model.chip}; a column or axis overrides it)": _columns(
             overridable
+        ),
+        "Fitted by calibrate": textwrap.fill(
+            fitted, 100, initial_indent="  ", subsequent_indent="  "
         ),
         f"Outputs (the objective is {model.objective})": _columns(model.outputs),
         "Statuses other than ok": table(model.statuses.items(), indent="  "),
@@ -50,7 +55,7 @@ def chips_text() -> str:
         (
             chip.name,
             ", ".join(m.name for m in _served(chip)),
-            _yes(chip.validated),
+            _validated(chip),
             chip.description,
         )
         for chip in map(_load, bundled_chips())
@@ -66,14 +71,15 @@ def chip_text(reference: str) -> str:
         )
         chip.require(model.chip_fields, model.name)
     sources = list(dict.fromkeys(chip.sources.values()))
-    rows = [
-        (name, fields[name].unit, f"[{sources.index(chip.sources[name]) + 1}]", _value(value))
-        for name, value in chip.constants.items()
-    ]
+    rows = []
+    for name, value in chip.constants.items():
+        source, parts = f"[{sources.index(chip.sources[name]) + 1}]", fields[name].parts
+        rows += [(f"{name}.{p.name}", p.unit, source, _value(value[p.name])) for p in parts]
+        rows += [] if parts else [(name, fields[name].unit, source, _value(value))]
     lines = [
         printable(": ".join(filter(None, (chip.name, chip.description)))),
         f"Models: {', '.join(model.name for model in _served(chip))}",
-        f"Validated against a device: {_yes(chip.validated)}",
+        f"Validated against a device: {_validated(chip)}",
         table([("field", "unit", "source", "value"), *rows], indent="  "),
         *(f"[{i + 1}] {printable(source) or 'not stated'}" for i, source in enumerate(sources)),
     ]
@@ -81,6 +87,8 @@ def chip_text(reference: str) -> str:
 
 
 def _value(value: Any) -> str:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return f"{len(value)} entries (see --template)"
     if not isinstance(value, dict):
         return str(value)
     if all(isinstance(item, int | float) for item in value.values()):
@@ -89,8 +97,9 @@ def _value(value: Any) -> str:
     return f"{len(value)} entries (see --template); placeholders: {', '.join(marked) or 'none'}"
 
 
-def _yes(flag: bool) -> str:
-    return "yes" if flag else "no"
+def _validated(chip: Chip) -> str:
+    names = [model.name for model in _served(chip) if as_seen_by(chip, model.name).validated]
+    return "no" if not names else "yes" if len(names) == len(_served(chip)) else ", ".join(names)
 
 
 def chip_file(reference: str | None) -> str:

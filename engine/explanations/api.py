@@ -5,13 +5,14 @@ from collections.abc import Sequence
 from typing import Any
 
 from tilewright.datasets.errors import InputError
-from tilewright.explanations import attention, broadcast, matmul, softmax
+from tilewright.explanations import attention, broadcast, gpu, matmul, softmax
 from tilewright.explanations.baseline import caution_sections, gate_for
 from tilewright.explanations.explanation import Explanation
 from tilewright.explanations.query import Query, read_query
 from tilewright.explanations.tree import Tree
 from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
+from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.matmul import MATMUL
 from tilewright.models.registry import find_model
 from tilewright.models.softmax import SOFTMAX
@@ -22,6 +23,8 @@ from tilewright.sweeps.sources import TableSource
 _SECTIONS = {
     ATTENTION: attention.sections,
     BROADCAST: broadcast.sections,
+    GPU_ATTENTION: gpu.sections,
+    GPU_MATMUL: gpu.sections,
     MATMUL: matmul.sections,
     SOFTMAX: softmax.sections,
 }

@@ -34,7 +34,7 @@ def gate_for(query: Query, results: Results, evaluate: Callable[[Query], Results
     model = query.model
     timed = [o for o in (model.results[model.objective], *model.outputs) if is_time(o.unit)]
     if not timed:
-        return Gate(query.chip.validated)
+        return Gate(query.validated)
     name, unit = timed[0].name, timed[0].unit
     if model.tilings and (other := baseline_of(query)):
         label = f"{model.tilings.baseline_name} ({tiling_text(other)})"
@@ -44,12 +44,13 @@ def gate_for(query: Query, results: Results, evaluate: Callable[[Query], Results
     reference = evaluate(other) if label else results
     if reference["status"] != "ok" or not reference[name] or not label:
         reference, label = results, "this configuration"
-    return Gate(query.chip.validated, f"{name} of {label}", reference[name], unit)
+    return Gate(query.validated, f"{name} of {label}", reference[name], unit)
 
 
 def caution_sections(query: Query, results: Results) -> list[Section]:
     model = query.model
     row = {p.name: query.value(p.name) for p in model.parameters} | query.given | results
     cautions = list(model.tilings.cautions(row)) if model.tilings else []
+    cautions += [f"{words}, so the calibration does not cover this." for words in query.uncovered]
     text = "\n".join(f"  {caution}" for caution in cautions)
-    return [Section("cautions", cautions, "Cautions", text)] if model.tilings else []
+    return [Section("cautions", cautions, "Cautions", text)] if model.tilings or cautions else []

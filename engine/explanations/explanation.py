@@ -36,7 +36,7 @@ def preamble(query: Query) -> dict[str, Any]:
         "model_version": query.model.version,
         "chip": query.chip.name,
         "values": "predicted",
-        "validated": query.chip.validated,
+        "validated": query.validated,
         "inputs": query.given,
     }
 
@@ -48,7 +48,7 @@ class Explanation:
         self, query: Query, results: dict[str, Any], sections: Sequence[Section], gate: Gate
     ) -> None:
         self._query, self._sections, self._gate = query, sections, gate
-        self.row: dict[str, Any] = query.given | results | {VALIDATED: query.chip.validated}
+        self.row: dict[str, Any] = query.given | results | {VALIDATED: query.validated}
         """The same columns as a sweep's row."""
 
     def _hardware(self) -> dict[str, Any]:

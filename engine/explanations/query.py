@@ -40,6 +40,22 @@ class Query:
         names = {extent for shape in shapes for extent in shape if isinstance(extent, str)}
         return sorted(names, key=lambda name: (name.lower(), name))
 
+    @property
+    def uncovered(self) -> list[str]:
+        """In words: what lies outside the chip's calibration."""
+        if not (coverage := self.chip.calibrations.get(self.model.name)):
+            return []
+        return [
+            coverage.words(name, value)
+            for name, value in self.given.items()
+            if (name in coverage.ranges and coverage.is_far(name, value))
+            or value not in coverage.labels.get(name, [value])
+        ]
+
+    @property
+    def validated(self) -> bool:
+        return self.chip.validated and not self.uncovered
+
     def value(self, name: str) -> Any:
         column = self.model.arguments[name]
         if name in self.given:

@@ -92,13 +92,21 @@ ATTENTION = Model(
         Parameter("eu_per_lane_bf16", INTEGER, "units", "vector units", lookup=_eu_per_lane_bf16),
         Parameter("align_bytes", INTEGER, "bytes", "row alignment in local memory (LMEM)"),
         Parameter("lmem_capacity_bytes", INTEGER, "bytes", "LMEM of the whole chip"),
-        Parameter("frequency_ghz", REAL, "GHz", "vector clock"),
-        Parameter("tiu_frequency_ghz", REAL, "GHz", "clock of the matrix unit (TIU)"),
-        Parameter("lmem_gb_per_s", REAL, "GB/s", "of one core"),
-        Parameter("dram_gb_per_s", REAL, "GB/s", "of the whole chip"),
+        Parameter("frequency_ghz", REAL, "GHz", "vector clock", fit=(0.001, 1000)),
+        Parameter(
+            "tiu_frequency_ghz", REAL, "GHz", "clock of the matrix unit (TIU)", fit=(0.001, 1000)
+        ),
+        Parameter("lmem_gb_per_s", REAL, "GB/s", "of one core", fit=(0.1, 1e7)),
+        Parameter("dram_gb_per_s", REAL, "GB/s", "of the whole chip", fit=(0.1, 1e7)),
         Parameter("lmem_utilization", REAL, "share", "of LMEM that tiles may use"),
         Parameter("dram_utilization", REAL, "share", "of the DRAM bandwidth that is reached"),
-        Parameter("overlap", REAL, "share", "of the shorter of compute and DRAM that is hidden"),
+        Parameter(
+            "overlap",
+            REAL,
+            "share",
+            "of the shorter of compute and DRAM that is hidden",
+            fit=(0.01, 1),
+        ),
     ],
     outputs=[
         _cost("rows_per_core", INTEGER, "rows", "query rows, pooled and shared out evenly"),

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from tilewright.chips.chip import Chip
+from tilewright.chips.coverage import Coverage
 from tilewright.datasets.arrays import Array, to_numpy
+from tilewright.datasets.errors import notice
 from tilewright.models.declaration import Input, Parameter
 from tilewright.models.hardware import Hardware
 from tilewright.values.block import Block
@@ -43,6 +45,9 @@ class Binding:
         self._dtypes = DTYPES if model.dtype_input else DTYPES[:1]
         chips = [hardware.default, *hardware.chips.values()]
         self._validated = np.array([chip.validated for chip in chips])
+        records = (chip.calibrations.get(model.name) for chip in chips)
+        self._coverages = {number: record for number, record in enumerate(records) if record}
+        self._warned: set[str] = set()
         self.tables = {
             parameter.name: np.concatenate(
                 [_table(parameter, chip, self._dtypes) for chip in chips]
@@ -67,10 +72,30 @@ class Binding:
         return np.array(numbers, np.int32)[to_numpy(chips.indices, blank=-1)]  # a blank: the last
 
     def validated(self, block: Block) -> Array:
-        """Whether each row's chip has been checked against measurements."""
-        if "chip" not in block.columns:
-            return np.full(block.rows, self._validated[0])
-        return self._validated[self._chips(block)]
+        """Whether each row's chip has been checked against measurements of rows like it."""
+        chips = self._chips(block) if "chip" in block.columns else np.zeros(1, np.int32)
+        found = np.full(block.rows, self._validated[chips])
+        for number, coverage in self._coverages.items():
+            for name in (*coverage.ranges, *coverage.labels):
+                if name in block.columns and name in self.model.arguments:
+                    found &= ~self._uncovered(coverage, name, block, chips == number)
+        return found
+
+    def _uncovered(self, coverage: Coverage, name: str, block: Block, on_chip: Array) -> Array:
+        column = self.model.arguments[name]
+        values = self.values(column, block, self.slots(block))
+        if isinstance(column.kind, Choice):
+            is_new = [
+                label not in coverage.labels.get(name, [label]) for label in column.kind.labels
+            ]
+            outside = np.array(is_new)[values] & on_chip
+        else:
+            outside = coverage.is_far(name, values) & on_chip
+        if outside.any() and name not in self._warned:
+            self._warned.add(name)
+            words = coverage.words(name, column.kind.from_code(values[outside.argmax()]))
+            notice(f"{words}, so the calibration does not cover such rows.")
+        return outside
 
     def values(self, column: Input | Parameter, block: Block, slots: Array | None) -> Array:
         """A column of the block. A blank has its default, or the chip's value."""

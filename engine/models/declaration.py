@@ -16,7 +16,7 @@ from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Eleme
 from tilewright.values.literals import BadValue
 
 PREPARED = "prepared"
-VALIDATED = "validated"
+VALIDATED, TREES = "validated", "trees"
 RANK, GAIN, REJECTIONS = "rank", "gain", "rejections"
 RESERVED = ("status", "chip", VALIDATED, PREPARED)
 
@@ -67,9 +67,19 @@ class Parameter(Column):
 
     lookup: Callable[[Chip, DType], Any] | None = field(default=None, kw_only=True)
     overridable: bool = field(default=True, kw_only=True)
+    fit: tuple[float, float] | None = field(default=None, kw_only=True)
+    """The positive range within which `calibrate` may move it. It has no `lookup` then."""
+    section: str = field(default="", kw_only=True)
+    """The section of the chip file that holds it, if any."""
+
+    def __post_init__(self) -> None:
+        if self.fit and (self.lookup or not 0 < self.fit[0] < self.fit[1]):
+            raise ValueError(f"{self.name!r}: `fit` is a positive range, and takes no `lookup`")
 
     def value(self, chip: Chip, dtype: DType) -> Any:
-        return self.lookup(chip, dtype) if self.lookup else chip[self.name]
+        if self.lookup:
+            return self.lookup(chip, dtype)
+        return (chip[self.section] if self.section else chip)[self.name]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -109,6 +119,9 @@ class Model:
     Naming one promises that the formula's inputs are all sizes: it is safe to run on any, and if
     it accepts a row, it accepts every row whose inputs are from 1 up to that row's.
     """
+    features: Sequence[str] = ()
+    """The columns that its learned correction tests, in order. Such a model has the parameter
+    `trees` and the output `correction`, as in `kernels/correction.py`."""
     constants: Callable[[Chip], dict[str, Any]] | None = None
     """The chip's constants that a dataset records. By default, all of `chip_fields`."""
 
@@ -159,6 +172,10 @@ class Model:
                 below = self.needs([self.stages[name]]) if name in self.stages else []
                 names |= dict.fromkeys([*below, name])
         return list(names)
+
+    @property
+    def objective_unit(self) -> str:
+        return self.results[self.objective].unit
 
     @property
     def tiling_fields(self) -> Sequence[str]:

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tilewright.chips.chip import Chip, bundled_chips, find_chip, load_chip
+from tilewright.chips.chip import Chip, as_seen_by, bundled_chips, find_chip, load_chip
 from tilewright.models.declaration import Model
 from tilewright.models.registry import known_chip_fields
 from tilewright.values.kinds import Kind, Text
@@ -18,7 +18,7 @@ def chip_for(model: Model, reference: str | os.PathLike[str] | None, folder: Pat
     path = find_chip(model.chip if reference is None else os.fspath(reference), folder)
     chip = load_chip(path, known_chip_fields())
     chip.require(model.chip_fields, model.name)
-    return chip
+    return as_seen_by(chip, model.name)
 
 
 class Hardware:

@@ -36,6 +36,7 @@ RULES = {
 _CAPACITIES = ("l1_bytes", "l0a_bytes", "l0b_bytes", "l0c_bytes", "ub_bytes")
 _RATES = ("l2_rate", "l0a_rate", "l0b_rate", "fix_rate", "ub_rate")
 _HEADS = ("load_head", "mte1_head", "cube_head", "fix_head")
+_COUNTED = 1, MAX_UNITS
 _INVALID = {
     **dict.fromkeys((*_CAPACITIES, "bias_max_n"), "not from 1 to 2^60"),
     **dict.fromkeys(
@@ -131,19 +132,22 @@ MATMUL = Model(
         _fixed("is_supported", BOOLEAN, lambda chip, dtype: dtype.is_among(chip["dtypes"])),
         _fixed("is_balanced", BOOLEAN, lambda chip, _: chip["baseline"] == "balanced"),
         Parameter("cores", INTEGER, "cores", "cube cores"),
-        Parameter("frequency_ghz", REAL, "GHz", "their clock"),
+        Parameter("frequency_ghz", REAL, "GHz", "their clock", fit=(0.001, 1000)),
         *(Parameter(name, INTEGER, "bytes", "of one core") for name in _CAPACITIES),
         Parameter("l2_bytes", INTEGER, "bytes", "of the chip; only for a caution"),
         Parameter("bias_max_n", INTEGER, "columns", "of the bias table"),
         Parameter("int8_l0c_rows", INTEGER, "rows", "to which INT8 tiles are padded in L0C"),
         Parameter("l0c_to_ub", BOOLEAN, doc="results reach the vector cores directly"),
-        Parameter("dram_gb_per_s", REAL, "GB/s", "of the chip"),
-        *(Parameter(name, INTEGER, "bytes/cycle", "of one core") for name in _RATES),
+        Parameter("dram_gb_per_s", REAL, "GB/s", "of the chip", fit=(0.1, 1e7)),
+        *(Parameter(name, INTEGER, "bytes/cycle", "of one core", fit=_COUNTED) for name in _RATES),
         Parameter("vector_lanes", INTEGER, "elements", "of one FP32 vector instruction"),
         Parameter("line_bytes", INTEGER, "bytes", "a load moves whole lines"),
         Parameter("fp32_passes", INTEGER, "cycles", "for one FP32 block"),
-        *(Parameter(name, INTEGER, "cycles", "for each instruction") for name in _HEADS),
-        Parameter("launch_us", REAL, "us", "start of a kernel"),
+        *(
+            Parameter(name, INTEGER, "cycles", "for each instruction", fit=_COUNTED)
+            for name in _HEADS
+        ),
+        Parameter("launch_us", REAL, "us", "start of a kernel", fit=(0.01, 1e4)),
     ],
     outputs=[
         _budget("l0a_used", "tiles of A in L0A"),

@@ -7,11 +7,12 @@ from tilewright.datasets.text import canonical_name
 from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
 from tilewright.models.declaration import Model
+from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.matmul import MATMUL
 from tilewright.models.softmax import SOFTMAX
 from tilewright.values.literals import BadValue
 
-_BUNDLED = (BROADCAST, SOFTMAX, ATTENTION, MATMUL)
+_BUNDLED = (BROADCAST, SOFTMAX, ATTENTION, MATMUL, GPU_MATMUL, GPU_ATTENTION)
 _MODELS = {model.name: model for model in _BUNDLED}
 
 

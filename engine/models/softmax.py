@@ -40,8 +40,10 @@ SOFTMAX = Model(
             "eu_per_lane * lanes, unless given",
             lookup=lambda chip, dtype: ABSENT,
         ),
-        Parameter("frequency_ghz", REAL, "GHz", "vector clock"),
-        Parameter("lmem_gb_per_s", REAL, "GB/s", "local-memory bandwidth of one core"),
+        Parameter("frequency_ghz", REAL, "GHz", "vector clock", fit=(0.001, 1000)),
+        Parameter(
+            "lmem_gb_per_s", REAL, "GB/s", "local-memory bandwidth of one core", fit=(0.1, 1e7)
+        ),
     ],
     outputs=[
         Output("vec_theo", INTEGER, "operations", "for one block, padded to lanes and units"),

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.datasets.errors import InputError, shown
 from tilewright.datasets.tables import MemoryTable, Table, open_table
 from tilewright.datasets.text import canonical_name, user_path
+from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
 from tilewright.spaces.spec import Spec, read_spec
@@ -168,10 +169,14 @@ def open_cases(
     folder = user_path(cases).parent if is_path else Path()
     hardware = Hardware(model, chip_for(model, chip), folder)
     kinds = hardware.problem_kinds if searching else hardware.kinds
-    if is_path:
-        return open_table(user_path(cases), kinds), hardware
+    return open_rows(cases, model, kinds), hardware
+
+
+def open_rows(cases: Any, model: Model, expected: Collection[str]) -> Table:
+    if isinstance(cases, str | os.PathLike):
+        return open_table(user_path(cases), expected)
     shapes = [column.name for column in model.inputs if column.kind is SHAPE]
-    return MemoryTable(to_table(cases, shapes), kinds), hardware
+    return MemoryTable(to_table(cases, shapes), expected)
 
 
 def _chosen(columns: Sequence[str] | None, source: Source) -> list[str] | None:

@@ -36,8 +36,9 @@ class Job:
         """The given columns, then `status`, the outputs and `validated`."""
         given = {stored: block.arrow(name) for name, stored in self._given.items()}
         columns = given | self._evaluator.evaluate(block)
+        validated = self._evaluator.binding.validated(block)  # it warns of uncovered rows too
         if self._says_validated:
-            columns[VALIDATED] = to_arrow(self._evaluator.binding.validated(block))
+            columns[VALIDATED] = to_arrow(validated)
         required = {
             "status",
             VALIDATED,

@@ -5,16 +5,23 @@ ratios to a named baseline. Counts, cycles, bytes and rankings are always shown.
 for people goes through here; datasets and frames keep the raw values beside a `validated` flag.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Any
 
 from tilewright.values.layout import cell
 
-_MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
+MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 
 
 def is_time(unit: str) -> bool:
-    return unit in _MICROSECONDS
+    return unit in MICROSECONDS
+
+
+def unit_of(name: str) -> str | None:
+    """The unit of time that a column's name ends in, as `time_ms` and `Time (ms)` do."""
+    found = re.search(r"[_ (\[]([mnuµμ]?s)[)\]]?$", name.lower())
+    return re.sub("[µμ]", "u", found[1]) if found else None
 
 
 def caveat(validated: bool) -> str:
@@ -37,9 +44,7 @@ class Gate:
     def ratio(self, value: float | None, unit: str) -> float | None:
         if value is None or not self.baseline_time:
             return None
-        return (
-            value / self.baseline_time * (_MICROSECONDS[unit] / _MICROSECONDS[self.baseline_unit])
-        )
+        return value / self.baseline_time * (MICROSECONDS[unit] / MICROSECONDS[self.baseline_unit])
 
     def unit(self, unit: str) -> str:
         return "relative" if self.hides(unit) else unit

@@ -1,0 +1,75 @@
+"""The figures of docs/calibration.md. They need the full recorded timings."""
+
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+
+import tilewright as tw
+from support import REFERENCE, ROOT
+
+pytestmark = pytest.mark.skipif(not REFERENCE.exists(), reason="needs the recorded timings")
+GUESSES = ROOT / "examples/hopper.yaml"
+
+
+def recorded(name):
+    return pl.read_parquet(REFERENCE / f"h200_timings/{name}.parquet")
+
+
+def figures(score):
+    return ", ".join(f"{name} {value:.3f}" for name, value in score.figures().items() if value)
+
+
+@pytest.mark.parametrize("name", ["matmul", "attention"])
+@pytest.mark.parametrize("correction", [True, False])
+def test_cross_validation(benchmark, note, tmp_path, name, correction):
+    def fit():
+        options = {"chip": GUESSES, "correction": correction, "overwrite": True}
+        return tw.calibrate(f"gpu_{name}", recorded(name), tmp_path / "chip.yaml", **options)
+
+    score = benchmark.pedantic(fit, rounds=1).score
+    assert score.top5 > score.best_fixed["top5"]
+    note(f"gpu_{name}, correction {correction}: {figures(score)}")
+    if name == "attention":
+        rows = pl.DataFrame(score.problems).filter("softmax").select("top1", "top5")
+        note(f"  with softmax: {np.exp(np.log(rows).mean(axis=0)).round(3)}")
+
+
+@pytest.mark.parametrize("count", [0, 50, 200, 1000])
+def test_few_measurements(note, tmp_path, count):
+    """Shortlists from the uncalibrated chip are measured, and 40 other problems are scored."""
+    timings, scores = recorded("matmul").select(pl.exclude("^time_m.*$")), []
+    for seed in range(3):
+        problems = timings.select("m", "n", "k").unique(maintain_order=True)
+        problems, chip = problems.sample(fraction=1, shuffle=True, seed=seed), GUESSES
+        if count:
+            known = problems.head(min(count // 5, 80))
+            picks = tw.best("gpu_matmul", known, top=-(-count // len(known)), chip=GUESSES)
+            measured = picks.sort("rank").head(count).select(timings.columns[:8])
+            measured = measured.join(timings, measured.columns, maintain_order="left")
+            chip = tw.calibrate("gpu_matmul", measured, tmp_path / f"{seed}.yaml", chip=chip).path
+        others = timings.join(problems.tail(40), problems.columns)
+        scores.append(tw.score("gpu_matmul", others, chip=chip).figures())
+    assert all(score["top1"] > 0.79 for score in scores)
+    note(
+        f"{count} measurements: {pl.DataFrame(scores).mean().select(pl.all().round(3)).row(0, named=True)}"
+    )
+
+
+@pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
+def test_ascend_with_each_source_left_out(note, tmp_path, chip):
+    rows = pl.read_csv(REFERENCE / "ascend_timings/matmul.csv").filter(chip=chip)
+    options = {"time_column": "measured_us", "chip": chip}
+    for source in rows["source"].unique(maintain_order=True):
+        left_out, others = (
+            rows.filter(test) for test in (pl.col("source") == source, pl.col("source") != source)
+        )
+        fitted = tw.calibrate("matmul", others, Path(tmp_path, f"{source}.yaml"), **options)
+        assert not fitted.validated
+        before, after = (
+            tw.score("matmul", left_out, **options | {"chip": c}) for c in (chip, fitted.path)
+        )
+        note(
+            f"{chip}, {source} ({len(left_out)}): {before.median_error:.1%}, then {after.median_error:.1%}"
+        )

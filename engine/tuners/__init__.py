@@ -1,0 +1,14 @@
+"""Handing datasets to tuners, and pruning Triton's autotuner: see docs/tuners.md."""
+
+from typing import TYPE_CHECKING
+
+from tilewright.values.lazy import lazy_names
+
+if TYPE_CHECKING:
+    from tilewright.tuners.exporting import export
+    from tilewright.tuners.pruning import triton_pruner
+
+__all__ = ["export", "triton_pruner"]
+__getattr__, __dir__ = lazy_names(
+    __name__, {"tuners.exporting": "export", "tuners.pruning": "triton_pruner"}
+)

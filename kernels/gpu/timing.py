@@ -1,0 +1,205 @@
+"""The time of a grid of equal programs, each a pipelined loop of loads and tensor-core products."""
+
+import math
+from typing import Any, NamedTuple
+
+from tilewright.kernels.arithmetic import first_false, is_power_of_two, padded, pieces, quotient
+from tilewright.kernels.correction import Trees, correction
+from tilewright.kernels.gpu.hardware import Gpu
+from tilewright.kernels.jit import formula
+
+WARP, WARP_GROUP, WGMMA_ROWS, MMA_DEPTH, COPY_BYTES = 32, 128, 64, 16, 16
+"""Threads, threads, rows, elements, and the bytes that a thread copies at once (PTX ISA)."""
+MOST_REGISTERS, REGISTER_UNIT, MOST_RESIDENT, RESERVED_SHARED_BYTES = 255, 8, 32, 1024
+"""Of a thread, their granule, programs on an SM, and for each program (CUDA programming guide)."""
+MAX_SIZE, MAX_TILE, MAX_WARPS, MAX_STAGES = 2**31 - 1, 1024, 32, 16
+BOTTLENECKS = ("tensor", "shared", "load", "vector", "latency", "dram", "launch")
+FEATURES = (
+    *("resident", "waves", "steps", "programs", "dram_ratio", "formula_us"),
+    *("registers_used", "shared_used", "miss_share", "sm_balance"),
+)
+"""The outputs that a correction may test. A model adds some of its inputs."""
+
+
+class Program(NamedTuple):
+    """What one program holds."""
+
+    threads: int
+    stages: int
+    is_wgmma: bool
+    """Triton takes the warp group's instruction from 64 rows up, and otherwise each warp's own."""
+    shared_bytes: int
+    accumulators: float
+    fragments: float
+    """Each thread's float32 sums, and its registers of operands."""
+    edge_bytes: float
+    """Moved once, outside the loop."""
+
+
+class Step(NamedTuple):
+    """One pass of its loop."""
+
+    staged_bytes: float
+    fetched_bytes: float
+    """The same, less what is masked off."""
+    shared_traffic: float
+    multiply_adds: float
+    depth: float
+    """The products' K, along which instructions wait for each other."""
+    vector_cycles: float
+    serial_cycles: float
+
+
+class Kernel(NamedTuple):
+    programs: int
+    steps: int
+    program: Program
+    step: Step
+    read_bytes: float
+    dram_bytes: float
+    """The inputs once each; and with the output, and whatever L2 cannot keep."""
+    useful_multiply_adds: float
+
+
+class Pipes(NamedTuple):
+    """The cycles that one program's step takes of each."""
+
+    tensor: float
+    shared: float
+    load: float
+    vector: float
+    latency: float
+    """Of one program by itself, however idle the SM is."""
+
+
+@formula
+def is_size(size: int) -> bool:
+    return 1 <= size <= MAX_SIZE
+
+
+@formula
+def is_tile(side: int) -> bool:
+    return MMA_DEPTH <= side <= MAX_TILE and is_power_of_two(side)
+
+
+@formula
+def launch_status(warps: int, stages: int, first_status: int) -> int:
+    is_whole = 1 <= warps <= MAX_WARPS and is_power_of_two(warps)
+    return first_false((is_whole, 1 <= stages <= MAX_STAGES), first_status)
+
+
+@formula
+def buffers(stages: int, is_wgmma: bool) -> int:
+    """In shared memory. Without wgmma, one stage lives in registers."""
+    return stages if is_wgmma else max(1, stages - 1)
+
+
+@formula
+def together(a: float, b: float) -> float:
+    """Two things that overlap imperfectly: the 4-norm, which is 1.19 times either at a tie."""
+    longer = max(a, b)
+    ratio = min(a, b) / longer if longer > 0 else 0.0
+    return longer * math.sqrt(math.sqrt(1 + ratio * ratio * ratio * ratio))
+
+
+@formula
+def wanted_registers(gpu: Gpu, kernel: Kernel) -> float:
+    each, program = gpu.registers, kernel.program
+    copies = kernel.step.staged_bytes / (COPY_BYTES * program.threads)
+    held = each.base_registers + each.accumulator_registers * program.accumulators
+    return held + each.copy_registers * copies + each.fragment_registers * program.fragments
+
+
+@formula
+def resident(gpu: Gpu, program: Program, registers: int) -> int:
+    """How many programs share an SM."""
+    device, granted = gpu.device, padded(min(max(registers, 1), MOST_REGISTERS), REGISTER_UNIT)
+    by_memory = quotient(device.shared_bytes_per_sm, program.shared_bytes + RESERVED_SHARED_BYTES)
+    by_registers = quotient(device.registers_per_sm, granted * program.threads)
+    by_threads = quotient(device.threads_per_sm, program.threads)
+    return max(1, min(by_memory, by_registers, by_threads, MOST_RESIDENT))
+
+
+@formula
+def miss_share(kernel: Kernel) -> float:
+    """Of the bytes fetched, those that no program has brought into L2 before."""
+    fetched = float(kernel.programs) * kernel.steps * kernel.step.fetched_bytes
+    return min(1.0, kernel.read_bytes / fetched)
+
+
+@formula
+def pipes(gpu: Gpu, kernel: Kernel, registers: int) -> Pipes:
+    device, rates, delays, program, step = gpu.device, gpu.rates, gpu.delays, *kernel[2:4]
+    rate = device.wgmma_rate if program.is_wgmma else rates.mma_rate
+    tensor = step.multiply_adds * gpu.element_bytes / 2 / rate
+    shared = step.shared_traffic / device.shared_rate
+    from_l2 = step.fetched_bytes * min(kernel.programs, device.sms) / rates.l2_rate
+    load = step.staged_bytes / rates.load_rate + from_l2
+    spilt = max(0, registers - MOST_REGISTERS) * program.threads
+    vector = step.vector_cycles + spilt * delays.spill_cycles
+
+    chain = 0.0 if program.is_wgmma else step.depth / MMA_DEPTH * delays.mma_cycles
+    own = chain + step.serial_cycles + vector * WARP_GROUP / program.threads
+    own += together(tensor, shared)
+    round_trip = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel)) + own
+    waiting = round_trip / (program.stages - 1) if program.stages > 1 else round_trip + load + own
+    return Pipes(tensor, shared, load, vector, together(own, waiting))
+
+
+@formula
+def step_cycles(gpu: Gpu, spent: Pipes, sharing: int) -> float:
+    """For `sharing` programs on an SM to make a step each."""
+    issue = spent.load + spent.vector + gpu.delays.contention * spent.tensor
+    return together(sharing * together(together(spent.tensor, spent.shared), issue), spent.latency)
+
+
+@formula
+def wave_cycles(gpu: Gpu, kernel: Kernel, spent: Pipes, sharing: int) -> float:
+    program, rates = kernel.program, gpu.rates
+    fill = kernel.step.staged_bytes * min(program.stages - 1, kernel.steps) / rates.fill_rate
+    edges = gpu.delays.program_cycles + fill + sharing * program.edge_bytes / rates.store_rate
+    return kernel.steps * step_cycles(gpu, spent, sharing) + edges if sharing else 0.0
+
+
+@formula
+def bottleneck(gpu: Gpu, spent: Pipes, sharing: int, sm_us: float, dram_us: float) -> int:
+    if max(gpu.delays.launch_us, dram_us) > sm_us:
+        return 5 if dram_us > gpu.delays.launch_us else 6
+    busiest = 0
+    for i in range(1, 4):
+        busiest = i if spent[i] > spent[busiest] else busiest
+    return 4 if spent.latency > sharing * spent[busiest] else busiest
+
+
+@formula
+def costed(
+    status: int, gpu: Gpu, kernel: Kernel, trees: Trees, inputs: tuple[float, ...]
+) -> tuple[Any, ...]:
+    """The status and the outputs. The busiest SM runs whole waves, and then the rest together."""
+    device, program = gpu.device, kernel.program
+    registers = math.ceil(min(wanted_registers(gpu, kernel), 2.0**30))
+    most, spent = resident(gpu, program, registers), pipes(gpu, kernel, registers)
+    busiest = pieces(kernel.programs, device.sms)
+    whole, sharing = quotient(busiest, most), min(most, busiest)
+    cycles = whole * wave_cycles(gpu, kernel, spent, most)
+    cycles += wave_cycles(gpu, kernel, spent, busiest - whole * most)
+    sm_us = cycles / device.frequency_ghz / 1e3
+    dram_us = kernel.dram_bytes / gpu.rates.reached_dram_gb_per_s / 1e3
+    formula_us = gpu.delays.launch_us + together(sm_us, dram_us)
+
+    average = kernel.programs / device.sms
+    features = (
+        *(float(most), average / most, float(kernel.steps), float(kernel.programs)),
+        *(dram_us / sm_us, formula_us, float(registers), float(program.shared_bytes)),
+        *(miss_share(kernel), average / busiest),
+    )
+    factor = correction(trees, features + inputs)
+    issued = float(kernel.programs) * kernel.steps * kernel.step.multiply_adds
+    return (
+        *(status, kernel.programs, kernel.steps, program.shared_bytes, registers, most),
+        *(features[1], features[9], features[8], 1 - kernel.useful_multiply_adds / issued),
+        *spent[:],
+        *(step_cycles(gpu, spent, sharing), kernel.dram_bytes, features[4]),
+        *(sm_us, dram_us, formula_us, factor, formula_us * factor),
+        bottleneck(gpu, spent, sharing, sm_us, dram_us),
+    )
