@@ -50,11 +50,16 @@ def test_few_measurements(note, tmp_path, count):
             measured = measured.join(timings, measured.columns, maintain_order="left")
             chip = tw.calibrate("gpu_matmul", measured, tmp_path / f"{seed}.yaml", chip=chip).path
         others = timings.join(problems.tail(40), problems.columns)
-        scores.append(tw.score("gpu_matmul", others, chip=chip).figures())
+        tops = tw.evaluate("gpu_matmul", others, chip=chip).sort("time_us").group_by("m", "n", "k")
+        error = tops.head(5).select(
+            (pl.col("time_us") / pl.col("time_us_input") - 1).abs().median()
+        )
+        scores.append(
+            tw.score("gpu_matmul", others, chip=chip).figures() | {"on picks": error.item()}
+        )
     assert all(score["top1"] > 0.79 for score in scores)
-    note(
-        f"{count} measurements: {pl.DataFrame(scores).mean().select(pl.all().round(3)).row(0, named=True)}"
-    )
+    means = pl.DataFrame(scores).mean().select(pl.all().round(3)).row(0, named=True)
+    note(f"{count} measurements: {means}")
 
 
 @pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
@@ -70,6 +75,5 @@ def test_ascend_with_each_source_left_out(note, tmp_path, chip):
         before, after = (
             tw.score("matmul", left_out, **options | {"chip": c}) for c in (chip, fitted.path)
         )
-        note(
-            f"{chip}, {source} ({len(left_out)}): {before.median_error:.1%}, then {after.median_error:.1%}"
-        )
+        errors = f"{before.median_error:.1%}, then {after.median_error:.1%}"
+        note(f"{chip}, {source} ({len(left_out)} rows): {errors}")

@@ -11,7 +11,7 @@ from tilewright.datasets.arrays import Array
 from tilewright.models.declaration import Parameter
 from tilewright.values.kinds import INTEGER
 
-PRIOR = 0.5
+PRIOR = 0.25
 """Each constant's logarithm is expected within this of the starting chip's."""
 _STEP = 0.02
 _FIRST_NOISE, _LEAST_NOISE = 0.05, 0.002
@@ -42,13 +42,13 @@ class _Problem:
         self._logs, self._weights, self.noise = np.log(times), np.sqrt(weights), _FIRST_NOISE
 
     def _held(self, values: Array) -> Array:
-        return np.clip(np.where(self._is_whole, np.rint(values), values), *self._limits)
+        return np.clip(np.where(self._is_whole, np.rint(values), values), *self._limits)  # type: ignore[no-any-return]
 
     def constants(self, x: Array) -> dict[str, float]:
         return dict(zip(self._names, self._held(np.exp(x)).tolist(), strict=True))
 
     def errors(self, x: Array) -> Array:
-        return np.nan_to_num(np.log(self._predict(self.constants(x))) - self._logs, nan=_NO_COST)
+        return np.nan_to_num(np.log(self._predict(self.constants(x))) - self._logs, nan=_NO_COST)  # type: ignore[no-any-return]
 
     def residuals(self, x: Array) -> Array:
         """In units of the noise. Squared, they are Cauchy's loss, so outliers pull little."""

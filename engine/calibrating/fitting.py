@@ -21,7 +21,7 @@ from tilewright.values.layout import status_text
 FOLDS = 5
 LEAST_PROBLEMS, MOST_ERROR = 20, 0.10
 """For a chip to count as validated."""
-LEAST_ROWS_TO_LEARN = 1500
+_LEAST_ROWS_TO_LEARN, _LEAST_ROWS_TO_REPLACE = 500, 1500
 _MOST_ROWS_FOR_CONSTANTS, _MOST_ROWS_FOR_TREES = 8000, 24_000
 _WORTHWHILE = 0.95
 """A correction must bring the cross-validated error below this share of the formula's."""
@@ -71,12 +71,12 @@ class Calibrator:
         self._timings, self._nearness = timings, _nearness(timings)
         self._parameters = [parameter for parameter in model.parameters if parameter.fit]
         self.start = {p.name: p.value(chip, DTYPES[0]) for p in self._parameters}
-        is_enough = len(timings) >= LEAST_ROWS_TO_LEARN and self.problems >= LEAST_PROBLEMS
-        self._learns = corrects and bool(model.features) and is_enough
-        self._kept: list[Tree] = []
+        holder = next((p for p in model.parameters if p.name == TREES and corrects), None)
+        own: list[Tree] = chip[holder.section][CORRECTION] if holder else []
+        is_enough = len(timings) >= (_LEAST_ROWS_TO_REPLACE if own else _LEAST_ROWS_TO_LEARN)
+        self._learns = bool(holder) and is_enough and self.problems >= LEAST_PROBLEMS
+        self._kept = [] if self._learns else own
         """With too few rows for a new correction, the chip's own stays."""
-        if corrects and model.features and not is_enough:
-            self._kept = chip[getattr(model.arguments[TREES], "section", "")][CORRECTION]
 
     @property
     def problems(self) -> int:

@@ -107,6 +107,7 @@ def report(
     from tilewright.cli.settings import read_settings
 
     where = read_settings(settings or [], str.strip)
-    print(
-        f"Wrote {tw.report(dataset, out, x=x, y=y, where=where, time_column=time_column, overwrite=overwrite)}"
+    path = tw.report(
+        dataset, out, x=x, y=y, where=where, time_column=time_column, overwrite=overwrite
     )
+    print(f"Wrote {path}")

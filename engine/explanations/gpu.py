@@ -9,7 +9,8 @@ from tilewright.values.layout import table
 
 _GROUPS = {
     "Occupancy": "programs shared_used registers_used resident waves sm_balance padding_waste",
-    "Steps": "steps tensor_cycles shared_cycles load_cycles vector_cycles latency_cycles step_cycles",
+    "Steps": "steps tensor_cycles shared_cycles load_cycles vector_cycles "
+    "latency_cycles step_cycles",
     "Memory": "miss_share dram_bytes dram_ratio",
     "Formula": "sm_us dram_us formula_us bottleneck",
     "Learned correction": "correction",

@@ -95,7 +95,7 @@ class Binding:
             self._warned.add(name)
             words = coverage.words(name, column.kind.from_code(values[outside.argmax()]))
             notice(f"{words}, so the calibration does not cover such rows.")
-        return outside
+        return outside  # type: ignore[no-any-return]
 
     def values(self, column: Input | Parameter, block: Block, slots: Array | None) -> Array:
         """A column of the block. A blank has its default, or the chip's value."""

@@ -117,6 +117,7 @@ def _model(
     ]
     features = (*timing.FEATURES, *axes, *features)
     parts = [ChipField(p.name, p.unit, rate if _is_rate(p.name) else cost) for p in fitted]
+    stages: Sequence[Callable[..., Any]]
     stages = hardware.device, hardware.rates, hardware.delays, hardware.register_use, hardware.gpu
 
     def trees(chip: Chip, dtype: DType) -> list[float]:
@@ -124,7 +125,7 @@ def _model(
 
     def recorded(chip: Chip) -> dict[str, Any]:
         counted = chip[name] | {CORRECTION: f"{len(chip[name][CORRECTION])} trees"}
-        return {p.name: chip[p.name] for p in _DEVICE} | counted
+        return {p.name: chip[p.name] for p in _DEVICE} | counted  # type: ignore[no-any-return]
 
     return Model(
         name=name,

@@ -19,7 +19,7 @@ def mixed(x: Array) -> Array:
     x = x + np.uint64(0x9E3779B97F4A7C15)
     x = (x ^ x >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
     x = (x ^ x >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
-    return x ^ x >> np.uint64(31)
+    return x ^ x >> np.uint64(31)  # type: ignore[no-any-return]
 
 
 def _digests(values: Iterable[object]) -> Array:

@@ -1,1 +1,1 @@
-"""A dataset as one web page. `view` chooses the rows, `aggregates` reduces them, `figures` draws."""
+"""A dataset as one web page. `view` chooses rows, `aggregates` reduces them, `figures` draws."""

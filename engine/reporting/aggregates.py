@@ -24,7 +24,7 @@ def _binned(rows: pl.LazyFrame, name: str, bins: int) -> pl.Expr:
     if count <= bins:
         return column
     width = math.ceil((high - low + 1) / bins) if isinstance(low, int) else (high - low) / bins
-    return (column - low) // width * width + low
+    return (column - low) // width * width + low  # type: ignore[no-any-return]
 
 
 def _cheapest(view: View, rows: pl.LazyFrame, keys: list[pl.Expr]) -> pl.DataFrame:

@@ -12,6 +12,7 @@ from plotly.colors import qualitative
 from tilewright.reporting.aggregates import COST, COUNT, REGION, Lines
 
 _COLOURS = [*qualitative.Safe[:10], *qualitative.Dark24, *qualitative.Light24]
+_LOG = {"type": "log", "minorloglabels": "complete"}
 _FEW = 16
 """Up to this many values on an axis are drawn evenly, whatever their sizes."""
 
@@ -20,8 +21,8 @@ def _figure(traces: Any, x: str, y: str, logs: str = "", **layout: Any) -> go.Fi
     figure = go.Figure(traces)
     margin = {"l": 60, "r": 20, "t": 20, "b": 50}
     figure.update_layout(template="plotly_white", height=420, margin=margin, **layout)
-    figure.update_xaxes(title=escape(x), **{"type": "log"} if "x" in logs else {})
-    figure.update_yaxes(title=escape(y), **{"type": "log"} if "y" in logs else {})
+    figure.update_xaxes(title=escape(x), **_LOG if "x" in logs else {})
+    figure.update_yaxes(title=escape(y), **_LOG if "y" in logs else {})
     return figure
 
 

@@ -10,12 +10,14 @@ MARK = '<meta name="generator" content="tilewright report 1">'
 _POLICY = (
     "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 )
+_CONFIG = {"displaylogo": False, "modeBarButtons": [["toImage", "pan2d", "resetScale2d"]]}
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; color: #222; max-width: 1280px; margin: 2em auto; }
 body { padding: 0 1em; }
 h2 { margin: 1.5em 0 0; }
 p { color: #555; margin: 0.3em 0; }
-.plots { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(480px, 100%), 1fr)); }
+.plots { display: grid; grid-template-columns: repeat(var(--across), minmax(0, 1fr)); }
+@media (max-width: 900px) { .plots { display: block; } }
 table { border-collapse: collapse; margin: 0.5em 0; }
 th, td { text-align: left; padding: 0.1em 1.5em 0.1em 0; border-bottom: 1px solid #eee; }
 """
@@ -39,12 +41,13 @@ def _table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def _section(number: int, section: Section) -> str:
-    options = {"full_html": False, "include_plotlyjs": False, "config": {"displaylogo": False}}
+    options = {"full_html": False, "include_plotlyjs": False, "config": _CONFIG}
     plots = [
         f.to_html(div_id=f"plot-{number}-{i}", **options) for i, f in enumerate(section.figures)
     ]
     head = f"<h2>{escape(section.title)}</h2>\n<p>{escape(section.text)}</p>"
-    return f'<section>{head}\n<div class="plots">{"".join(plots)}</div>{_table(section.rows)}</section>'
+    grid = f'<div class="plots" style="--across: {len(plots)}">{"".join(plots)}</div>'
+    return f"<section>{head}\n{grid}{_table(section.rows)}</section>"
 
 
 def page(title: str, lead: Iterable[str], sections: Iterable[Section]) -> str:
@@ -57,7 +60,6 @@ def page(title: str, lead: Iterable[str], sections: Iterable[Section]) -> str:
             f"<script>{get_plotlyjs()}</script>\n</head>\n<body>\n<h1>{escape(title)}</h1>",
             *(f"<p>{escape(text)}</p>" for text in lead),
             *(_section(number, section) for number, section in enumerate(sections)),
-            "<script>document.querySelectorAll('.plotly-graph-div').forEach(Plotly.Plots.resize)",
-            "</script>\n</body>\n</html>\n",
+            "</body>\n</html>\n",
         ]
     )

@@ -7,7 +7,7 @@ import polars as pl
 from tilewright.reporting import aggregates, figures
 from tilewright.reporting.aggregates import COST, REGION, Lines
 from tilewright.reporting.page import Section, page
-from tilewright.reporting.view import IS_LEGAL, View, collected
+from tilewright.reporting.view import View, collected, legal_rows
 from tilewright.values.gate import MICROSECONDS, Gate, is_time, unit_of
 from tilewright.values.layout import plural
 
@@ -18,7 +18,7 @@ class Report:
         least = collected(view.rows.select(pl.col(view.cost).min())).item()
         baseline = "the cheapest row of the slice" * is_time(self._unit)
         self._gate, self._has_rows = Gate(view.validated, baseline, least, self._unit), bool(least)
-        self._label = f"predicted {view.cost} ({self._gate.unit(self._unit)})"
+        self._label = f"predicted {self._gate.heading(view.cost, self._unit)}"
 
     def _gated(self, frame: pl.DataFrame, name: str = COST) -> pl.DataFrame:
         """No hidden time reaches the page, even as data."""
@@ -28,9 +28,8 @@ class Report:
     def html(self) -> str:
         view, stored = self._view, self._view.stored
         legal = stored.survey.statuses["ok"]
-        lead = [
-            f"{plural(stored.survey.rows, 'row')}, of which {legal:,} are legal. {self._gate.closing()}"
-        ]
+        lead = [f"{plural(stored.survey.rows, 'row')}, of which {legal:,} are legal."]
+        lead += [self._gate.closing()]
         lead += [f"The slice drawn is {view.slice_text}."] * bool(view.pinned)
         sections = [*self._costs(), self._pareto()] if self._has_rows else []
         sections += [self._rejections(), self._measured() if self._has_rows else None]
@@ -95,7 +94,9 @@ class Report:
             return Section(
                 title, "This dataset has no measured times. Name them with --time-column."
             )
-        cells = aggregates.scatter(view.everything.filter(IS_LEGAL), view.measured, view.cost)
+        cells = aggregates.scatter(
+            legal_rows(view.stored, view.everything), view.measured, view.cost
+        )
         unit = unit_of(view.measured.removesuffix("_input"))
         has_one_unit = bool(unit) and is_time(self._unit) and not self._gate.hides(self._unit)
         if has_one_unit:

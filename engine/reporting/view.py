@@ -14,7 +14,12 @@ from tilewright.values.literals import BadValue, parse_boolean, parse_real, pars
 
 _LEAST_SLICE = 16
 _REGIONS = ("branch", "bottleneck")
-IS_LEGAL = pl.col("status") == "ok"
+
+
+def legal_rows(stored: Stored, frame: pl.LazyFrame) -> pl.LazyFrame:
+    """Reading labels is slow, and the footers often show that there is no need."""
+    is_clean = stored.survey.statuses["ok"] == stored.survey.rows
+    return frame if is_clean else frame.filter(status="ok")
 
 
 def collected(frame: pl.LazyFrame) -> pl.DataFrame:
@@ -118,7 +123,9 @@ def choose_view(
     everything, numbers = _with_extents(stored)
     names = {stored.column(typed, "the slice"): value for typed, value in where.items()}
     pinned = {name: _parsed(name, value, stored) for name, value in names.items()}
-    legal = _matching(everything, pinned).filter(IS_LEGAL, pl.col(stored.model.objective) > 0)
+    legal = legal_rows(stored, _matching(everything, pinned)).filter(
+        pl.col(stored.model.objective) > 0
+    )
     first = collected(legal.head(1))
     if pinned and first.is_empty():
         raise InputError(f"{stored.survey.path}: no legal row has {shown(dict(where))}")

@@ -47,7 +47,7 @@ def _element_type(named: Mapping[str, Any]) -> str | None:
 def _row(model: Model, names: Mapping[str, Source], named: Mapping[str, Any]) -> dict[str, Any]:
     by_name = {canonical_name(key): value for key, value in named.items()}
     numbers = {key: value for key, value in by_name.items() if isinstance(value, int | np.integer)}
-    row = {model.dtype_input: _element_type(named)} if model.dtype_input else {}
+    row: dict[str, Any] = {model.dtype_input: _element_type(named)} if model.dtype_input else {}
     for name in model.required:
         spellings = f"{name} {_LAUNCH.get(name, '')} {_USUAL.get(model.name, {}).get(name, '')}"
         row[name] = next((numbers[s] for s in spellings.split() if s in numbers), row.get(name))

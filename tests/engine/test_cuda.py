@@ -14,6 +14,7 @@ GEMM = {"m": 20, "n": 30, "k": 48, "dtype": "bf16", "cores": 2}
 SMALL = {
     "attention": {"axes": {"causal": [False, True], "v_dim": [64, 99_999]}, "inputs": HEAD},
     "matmul": {"axes": {"bias": [False, True]}, "inputs": GEMM},
+    "gpu_matmul": {"axes": {"m": [5, 900], "stages": [3]}, "inputs": {"n": 512, "k": 2000}},
     "softmax": {
         "axes": {"q": [5, 0, 17, 5], "k": [16, 15], "frequency_ghz": [1.5, 0.7]},
         "inputs": {"batch": 1, "dtype": "fp16"},

@@ -59,7 +59,7 @@ def test_the_front_the_rejections_and_the_gate():
         ["sram"],
         [len(tw.scan("rows").filter(status="sram").collect())],
     )
-    assert "(us)" not in Path("r.html").read_text().partition("<body>\n")[2]
+    assert "total_us(relative)" in Path("r.html").read_text()
 
 
 def timed(folder="rows"):
