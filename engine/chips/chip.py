@@ -97,7 +97,7 @@ def _parse_chip(text: str, path: Path, fields: tuple[ChipField, ...]) -> Chip:
     validated = nodes["validated"].read(parse_boolean)
     if validated and "measurements" not in given:
         raise nodes["validated"].error("a validated chip must name its `measurements`")
-    constants = {name: field.read(nodes[name]) for name, field in known.items() if name in nodes}
+    constants = {name: known[name].read(node) for name, node in nodes.items() if name in known}
     sources = dict.fromkeys(constants, given["source"].text() if "source" in given else "")
     if "sources" in given:
         sources |= {name: node.text() for name, node in given["sources"].fields(constants).items()}

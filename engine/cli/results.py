@@ -3,6 +3,7 @@
 from collections import Counter
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import VALIDATED
@@ -49,13 +50,14 @@ def preview(
     """The first rows as a table. What is left out is said on standard error."""
     job = make_job(spec, cases, chip, columns, thread_count(threads), progress=True)
     rows, statuses, is_whole = _first_rows(job, thread_count(threads))
+    validated = pc.all(rows[VALIDATED]).as_py() if VALIDATED in job.names else None
     idle = [] if columns else [o.name for o in job.model.outputs if _is_all_zero(rows, o.name)]
     rows = rows.drop_columns([*idle, *[VALIDATED] * (VALIDATED in job.names and not columns)])
     if not is_whole:
         notice(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
     if idle:
         notice(f"Not shown, being 0 in every row: {', '.join(idle)}.")
-    gate = _gate(job, rows)
+    gate = _gate(job, rows, job.source.hardware.validated and validated is not False)
     notice(f"Status: {status_text(statuses)}. {gate.closing()}")
     units = [job.model.results.get(name, job.model.status).unit for name in rows.column_names]
     numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
@@ -64,9 +66,9 @@ def preview(
     return table([header, *zip(*cells, strict=True)], right=numbers)
 
 
-def _gate(job: Job, rows: pa.Table) -> Gate:
+def _gate(job: Job, rows: pa.Table, validated: bool) -> Gate:
     """Against the objective, or else the first time shown, in the first row that has one."""
-    model, validated = job.model, job.source.hardware.validated
+    model = job.model
     for output in (model.results[model.objective], *model.outputs):
         if is_time(output.unit) and output.name in rows.column_names:
             for number, time in enumerate(rows[output.name].to_pylist(), start=1):
