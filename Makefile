@@ -10,7 +10,7 @@ run: $(READY)
 	$(BIN)/python examples/questions.py out
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4
+	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .

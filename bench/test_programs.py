@@ -12,6 +12,7 @@ from oracles.programs import numpy_version, swap_is_caught, verify
 from tilewright.generating.batches import generate_cases, numbered
 from tilewright.generating.drawing import Wishes
 from tilewright.generating.steps import STEPS
+from tilewright.golden.batches import Target
 from tilewright.numerics import FORMATS
 
 PROGRAMS = 200
@@ -43,7 +44,7 @@ def test_values(contest, dtype, contender):
 
 def test_generate(benchmark, note, tmp_path):
     def run():
-        return generate_cases(tmp_path / "cases", PROGRAMS, 0, Wishes(), False, True, 1)
+        return generate_cases(PROGRAMS, 0, Wishes(), False, Target(tmp_path / "cases", True, 1))
 
     assert len(benchmark.pedantic(run, rounds=2)) == PROGRAMS
     if benchmark.stats:

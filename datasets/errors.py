@@ -4,25 +4,28 @@ import difflib
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from os import PathLike
+from contextvars import ContextVar
 
-notice = logging.getLogger("tilewright").warning
-"""Tell the user something that is not an error. Python prints it on standard error by default."""
+_listener: ContextVar[list[str] | None] = ContextVar("listener", default=None)
+
+
+def notice(text: str) -> None:
+    """Tell the user something that is not an error. By default it goes to standard error."""
+    if (notices := _listener.get()) is None:
+        logging.getLogger("tilewright").warning(text)
+    else:
+        notices.append(text)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """For work of our own, whose notices would only confuse."""
-    logger = logging.getLogger("tilewright")
-
-    def drop(record: logging.LogRecord) -> bool:
-        return False
-
-    logger.addFilter(drop)
+def overheard() -> Iterator[list[str]]:
+    """Keep this thread's notices from the user, in a list."""
+    notices: list[str] = []
+    token = _listener.set(notices)
     try:
-        yield
+        yield notices
     finally:
-        logger.removeFilter(drop)
+        _listener.reset(token)
 
 
 class InputError(ValueError):
@@ -34,6 +37,10 @@ class InputError(ValueError):
 
 class OutputError(InputError):
     """The result could not be stored: a full disk, say. The input itself is sound."""
+
+
+def missing_extra(feature: str, extra: str) -> InputError:
+    return InputError(f"{feature} needs the {extra} extra: pip install 'tilewright[{extra}]'")
 
 
 def shown(value: object) -> str:
@@ -65,7 +72,7 @@ def first_line(error: BaseException) -> str:
 
 
 @contextmanager
-def reading(path: str | PathLike[str]) -> Iterator[None]:
+def reading(path: object) -> Iterator[None]:
     """Report a file that the system cannot read as the user's error."""
     try:
         yield
@@ -74,7 +81,7 @@ def reading(path: str | PathLike[str]) -> Iterator[None]:
 
 
 @contextmanager
-def writing(path: str | PathLike[str]) -> Iterator[None]:
+def writing(path: object) -> Iterator[None]:
     try:
         yield
     except OSError as error:

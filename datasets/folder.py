@@ -1,18 +1,23 @@
-"""Writing a dataset folder. A part appears whole or not at all, by write-then-rename."""
+"""Writing a dataset folder. A part appears whole or not at all, by a rename or by one upload."""
 
 import contextlib
 import os
 import shutil
 import sys
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 
+import pyarrow as pa
+
 from tilewright.datasets.errors import InputError, notice, writing
-from tilewright.datasets.manifest import Manifest
+from tilewright.datasets.staging import require_shared
+from tilewright.datasets.stores import Place, Remote
 from tilewright.datasets.survey import STAGING, Survey, survey
 
 
-def check_folder(path: Path, resume: bool, overwrite: bool) -> Survey:
+def check_folder(path: Place, resume: bool, overwrite: bool) -> Survey:
     """What is in the folder, once it is clear that the sweep may write there."""
     with writing(path):
         if not path.exists():
@@ -35,12 +40,14 @@ def check_folder(path: Path, resume: bool, overwrite: bool) -> Survey:
     return found
 
 
+@dataclass(frozen=True)
 class Folder:
-    """A dataset folder that this process alone is writing."""
+    """A dataset folder that one run is writing, from any number of processes."""
 
-    def __init__(self, path: Path, staging: Path) -> None:
-        self.path = path
-        self._staging = staging
+    path: Place
+    absolute: Place
+    staging: Path | None
+    """This run's own, so that a task which outlives its run can add nothing. A store has none."""
 
     def clear(self, found: Survey) -> None:
         # Damaged files go first: they are only known as ours while a sound part is beside them.
@@ -48,26 +55,42 @@ class Folder:
             for file in [*found.damaged, *(part.path for part in found.parts)]:
                 file.unlink(missing_ok=True)
 
-    @contextlib.contextmanager
-    def new_part(self, manifest: Manifest, index: int) -> Iterator[Path]:
-        """A path to write to. The file joins the dataset when the block ends without an error."""
-        name = manifest.file_name(index)
+    def add(self, name: str, write: Callable[[pa.NativeFile], None]) -> int:
+        """The file joins the dataset if `write` ends without an error. Returns its size."""
+        target = self.absolute / name
         with writing(self.path):
-            yield self._staging / name
-            (self._staging / name).replace(self.path / name)
+            if isinstance(target, Remote):
+                write(memory := pa.BufferOutputStream())
+                target.write_bytes(data := memory.getvalue())
+                return len(data)
+            assert self.staging
+            temporary = require_shared(self.staging, self.path) / uuid.uuid4().hex
+            with buffered(temporary) as sink:
+                write(sink)
+            size = temporary.stat().st_size
+            temporary.replace(target)
+            return size
+
+
+def buffered(path: Path) -> pa.NativeFile:
+    return pa.output_stream(str(path), compression=None, buffer_size=1 << 18)
 
 
 @contextlib.contextmanager
-def open_folder(path: Path) -> Iterator[Folder]:
+def open_folder(path: Place) -> Iterator[Folder]:
     """Create and lock the folder. One that is new and stays empty through bad input is removed."""
+    if isinstance(path, Remote):
+        yield Folder(path, path, None)
+        return
     with writing(path):
         is_new = not path.exists()
         path.mkdir(parents=True, exist_ok=True)
     with _locked(path):
         with writing(path):
             staging = _make_staging(path.resolve())
+            (own := staging / uuid.uuid4().hex).mkdir()
         try:
-            yield Folder(path, staging)
+            yield Folder(path, path.resolve(), own)
         except InputError:
             if is_new:
                 with contextlib.suppress(OSError):

@@ -3,13 +3,12 @@
 import json
 from collections import Counter
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tilewright.datasets.errors import InputError
+from tilewright.datasets.stores import Place, open_file
 
 FORMAT_VERSION = 1
 _KEY = b"tilewright"
@@ -72,7 +71,7 @@ class Manifest:
 
 @dataclass(frozen=True)
 class Part:
-    path: Path
+    path: Place
     manifest: Manifest
     index: int
     rows: int
@@ -84,12 +83,12 @@ def status_metadata(statuses: Counter[str]) -> dict[bytes, str]:
     return {_STATUSES_KEY: json.dumps(statuses)}
 
 
-def read_part(path: Path) -> Part | None:
+def read_part(path: Place) -> Part | None:
     """The part in a Parquet file, or None if tilewright did not write it.
 
     Raises OSError or pyarrow's ArrowException if the file is not readable Parquet.
     """
-    with pa.OSFile(str(path)) as file:
+    with open_file(path) as file:
         footer = pq.read_metadata(file)
     try:
         document = json.loads((footer.metadata or {})[_KEY])

@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tilewright.datasets.errors import InputError, writing
+from tilewright.datasets.errors import InputError, OutputError, writing
 from tilewright.datasets.single_file import not_ours
 
 Owned = Callable[[Path], list[Path]]
@@ -38,6 +38,13 @@ def new_folder(path: Path, overwrite: bool, owned: Owned) -> Iterator[Path]:
             _replace(staged, path, old) if path.exists() else staged.rename(path)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
+
+
+def require_shared(staging: Path, label: object) -> Path:
+    """A worker that cannot see the client's staging folder is on another file system."""
+    if not staging.is_dir():
+        raise OutputError(f"{label}: a worker cannot see {staging}; share the folder, or use a URI")
+    return staging
 
 
 def _replace(staged: Path, path: Path, old: list[Path]) -> None:

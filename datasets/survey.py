@@ -3,6 +3,8 @@
 import os
 import re
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,22 +13,24 @@ import pyarrow as pa
 
 from tilewright.datasets.errors import InputError, reading
 from tilewright.datasets.manifest import Manifest, Part, read_part
-from tilewright.datasets.text import user_path
+from tilewright.datasets.stores import Place, Remote, file_size, place
 
 if TYPE_CHECKING:
     import polars as pl
 
 STAGING = ".tilewright-staging"
+_REQUESTS = 32
+"""At once, to an object store."""
 _PART_NAME = re.compile(r"part-(\d{5,})\.parquet")
 
 
 @dataclass
 class Survey:
-    path: Path
+    path: Place
     parts: list[Part] = field(default_factory=list)
-    damaged: list[Path] = field(default_factory=list)
+    damaged: list[Place] = field(default_factory=list)
     """Files that stand where a part belongs and cannot be read."""
-    foreign: list[Path] = field(default_factory=list)
+    foreign: list[Place] = field(default_factory=list)
 
     @property
     def manifest(self) -> Manifest | None:
@@ -47,7 +51,7 @@ class Survey:
 
     @property
     def size_bytes(self) -> int:
-        return sum(part.path.stat().st_size for part in self.parts)
+        return sum(file_size(part.path) for part in self.parts)
 
     def shortfall(self) -> str | None:
         """What is missing, in words, or None if the dataset is complete."""
@@ -65,29 +69,29 @@ class Survey:
         """The rows of the parts that are there."""
         import polars as pl
 
-        paths = [part.path.absolute() for part in self.parts]
+        if isinstance(self.path, Remote):  # polars would reach the store by other rules
+            from pyarrow.dataset import dataset
+
+            keys = [part.path.key for part in self.parts if isinstance(part.path, Remote)]
+            return pl.scan_pyarrow_dataset(dataset(keys, filesystem=self.path.store))
+        paths = [Path(str(part.path)).absolute() for part in self.parts]
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
 
-def survey(path: Path) -> Survey:
+def survey(path: Place) -> Survey:
     """Sort the files of a folder, or one Parquet file, into parts and the rest."""
     with reading(path):
         if not path.exists():
             raise InputError(f"{path}: no such dataset")
         is_folder = path.is_dir()
-        files = sorted(path.iterdir()) if is_folder else [path]
+        listed: Iterable[Place] = path.iterdir() if is_folder else [path]
+        files = sorted((file for file in listed if file.name != STAGING), key=lambda f: f.name)
     result = Survey(path)
     unreadable = []
-    for file in files:
-        if file.name == STAGING:
-            continue
-        try:
-            named = _PART_NAME.fullmatch(file.name) or not is_folder
-            part = read_part(file) if named and file.is_file() else None
-        except (OSError, pa.ArrowException):
+    for file, part in zip(files, _footers(files, is_folder), strict=True):
+        if isinstance(part, Exception):
             unreadable.append(file)
-            continue
-        if part is None or (is_folder and file.name != part.manifest.file_name(part.index)):
+        elif part is None or (is_folder and file.name != part.manifest.file_name(part.index)):
             result.foreign.append(file)
         elif result.parts and part.manifest == result.parts[0].manifest:
             result.parts.append(replace(part, manifest=result.parts[0].manifest))  # saves memory
@@ -98,7 +102,23 @@ def survey(path: Path) -> Survey:
     return result
 
 
-def _is_expected(file: Path, parts: list[Part]) -> bool:
+def _footers(files: list[Place], is_folder: bool) -> Iterator[Part | Exception | None]:
+    def read(file: Place) -> Part | Exception | None:
+        try:
+            named = _PART_NAME.fullmatch(file.name) or not is_folder
+            return read_part(file) if named and file.is_file() else None
+        except (OSError, pa.ArrowException) as error:
+            return error
+
+    if not (files and isinstance(files[0], Remote)):
+        yield from map(read, files)
+        return
+    with ThreadPoolExecutor(_REQUESTS) as pool:
+        for start in range(0, len(files), 16 * _REQUESTS):
+            yield from pool.map(read, files[start : start + 16 * _REQUESTS])
+
+
+def _is_expected(file: Place, parts: list[Part]) -> bool:
     match = _PART_NAME.fullmatch(file.name)
     if not match or not parts:
         return False
@@ -107,16 +127,17 @@ def _is_expected(file: Path, parts: list[Part]) -> bool:
 
 
 def complete(path: str | os.PathLike[str]) -> Survey:
-    found = survey(user_path(path))
+    found = survey(place(path))
     if shortfall := found.shortfall():
         raise InputError(
-            f"{path}: the dataset is incomplete: {shortfall}. Run its sweep again with --resume"
+            f"{found.path}: the dataset is incomplete: {shortfall}. "
+            "Run its sweep again with --resume"
         )
     return found
 
 
 def scan(path: str | os.PathLike[str]) -> "pl.LazyFrame":
-    """Open a dataset folder, or a single Parquet result, as a lazy polars frame.
+    """Open a dataset folder or URI, or a single Parquet result, as a lazy polars frame.
 
     Raises `InputError` if a part is missing or damaged, which `polars.scan_parquet` cannot know.
     """

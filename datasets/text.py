@@ -23,6 +23,8 @@ def canonical_name(name: str) -> str:
 
 def user_path(given: str | os.PathLike[str]) -> Path:
     """A path as typed, with `~` expanded."""
+    if scheme := re.match(r"\w{2,}://", os.fspath(given)):
+        raise InputError(f"{scheme[0]}...: this takes a local path, not a URI")
     return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's version raises on `~name`
 
 

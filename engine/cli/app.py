@@ -9,7 +9,7 @@ import typer
 
 import tilewright as tw
 from tilewright.cli import golden_commands, tuning_commands
-from tilewright.cli.options import Cases, Chip, Json, Overwrite, Threads
+from tilewright.cli.options import Cases, Chip, Json, Overwrite, Scheduler, Threads
 
 app = typer.Typer(
     help="What will this tile cost, and what must it output?",
@@ -26,7 +26,7 @@ _Spec = Annotated[
 _Out = Annotated[
     str | None,
     typer.Option(
-        "--out", "-o", metavar="OUT", help="A folder, or one .parquet or .csv file to write."
+        "--out", "-o", metavar="OUT", help="A folder or its URI, or one .parquet or .csv file."
     ),
 ]
 _Columns = Annotated[str | None, typer.Option(metavar="A,B", help="Keep only these outputs.")]
@@ -60,6 +60,7 @@ def sweep(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only count the rows and estimate the size.")
     ] = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Cost every row of a spec or a table of cases.
 
@@ -67,7 +68,7 @@ def sweep(
     """
     from tilewright.cli import results
 
-    if out is None and not (dry_run or resume or overwrite):
+    if out is None and not (dry_run or resume or overwrite or scheduler):
         print(results.preview(spec, cases, chip, columns, threads))
         return
     try:
@@ -81,9 +82,10 @@ def sweep(
             resume=resume,
             overwrite=overwrite,
             dry_run=dry_run,
+            scheduler=scheduler,
         )
     except KeyboardInterrupt:
-        can_resume = out is not None and not dry_run and Path(out).is_dir()
+        can_resume = out is not None and not dry_run and ("://" in out or Path(out).is_dir())
         print("Interrupted." + can_resume * " Finish the sweep with --resume.", file=sys.stderr)
         raise typer.Exit(130) from None
     print(results.plan_text(summary) if dry_run else results.summary_text(summary))
@@ -109,6 +111,7 @@ def best(
     device: Annotated[str, typer.Option(metavar="cpu|cuda", help="Where to search.")] = "cpu",
     threads: Threads = None,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Find the best legal tilings of each problem.
 
@@ -117,7 +120,7 @@ def best(
     from tilewright.cli import ranking, settings
     from tilewright.search.api import Question
 
-    question = Question(top, pareto, device, threads)
+    question = Question(top, pareto, device, threads, scheduler=scheduler)
     pins = settings.read_settings([word for text in fix or [] for word in text.split(",")])
     try:
         print(ranking.search(spec, cases, question, pins, chip, columns, out, overwrite))
@@ -209,7 +212,7 @@ def chips(
 
 @app.command()
 def info(
-    path: Annotated[Path, typer.Argument(metavar="DIR", help="A dataset folder or Parquet file.")],
+    path: Annotated[str, typer.Argument(metavar="DIR", help="A folder, URI or Parquet file.")],
 ) -> None:
     """Say what a dataset holds, and whether it is complete."""
     from tilewright.cli import dataset

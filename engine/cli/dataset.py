@@ -1,21 +1,21 @@
 """What `info` prints."""
 
 import json
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tilewright.datasets.arrays import SHAPE_TYPE
+from tilewright.datasets.stores import open_file, place
 from tilewright.datasets.survey import survey
 from tilewright.sweeps.summary import size_text
 from tilewright.values.gate import caveat
 from tilewright.values.layout import plural, printable, status_text, table
 
 
-def dataset_text(path: Path) -> str:
-    found = survey(path)
+def dataset_text(given: str) -> str:
+    found = survey(path := place(given))
     shortfall, manifest = found.shortfall(), found.manifest
     state = (
         f"incomplete: {shortfall}. Run its sweep again with --resume" if shortfall else "complete"
@@ -33,7 +33,7 @@ def dataset_text(path: Path) -> str:
         ("costs", caveat(manifest.validated)),
         *(("stray", f"{file.name} is not part of the dataset") for file in found.foreign[:5]),
     ]
-    with pa.OSFile(str(found.parts[0].path)) as file:
+    with open_file(found.parts[0].path) as file:
         schema = pq.read_schema(file)
     columns = [(f.name, _type_name(f.type), manifest.units.get(f.name, "")) for f in schema]
     sections = [

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import tilewright as tw
-from tilewright.cli.options import Cases, Chip, Json, Overwrite, Threads, stated
+from tilewright.cli.options import Cases, Chip, Json, Overwrite, Scheduler, Threads, stated
 
 commands = typer.Typer()
 _Folder = Annotated[str, typer.Option("--out", "-o", metavar="DIR", help="The folder to write.")]
@@ -59,6 +59,7 @@ def golden(
     ] = False,
     threads: Threads = None,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write a program's inputs, outputs, tolerances, device bytes and manifest.
 
@@ -70,7 +71,12 @@ def golden(
     options |= stated(intermediates=intermediates, dot=dot, num_warps=num_warps)
     options |= stated(grid=_read_grid(grid), max_passes=max_passes)
     loaded = tw.golden.load(program, **stated(entry=entry, sizes=_read_sizes(sizes) or None))
-    print(goldens.golden(loaded, out, cases, options, overwrite))
+    if cases is not None:
+        print(goldens.golden_cases(loaded, cases, options, out, overwrite, scheduler))
+    elif scheduler is not None:
+        raise tw.InputError("--scheduler shares out the rows of --cases; one case runs here")
+    else:
+        print(goldens.golden(loaded, out, options, overwrite))
 
 
 @commands.command()
@@ -94,7 +100,7 @@ def compare(
     from tilewright.cli import goldens
     from tilewright.comparing.rules import Rule
     from tilewright.datasets.text import user_path
-    from tilewright.golden.batches import INDEX
+    from tilewright.golden.index import INDEX
 
     rule, is_many = Rule(exact, rtol, atol, finite), (user_path(golden) / INDEX).is_file()
     if plot if is_many else out:
@@ -160,12 +166,13 @@ def generate(
     ] = None,
     threads: Threads = None,
     overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
 ) -> None:
     """Write valid random PyPTO programs with their inputs and goldens, and a Parquet index."""
     from tilewright.cli import programs
 
     wanted = {"dtype": dtype, "form": form, "pattern": pattern, "num_ops": ops}
-    print(programs.generate(out, count, seed, wanted, overwrite, threads))
+    print(programs.generate(out, count, seed, wanted, overwrite, threads, scheduler))
 
 
 @commands.command()

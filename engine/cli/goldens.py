@@ -11,8 +11,9 @@ from tilewright.datasets.errors import InputError, notice
 from tilewright.datasets.result_file import ResultFile
 from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.staging import check_folder, new_folder
+from tilewright.datasets.stores import place
 from tilewright.datasets.text import user_path
-from tilewright.golden import batches, folder
+from tilewright.golden import batches, folder, index
 from tilewright.golden.program import Program
 from tilewright.golden.result import Golden
 from tilewright.values.layout import plural, printable, status_text, table
@@ -20,19 +21,21 @@ from tilewright.values.layout import plural, printable, status_text, table
 _SHOWN_CASES = 20
 
 
-def golden(
-    program: Program, out: str, cases: str | None, options: dict[str, Any], overwrite: bool
+def golden_cases(
+    program: Program, cases: str, options: dict[str, Any], out: str, overwrite: bool, scheduler: Any
 ) -> str:
-    path = user_path(out)
-    check_folder(path, overwrite, batches.owned_files)
-    if cases is not None and "args" in options:
+    target = batches.Target(place(out), overwrite, options.get("threads"), scheduler)
+    if "args" in options:
         raise InputError("--inputs are of one size, so they do not go with --cases")
-    with_seed(options, "args" in options or bool(program.inputs_path and cases is None))
-    if cases is not None:
-        index = batches.golden_cases(program, user_path(cases), path, options, overwrite)
-        return f"Wrote {plural(len(index), 'case')} to {path}, with {path / batches.INDEX}"
+    rows = batches.golden_cases(program, user_path(cases), with_seed(options, False), target)
+    return target.summary(len(rows))
+
+
+def golden(program: Program, out: str, options: dict[str, Any], overwrite: bool) -> str:
+    check_folder(path := user_path(out), overwrite, index.owned_files)
+    with_seed(options, "args" in options or bool(program.inputs_path))
     found = program.golden(**options).warn()
-    with new_folder(path, overwrite, batches.owned_files) as staged:
+    with new_folder(path, overwrite, index.owned_files) as staged:
         folder.write(found, staged)
     return f"Wrote {path}\n{_golden_text(found)}"
 

@@ -12,6 +12,9 @@ Threads = Annotated[int | None, typer.Option(help="By default, one for each core
 Overwrite = Annotated[
     bool, typer.Option("--overwrite", help="Replace what tilewright wrote there before.")
 ]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 
 

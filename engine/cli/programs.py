@@ -8,6 +8,7 @@ from tilewright.cli.goldens import with_seed
 from tilewright.datasets.errors import InputError, notice
 from tilewright.datasets.result_file import ResultFile
 from tilewright.datasets.staging import check_folder
+from tilewright.datasets.stores import place
 from tilewright.datasets.text import user_path
 from tilewright.golden import batches, folder
 from tilewright.golden.loading import load
@@ -57,17 +58,22 @@ def cost(
 
 
 def generate(
-    out: str, count: int, seed: int, wanted: Mapping[str, Any], overwrite: bool, threads: int | None
+    out: str,
+    count: int,
+    seed: int,
+    wanted: Mapping[str, Any],
+    overwrite: bool,
+    threads: int | None,
+    scheduler: str | None,
 ) -> str:
     from tilewright.generating.batches import coverage_text, generate_cases
     from tilewright.generating.generators import wishes_of
 
     is_any = str(wanted["pattern"]).lower() == "any"
     named: dict[str, Any] = {**wanted, "pattern": None if is_any else wanted["pattern"]}
-    wishes, path = wishes_of(**named), user_path(out)
-    index = generate_cases(path, count, seed, wishes, is_any, overwrite, threads)
-    head = f"Wrote {plural(count, 'case')} to {path}, with {path / batches.INDEX}"
-    return f"{head}\n\n{coverage_text(index, wishes.is_classic)}"
+    wishes, target = wishes_of(**named), batches.Target(place(out), overwrite, threads, scheduler)
+    rows = generate_cases(count, seed, wishes, is_any, target)
+    return f"{target.summary(count)}\n\n{coverage_text(rows, wishes.is_classic)}"
 
 
 def reduce(

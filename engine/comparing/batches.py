@@ -10,7 +10,7 @@ from tilewright.comparing.comparison import Comparison
 from tilewright.comparing.dumps import SUFFIXES
 from tilewright.comparing.rules import Rule
 from tilewright.datasets.errors import InputError
-from tilewright.golden.batches import INDEX, read_index
+from tilewright.golden.index import INDEX, read_index
 from tilewright.models.cases import stored_names
 from tilewright.sweeps.progress import progress_bar
 from tilewright.sweeps.threads import in_order, thread_count

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import missing_extra
 
 MARK = "tilewright compare"
 _PIXELS, _MOST_PANELS = 512, 8
@@ -16,7 +16,7 @@ def require_matplotlib() -> None:
     try:
         import matplotlib  # noqa: F401
     except ImportError:
-        raise InputError("--plot needs matplotlib: pip install 'tilewright[plot]'") from None
+        raise missing_extra("--plot", "plot") from None
 
 
 def _pooled(ratios: Array) -> Array:

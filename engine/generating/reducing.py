@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, first_line, silenced
+from tilewright.datasets.errors import InputError, first_line, overheard
 from tilewright.generating.writing import written
 from tilewright.golden.case_file import Case
 from tilewright.golden.program import Supply
@@ -110,7 +110,7 @@ class _Subsets:
             for v, n in inputs.items()
         }
         try:
-            with silenced():
+            with overheard():
                 return Pypto(Source(text, "program.py"), Case(), None, {}).golden(arrays)
         except InputError:
             return None

@@ -43,6 +43,9 @@ class Pypto(Program):
         }
         self._runners: dict[tuple[Any, ...], Runner] = {}
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_runners": {}}
+
     @property
     def entry(self) -> Kernel:
         if len(self._entries) > 1:

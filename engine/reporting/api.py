@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.datasets.single_file import TextFile
 from tilewright.reporting.view import choose_view
 from tilewright.sweeps.api import PathLike
@@ -36,7 +36,7 @@ def report(
         from tilewright.reporting.page import MARK
         from tilewright.reporting.sections import Report
     except ImportError:
-        raise InputError("report needs: pip install 'tilewright[plot]'") from None
+        raise missing_extra("report", "plot") from None
     file = TextFile(out, MARK, overwrite)
     if file.path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"-o writes an .html file, not {file.path}")

@@ -2,16 +2,17 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
+from tilewright.cluster.client import connected
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.stores import Place
 from tilewright.models.declaration import REJECTIONS
-from tilewright.search.cpu import Cpu
+from tilewright.search.cpu import Cpu, Workers
 from tilewright.search.finding import Device, find_front, find_obstacles, find_top
 from tilewright.search.listing import filtered_grid
 from tilewright.search.plan import Plan
@@ -39,6 +40,7 @@ class Question:
     device: str = "cpu"
     threads: int | None = None
     progress: bool = True
+    scheduler: Any = None
     skips: bool = True
     """False only to measure what skipping gains."""
 
@@ -48,6 +50,8 @@ class Question:
             raise InputError(f"top must be from 1 to {MAX_TOP:,}, not {shown(top)}")
         if str(self.device).lower() not in ("cpu", "cuda"):
             raise InputError(f"device must be cpu or cuda, not {shown(self.device)}")
+        if self.scheduler is not None and self.device.lower() == "cuda":
+            raise InputError("a cluster searches on its CPUs: choose --scheduler or --device cuda")
         thread_count(self.threads)
 
     def open_device(self) -> Device:
@@ -75,11 +79,10 @@ class Answer:
         unwanted = [n for n in optional if self.kept and n not in (*self.kept, REJECTIONS)]
         return self.table.drop_columns(unwanted)
 
-    def write(self, path: Path, overwrite: bool) -> Summary:
+    def write(self, path: Place, overwrite: bool) -> Summary:
         asked = {"top": self.question.top, "pareto": self.question.pareto}
         job = StoredRanking(self.plan.spec, self.chosen(), asked)
-        write = writing.write_file if writing.is_single_file(path) else writing.write_folder
-        return write(job, path, writing.Options(1, False, overwrite, False))
+        return writing.write(job, path, writing.Options(1, False, overwrite, False))
 
 
 def best(
@@ -96,6 +99,7 @@ def best(
     out: PathLike | None = None,
     overwrite: bool = False,
     progress: bool = True,
+    scheduler: Any = None,
 ) -> "pl.DataFrame":
     """The best legal tilings of each problem, with `rank` from 1.
 
@@ -109,14 +113,15 @@ def best(
         columns: The outputs to keep. By default, all.
         device: "cpu", or "cuda" for an NVIDIA GPU. The rows are the same.
         threads: By default, one for each core. The rows do not depend on it.
-        out: Also store the rows there: in a folder, or one `.parquet` or `.csv` file.
+        out: Also store the rows there: in a folder or its URI, or one `.parquet` or `.csv` file.
         overwrite: Replace what tilewright wrote there before.
         progress: Draw a bar, if standard error is a terminal.
+        scheduler: A Dask `Client` or a scheduler's address, whose workers then search.
 
     Times are predictions. A problem with no legal tiling has one row, with a null rank, the limit
     in the way as its `status`, and the details in `rejections`.
     """
-    question = Question(top, pareto, device, threads, progress)
+    question = Question(top, pareto, device, threads, progress, scheduler)
     path = None if out is None else checked_output(out, cases, overwrite)
     found = answer(model, cases, question, fix or {}, chip, columns)
     if path:
@@ -125,7 +130,7 @@ def best(
     return with_enums(to_polars(found.chosen()), cases, read)
 
 
-def checked_output(out: PathLike, cases: Any, overwrite: bool) -> Path:
+def checked_output(out: PathLike, cases: Any, overwrite: bool) -> Place:
     """A place that cannot be written is refused before the search, not after it."""
     path = output_path(out, cases, overwrite)
     writing.check_target(path, overwrite)
@@ -156,15 +161,18 @@ def answer(
         grids = [filtered_grid(plan, threads, question.progress)]
     else:
         grids = [plan.grid, *filter(None, [plan.baseline_grid()])]
-    if question.pareto:
-        picks = find_front(grids, question.top, device, question.progress)
-    else:
-        picks = find_top(grids, int(question.top or 1), device, question.progress, question.skips)
-    lacks = np.ones(plan.problems.size, bool)
-    lacks[picks.problems] = False
-    obstacles = None
-    if lacks.any():
-        obstacles = find_obstacles(grids[0].only(lacks), threads, question.progress)
+    top, progress, obstacles = question.top, question.progress, None
+    with connected(question.scheduler, plan.model.name) as cluster:
+        cpus: Device = Workers(cluster) if cluster else Cpu(threads)
+        device = cpus if cluster else device
+        if question.pareto:
+            picks = find_front(grids, top, device, progress)
+        else:
+            picks = find_top(grids, int(top or 1), device, progress, question.skips)
+        lacks = np.ones(plan.problems.size, bool)
+        lacks[picks.problems] = False
+        if lacks.any():
+            obstacles = find_obstacles(grids[0].only(lacks), cpus, progress)
     ranking = Ranking(plan, grids[0], picks, np.flatnonzero(lacks))
     candidates = sum(grid.candidates for grid in grids)
     return Answer(plan, question, ranking.table(obstacles), ranking.problems, candidates, kept)

@@ -1,11 +1,13 @@
-"""Running a search's loop on the CPU's threads."""
+"""Running a search's loop on this machine's threads, or on a cluster's."""
 
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.cluster.client import Cluster
 from tilewright.compiler.cache import compiled
 from tilewright.compiler.search_source import (
     PROBLEM,
@@ -22,7 +24,7 @@ from tilewright.kernels.ranking import OVERFULL
 from tilewright.search.grid import Grid, Piece
 from tilewright.search.leaders import Found
 from tilewright.sweeps.progress import Advance
-from tilewright.sweeps.threads import in_order
+from tilewright.sweeps.threads import Cancelled, in_order
 from tilewright.values.block import BLOCK_ROWS
 
 SPAN = 1 << 20
@@ -36,10 +38,6 @@ _STRETCHES_A_THREAD = 8
 
 class Overfull(Exception):
     """A Pareto front needs more room than it was given."""
-
-
-class Cancelled(Exception):
-    """Ends a thread's work early, because no more results are wanted."""
 
 
 class State(NamedTuple):
@@ -75,46 +73,79 @@ def with_grid_rows(nest: Nest, piece: Piece, problems: Array, entries: Array) ->
     return Found(problems, entries)
 
 
+class Searcher:
+    """Searches one stretch at a time, on any thread. All share the best limits found so far."""
+
+    def __init__(self, grid: Grid, nest: Nest, top: int) -> None:
+        self._grid, self._nest, self._top, self._limits = grid, nest, top, no_limits(grid)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Searcher, (self._grid, self._nest, self._top)
+
+    def __call__(self, stretch: range, advance: Advance = lambda steps: None) -> Outcome:
+        grid, nest, top = self._grid, self._nest, self._top
+        span = min(max(len(stretch) // _USUAL_SEGMENTS, _LEAST_SPAN), SPAN)
+        piece, segments = grid.segments(nest, stretch, span)
+        problems, segments[:, SLOT] = np.unique(segments[:, PROBLEM], return_inverse=True)
+        lengths = segments[:, STOP] - segments[:, START]
+        rooms = np.minimum(np.bincount(segments[:, SLOT], lengths), top).astype(np.int64)
+        statuses = len(nest.model.statuses) + 1 if nest.visit is Visit.TALLY else 0
+        tally = np.zeros((len(rooms), statuses), np.int64)
+        # A tally needs an entry from every slot, so its slots share no limit.
+        state = new_state(nest, rooms, no_limits(grid) if statuses else self._limits, tally.ravel())
+        advance(len(stretch) - int(lengths.sum()))
+        for done in run(nest, piece, segments[::-1].copy(), top, state):
+            advance(done)
+        if (state.counts == OVERFULL).any():
+            raise Overfull
+        slots = np.repeat(np.arange(len(rooms)), rooms)
+        is_kept = np.arange(len(slots)) - state.starts[slots] < state.counts[slots]
+        found = with_grid_rows(nest, piece, problems[slots[is_kept]], state.entries[is_kept])
+        return Outcome(found, tally if statuses else None)
+
+
+def stretches(grid: Grid, top: int, threads: int) -> Iterator[range]:
+    share = grid.candidates // (1 if threads == 1 else threads * _STRETCHES_A_THREAD)
+    rows = max(1, min(BLOCK_ROWS, _MOST_ENTRIES // top))
+    if grid.row_starts[-1] > BLOCK_ROWS and len(grid.widths) < rows:  # few problems, many rows
+        rows = BLOCK_ROWS
+    return grid.stretches(min(max(share, SPAN), SPAN * _MOST_SEGMENTS), rows)
+
+
 class Cpu:
     def __init__(self, threads: int) -> None:
         self.threads = threads
 
-    def stretches(self, grid: Grid, top: int) -> Iterator[range]:
-        share = grid.candidates // (1 if self.threads == 1 else self.threads * _STRETCHES_A_THREAD)
-        rows = max(1, min(BLOCK_ROWS, _MOST_ENTRIES // top))
-        if grid.row_starts[-1] > BLOCK_ROWS and len(grid.widths) < rows:  # few problems, many rows
-            rows = BLOCK_ROWS
-        return grid.stretches(min(max(share, SPAN), SPAN * _MOST_SEGMENTS), rows)
-
     def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
-        limits, stop = no_limits(grid), threading.Event()
+        searcher, stop = Searcher(grid, nest, top), threading.Event()
 
-        def work(stretch: range) -> Outcome:
-            span = min(max(len(stretch) // _USUAL_SEGMENTS, _LEAST_SPAN), SPAN)
-            piece, segments = grid.segments(nest, stretch, span)
-            problems, segments[:, SLOT] = np.unique(segments[:, PROBLEM], return_inverse=True)
-            lengths = segments[:, STOP] - segments[:, START]
-            rooms = np.minimum(np.bincount(segments[:, SLOT], lengths), top).astype(np.int64)
-            statuses = len(nest.model.statuses) + 1 if nest.visit is Visit.TALLY else 0
-            tally = np.zeros((len(rooms), statuses), np.int64)
-            # A tally needs an entry from every slot, so its slots share no limit.
-            state = new_state(nest, rooms, no_limits(grid) if statuses else limits, tally.ravel())
-            advance(len(stretch) - int(lengths.sum()))
-            for done in run(nest, piece, segments[::-1].copy(), top, state):
-                advance(done)
-                if stop.is_set():
-                    raise Cancelled
-            if (state.counts == OVERFULL).any():
-                raise Overfull
-            slots = np.repeat(np.arange(len(rooms)), rooms)
-            is_kept = np.arange(len(slots)) - state.starts[slots] < state.counts[slots]
-            found = with_grid_rows(nest, piece, problems[slots[is_kept]], state.entries[is_kept])
-            return Outcome(found, tally if statuses else None)
+        def go_on(steps: int) -> None:
+            advance(steps)
+            if stop.is_set():
+                raise Cancelled
 
         if grid.candidates:
             prepare(grid, nest)
         threads = self.threads if grid.candidates > SPAN or grid.row_starts[-1] > BLOCK_ROWS else 1
-        return in_order(work, self.stretches(grid, top), threads, stop.set)
+        shares = stretches(grid, top, self.threads)
+        return in_order(lambda stretch: searcher(stretch, go_on), shares, threads, stop.set)
+
+
+class Workers:
+    """The threads of a Dask cluster. Each worker skips by the limits that it has found itself."""
+
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+
+    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
+        searcher, shares = Searcher(grid, nest, top), stretches(grid, top, self._cluster.threads)
+        for outcome, covered in self._cluster.map(partial(_counted, searcher), shares):
+            advance(covered)
+            yield outcome
+
+
+def _counted(searcher: Searcher, stretch: range) -> tuple[Outcome, int]:
+    return searcher(stretch), len(stretch)
 
 
 def prepare(grid: Grid, nest: Nest) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from tilewright.compiler.search_source import Nest, Visit
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.search.cpu import Cpu, Outcome, Overfull
+from tilewright.search.cpu import Outcome, Overfull
 from tilewright.search.grid import Grid
 from tilewright.search.leaders import Found, Leaders
 from tilewright.sweeps.progress import Advance, progress_bar
@@ -69,12 +69,12 @@ def find_front(grids: Sequence[Grid], top: int | None, device: Device, progress:
     raise InputError(f"a Pareto front has more than the limit of {FRONT_ROOMS[-1]:,} points")
 
 
-def find_obstacles(grid: Grid, threads: int, progress: bool) -> tuple[Picks, Array]:
+def find_obstacles(grid: Grid, device: Device, progress: bool) -> tuple[Picks, Array]:
     """For each problem, the candidate that passes the most rules, and the count of each status."""
     nest = grid.nest(visit=Visit.TALLY)
     leaders, tallies = Leaders(nest, 1), []
     with progress_bar("counting rejections", grid.candidates, 0, progress) as advance:
-        for outcome in Cpu(threads).search(grid, nest, 1, advance):
+        for outcome in device.search(grid, nest, 1, advance):
             leaders.add(outcome.found)
             assert outcome.tally is not None
             tallies.append((outcome.found.problems, outcome.tally))

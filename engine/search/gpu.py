@@ -16,7 +16,7 @@ import numpy as np
 from tilewright.compiler.cache import Program, compiled
 from tilewright.compiler.search_source import START, STOP, Nest, Visit, search_program
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, first_line
+from tilewright.datasets.errors import InputError, first_line, missing_extra
 from tilewright.search.cpu import Outcome, Overfull, no_limits, with_grid_rows
 from tilewright.search.grid import Grid
 from tilewright.sweeps.progress import Advance
@@ -62,7 +62,7 @@ def _is_simulated() -> bool:
 
 def _load_cuda() -> Any:
     if not _is_simulated() and importlib.util.find_spec("numba_cuda") is None:
-        raise InputError("--device cuda needs numba-cuda: pip install 'tilewright[cuda]'")
+        raise missing_extra("--device cuda", "cuda")
     if not hasattr(np, "row_stack"):  # numba-cuda 0.30 refers to it, and NumPy 2.5 has dropped it
         vars(np)["row_stack"] = lambda arrays: np.vstack(arrays)
     try:

@@ -2,7 +2,7 @@
 
 import threading
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +10,7 @@ import pyarrow as pa
 from tilewright.compiler.search_source import PROBLEM, ROW, START, STOP, Visit
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, notice
-from tilewright.search.cpu import new_state, no_limits, prepare, run
+from tilewright.search.cpu import Cpu, new_state, no_limits, prepare, run
 from tilewright.search.finding import find_obstacles
 from tilewright.search.grid import Grid
 from tilewright.search.plan import Plan
@@ -59,6 +59,12 @@ class Listing:
         self._last = threading.local()
         self._sample = self._block(_NOTHING)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_last": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, _last=threading.local())
+
     def _count(self, number: int, threads: int, progress: bool) -> list[Array]:
         grid = self._grids[number]
         nest = grid.nest(visit=Visit.LEGAL)
@@ -98,7 +104,7 @@ class Listing:
             lacking[part[:, 0]] = False
         if not (self._legal and lacking.any()):
             return {}
-        picks, _ = find_obstacles(self._grids[0].only(lacking), threads, progress)
+        picks, _ = find_obstacles(self._grids[0].only(lacking), Cpu(threads), progress)
         ones, places = np.ones_like(picks.rows), np.arange(len(picks.rows))
         parts.append(np.stack([picks.problems, 2 * ones, picks.rows, places, places, ones], axis=1))
         if len(places):

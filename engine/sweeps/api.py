@@ -7,7 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from tilewright.datasets.errors import InputError, shown
+from tilewright.cluster.client import connected
+from tilewright.datasets.errors import InputError
+from tilewright.datasets.stores import Place, place
 from tilewright.datasets.tables import MemoryTable, Table, open_table
 from tilewright.datasets.text import canonical_name, user_path
 from tilewright.models.declaration import Model
@@ -78,12 +80,14 @@ def sweep(
     overwrite: bool = False,
     dry_run: bool = False,
     progress: bool = True,
+    scheduler: Any = None,
 ) -> Summary:
     """Cost a space or a table into a Parquet dataset, in bounded memory.
 
     Args:
         spec: A spec file, or a dict of the same form. With `cases`, a model's name.
-        out: A folder, or one `.parquet` or `.csv` file. Only a dry run may leave it out.
+        out: A folder, its URI in an object store, or one `.parquet` or `.csv` file. Only a dry
+            run may leave it out.
         cases: Anything that `evaluate` takes.
         chip: Replaces the spec's chip, or the model's default.
         columns: Replaces the spec's list of columns to keep.
@@ -92,6 +96,7 @@ def sweep(
         overwrite: Replace what tilewright wrote there before.
         dry_run: Only count the rows and estimate the size.
         progress: Draw a bar, if standard error is a terminal.
+        scheduler: A Dask `Client` or a scheduler's address, whose workers then write the parts.
     """
     options = writing.Options(thread_count(threads), resume, overwrite, progress)
     if resume and overwrite:
@@ -102,14 +107,16 @@ def sweep(
         return writing.plan(job, path)
     if path is None:
         raise InputError("a sweep needs a place to write to, unless it is a dry run")
-    write = writing.write_file if writing.is_single_file(path) else writing.write_folder
-    return write(job, path, options)
+    if writing.is_single_file(path) and scheduler is not None:
+        raise InputError(f"{path}: each worker writes its own parts, so -o must be a folder")
+    with connected(scheduler, job.model.name) as cluster:
+        return writing.write(job, path, replace(options, cluster=cluster))
 
 
-def output_path(out: PathLike, cases: Any, overwrite: bool) -> Path:
-    if not os.fspath(out) or "://" in os.fspath(out):
-        raise InputError(f"the output must be a local path, not {shown(os.fspath(out))}")
-    path = user_path(out)
+def output_path(out: PathLike, cases: Any, overwrite: bool) -> Place:
+    if not os.fspath(out):
+        raise InputError("the output's name is empty")
+    path = place(out)
     if isinstance(cases, str | os.PathLike):
         source = user_path(cases).resolve()
         if path.resolve() in (source, source.parent) and overwrite:

@@ -1,6 +1,7 @@
 """One block of rows through a model's compiled loop."""
 
 from collections.abc import Collection
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,6 +32,7 @@ class Evaluator:
     """Safe to share between threads."""
 
     def __init__(self, hardware: Hardware, outputs: Collection[str]) -> None:
+        self._hardware = hardware
         self.model = model = hardware.model
         self.outputs = [output for output in model.outputs if output.name in outputs]
         self.binding = Binding(hardware)
@@ -38,6 +40,9 @@ class Evaluator:
         self._arguments = [model.arguments[name] for name in names if name in model.arguments]
         # A long formula gains little from folding defaults in, and would compile for each header.
         self._is_general = bool(model.derived)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Evaluator, (self._hardware, [output.name for output in self.outputs])
 
     def evaluate(self, block: Block) -> dict[str, pa.Array]:
         """`status`, then the outputs."""

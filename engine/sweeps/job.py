@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -32,6 +33,11 @@ class Job:
         self.names = [*self._given.values(), "status", *(o.name for o in self._evaluator.outputs)]
         self.names += [VALIDATED] * self._says_validated
 
+    def __getstate__(self) -> dict[str, Any]:
+        """A worker gets all that the sample decides, and not the sample."""
+        decided = {name: getattr(self, name) for name in ("schema", "encoder", "manifest")}
+        return {name: x for name, x in vars(self).items() if name != "tuning_sample"} | decided
+
     def table(self, block: Block) -> pa.Table:
         """The given columns, then `status`, the outputs and `validated`."""
         given = {stored: block.arrow(name) for name, stored in self._given.items()}
@@ -54,6 +60,10 @@ class Job:
     def tuning_sample(self) -> pa.Table:
         rows = self.source.count(thorough=False).rows
         return self.sample(min(max(rows // _TUNING_SHARE, 8192), BLOCK_ROWS))
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.tuning_sample.schema
 
     @cached_property
     def encoder(self) -> Encoder:

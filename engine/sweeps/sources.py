@@ -112,6 +112,10 @@ class TableSource:
             for batch in table.batches(BLOCK_ROWS):
                 read_columns(batch.only("chip"), hardware.kinds, ())
 
+    def __getstate__(self) -> dict[str, Any]:
+        """The table stays with the client, which sends each worker its rows."""
+        return vars(self) | {"_table": None}
+
     @cached_property
     def description(self) -> dict[str, Any]:
         return {"cases": {"sha256": self._table.digest(), "rows": self._table.rows}}

@@ -9,7 +9,8 @@ class Summary:
     """After a dry run, `size_bytes` is an estimate and `statuses` is empty."""
 
     model: str
-    path: Path | None
+    path: Path | str | None
+    """Text for a URI."""
     rows: int
     """In the whole result, counting those that a resumed sweep found already written."""
     parts: int

@@ -18,6 +18,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+class Cancelled(Exception):
+    """Ends a thread's work early, because no more results are wanted."""
+
+
 def thread_count(threads: int | None) -> int:
     """By default, every core that this process may use."""
     if threads is None:

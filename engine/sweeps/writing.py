@@ -2,26 +2,26 @@
 
 import os
 import shutil
-import threading
+import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from itertools import islice
 from pathlib import Path
 
 import pyarrow as pa
 
+from tilewright.cluster.client import Cluster
 from tilewright.datasets import single_file
 from tilewright.datasets.errors import InputError, OutputError, notice, writing
-from tilewright.datasets.folder import Folder, check_folder, open_folder, warn_of_strays
-from tilewright.datasets.manifest import Manifest, status_metadata
+from tilewright.datasets.folder import Folder, buffered, check_folder, open_folder, warn_of_strays
+from tilewright.datasets.stores import Place, Remote
 from tilewright.datasets.survey import Survey, survey
 from tilewright.models.registry import all_models
 from tilewright.spaces.space import MAX_POINTS
+from tilewright.sweeps import parts
 from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.progress import Advance, progress_bar
-from tilewright.sweeps.sources import Task
 from tilewright.sweeps.summary import Summary, size_text
 from tilewright.sweeps.threads import in_order
 from tilewright.values.block import BLOCK_ROWS, blocks_of
@@ -35,28 +35,29 @@ class Options:
     resume: bool
     overwrite: bool
     progress: bool
+    cluster: Cluster | None = None
 
 
-class _Cancelled(Exception):
-    """Ends a worker's part early, because the sweep has already failed or been interrupted."""
-
-
-def is_single_file(path: Path) -> bool:
+def is_single_file(path: Place) -> bool:
+    if isinstance(path, Remote):
+        if path.suffix.lower() in (*_OTHER_FORMATS, *single_file.SUFFIXES):
+            raise InputError(f"{path}: a store takes a folder of parts, not a single file")
+        return False
     suffix = "" if os.path.isdir(path) else path.suffix.lower()  # noqa: PTH112 - Path's may raise
     if suffix in _OTHER_FORMATS:
         raise InputError(f"{path}: cannot write {suffix}; name a folder, a .parquet or a .csv file")
     return suffix in single_file.SUFFIXES
 
 
-def check_target(path: Path, overwrite: bool) -> None:
-    if not is_single_file(path):
+def check_target(path: Place, overwrite: bool) -> None:
+    if not is_single_file(path) or isinstance(path, Remote):
         check_folder(path, False, overwrite)
         return
     outputs = {name for model in all_models() for name in (*model.results, *model.added_names)}
     single_file.check_file(path, overwrite, outputs)
 
 
-def plan(job: Job, path: Path | None) -> Summary:
+def plan(job: Job, path: Place | None) -> Summary:
     """A dry run."""
     count = job.source.count(thorough=True)
     size = _likely_bytes(job, path, count.rows, job.sample(2 * BLOCK_ROWS))
@@ -65,14 +66,18 @@ def plan(job: Job, path: Path | None) -> Summary:
     return replace(_summary(job, path, size), rows=count.rows, exact=count.exact)
 
 
-def write_file(job: Job, path: Path, options: Options) -> Summary:
+def write(job: Job, path: Place, options: Options) -> Summary:
+    if isinstance(path, Path) and is_single_file(path):
+        return _write_file(job, path, options)
+    return _write_folder(job, path, options)
+
+
+def _write_file(job: Job, path: Path, options: Options) -> Summary:
     if options.resume:
         raise InputError(f"{path}: --resume needs a folder; a single file is written in one go")
     check_target(path, options.overwrite)
     _check_room(job, path, 1.0, 0)
-    total, schema = job.source.candidates, job.tuning_sample.schema
-    statuses: Counter[str] = Counter()
-    started = time.perf_counter()
+    total, statuses, started = job.source.candidates, Counter[str](), time.perf_counter()
 
     def tables(advance: Advance) -> Iterator[pa.Table]:
         tasks = job.source.tasks(blocks_of(range(total)))
@@ -86,14 +91,15 @@ def write_file(job: Job, path: Path, options: Options) -> Summary:
         progress_bar(job.model.name, total, 0, options.progress) as advance,
     ):
         if path.suffix.lower() == ".csv":
-            single_file.write_csv(temporary, schema, tables(advance))
+            single_file.write_csv(temporary, job.schema, tables(advance))
         else:
             manifest = replace(job.manifest, part_span=max(1, total))
-            _write_parquet(job, temporary, manifest, 0, tables(advance), statuses)
+            with buffered(temporary) as sink:
+                parts.write_parquet(job, manifest, 0, tables(advance), sink)
     return _finished(_summary(job, path, path.stat().st_size), statuses, 0, started)
 
 
-def write_folder(job: Job, path: Path, options: Options) -> Summary:
+def _write_folder(job: Job, path: Place, options: Options) -> Summary:
     check_folder(path, options.resume, options.overwrite)
     with open_folder(path) as folder:
         found = check_folder(path, options.resume, options.overwrite)  # again, under the lock
@@ -138,76 +144,41 @@ def _read_all(job: Job, options: Options) -> None:
             advance(BLOCK_ROWS)
 
 
-def _write_parts(
-    job: Job, folder: Folder, done: set[int], options: Options
-) -> tuple[Counter[str], int]:
-    """The rows by status, and the bytes, of the parts that were missing."""
-    manifest, stop = job.manifest, threading.Event()
-
-    def missing() -> Iterator[int]:
-        return (index for index in range(manifest.parts) if index not in done)
-
-    def blocks(index: int) -> list[range]:
-        return list(blocks_of(manifest.index_range(index)))
-
-    def tables(tasks: list[Task], statuses: Counter[str]) -> Iterator[pa.Table]:
-        for task in tasks:
-            if stop.is_set():
-                raise _Cancelled
-            table = job.table(task())
-            statuses.update(count_statuses(table))
-            yield table
-            advance(BLOCK_ROWS)
-
-    def write_part(part: tuple[int, list[Task]]) -> tuple[Counter[str], int]:
-        index, tasks = part
-        statuses: Counter[str] = Counter()
-        with folder.new_part(manifest, index) as path:
-            _write_parquet(job, path, manifest, index, tables(tasks, statuses), statuses)
-            return statuses, path.stat().st_size
-
-    all_tasks = job.source.tasks(block for index in missing() for block in blocks(index))
-    parts = ((index, list(islice(all_tasks, len(blocks(index))))) for index in missing())
-    total: Counter[str] = Counter()
-    size, skipped = 0, len(done) * manifest.part_span
+def _write_parts(job: Job, folder: Folder, done: set[int], options: Options) -> parts.Written:
+    """Those that are missing, added up."""
+    manifest, statuses, size = job.manifest, Counter[str](), 0
+    missing = [i for i in range(manifest.parts) if i not in done] if done else range(manifest.parts)
+    skipped = len(done) * manifest.part_span
     with progress_bar(job.model.name, manifest.candidates, skipped, options.progress) as advance:
-        for statuses, part_size in in_order(write_part, parts, options.threads, stop.set):
-            total.update(statuses)
-            size += part_size
-    return total, size
+        if options.cluster:
+            results = parts.on_a_cluster(job, folder, missing, options.cluster, advance)
+        else:
+            results = parts.on_threads(job, folder, missing, options.threads, advance)
+        for written in results:
+            statuses.update(written.statuses)
+            size += written.size_bytes
+    return parts.Written(statuses, size)
 
 
-def _write_parquet(
-    job: Job,
-    path: Path,
-    manifest: Manifest,
-    index: int,
-    tables: Iterable[pa.Table],
-    statuses: Counter[str],
-) -> None:
-    """`statuses` fills up as the tables are made."""
-    schema = job.tuning_sample.schema.with_metadata(manifest.metadata(index))
-    with pa.output_stream(str(path), compression=None, buffer_size=1 << 18) as sink:
-        job.encoder.write(sink, schema, tables, lambda: status_metadata(statuses))
-
-
-def _likely_bytes(job: Job, path: Path | None, rows: int, sample: pa.Table) -> int:
+def _likely_bytes(job: Job, path: Place | None, rows: int, sample: pa.Table) -> int:
     if path is not None and is_single_file(path) and path.suffix.lower() == ".csv":
         return len(single_file.csv_rows(sample)) * rows // max(1, len(sample))
     return job.parquet_bytes(rows, _parts(job, path), sample)
 
 
-def _parts(job: Job, path: Path | None) -> int:
+def _parts(job: Job, path: Place | None) -> int:
     return 1 if path is not None and is_single_file(path) else job.manifest.parts
 
 
-def _free_bytes(path: Path) -> int:
+def _free_bytes(path: Place) -> int:
+    if isinstance(path, Remote):
+        return sys.maxsize
     with writing(path):
         folder = next(p for p in (path.absolute(), *path.absolute().parents) if p.is_dir())
         return shutil.disk_usage(folder).free
 
 
-def _check_room(job: Job, path: Path, share: float, freed: int) -> None:
+def _check_room(job: Job, path: Place, share: float, freed: int) -> None:
     """Refuse a sweep whose unwritten `share` is larger than the disk, or could never end."""
     rows, free = job.source.count(thorough=False).rows, _free_bytes(path) + freed
     size = _likely_bytes(job, path, rows, job.tuning_sample)
@@ -225,10 +196,10 @@ def _check_room(job: Job, path: Path, share: float, freed: int) -> None:
         )
 
 
-def _summary(job: Job, path: Path | None, size: int) -> Summary:
+def _summary(job: Job, path: Place | None, size: int) -> Summary:
     return Summary(
         model=job.model.name,
-        path=path,
+        path=str(path) if isinstance(path, Remote) else path,
         rows=0,
         parts=_parts(job, path),
         size_bytes=size,

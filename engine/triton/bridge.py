@@ -9,7 +9,7 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.golden.case_file import Argument, Case
 from tilewright.golden.result import Golden
 from tilewright.triton.launching import Options
@@ -94,7 +94,7 @@ class FromTriton(Launcher[dict[str, Array]]):
         try:
             from tilewright.triton import compiling
         except ImportError:
-            raise InputError("from_triton needs: pip install 'tilewright[triton]'") from None
+            raise missing_extra("from_triton", "triton") from None
         super().__init__(self._run)
         self._file = f"{compiling.unwrapped(kernel).__name__}.ttir"
         self._compile = partial(compiling.compiled, kernel)

@@ -1,6 +1,5 @@
 """TTIR text as a `Program`."""
 
-import copy
 import math
 import os
 from collections.abc import Mapping
@@ -78,6 +77,11 @@ class Ttir(Program):
             raise InputError(f"{file}: calls are nested too deeply to read") from None
         self._settings = {name: read_setting(name, value) for name, value in sizes.items()}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker reads the text again."""
+        source = self._text, self._file, self._case, self._entry
+        return Ttir, (*source, {}), {"_settings": self._settings}
+
     def check(self) -> Findings:
         if self._module.findings:
             self.kernel  # noqa: B018 - there must be one
@@ -136,8 +140,8 @@ class Ttir(Program):
         return {name: whole[name] for name in self.size_names if name in whole}
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "Ttir":
-        other = copy.copy(self)
-        other._settings = self._settings | dict(sizes)
+        other = object.__new__(Ttir)
+        vars(other).update(vars(self), _settings=self._settings | dict(sizes))
         return other
 
     def _options(self, launch: dict[str, Any]) -> Options:

@@ -15,8 +15,9 @@ import pyarrow.parquet as pq
 from tilewright.datasets.errors import InputError, notice, shown, writing
 from tilewright.datasets.single_file import new_file, not_ours, write_csv
 from tilewright.datasets.staging import new_folder
+from tilewright.datasets.text import user_path
 from tilewright.numerics.conventions import one_of
-from tilewright.sweeps.api import PathLike, output_path
+from tilewright.sweeps.api import PathLike
 from tilewright.sweeps.stored import Stored
 from tilewright.tuners import formats
 from tilewright.tuners.formats import MARK
@@ -164,7 +165,7 @@ def export(
         time_column: Export these measured times in place of the predicted objective.
         overwrite: Replace an earlier export.
     """
-    to, path = one_of("format", to, tuple(_SUFFIXES)), output_path(out, None, False)
+    to, path = one_of("format", to, tuple(_SUFFIXES)), user_path(out)
     if top is not None and not (hasattr(top, "__index__") and top >= 1):
         raise InputError(f"top is a whole number from 1, not {shown(top)}")
     if test_share is not None and not 0 <= test_share <= 1:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.tuners.rows import ROW_ID, Problem, Rows
 from tilewright.values.gate import MICROSECONDS, is_time
 
@@ -85,7 +85,7 @@ def write_studies(rows: Rows, problems: Iterable[Problem], path: Path) -> None:
         import optuna
         from sqlalchemy import event
     except ImportError:
-        raise InputError("--to optuna needs: pip install 'tilewright[optuna]'") from None
+        raise missing_extra("--to optuna", "optuna") from None
     storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
     event.listen(storage.engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
     storage.engine.dispose()  # the file is staged, so no commit needs to wait for the disk

@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 from tilewright.calibrating.timings import groups_of
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.errors import InputError
+from tilewright.datasets.stores import open_file
 from tilewright.models.cases import stored_names
 from tilewright.models.identity import mixed, problem_ids, row_ids
 from tilewright.sweeps.stored import Stored
@@ -87,7 +88,7 @@ class Rows:
 
     def _batches(self) -> Iterator[pa.Table]:
         for part in self.stored.survey.parts:
-            with pq.ParquetFile(part.path) as file:
+            with open_file(part.path) as data, pq.ParquetFile(data) as file:
                 for batch in file.iter_batches(BLOCK_ROWS):
                     table = self._labelled(pa.table(batch))
                     yield table if self.illegal else table.filter(self._is_legal(table))

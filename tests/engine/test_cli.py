@@ -54,7 +54,7 @@ def test_models_and_chips():
         "sweep spec.yaml -o out --resume --overwrite",
         "sweep spec.yaml -o spec.yaml/out",
         "sweep spec.yaml -o out.json",
-        "sweep spec.yaml -o s3://bucket/out",
+        "sweep spec.yaml -o ftp://bucket/out",
         "info .",
         "models sofmax",
     ],

@@ -1,0 +1,1 @@
+"""Running the same chunks of work on a Dask cluster."""
