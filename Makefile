@@ -2,15 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: run test lint typecheck bench matrix support mutate clean
+.PHONY: run test lint typecheck bench studies track matrix support mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
 	$(BIN)/tilewright sweep examples/softmax.yaml -o out/softmax --overwrite
 	$(BIN)/python examples/questions.py out
 
+# The tests, and every benchmark once at a small size.
 test: $(READY)
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+	BENCH_SIZE=small TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(BIN)/pytest tests bench \
+		--benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadgroup
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,8 +25,15 @@ typecheck: $(READY)
 	for path in engine/* kernels datasets; do ln -s "../../../$$path" build/typecheck/tilewright/; done
 	$(BIN)/mypy -p tilewright
 
+# ONLY=softmax picks benchmarks by name.
 bench: $(READY)
-	$(BIN)/pytest bench --benchmark-columns=min,median,rounds --benchmark-sort=min
+	$(BIN)/pytest bench -m "not study" -k "$(ONLY)" --benchmark-autosave --benchmark-quiet
+
+studies: $(READY)
+	$(BIN)/pytest bench -m study -k "$(ONLY)" --benchmark-quiet
+
+track: $(READY)
+	$(BIN)/python -P bench/track.py
 
 matrix: $(READY)
 	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.page docs/branch-matrix.md
@@ -40,5 +49,5 @@ clean:
 
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
 	touch $@

@@ -1,47 +1,82 @@
-"""Runs each contender, and ends with each rival's time as a ratio of tilewright's."""
+"""Contests: every contender runs in each round, so that a slow moment slows them all."""
 
 import os
-from collections import defaultdict
+import time
 
-os.environ["POLARS_MAX_THREADS"] = "1"  # before polars loads: every contest is on one thread
+if os.environ.get("BENCH_SIZE") != "small":
+    os.environ["POLARS_MAX_THREADS"] = "1"  # before polars loads: a contest is on one thread
 
-import pyarrow as pa
+import numpy as np
 import pytest
+from threadpoolctl import threadpool_limits
 
-pa.set_cpu_count(1)
-OURS = "tilewright"
-_seconds = defaultdict(dict)
-_notes = []
+from workloads import SMALL
+
+_lines = []
+
+
+def paired(ours, theirs):
+    """The median of the rounds' ratios, and the standard error of its logarithm."""
+    logs = np.log(np.divide(theirs, ours))
+    spread = 1.4826 * np.median(np.abs(logs - np.median(logs)))
+    return float(np.exp(np.median(logs))), float(1.2533 * spread / np.sqrt(len(logs)))
 
 
 @pytest.fixture
 def contest(benchmark):
-    """Time one contender in a named contest. The best of the rounds counts."""
+    """Times `ours` and `rivals`, each a dict of functions, and returns what each gave last.
 
-    def run(name, contender, function, rows=None, rounds=15, warmup=1):
-        benchmark.group, benchmark.name = name, contender
-        benchmark.extra_info.update(contender=contender, rows=rows)
-        result = benchmark.pedantic(function, rounds=rounds, warmup_rounds=warmup)
-        if benchmark.stats:
-            _seconds[name][contender] = benchmark.stats["min"], rows
-        return result
+    pytest-benchmark's own figures are those of the first of `ours`. What is tracked is how many
+    times as fast each of `ours` is as the first rival.
+    """
+
+    def run(name, ours, rivals, rows=None, rounds=15, warmup=1):
+        ours = ours if isinstance(ours, dict) else {"tilewright": ours}
+        contenders, results = ours | rivals, {}
+        seconds, (first, *others) = {who: [] for who in contenders}, contenders
+        rounds, warmup = (1, 0) if SMALL else (rounds, warmup)
+
+        def timed(*names):
+            for who in names:
+                results.pop(who, None)
+                start = time.perf_counter()
+                results[who] = contenders[who]()
+                seconds[who].append(time.perf_counter() - start)
+
+        benchmark.group = name
+        with threadpool_limits(1):
+            options = {"rounds": rounds, "warmup_rounds": warmup, "setup": lambda: timed(*others)}
+            benchmark.pedantic(lambda: timed(first), **options)
+        seconds = {who: times[-rounds:] for who, times in seconds.items()}
+        benchmark.extra_info.update(_record(name, ours, next(iter(rivals)), seconds, rows))
+        _lines.extend(_table(name, seconds, rows) if not SMALL else ())
+        return {who: results[who] for who in contenders}
 
     return run
+
+
+def _record(name, ours, rival, seconds, rows):
+    ratios = {who: paired(seconds[who], seconds[rival]) for who in ours}
+    about = {"contest": name, "rival": rival, "rows": rows, "small": SMALL}
+    return about | {"ratios": ratios, "seconds": {w: np.median(s) for w, s in seconds.items()}}
+
+
+def _table(name, seconds, rows):
+    yield name
+    for who, times in seconds.items():
+        usual, (ratio, _) = np.median(times), paired(next(iter(seconds.values())), times)
+        pace = f"{rows / usual / 1e6:10.2f} M/s" if rows else f"{usual:10.3f} s  "
+        yield f"  {who:<34}{pace}{ratio:8.2f}x"
 
 
 @pytest.fixture
 def note():
     """Add a line, such as a size, to the closing summary."""
-    return _notes.append
+    return (lambda line: None) if SMALL else _lines.append
 
 
 def pytest_terminal_summary(terminalreporter):
-    terminalreporter.section("time as a multiple of tilewright's")
-    for name, contenders in _seconds.items():
-        terminalreporter.line(name)
-        for contender, (seconds, rows) in contenders.items():
-            pace = f"{rows / seconds / 1e6:8.2f} M rows/s" if rows else f"{seconds:8.2f} s       "
-            ratio = f"{seconds / contenders[OURS][0]:7.2f}x" if OURS in contenders else ""
-            terminalreporter.line(f"  {contender:<34}{pace}{ratio}")
-    for line in _notes:
+    if _lines:
+        terminalreporter.section("medians, and time as a multiple of the first contender's")
+    for line in _lines:
         terminalreporter.line(line)

@@ -1,5 +1,6 @@
 """The figures of docs/calibration.md. They need the full recorded timings."""
 
+import time
 from pathlib import Path
 
 import numpy as np
@@ -7,40 +8,41 @@ import polars as pl
 import pytest
 
 import tilewright as tw
-from support import REFERENCE, ROOT
+from support import DATA, REFERENCE, ROOT
+from workloads import SMALL, sized
 
-pytestmark = pytest.mark.skipif(not REFERENCE.exists(), reason="needs the recorded timings")
+NEEDS_ALL = pytest.mark.skipif(not (SMALL or REFERENCE.exists()), reason="needs the full timings")
+pytestmark = [pytest.mark.study, NEEDS_ALL]
+FOLDER = sized(REFERENCE, DATA)
 GUESSES = ROOT / "examples/hopper.yaml"
 
 
 def recorded(name):
-    return pl.read_parquet(REFERENCE / f"h200_timings/{name}.parquet")
+    return pl.read_parquet(FOLDER / f"h200_timings/{name}.parquet")
 
 
 def figures(score):
     return ", ".join(f"{name} {value:.3f}" for name, value in score.figures().items() if value)
 
 
-@pytest.mark.parametrize("name", ["matmul", "attention"])
-@pytest.mark.parametrize("correction", [True, False])
-def test_cross_validation(benchmark, note, tmp_path, name, correction):
-    def fit():
-        options = {"chip": GUESSES, "correction": correction, "overwrite": True}
-        return tw.calibrate(f"gpu_{name}", recorded(name), tmp_path / "chip.yaml", **options)
-
-    score = benchmark.pedantic(fit, rounds=1).score
+@pytest.mark.parametrize("name", sized(["matmul", "attention"], ["attention"]))
+@pytest.mark.parametrize("correction", sized([True, False], [False]))
+def test_cross_validation(note, tmp_path, name, correction):
+    options, start = {"chip": GUESSES, "correction": correction}, time.perf_counter()
+    score = tw.calibrate(f"gpu_{name}", recorded(name), tmp_path / "chip.yaml", **options).score
     assert score.top5 > score.best_fixed["top5"]
     note(f"gpu_{name}, correction {correction}: {figures(score)}")
+    note(f"  in {time.perf_counter() - start:.0f} s")
     if name == "attention":
         rows = pl.DataFrame(score.problems).filter("softmax").select("top1", "top5")
         note(f"  with softmax: {np.exp(np.log(rows).mean(axis=0)).round(3)}")
 
 
-@pytest.mark.parametrize("count", [0, 50, 200, 1000])
+@pytest.mark.parametrize("count", sized([0, 50, 200, 1000], [20]))
 def test_few_measurements(note, tmp_path, count):
     """Shortlists from the uncalibrated chip are measured, and 40 other problems are scored."""
     timings, scores = recorded("matmul").select(pl.exclude("^time_m.*$")), []
-    for seed in range(3):
+    for seed in range(sized(3, 1)):
         problems = timings.select("m", "n", "k").unique(maintain_order=True)
         problems, chip = problems.sample(fraction=1, shuffle=True, seed=seed), GUESSES
         if count:
@@ -62,9 +64,11 @@ def test_few_measurements(note, tmp_path, count):
     note(f"{count} measurements: {means}")
 
 
-@pytest.mark.parametrize("chip", ["ascend910b", "ascend950"])
+@pytest.mark.parametrize("chip", sized(["ascend910b", "ascend950"], ["ascend910b"]))
 def test_ascend_with_each_source_left_out(note, tmp_path, chip):
-    rows = pl.read_csv(REFERENCE / "ascend_timings/matmul.csv").filter(chip=chip)
+    rows = pl.read_csv(FOLDER / sized("ascend_timings/matmul.csv", "ascend_timings.csv")).filter(
+        chip=chip
+    )
     options = {"time_column": "measured_us", "chip": chip}
     for source in rows["source"].unique(maintain_order=True):
         left_out, others = (

@@ -10,10 +10,10 @@ from rivals import plain_python, row_scaling, softmax
 from tilewright.datasets.arrays import allocate
 from tilewright.sweeps.api import make_job
 from tilewright.sweeps.evaluator import Evaluator
-from workloads import SIZES, grid, mixed_ranks
+from workloads import SIZES, grid, mixed_ranks, sized
 from workloads import row_scaling as row_scaling_spec
 
-SOFTMAX_ROWS = 1 << 22
+SOFTMAX_ROWS = sized(1 << 22, 1 << 12)
 
 
 @pytest.fixture(scope="module")
@@ -38,37 +38,24 @@ def softmax_kernel(blocks):
     return lambda: evaluator.fill(block, [status, *out.values()]) or out
 
 
-def softmax_chunks(blocks):
-    out = softmax_outputs()
-    return lambda: softmax.in_chunks(**blocks, out=out)
-
-
-SOFTMAX = {
-    "tilewright": softmax_kernel,
-    "tw.evaluate, dict to frame": lambda b: (
-        lambda: tw.evaluate("softmax", b | {"dtype": "bf16"}, threads=1)
-    ),
-    "NumPy, chunks and out=": softmax_chunks,
-    "NumPy, whole arrays": lambda blocks: lambda: softmax.whole_arrays(**blocks),
-}
-
-
-@pytest.mark.parametrize("contender", SOFTMAX)
-def test_softmax(contest, blocks, contender):
-    result = contest("softmax", contender, SOFTMAX[contender](blocks), SOFTMAX_ROWS)
-    for name, expected in softmax.whole_arrays(**blocks).items():
-        assert np.array_equal(result[name], expected)
-
-
-def test_softmax_limit(contest, blocks):
-    expected, out = softmax.whole_arrays(**blocks), softmax_outputs()
+def test_softmax(contest, blocks):
+    expected, chunked, bare = softmax.whole_arrays(**blocks), softmax_outputs(), softmax_outputs()
     issued = (expected["vec_theo"] * blocks["batch"]).astype(float)
     divisors = (softmax.EU_PER_CORE, softmax.GHZ, float(softmax.BYTES), softmax.GB_PER_S)
-    arguments = issued, expected["lmem_bytes"].astype(float), divisors
-    times = out["t_vec_us"], out["t_lmem_us"]
-    name = "the six divisions alone"
-    contest("softmax", name, lambda: softmax.divisions_alone(*arguments, *times), SOFTMAX_ROWS)
-    assert np.array_equal(out["t_vec_us"], expected["t_vec_us"])
+    divided = issued, expected["lmem_bytes"].astype(float), divisors
+    cases, times = blocks | {"dtype": "bf16"}, (bare["t_vec_us"], bare["t_lmem_us"])
+    ours = {
+        "tilewright": softmax_kernel(blocks),
+        "tw.evaluate, dict to frame": lambda: tw.evaluate("softmax", cases, threads=1),
+    }
+    rivals = {
+        "NumPy, chunks and out=": lambda: softmax.in_chunks(**blocks, out=chunked),
+        "NumPy, whole arrays": lambda: softmax.whole_arrays(**blocks),
+        "the six divisions alone": lambda: softmax.divisions_alone(*divided, *times),
+    }
+    *results, _ = contest("softmax", ours, rivals, SOFTMAX_ROWS, 31).values()
+    assert all(np.array_equal(r[name], expected[name]) for r in results for name in expected)
+    assert np.array_equal(bare["t_vec_us"], expected["t_vec_us"])
 
 
 def grid_kernel(dtype, rows, cols, branch, cycles):
@@ -89,35 +76,32 @@ def grid_polars(dtype, rows, cols, branch, cycles):
     return lambda: (row_scaling.LABELS, *row_scaling.with_polars(SIZES[dtype], frame))
 
 
-GRID = {"tilewright": grid_kernel, "NumPy": grid_numpy, "polars": grid_polars}
+def test_broadcast_grid(contest):
+    rows, cols = grid(range(1, sized(1025, 9)), range(1, 1025))
 
+    def over_dtypes(make):
+        runs = [make(t, rows, cols, np.empty(len(rows), np.int8), rows.copy()) for t in SIZES]
+        return lambda: [run() for run in runs]
 
-@pytest.mark.parametrize("contender", GRID)
-def test_broadcast_grid(contest, contender):
-    rows, cols = grid(range(1, 1025), range(1, 1025))
-    runs = [
-        GRID[contender](dtype, rows, cols, np.empty(len(rows), np.int8), np.empty_like(rows))
-        for dtype in SIZES
-    ]
+    rivals = {"NumPy": over_dtypes(grid_numpy), "polars": over_dtypes(grid_polars)}
     name = "broadcast, branch and cycles on a rank-2 grid"
-    results = contest(name, contender, lambda: [run() for run in runs], 4 * len(rows))
-    for size, (labels, branch, cycles) in zip(SIZES.values(), results, strict=True):
+    found = contest(name, over_dtypes(grid_kernel), rivals, 4 * len(rows), 31)
+    for size, *results in zip(SIZES.values(), *found.values(), strict=True):
         cases = {"src": np.c_[rows, rows * 0 + 1], "dst": np.c_[rows, cols]}
         expected = tw.evaluate("broadcast", cases | {"dtype": f"int{8 * size}"})
-        assert np.array_equal(cycles, expected["cycles"])
-        assert pl.Series(labels).gather(branch).equals(expected["branch"].cast(pl.String))
+        for labels, branch, cycles in results:
+            assert np.array_equal(cycles, expected["cycles"])
+            assert pl.Series(labels).gather(branch).equals(expected["branch"].cast(pl.String))
 
 
-MIXED = {
-    "tilewright": (lambda frame: tw.evaluate("broadcast", frame, threads=1), 50),
-    "plain Python closed forms": (plain_python.evaluate, 3),
-}
-
-
-@pytest.mark.parametrize("contender", MIXED)
-def test_broadcast_mixed_ranks(contest, contender):
-    frame, (function, rounds) = mixed_ranks(), MIXED[contender]
-    name = "broadcast, mixed ranks, frame to frame with all counters"
-    result = contest(name, contender, lambda: function(frame), len(frame), rounds)
-    expected = plain_python.evaluate(frame)
-    assert_frame_equal(result.select(expected.columns).cast(expected.schema), expected)
+def test_broadcast_mixed_ranks(contest):
+    frame, rival = mixed_ranks(), "plain Python closed forms"
+    found = contest(
+        "broadcast, mixed ranks, frame to frame with all counters",
+        lambda: tw.evaluate("broadcast", frame, threads=1),
+        {rival: lambda: plain_python.evaluate(frame)},
+        len(frame),
+        rounds=7,
+    )
+    expected = found[rival]
+    assert_frame_equal(found["tilewright"].select(expected.columns).cast(expected.schema), expected)

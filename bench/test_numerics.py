@@ -5,29 +5,30 @@ import pytest
 
 from rivals import mx
 from tilewright import numerics
+from workloads import sized
 
-VALUES = np.random.default_rng(0).standard_normal((2048, 2048), np.float32)
+VALUES = np.random.default_rng(0).standard_normal((sized(2048, 8), 2048), np.float32)
 
 
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"])
-@pytest.mark.parametrize("contender", ["tilewright", "ml_dtypes"])
-def test_cast(contest, name, contender):
-    def run():
-        if contender == "ml_dtypes":
-            return VALUES.astype(name)
-        return numerics.cast(VALUES, name, preset="numpy", threads=1)
-
-    found = contest(f"float32 to {name}", contender, run, VALUES.size)
-    assert found.tobytes() == VALUES.astype(name).tobytes()
+def test_cast(contest, name):
+    ours, theirs = contest(
+        f"float32 to {name}",
+        lambda: numerics.cast(VALUES, name, preset="numpy", threads=1),
+        {"ml_dtypes": lambda: VALUES.astype(name)},
+        VALUES.size,
+        rounds=41,
+    ).values()
+    assert ours.tobytes() == theirs.tobytes()
 
 
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float4_e2m1fn"])
-@pytest.mark.parametrize("contender", ["tilewright", "NumPy"])
-def test_mx(contest, name, contender):
-    def run():
-        if contender == "NumPy":
-            return mx.quantize(VALUES, name)
-        return numerics.mx_quantize(VALUES, name, threads=1)
-
-    found = contest(f"MX quantisation to {name}", contender, run, VALUES.size)
-    assert [a.tobytes() for a in found] == [a.tobytes() for a in mx.quantize(VALUES, name)]
+def test_mx(contest, name):
+    ours, theirs = contest(
+        f"MX quantisation to {name}",
+        lambda: numerics.mx_quantize(VALUES, name, threads=1),
+        {"NumPy": lambda: mx.quantize(VALUES, name)},
+        VALUES.size,
+        rounds=31,
+    ).values()
+    assert [a.tobytes() for a in ours] == [a.tobytes() for a in theirs]

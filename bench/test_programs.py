@@ -1,12 +1,12 @@
 """Goldens of generated PyPTO programs beside their own NumPy versions, and generating them."""
 
 import random
+import time
 from collections import Counter
 from itertools import islice
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 from oracles.programs import numpy_version, swap_is_caught, verify
 from tilewright.generating.batches import generate_cases, numbered
@@ -14,13 +14,13 @@ from tilewright.generating.drawing import Wishes
 from tilewright.generating.steps import STEPS
 from tilewright.golden.batches import Target
 from tilewright.numerics import FORMATS
+from workloads import sized
 
-PROGRAMS = 200
+PROGRAMS = sized(200, 3)
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
-@pytest.mark.parametrize("contender", ["tilewright", "NumPy"])
-def test_values(contest, dtype, contender):
+def test_values(contest, dtype):
     drawn = (numbered(0, number, Wishes(True, FORMATS[dtype])) for number in range(10 * PROGRAMS))
     pure = (each for each in drawn if {op.type.element.name for op in each.ops} == {dtype})
     made = list(islice(pure, PROGRAMS))
@@ -36,29 +36,27 @@ def test_values(contest, dtype, contender):
             out = each.program.run(each.inputs)["result"]
         return out
 
-    with threadpool_limits(1):
-        run = with_ours if contender == "tilewright" else with_numpy
-        out = contest(f"{PROGRAMS} generated programs in {dtype}", contender, run, rounds=7)
-    assert np.array_equal(out, with_numpy())
+    name = f"{PROGRAMS} generated programs in {dtype}"
+    assert np.array_equal(*contest(name, with_ours, {"NumPy": with_numpy}).values())
 
 
-def test_generate(benchmark, note, tmp_path):
-    def run():
-        return generate_cases(PROGRAMS, 0, Wishes(), False, Target(tmp_path / "cases", True, 1))
+@pytest.mark.study
+def test_generate(note, tmp_path):
+    for _ in range(2):  # the first may compile
+        start, target = time.perf_counter(), Target(tmp_path / "cases", True, 1)
+        assert len(generate_cases(PROGRAMS, 0, Wishes(), False, target)) == PROGRAMS
+    note(f"generate, with goldens on disk: {PROGRAMS / (time.perf_counter() - start):.0f} a second")
 
-    assert len(benchmark.pedantic(run, rounds=2)) == PROGRAMS
-    if benchmark.stats:
-        note(f"generate, with goldens on disk: {PROGRAMS / benchmark.stats['min']:.0f} programs/s")
 
-
+@pytest.mark.study
 def test_ten_thousand_programs(note):
     counts, caught, chance = Counter(), Counter(), random.Random(0)
-    for number in range(10_000):
+    for number in range(sized(10_000, 100)):
         made = numbered(0, number, Wishes(is_classic=number % 5 == 0))
         caught[swap_is_caught(made, verify(made), chance)] += 1
         counts.update(made.operations if number % 5 else ())
     total = sum(step.weight for step in STEPS.values())
     ratios = [counts[name] / counts.total() * total / step.weight for name, step in STEPS.items()]
-    assert min(ratios) > 0
+    assert caught[True] > 20 * caught[False]
     note(f"Frequencies are {min(ratios):.2f} to {max(ratios):.2f} of the weights'")
     note(f"{caught[True]:,} of {caught[True] + caught[False]:,} swaps that matter are caught")

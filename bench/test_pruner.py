@@ -8,12 +8,14 @@ import numpy as np
 import pytest
 
 import tilewright as tw
+from workloads import sized
 
 torch = pytest.importorskip("torch")
 triton = pytest.importorskip("triton")
 tl = triton.language
-pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
-CONFIGS = 64
+NEEDS_A_GPU = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+pytestmark = [pytest.mark.study, NEEDS_A_GPU]
+CONFIGS = sized(64, 6)
 SHAPES = [
     (16, 6144, 4096),
     (208, 2560, 2560),

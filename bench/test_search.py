@@ -2,13 +2,14 @@
 
 import importlib.util
 import json
-import sys
+import time
 
 import numpy as np
 import pytest
 
 from memory import peak_mib
 from rivals import attention, matmul
+from support import COMMAND
 from tilewright.search.api import Question, answer
 from tilewright.search.cpu import Cpu
 from tilewright.search.finding import find_top
@@ -16,14 +17,14 @@ from tilewright.search.gpu import Gpu
 from tilewright.search.plan import Plan
 from tilewright.search.request import read_request
 from tilewright.sweeps.threads import thread_count
-from workloads import ROOT, attention_problems, every_tile_fits, matmul_problems
+from workloads import ROOT, SMALL, attention_problems, every_tile_fits, matmul_problems, sized
 
 TOP = 5
 ATTENTION_SIZES = ["batch", "q_len", "kv_len", "qk_dim", "v_dim"]
 WORK = {
-    "attention, language models": ("attention", attention_problems()),
-    "attention, every tile fits": ("attention", every_tile_fits(16384)),
-    "matmul, language models": ("matmul", matmul_problems()[::7]),
+    "attention, language models": ("attention", attention_problems()[:: sized(1, 11)]),
+    "attention, every tile fits": ("attention", every_tile_fits(sized(16384, 64))),
+    "matmul, language models": ("matmul", matmul_problems()[:: sized(7, 50)]),
 }
 
 
@@ -46,40 +47,38 @@ def with_numpy(model, problems):
 
 
 @pytest.mark.parametrize("work", WORK)
-@pytest.mark.parametrize("contender", ["tilewright", "without skipping", "NumPy"])
-def test_search(contest, work, contender):
+def test_search(contest, work):
     model, problems = WORK[work]
-    candidates = grid_of(model, problems).candidates
-    if contender == "NumPy":
-        sides = contest(work, contender, lambda: with_numpy(model, problems), candidates, 3)
-    else:
-        run = searched(model, problems, skips=contender == "tilewright")
-        picks = contest(work, contender, run, candidates, 5)
-        sides = np.stack(list(picks.words.values())[:2], axis=1)
-    assert np.array_equal(sides, with_numpy(model, problems))
+    ours = {"tilewright": searched(model, problems)}
+    ours |= sized({"without skipping": searched(model, problems, skips=False)}, {})
+    rival = {"NumPy": lambda: with_numpy(model, problems)}
+    *found, sides = contest(work, ours, rival, grid_of(model, problems).candidates, 7).values()
+    for picks in found:
+        assert np.array_equal(np.stack(list(picks.words.values())[:2], axis=1), sides)
 
 
+CAUSAL = [problem | {"causal": True} for problem in every_tile_fits(sized(32768, 64))]
 THREADED = {
-    "attention, causal": ("attention", [p | {"causal": True} for p in every_tile_fits(65536)]),
-    "matmul": ("matmul", matmul_problems() * 100),
+    "attention, causal": ("attention", CAUSAL),
+    "matmul": ("matmul", matmul_problems() * sized(60, 1)),
 }
 
 
 @pytest.mark.parametrize("work", THREADED)
-@pytest.mark.parametrize("threads", [2, 1])
-def test_threads(contest, work, threads):
-    name = "tilewright" if threads == 2 else "one thread"
-    run = searched(*THREADED[work], device=Cpu(threads))
-    picks = contest(f"{work}, two threads", name, run, grid_of(*THREADED[work]).candidates, 5)
-    assert len(picks.rows) == TOP * len(THREADED[work][1])
+def test_threads(contest, work):
+    one, two = (searched(*THREADED[work], device=Cpu(threads)) for threads in (1, 2))
+    candidates = grid_of(*THREADED[work]).candidates
+    found = contest(f"{work}, two threads", two, {"one thread": one}, candidates, 5)
+    np.testing.assert_equal(*found.values())
 
 
+@pytest.mark.study
 @pytest.mark.parametrize("model", ["attention", "matmul"])
-def test_examples(contest, note, model):
-    cases = ROOT / f"examples/llm_{model}.csv"
-    found = contest(
-        f"best {model} --top 5", "file to table", lambda: answer(model, cases, Question(TOP), {})
-    )
+def test_examples(note, model):
+    for _ in range(2):  # the first may compile
+        start = time.perf_counter()
+        found = answer(model, ROOT / f"examples/llm_{model}.csv", Question(TOP), {})
+    note(f"best {model} --top 5, file to table: {time.perf_counter() - start:.2f} s")
     for phase in ("prefill", "decode"):
         rows = [r for r in found.table.to_pylist() if r["rank"] == 1 and r["phase"] == phase]
         gains = np.array([row["gain"] for row in rows])
@@ -95,26 +94,25 @@ ON_A_GPU = {
 }
 
 
-@pytest.mark.skipif(not importlib.util.find_spec("numba_cuda"), reason="needs the cuda extra")
+@pytest.mark.skipif(SMALL or not importlib.util.find_spec("numba_cuda"), reason="needs a GPU")
 @pytest.mark.parametrize("work", ON_A_GPU)
-@pytest.mark.parametrize("contender", ["tilewright", "without skipping", "every CPU core"])
-def test_gpu(contest, work, contender):
-    on_cpu = searched(*ON_A_GPU[work], device=Cpu(thread_count(None)))
-    run = on_cpu
-    if contender != "every CPU core":
-        run = searched(*ON_A_GPU[work], skips=contender == "tilewright", device=Gpu())
-    picks = contest(f"{work}, on the GPU", contender, run, grid_of(*ON_A_GPU[work]).candidates, 3)
-    np.testing.assert_equal(picks, on_cpu())
+def test_gpu(contest, work):
+    ours = {"tilewright": True, "without skipping": False}
+    ours = {name: searched(*ON_A_GPU[work], skips, Gpu()) for name, skips in ours.items()}
+    rival = {"every CPU core": searched(*ON_A_GPU[work], device=Cpu(thread_count(None)))}
+    candidates = grid_of(*ON_A_GPU[work]).candidates
+    *found, expected = contest(f"{work}, on the GPU", ours, rival, candidates, 3).values()
+    np.testing.assert_equal(found, [expected] * 2)
 
 
-def test_peak_memory(benchmark, note, tmp_path):
+@pytest.mark.study
+def test_peak_memory(note, tmp_path):
     def search_mib(rows, kv_len):
         spec = {"model": "attention", "inputs": every_tile_fits(rows, kv_len)[0]}
         (tmp_path / "spec.yaml").write_text(json.dumps(spec))
-        return peak_mib([sys.executable, "-m", "tilewright", "best", tmp_path / "spec.yaml"])
+        return peak_mib([*COMMAND, "best", tmp_path / "spec.yaml"])
 
-    search_mib(16, 32)  # compiling would raise the first peak
-    sizes = (16_000, 320_000), (1_600_000, 3_200_000)
-    small, large = benchmark.pedantic(lambda: [search_mib(*size) for size in sizes], rounds=1)
-    benchmark.extra_info.update(mib_at_1e7=small, mib_at_1e10=large)
-    note(f"peak memory of best: {small:.0f} MiB at 10^7 candidates, {large:.0f} MiB at 10^10")
+    sizes = sized([(16, 32), (16_000, 320_000), (1_600_000, 3_200_000)], [(16, 32)])
+    peaks = [search_mib(*size) for size in sizes]  # compiling would raise the first
+    assert min(peaks) > 0
+    note(f"peak MiB of best at 10^7 and 10^10 candidates: {np.round(peaks[1:])}")

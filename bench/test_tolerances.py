@@ -4,12 +4,14 @@ from collections import defaultdict
 from itertools import product
 
 import numpy as np
+import pytest
 
 from oracles.programs import program
 from simulated import DATA, KERNELS, ORDERS, OUTPUTS, ROWS, Device, F, faults, source
 from tilewright.comparing.rules import Rule
+from workloads import sized
 
-DEPTHS = (32, 136, 1000, 4104, 16384)
+DEPTHS = sized((32, 136, 1000, 4104, 16384), (32,))
 TORCH = {"float16": 1e-3, "bfloat16": 1.6e-2, "float32": 1.3e-6}
 """`torch.testing.assert_close`'s rtol. Its atol is 1e-5."""
 RULES = ("drift", "sqrt", "rigorous")
@@ -55,10 +57,13 @@ def outcomes(kernel, dtype, depth, data, seed):
             )
 
 
+@pytest.mark.study
 def test_population(note):
     rows = defaultdict(list)
     with np.errstate(all="ignore"):
-        for case in product(KERNELS, TORCH, DEPTHS, DATA, range(1)):
+        for case in product(
+            KERNELS, sized(TORCH, ["float32"]), DEPTHS, sized(DATA, list(DATA)[:1]), [0]
+        ):
             for group, found in outcomes(*case):
                 rows[group].append(found)
     note(f"{'% of runs':<26}{'runs':>6}" + "".join(f"{name:>10}" for name in rows["misses"][0]))

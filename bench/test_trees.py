@@ -1,9 +1,12 @@
 """How long a symbolic tree takes to build, with the algebra's caches emptied each time."""
 
+import time
+
 import pytest
 
 import tilewright as tw
 from tilewright.symbolic import algebra
+from workloads import sized
 
 SHAPES = {
     "rank 2": (["M", 1], ["M", "N"], 2),
@@ -13,15 +16,16 @@ SHAPES = {
 }
 
 
-@pytest.mark.parametrize("name", SHAPES)
-def test_building_a_tree(contest, name):
-    src, dst, const_rank = SHAPES[name]
-
-    def build():
+@pytest.mark.study
+@pytest.mark.parametrize("name", sized(SHAPES, ["rank 2"]))
+def test_building_a_tree(note, name):
+    (src, dst, const_rank), seconds = SHAPES[name], []
+    for _ in range(2):
         for function in vars(algebra).values():
             if hasattr(function, "cache_clear"):
                 function.cache_clear()
-        return tw.explain("broadcast", dtype="float16", src=src, dst=dst, const_rank=const_rank)
-
-    tree = contest("building a symbolic tree", name, build, rounds=1 if len(dst) == 9 else 5)
+        start = time.perf_counter()
+        tree = tw.explain("broadcast", dtype="float16", src=src, dst=dst, const_rank=const_rank)
+        seconds.append(time.perf_counter() - start)
     assert tree.evaluate(**dict.fromkeys(tree.symbols, 1))["branch"] == "copy"
+    note(f"a symbolic tree, {name}: {min(seconds):.2f} s")

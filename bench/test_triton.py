@@ -3,14 +3,16 @@
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_limits
 
 import tilewright as tw
 from support import run
+from workloads import sized
 
 kernels = pytest.importorskip("triton_kernels")
 SCRIPT = Path(kernels.__file__)
@@ -25,35 +27,59 @@ print(tracemalloc.get_traced_memory()[1] / 2**20)
 """
 
 
-@pytest.mark.parametrize("name", kernels.LAUNCHES)
-@pytest.mark.parametrize("contender", ["tilewright", "with tolerances", "with Hopper's products"])
-def test_ours(contest, name, contender):
-    kernel, grid, args, out, expected = kernels.LAUNCHES[name]()
-    launcher = tw.golden.from_triton(kernel, dot="hopper" if "Hopper" in contender else "fast")
-    launch = (launcher.golden if "tolerances" in contender else launcher)[grid]
-    with threadpool_limits(1):
-        found = contest(f"Triton {name}", contender, lambda: launch(*args), rounds=3)
-    out = found.outputs["out"] if "tolerances" in contender else out
-    np.testing.assert_allclose(out, expected, rtol=2e-3, atol=2e-3)
+SMALL_SIZES = {"softmax": (4, 100), "layer norm": (4, 100), "matmul": (64, 64, 64)}
 
 
-@pytest.mark.parametrize("name", kernels.LAUNCHES)
-def test_interpreter(contest, name):
-    """It needs a process of its own. The process is ready before the clock starts."""
+@contextmanager
+def interpreter(name, sizes):
+    """It needs a process of its own, which is ready before the clock starts and checks itself."""
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TRITON_INTERPRET": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    with subprocess.Popen([sys.executable, SCRIPT, name], env=environment, **pipes) as child:
-
-        def launch():
-            print(file=child.stdin, flush=True)
-            return child.stdout.readline()
-
+    command = [sys.executable, SCRIPT, name, *map(str, sizes)]
+    with subprocess.Popen(command, env=environment, **pipes) as child:
         assert child.stdout.readline() == "ready\n"
-        contest(f"Triton {name}", "Triton's interpreter", launch, rounds=1, warmup=0)
+        yield lambda: print(file=child.stdin, flush=True) or child.stdout.readline()
     assert child.returncode == 0
 
 
+def launches(name, sizes):
+    """Our ways to run a kernel. Each is checked here, which also warms it up."""
+    kernel, grid, args, out, expected = kernels.LAUNCHES[name](*sizes)
+    fast, hopper = (tw.golden.from_triton(kernel, dot=dot) for dot in ("fast", "hopper"))
+    ours = {"tilewright": fast[grid], "with tolerances": fast.golden[grid]}
+    ours |= (
+        {"with Hopper's products": hopper[grid]} if name in ("matmul", "causal attention") else {}
+    )
+    for launch in ours.values():
+        out[...] = 0
+        found = launch(*args)
+        found = found.outputs["out"] if launch is ours["with tolerances"] else out
+        np.testing.assert_allclose(found, expected, rtol=2e-3, atol=2e-3)
+    return {who: partial(launch, *args) for who, launch in ours.items()}
+
+
+@pytest.mark.study
+@pytest.mark.parametrize("name", sized(kernels.LAUNCHES, ["matmul"]))
+def test_beside_the_interpreter(contest, name):
+    sizes = sized((), (64, 64, 64))
+    with interpreter(name, sizes) as rival:
+        ours, rivals = launches(name, sizes), {"Triton's interpreter": rival}
+        found = contest(f"Triton {name}", ours, rivals, rounds=3, warmup=0)
+    assert found["Triton's interpreter"] == "done\n"
+
+
+@pytest.mark.parametrize("name", kernels.LAUNCHES)
+def test_beside_numpy(contest, name):
+    """The interpreter is too slow for many rounds, so this tracks against a plain `exp`."""
+    ours = launches(name, sized((), SMALL_SIZES.get(name, (1, 64))))
+    values = np.linspace(0, 1, sized(1 << 16, 16))
+    rival = {"NumPy's exp, as a yardstick": lambda: [np.exp(values).sum() for _ in range(2000)]}
+    assert contest(f"Triton {name}, tracked", ours, rival, rounds=5, warmup=0)["with tolerances"]
+
+
+@pytest.mark.study
 def test_memory_by_grid(note):
-    for programs in (1_000, 100_000):
+    for programs in sized((1_000, 100_000), (10,)):
         done = run(sys.executable, "-c", _PEAK, programs, env={"PYTHONPATH": str(SCRIPT.parent)})
+        assert done.returncode == 0, done.stderr
         note(f"{programs:,} programs on the same buffers: {float(done.stdout):.1f} MiB at the peak")

@@ -144,4 +144,4 @@ def interpret(launch):
 
 
 if __name__ == "__main__":
-    interpret(LAUNCHES[sys.argv[1]]())
+    interpret(LAUNCHES[sys.argv[1]](*map(int, sys.argv[2:])))

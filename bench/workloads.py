@@ -1,12 +1,27 @@
 """The specs and tables that the benchmarks share."""
 
+import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import polars as pl
 
+import tilewright as tw
+
 ROOT = Path(__file__).parents[1]
 SIZES = {"int8": 1, "float16": 2, "float32": 4, "int64": 8}
+SMALL = os.environ.get("BENCH_SIZE") == "small"
+"""Run everything once at a small size, only to see that it works."""
+
+
+def sized(full, small):
+    return small if SMALL else full
+
+
+def fresh_sweep(spec, path, threads, **options):
+    shutil.rmtree(path, ignore_errors=True)
+    return tw.sweep(spec, path, threads=threads, progress=False, **options)
 
 
 def row_scaling(rows=1024, dtypes=tuple(SIZES), **more):
@@ -32,10 +47,10 @@ def mixed_ranks():
     """The 200,000 reference queries, or where they are absent the tests' sample, repeated."""
     inputs = ["dtype", "src", "dst", "const_rank"]
     reference = ROOT.parent / "shared/reference/broadcast/cases.parquet"
-    if reference.exists():
+    if reference.exists() and not SMALL:
         return pl.read_parquet(reference, columns=inputs).rechunk()
     sample = pl.read_parquet(ROOT / "tests/data/broadcast.parquet", columns=inputs)
-    return pl.concat([sample] * (200_000 // len(sample))).rechunk()
+    return pl.concat([sample] * sized(200_000 // len(sample), 1)).rechunk()
 
 
 def matmul_problems():

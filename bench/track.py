@@ -1,0 +1,112 @@
+"""Turns saved benchmark runs into a Parquet history and a plot, and fails on a regression."""
+
+import argparse
+import json
+import math
+import sys
+import textwrap
+from pathlib import Path
+
+import polars as pl
+from matplotlib.figure import Figure
+
+LEAST_SHARE = 0.87
+"""Of the usual ratio. It lies midway between no change and 30% more time."""
+ERRORS = 3
+"""A fall must also be this many times the noise, within the run and between runs."""
+EARLIER_RUNS, LEAST_ROUNDS = 5, 5
+SERIES = ["machine", "contest", "contender", "rival", "rows"]
+
+
+def _rows(path):
+    saved = json.loads(path.read_text())
+    cpu = saved["machine_info"]["cpu"]
+    about = {"run": path.stem, "time": saved["datetime"], "commit": saved["commit_info"].get("id")}
+    about["machine"] = f"{cpu.get('brand_raw')}, {cpu.get('count')} cores"
+    for benchmark in saved["benchmarks"]:
+        info = benchmark["extra_info"]
+        for contender, (ratio, error) in info["ratios"].items() if "ratios" in info else ():
+            names = {"contest": info["contest"], "contender": contender, "rival": info["rival"]}
+            sizes = {"rows": info["rows"] or 0, "rounds": benchmark["stats"]["rounds"]}
+            figures = {"seconds": info["seconds"][contender], "ratio": ratio, "error": error}
+            yield from [about | names | sizes | figures] * (not info["small"])
+
+
+def read_history(storage):
+    rows = []
+    for path in sorted(storage.rglob("*.json")):
+        try:
+            rows += _rows(path)
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise ValueError(f"{path}: not a saved benchmark run ({error!r})") from None
+    if not rows:
+        raise ValueError(f"{storage}: no saved run; `make bench` saves one")
+    return pl.DataFrame(rows).with_columns(pl.col("time").str.to_datetime(time_zone="UTC"))
+
+
+def judged(history):
+    """Each ratio beside the median of the runs before it, on the same kind of machine."""
+    earlier, window = pl.col("ratio").shift(), {"window_size": EARLIER_RUNS, "min_samples": 1}
+    logs = earlier.log()
+    quartiles = [logs.rolling_quantile(q, "linear", **window) for q in (0.25, 0.75)]
+    between = (quartiles[1] - quartiles[0]) / 1.35
+    noise = pl.max_horizontal("error", pl.col("error").shift(), between)
+    is_low = pl.col("ratio") < pl.col("usual") * pl.col("least_share")
+    return (
+        history.sort("time")
+        .with_columns(
+            usual=earlier.rolling_median(**window).over(SERIES),
+            least_share=(-ERRORS * noise).exp().clip(upper_bound=LEAST_SHARE).over(SERIES),
+        )
+        .with_columns(regressed=(is_low & (pl.col("rounds") >= LEAST_ROUNDS)).fill_null(False))
+    )
+
+
+def plot(history, path):
+    contests = history.partition_by("contest", maintain_order=True)
+    across = min(4, len(contests))
+    down = math.ceil(len(contests) / across)
+    figure = Figure((4 * across, 2.5 * down), layout="constrained")
+    figure.supylabel("times as fast as the rival")
+    figure.supxlabel("run")
+    for number, contest in enumerate(contests, start=1):
+        axes = figure.add_subplot(down, across, number)
+        contest = contest.with_columns(x=pl.col("time").rank("dense"))
+        for line in contest.partition_by(SERIES, maintain_order=True):
+            axes.plot(line["x"], line["ratio"], marker=".", label=line["contender"][0])
+        axes.plot(*contest.filter("regressed").select("x", "ratio"), "rx", markersize=10)
+        title = f"{contest['contest'][0]}; against {contest['rival'][-1]}"
+        axes.set_title(textwrap.fill(title, 50), fontsize=9)
+        axes.set_ylim(0, 1.2 * contest["ratio"].max())
+        axes.xaxis.get_major_locator().set_params(integer=True)
+        if contest["contender"].n_unique() > 1:
+            axes.legend(fontsize=7)
+    figure.savefig(path)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--storage", type=Path, default=Path(".benchmarks"), help="the saved runs")
+    parser.add_argument("--out", type=Path, default=Path("out/benchmarks"), help="a folder")
+    arguments = parser.parse_args()
+    try:
+        history = judged(read_history(arguments.storage))
+        arguments.out.mkdir(parents=True, exist_ok=True)
+        history.write_parquet(arguments.out / "history.parquet")
+        plot(history, arguments.out / "trend.png")
+    except (OSError, ValueError) as error:
+        parser.exit(2, f"error: {error}\n")
+    last = history.filter(pl.col("time") == pl.col("time").max())
+    compared = last.filter(pl.col("usual").is_not_null(), pl.col("rounds") >= LEAST_ROUNDS)
+    print(f"Wrote history.parquet and trend.png to {arguments.out}.")
+    print(f"{len(compared)} of the last run's {len(last)} ratios could be judged.")
+    for row in last.filter("regressed").iter_rows(named=True):
+        print(
+            f"REGRESSION: {row['contest']}: {row['contender']} is {row['ratio']:.2f}x as fast as "
+            f"{row['rival']}, and was {row['usual']:.2f}x"
+        )
+    return int(last["regressed"].any())
+
+
+if __name__ == "__main__":
+    sys.exit(main())
