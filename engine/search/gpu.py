@@ -4,6 +4,7 @@ import functools
 import importlib.util
 import os
 import re
+import time
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -23,9 +24,12 @@ from tilewright.sweeps.progress import Advance
 from tilewright.values.block import BLOCK_ROWS
 
 _BLOCK = 128
-_MOST_THREADS = 1 << 17
+_MOST_THREADS = 1 << 15
+"""What an H100 holds at once, at the registers that these loops take. More only add heaps."""
 _MOST_ENTRIES = 1 << 23
-_LEAST_SPAN, _MOST_SPAN = 1 << 6, 1 << 15
+_LEAST_SPAN, _FIRST_SPAN, _MOST_SPAN = 1 << 6, 1 << 12, 1 << 19
+_LAUNCH_SECONDS, _MOST_GROWTH = 0.4, 32
+"""Ctrl-C waits for a launch to end, so each is sized by the time that the last one took."""
 
 _GATHER = """\
 from numba import cuda
@@ -114,12 +118,17 @@ class Gpu:
     def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
         nest = replace(nest, on_gpu=True)
         threads = max(1, min(_MOST_THREADS, _MOST_ENTRIES // top))
-        span = min(max(grid.candidates // threads, _LEAST_SPAN), _MOST_SPAN)
-        limits = self._cuda.to_device(no_limits(grid))
-        for stretch in grid.stretches(span * threads, min(threads, BLOCK_ROWS)):
+        limits, stop, span = self._cuda.to_device(no_limits(grid)), grid.candidates, _FIRST_SPAN
+        while stop:
+            span = max(_LEAST_SPAN, min(span, _MOST_SPAN, -(-stop // threads)))
+            stretch = grid.stretch_before(stop, span * threads, min(threads, BLOCK_ROWS))
+            start = time.perf_counter()
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", ".*Grid size .* under-utilization")
-                yield from self._search(grid, nest, top, stretch, span, limits)
+                outcomes = self._search(grid, nest, top, stretch, span, limits)
+            growth = min(_MOST_GROWTH, _LAUNCH_SECONDS / (time.perf_counter() - start))
+            stop, span = stretch.start, int(span * growth)
+            yield from outcomes
             advance(len(stretch))
 
     def _search(

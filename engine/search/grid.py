@@ -87,12 +87,13 @@ class Grid:
         """
         stop = self.candidates
         while stop:
-            row = np.array([max(0, self.row_of(stop - 1) - rows + 1)])
-            start = max(
-                stop - candidates, int(self.first_candidates(row, self.problems_of(row))[0])
-            )
-            yield range(start, stop)
-            stop = start
+            yield (stretch := self.stretch_before(stop, candidates, rows))
+            stop = stretch.start
+
+    def stretch_before(self, stop: int, candidates: int, rows: int) -> range:
+        row = np.array([max(0, self.row_of(stop - 1) - rows + 1)])
+        earliest = int(self.first_candidates(row, self.problems_of(row))[0])
+        return range(max(stop - candidates, earliest), stop)
 
     def piece(self, nest: Nest, rows: range | Array) -> Piece:
         """Those of these rows that pass `where`."""

@@ -177,7 +177,8 @@ def costed(
 ) -> tuple[Any, ...]:
     """The status and the outputs. The busiest SM runs whole waves, and then the rest together."""
     device, program = gpu.device, kernel.program
-    registers = math.ceil(min(wanted_registers(gpu, kernel), 2.0**30))
+    wanted = min(wanted_registers(gpu, kernel), 2.0**30)
+    registers = int(math.ceil(wanted))  # noqa: RUF046 (numba-cuda's ceil gives a float)
     most, spent = resident(gpu, program, registers), pipes(gpu, kernel, registers)
     busiest = pieces(kernel.programs, device.sms)
     whole, sharing = quotient(busiest, most), min(most, busiest)

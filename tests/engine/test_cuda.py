@@ -15,6 +15,7 @@ SMALL = {
     "attention": {"axes": {"causal": [False, True], "v_dim": [64, 99_999]}, "inputs": HEAD},
     "matmul": {"axes": {"bias": [False, True]}, "inputs": GEMM},
     "gpu_matmul": {"axes": {"m": [5, 900], "stages": [3]}, "inputs": {"n": 512, "k": 2000}},
+    "gpu_attention": {"axes": {"k": [70, 4096]}, "inputs": {"heads": 8, "q": 99, "head_dim": 64}},
     "softmax": {
         "axes": {"q": [5, 0, 17, 5], "k": [16, 15], "frequency_ghz": [1.5, 0.7]},
         "inputs": {"batch": 1, "dtype": "fp16"},
