@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+# Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint typecheck bench studies track matrix support mutate clean
+.PHONY: run test lint typecheck bench studies track fuzz matrix support mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
@@ -34,6 +36,10 @@ studies: $(READY)
 
 track: $(READY)
 	$(BIN)/python -P bench/track.py
+
+# SECONDS on each kind of file.
+fuzz: $(READY)
+	PYTHONPATH=tests $(BIN)/python -P tests/fuzzing.py --seconds $(or $(SECONDS),30)
 
 matrix: $(READY)
 	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.page docs/branch-matrix.md

@@ -14,7 +14,8 @@ R = TypeVar("R")
 
 # Formulas validate their own divisors, so numba's zero checks are off. They never allocate, so
 # reference counting is off too: its atomic updates would make threads wait on shared arrays.
-OPTIONS = {"error_model": "numpy", "_nrt": False}
+# Nothing calls them from C, and a wrapper for that would be one more copy for LLVM to optimise.
+OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def formula(function: Callable[P, R]) -> Callable[P, R]:

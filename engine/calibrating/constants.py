@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import least_squares
 
 from tilewright.calibrating.predicting import Constants
 from tilewright.datasets.arrays import Array
@@ -79,6 +78,8 @@ def fit_constants(
     weights: Array,
 ) -> Fit:
     """The noise is estimated again for each round, so the loss narrows as the fit improves."""
+    from scipy.optimize import least_squares  # slow to import, and `score` has no use for it
+
     problem = _Problem(parameters, start, predict, times, weights)
     x = problem.first
     for least in (_FIRST_NOISE, _LEAST_NOISE, _LEAST_NOISE):

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 
 import numba
 import numpy as np
+from numba.core.runtime import rtsys
 
 from tilewright.compiler.fingerprint import fingerprint
 from tilewright.compiler.watcher import watching
@@ -90,6 +91,8 @@ def _compile(program: Program, signature: tuple[Any, ...]) -> Loop:
         path, loop = None, _define(program, name, None)
     if not hasattr(loop, "compile"):  # the CUDA simulator runs the text as it is
         return loop
+    if _loaded_quickly(loop, signature):
+        return loop
 
     with watching(loop, program.label):
         try:
@@ -104,6 +107,22 @@ def _compile(program: Program, signature: tuple[Any, ...]) -> Loop:
             loop.compile(signature)
     loop.disable_compile()
     return loop
+
+
+def _loaded_quickly(loop: Loop, signature: tuple[Any, ...]) -> bool:
+    """Take a loop from the cache without starting numba's compiler, which takes 0.4 s.
+
+    This reaches into numba, so on any failure the caller goes the usual way.
+    """
+    if type(loop) is not numba.core.registry.CPUDispatcher:
+        return False
+    try:
+        rtsys.initialize(loop.targetctx)
+        loop.add_overload(loop._cache._load_overload(signature, loop.targetctx))
+    except Exception:
+        return False
+    loop.disable_compile()
+    return True
 
 
 def _store(name: str, source: str) -> Path:

@@ -26,7 +26,7 @@ from tilewright.numerics.casting import numbers
 from tilewright.numerics.conventions import MX_RULES, OVERFLOWS, ROUNDINGS
 from tilewright.numerics.formats import E8M0
 from tilewright.numerics.layouts import Layout
-from tilewright.numerics.mx import block_count, mx_quantize
+from tilewright.numerics.mx import block_count, mx_codes
 from tilewright.tolerances.sums import tolerance_text
 
 MAX_MULTIPLY_ADDS = 1 << 41
@@ -171,10 +171,8 @@ class Matmul(Program):
     def _quantised(
         tensor: Tensor, source: Array, rule: str, threads: int | None
     ) -> dict[str, Array]:
-        elements, scales = mx_quantize(
-            _along_k(tensor.name, source), tensor.format, rule, threads=threads
-        )
-        codes = np.ascontiguousarray(_along_k(tensor.name, elements.view(np.uint8)))
+        elements, scales = mx_codes(_along_k(tensor.name, source), tensor.format, rule, threads)
+        codes = np.ascontiguousarray(_along_k(tensor.name, elements))
         decoded = codec.decoded(codes, tensor.format)
         return {tensor.name: decoded, f"{tensor.name}_scale": codec.decoded(scales, E8M0)}
 

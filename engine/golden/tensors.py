@@ -4,7 +4,6 @@ import math
 import re
 import sys
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from tilewright.datasets.errors import InputError, notice, shown
 from tilewright.numerics import codec
 from tilewright.numerics.casting import cast_to_codes, exactly, numbers
 from tilewright.numerics.conventions import convention
-from tilewright.numerics.formats import BOOL, Format
+from tilewright.numerics.formats import BOOL, FORMATS, Format
 from tilewright.numerics.layouts import Layout
 
 MAX_ELEMENTS = 1 << 27
@@ -44,10 +43,9 @@ class Slot:
     def size_bytes(self) -> int:
         return self.layout.size_bytes(self.shape, self.format)
 
-    @cached_property
-    def _own(self) -> tuple[object, ...]:
-        """The dtype and shape of an array that needs no checks. Not every format has one."""
-        return (self.format.dtype, self.shape) if self.format.dtype.name == self.format.name else ()
+    def _is_own(self, array: Array) -> bool:
+        """Whether it has this format's very type. Not every format has one."""
+        return array.dtype.type.__name__ == self.format.name and array.dtype.isnative
 
     def packed(self, values: Array) -> Array:
         return self.layout.packed(codec.codes_of(values, self.format), self.format)
@@ -58,9 +56,9 @@ class Slot:
     def as_stored(self, array: Array) -> Array | None:
         """The values of an array of this very type, or of its raw bits; else None."""
         element = self.format
-        if array.dtype == element.dtype and element.dtype.name == element.name:
+        if self._is_own(array):
             return codec.carried(array, element)
-        is_narrow = element.dtype.name != element.name or element.dtype.isbuiltin != 1
+        is_narrow = not element.is_numpys
         is_raw = array.dtype.type is np.void or (
             array.dtype.kind == "u" and (is_narrow or element.bits == 16)
         )
@@ -74,7 +72,7 @@ class Slot:
 
     def read(self, given: Any, label: str) -> Array:
         """An input. Floats that the format does not hold are rounded to it, with a notice."""
-        if type(given) is np.ndarray and (given.dtype, given.shape) == self._own:
+        if type(given) is np.ndarray and given.shape == self.shape and self._is_own(given):
             return codec.carried(given, self.format)
         array = as_array(given, label)
         self.check_shape(array, label)
@@ -110,12 +108,13 @@ def from_torch(tensor: Any, label: str) -> Array:
     torch = sys.modules["torch"]
     if tensor.device.type != "cpu":
         raise InputError(f"{label} is on {tensor.device}; pass {label}.cpu()")
-    name, plain = str(tensor.dtype).removeprefix("torch."), tensor.detach()
-    if name == "bfloat16" or name.startswith("float8"):
-        plain = plain.view(torch.int16 if name == "bfloat16" else torch.uint8)
-    return np.asarray(plain.numpy().view(name))
+    element, plain = FORMATS.get(str(tensor.dtype).removeprefix("torch.")), tensor.detach()
+    if element is None or element.is_numpys:
+        return np.asarray(plain.numpy())
+    codes = plain.view(torch.int16 if element.bits == 16 else torch.uint8)
+    return np.asarray(codes.numpy().view(element.dtype))
 
 
 def widened(values: Array, element: Format) -> Array:
     """For a file: a type that NumPy lacks is float32."""
-    return codec.typed(values, element) if element.wide_dtype == element.dtype else values
+    return codec.typed(values, element) if element.is_numpys else values

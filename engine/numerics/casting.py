@@ -114,11 +114,7 @@ def decode(codes: Any, dtype: Any) -> Array:
     if array.dtype.kind not in "iu" or array.min(initial=0) < 0 or array.max(initial=0) > top:
         raise InputError(f"codes of {source} are whole numbers from 0 to {top:,}")
     found = array.astype(source.code_dtype)
-    return (
-        codec.decoded(found, source)
-        if source.dtype.name != source.name
-        else found.view(source.dtype)
-    )
+    return found.view(source.dtype) if source.has_dtype else codec.decoded(found, source)
 
 
 def exactly(array: Array, target: Format, name: str) -> Array:

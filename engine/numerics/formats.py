@@ -6,7 +6,6 @@ from enum import Enum
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes  # noqa: F401 - teaches NumPy the narrow types' names
 import numpy as np
 
 from tilewright.datasets.errors import nearest, shown
@@ -98,16 +97,29 @@ class Format:
         return math.ldexp(self.least_normal, -below) if self.is_float else 1
 
     @cached_property
+    def is_numpys(self) -> bool:
+        """Whether NumPy itself has this type."""
+        return hasattr(np, self.name)
+
+    @cached_property
+    def has_dtype(self) -> bool:
+        """Two formats have no type anywhere, and use float32."""
+        return self.name not in ("tfloat32", "hifloat8")
+
+    @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """Of an array in this format. Two formats have no type anywhere, and use float32."""
-        return np.dtype("float32" if self.name in ("tfloat32", "hifloat8") else self.name)
+        """Of an array in this format. No command asks this of a narrow one unless it must."""
+        if self.is_numpys or not self.has_dtype:
+            return self.wide_dtype
+        import ml_dtypes  # takes a second
+
+        narrow: type[np.generic] = getattr(ml_dtypes, self.name)
+        return np.dtype(narrow)
 
     @cached_property
     def wide_dtype(self) -> np.dtype[Any]:
         """The least type of NumPy's own that holds every value."""
-        if self.dtype.isbuiltin == 1:
-            return self.dtype
-        return np.dtype("float32" if self.is_float else "int8")
+        return np.dtype(self.name if self.is_numpys else "float32" if self.is_float else "int8")
 
     @cached_property
     def carrier(self) -> np.dtype[Any]:

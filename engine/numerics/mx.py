@@ -13,7 +13,7 @@ from tilewright.numerics import codec
 from tilewright.numerics.casting import encode, numbers
 from tilewright.numerics.chunks import in_chunks
 from tilewright.numerics.conventions import MX_RULES, Convention, one_of
-from tilewright.numerics.formats import E8M0, MX_ELEMENTS, find_format
+from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format, find_format
 
 _scale_blocks = Native(mx.scale_blocks)
 _ELEMENT_CAST = Convention("rint", "saturate")
@@ -42,7 +42,12 @@ def mx_quantize(
     "rceil". Elements round to nearest even and saturate. A short last block counts as padded with
     zeros. A block of zeros has byte 0; one with NaN or Inf has byte 255 and zero elements.
     """
-    element, array = find_format(dtype), numbers(x)
+    element = find_format(dtype)
+    codes, scales = mx_codes(numbers(x), element, rule, threads)
+    return codes.view(element.dtype), scales
+
+
+def mx_codes(array: Array, element: Format, rule: str, threads: int | None) -> tuple[Array, Array]:
     if element not in MX_ELEMENTS:
         raise InputError(f"MX elements are {', '.join(map(str, MX_ELEMENTS))}, not {element}")
     if not array.ndim:
@@ -61,9 +66,7 @@ def mx_quantize(
 
     in_chunks(work, flat.size, threads)
     elements = np.ascontiguousarray(found.reshape(whole.shape)[..., : array.shape[-1]])
-    return elements.view(element.dtype), scales.reshape(
-        *array.shape[:-1], block_count(array.shape[-1])
-    )
+    return elements, scales.reshape(*array.shape[:-1], block_count(array.shape[-1]))
 
 
 def scale_bytes(scales: Any) -> Array:

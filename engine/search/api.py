@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.cluster.client import connected
+from tilewright.compiler.threads import thread_count
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, shown
 from tilewright.datasets.stores import Place
@@ -23,7 +24,6 @@ from tilewright.sweeps import writing
 from tilewright.sweeps.api import PathLike, output_path
 from tilewright.sweeps.frames import to_polars, with_enums
 from tilewright.sweeps.summary import Summary
-from tilewright.sweeps.threads import thread_count
 
 if TYPE_CHECKING:
     import polars as pl

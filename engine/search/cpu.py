@@ -18,13 +18,13 @@ from tilewright.compiler.search_source import (
     Visit,
     search_program,
 )
+from tilewright.compiler.threads import Cancelled, in_order
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.arithmetic import LARGEST
 from tilewright.kernels.ranking import OVERFULL
 from tilewright.search.grid import Grid, Piece
 from tilewright.search.leaders import Found
 from tilewright.sweeps.progress import Advance
-from tilewright.sweeps.threads import Cancelled, in_order
 from tilewright.values.block import BLOCK_ROWS
 
 SPAN = 1 << 20

@@ -27,7 +27,7 @@ _BLOCK = 128
 _MOST_THREADS = 1 << 15
 """What an H100 holds at once, at the registers that these loops take. More only add heaps."""
 _MOST_ENTRIES = 1 << 23
-_LEAST_SPAN, _FIRST_SPAN, _MOST_SPAN = 1 << 6, 1 << 12, 1 << 19
+_LEAST_SPAN, _FIRST_SPAN, _MOST_SPAN = 1 << 6, 1 << 13, 1 << 19
 _LAUNCH_SECONDS, _MOST_GROWTH = 0.4, 32
 """Ctrl-C waits for a launch to end, so each is sized by the time that the last one took."""
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.compiler.search_source import PROBLEM, ROW, START, STOP, Visit
+from tilewright.compiler.threads import in_order
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, notice
 from tilewright.search.cpu import Cpu, new_state, no_limits, prepare, run
@@ -16,7 +17,6 @@ from tilewright.search.grid import Grid
 from tilewright.search.plan import Plan
 from tilewright.spaces.space import Space
 from tilewright.sweeps.progress import progress_bar
-from tilewright.sweeps.threads import in_order
 from tilewright.values.block import BLOCK_ROWS, Block
 from tilewright.values.layout import plural
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tilewright.cluster.client import connected
+from tilewright.compiler.threads import in_order, thread_count
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import Place, place
 from tilewright.datasets.tables import MemoryTable, Table, open_table
@@ -21,7 +22,6 @@ from tilewright.sweeps.frames import to_polars, to_table, with_enums
 from tilewright.sweeps.job import Job
 from tilewright.sweeps.sources import PART_ROWS, Source, SpaceSource, TableSource
 from tilewright.sweeps.summary import Summary
-from tilewright.sweeps.threads import in_order, thread_count
 from tilewright.values.block import blocks_of
 from tilewright.values.document import from_python, parse_document, read_document
 from tilewright.values.kinds import SHAPE

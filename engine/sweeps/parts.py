@@ -10,12 +10,12 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tilewright.cluster.client import Cluster
+from tilewright.compiler.threads import Cancelled, in_order
 from tilewright.datasets.folder import Folder
 from tilewright.datasets.manifest import Manifest, status_metadata
 from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.progress import Advance
 from tilewright.sweeps.sources import TableSource, Task
-from tilewright.sweeps.threads import Cancelled, in_order
 from tilewright.values.block import BLOCK_ROWS, Block, blocks_of
 
 MOST_PARTS_A_TASK = 32

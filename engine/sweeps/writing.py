@@ -12,6 +12,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tilewright.cluster.client import Cluster
+from tilewright.compiler.threads import in_order
 from tilewright.datasets import single_file
 from tilewright.datasets.errors import InputError, OutputError, notice, writing
 from tilewright.datasets.folder import Folder, buffered, check_folder, open_folder, warn_of_strays
@@ -23,7 +24,6 @@ from tilewright.sweeps import parts
 from tilewright.sweeps.job import Job, count_statuses
 from tilewright.sweeps.progress import Advance, progress_bar
 from tilewright.sweeps.summary import Summary, size_text
-from tilewright.sweeps.threads import in_order
 from tilewright.values.block import BLOCK_ROWS, blocks_of
 
 _OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".yaml")
