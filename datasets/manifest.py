@@ -5,12 +5,14 @@ from collections import Counter
 from dataclasses import asdict, dataclass
 from typing import Any
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import Place, open_file
 
 FORMAT_VERSION = 1
+DAMAGE = (OSError, UnicodeDecodeError, pa.ArrowException)
 _KEY = b"tilewright"
 _STATUSES_KEY = b"tilewright.statuses"
 
@@ -83,10 +85,20 @@ def status_metadata(statuses: Counter[str]) -> dict[bytes, str]:
     return {_STATUSES_KEY: json.dumps(statuses)}
 
 
+def _is_whole(manifest: Manifest) -> bool:
+    """Whether it has the entries that readers count on."""
+    axes, chips = manifest.spec.get("axes", ()), manifest.chips
+    return (
+        all({"columns", "values"} <= axis.keys() for axis in axes)
+        and all({"name", "validated"} <= chip.keys() for chip in chips.values())
+        and "default" in chips
+    )
+
+
 def read_part(path: Place) -> Part | None:
     """The part in a Parquet file, or None if tilewright did not write it.
 
-    Raises OSError or pyarrow's ArrowException if the file is not readable Parquet.
+    Raises one of `DAMAGE` if the file is not readable Parquet.
     """
     with open_file(path) as file:
         footer = pq.read_metadata(file)
@@ -96,11 +108,11 @@ def read_part(path: Place) -> Part | None:
         if version <= FORMAT_VERSION:
             fields = {name: document[name] for name in Manifest.__dataclass_fields__}
             manifest = Manifest(**fields)
-            if not 0 <= document["part"] < manifest.parts:
-                return None
             statuses = Counter(json.loads(footer.metadata[_STATUSES_KEY]))
+            if not (0 <= document["part"] < manifest.parts and _is_whole(manifest)):
+                return None
             return Part(path, manifest, document["part"], footer.num_rows, statuses)
-    except (KeyError, TypeError, ValueError, ArithmeticError, RecursionError):
+    except (KeyError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
         return None
     raise InputError(
         f"{path}: dataset format version {version} is newer than this release's "

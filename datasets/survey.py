@@ -9,10 +9,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
-
 from tilewright.datasets.errors import InputError, reading
-from tilewright.datasets.manifest import Manifest, Part, read_part
+from tilewright.datasets.manifest import DAMAGE, Manifest, Part, read_part
 from tilewright.datasets.stores import Place, Remote, file_size, place
 
 if TYPE_CHECKING:
@@ -107,7 +105,7 @@ def _footers(files: list[Place], is_folder: bool) -> Iterator[Part | Exception |
         try:
             named = _PART_NAME.fullmatch(file.name) or not is_folder
             return read_part(file) if named and file.is_file() else None
-        except (OSError, pa.ArrowException) as error:
+        except DAMAGE as error:
             return error
 
     if not (files and isinstance(files[0], Remote)):

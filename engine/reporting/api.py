@@ -8,7 +8,7 @@ from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.datasets.single_file import TextFile
 from tilewright.reporting.view import choose_view
 from tilewright.sweeps.api import PathLike
-from tilewright.sweeps.stored import Stored
+from tilewright.sweeps.stored import Stored, reading_rows
 
 
 def report(
@@ -40,5 +40,7 @@ def report(
     file = TextFile(out, MARK, overwrite)
     if file.path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"-o writes an .html file, not {file.path}")
-    file.write(Report(choose_view(Stored.open(dataset), x, y, where or {}, time_column)).html())
+    with reading_rows(dataset):
+        page = Report(choose_view(Stored.open(dataset), x, y, where or {}, time_column)).html()
+    file.write(page)
     return file.path

@@ -1,17 +1,30 @@
 """A finished dataset, with the model that wrote it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
 
-from tilewright.datasets.errors import InputError, unknown
-from tilewright.datasets.manifest import Manifest
+from tilewright.datasets.errors import InputError, first_line, unknown
+from tilewright.datasets.manifest import DAMAGE, Manifest
 from tilewright.datasets.survey import Survey, complete
 from tilewright.datasets.text import canonical_name
 from tilewright.models.declaration import RANK, Model
 from tilewright.models.registry import find_model
 from tilewright.sweeps.api import PathLike
+
+
+@contextmanager
+def reading_rows(path: object) -> Iterator[None]:
+    """A part whose footer is sound may still be damaged."""
+    try:
+        yield
+    except (*DAMAGE, pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
+        raise InputError(
+            f"{path}: cannot be read, and may be damaged: {first_line(error)}"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -25,7 +38,10 @@ class Stored:
     def open(path: PathLike) -> "Stored":
         found = complete(path)
         assert found.manifest
-        model, schema = find_model(found.manifest.model), found.scan().collect_schema()
+        with reading_rows(path):
+            model, schema = find_model(found.manifest.model), found.scan().collect_schema()
+        if not found.rows or "status" not in schema:
+            raise InputError(f"{path}: the dataset has no rows of results")
         if model.objective not in schema:
             raise InputError(f"{path}: the sweep left out {model.objective}, which this needs")
         return Stored(found, found.manifest, model, schema)

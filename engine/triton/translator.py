@@ -11,6 +11,7 @@ from tilewright.numerics.formats import BOOL
 from tilewright.programs.diagnostics import Broken, Diagnostic, Findings
 from tilewright.programs.ir import Block, Location, Region, Type, Value
 from tilewright.triton import arithmetic, pointers, tensors
+from tilewright.triton.dominance import check_paths
 from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
 from tilewright.triton.operands import Parts, named_types, names_in, types_in
 from tilewright.triton.syntax import Statement, Token, parse, split, unquoted
@@ -35,6 +36,7 @@ CONTROL = (
 )
 SUPPORTED = sorted({*TRANSLATIONS, *RETURNS, *CONTROL, "tt.func"})
 _PLAIN = ("add", "maximum", "minimum", "maxnum", "minnum")
+_ENDS = ("return", "branch")
 Named = Sequence[tuple[str, Type]]
 
 
@@ -152,7 +154,7 @@ class Translator:
                     is_sound = False
             require(is_sound, "", "")
             for block in blocks:
-                if not block.ops or block.ops[-1].name not in ("return", "branch"):
+                if not block.ops or block.ops[-1].name not in _ENDS:
                     require(
                         not returns,
                         "syntax",
@@ -160,6 +162,7 @@ class Translator:
                     )
                     emit.ops = block.ops
                     emit.effect("return", [])
+            check_paths(blocks)
             return blocks
         finally:
             emit.ops, emit.location, emit.spelling, self._names, self._blocks, self._returns = outer
@@ -168,6 +171,8 @@ class Translator:
         emit, name = self._emit, statement.name
         emit.location, emit.spelling = Location(statement.line, 0, statement.source), name
         parts, before = Parts(statement, self._find), len(emit.ops)
+        is_open = not before or emit.ops[-1].name not in _ENDS
+        require(is_open, "syntax", "it follows the end of its block")
         if name in RETURNS:
             expect(types_of(parts.operands), self._returns, "the values")
             found = emit.effect("return", parts.operands)

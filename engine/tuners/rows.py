@@ -16,7 +16,7 @@ from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import open_file
 from tilewright.models.cases import stored_names
 from tilewright.models.identity import mixed, problem_ids, row_ids
-from tilewright.sweeps.stored import Stored
+from tilewright.sweeps.stored import Stored, reading_rows
 from tilewright.values.block import BLOCK_ROWS, Block
 from tilewright.values.gate import unit_of
 
@@ -88,10 +88,14 @@ class Rows:
 
     def _batches(self) -> Iterator[pa.Table]:
         for part in self.stored.survey.parts:
-            with open_file(part.path) as data, pq.ParquetFile(data) as file:
-                for batch in file.iter_batches(BLOCK_ROWS):
-                    table = self._labelled(pa.table(batch))
+            missing = part.rows
+            with reading_rows(part.path), open_file(part.path) as data:
+                for batch in pq.ParquetFile(data).iter_batches(BLOCK_ROWS):
+                    batch.validate(full=True)
+                    table, missing = self._labelled(pa.table(batch)), missing - len(batch)
                     yield table if self.illegal else table.filter(self._is_legal(table))
+            if missing:
+                raise InputError(f"{part.path}: damaged; it lacks the {part.rows:,} rows it claims")
 
     def _best(self, table: pa.Table) -> pa.Table:
         values = table[self.value].cast(pa.float64(), safe=False).to_numpy()

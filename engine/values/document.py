@@ -113,6 +113,8 @@ def parse_document(text: str, path: Path, tidy: bool = True) -> Node:
         number = error.problem_mark.line + 1 if error.problem_mark else len(lines)
         line = lines[min(number, len(lines)) - 1].strip()
         problem = f"{error.problem} in {shown(line)}"
+        if "nesting depth" in problem:  # libyaml looks ahead, and meets its own limit first
+            problem = f"nested deeper than the limit of {MAX_DEPTH}"
         if re.search(r"(?m)^ *\t", text):
             problem += "; indent with spaces, not tabs"
         raise InputError(f"{path}, line {number}: not valid YAML: {problem}") from None

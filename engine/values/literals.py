@@ -37,7 +37,7 @@ def plain(text: str) -> str:
 
 def _tidy(text: str) -> str:
     if len(text) > MAX_LITERAL_CHARACTERS:
-        raise BadValue(f"{shown(text)} is over the limit of {MAX_LITERAL_CHARACTERS} characters")
+        raise BadValue(f"{shown(text)} is over the limit of {MAX_LITERAL_CHARACTERS:,} characters")
     return plain(text).lower()
 
 

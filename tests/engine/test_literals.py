@@ -66,7 +66,7 @@ def test_dtypes(text, name):
         (parse_integer, "1e400", "64-bit limit"),
         (parse_integer, "nan", "not a whole number"),
         (parse_integer, "1.23457E+12", "rounded by a spreadsheet"),
-        (parse_integer, "9" * 5000, "limit of 1000 characters"),
+        (parse_integer, "9" * 5000, "limit of 1,000 characters"),
         (parse_real, "1,500", "ambiguous"),
         (parse_real, "1.2.3", "not a number"),
         (parse_boolean, "maybe", "not true or false"),
