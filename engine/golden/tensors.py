@@ -4,6 +4,7 @@ import math
 import re
 import sys
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,11 @@ from tilewright.numerics.layouts import Layout
 
 MAX_ELEMENTS = 1 << 27
 _NAME = re.compile(r"\w[\w.@-]{0,99}")
+
+
+@lru_cache(maxsize=64)
+def _format_of(dtype: np.dtype[Any]) -> Format | None:
+    return {BOOL.name: BOOL, **FORMATS}.get(dtype.type.__name__) if dtype.isnative else None
 
 
 @dataclass(frozen=True)
@@ -45,7 +51,7 @@ class Slot:
 
     def _is_own(self, array: Array) -> bool:
         """Whether it has this format's very type. Not every format has one."""
-        return array.dtype.type.__name__ == self.format.name and array.dtype.isnative
+        return _format_of(array.dtype) is self.format
 
     def packed(self, values: Array) -> Array:
         return self.layout.packed(codec.codes_of(values, self.format), self.format)

@@ -42,6 +42,8 @@ def ranked(op: Op, run: Run) -> Run:
     if not any(lacking):
         return run
     places = [(slice(None), *[None] * count) for count in lacking]
+    if len(lacking) == 2 and not lacking[0]:  # a tile and a scalar: by far the commonest
+        return lambda a, b: run(a, b[places[1]])
     return lambda *arrays: run(*[x[place] for x, place in zip(arrays, places, strict=True)])
 
 

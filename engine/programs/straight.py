@@ -56,7 +56,12 @@ class Straight:
         self._inputs, self._outputs = (
             [value.number for value in values] for values in (inputs, outputs)
         )
-        self._size = 1 + max((v.number for v in (*inputs, *(op.result for op in ops))), default=0)
+        last = max((v.number for v in (*inputs, *(op.result for op in ops))), default=0)
+        self._start: list[Any] = [None] * (last + 1)
+        for op in ops if not settings.rule else ():
+            if op.name == "constant":
+                self._start[op.result.number] = bound_op(op, settings)()
+        ops = [op for op in ops if self._start[op.result.number] is None]
         self._steps = [
             (
                 op,
@@ -69,7 +74,7 @@ class Straight:
         ]
 
     def __call__(self, arrays: Sequence[Any], observer: Observer | None = None) -> list[Any]:
-        held: list[Any] = [None] * self._size
+        held = self._start.copy()
         for number, array in zip(self._inputs, arrays, strict=True):
             held[number] = array
         for op, run, operands, result, dead in self._steps:
