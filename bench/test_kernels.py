@@ -76,6 +76,10 @@ def grid_polars(dtype, rows, cols, branch, cycles):
     return lambda: (row_scaling.LABELS, *row_scaling.with_polars(SIZES[dtype], frame))
 
 
+def grid_traffic(dtype, rows, cols, branch, cycles):
+    return lambda: (np.add(rows, cols, out=cycles), branch.fill(0))
+
+
 def test_broadcast_grid(contest):
     rows, cols = grid(range(1, sized(1025, 9)), range(1, 1025))
 
@@ -84,9 +88,10 @@ def test_broadcast_grid(contest):
         return lambda: [run() for run in runs]
 
     rivals = {"NumPy": over_dtypes(grid_numpy), "polars": over_dtypes(grid_polars)}
+    rivals["the memory traffic alone"] = over_dtypes(grid_traffic)
     name = "broadcast, branch and cycles on a rank-2 grid"
     found = contest(name, over_dtypes(grid_kernel), rivals, 4 * len(rows), 31)
-    for size, *results in zip(SIZES.values(), *found.values(), strict=True):
+    for size, *results, _ in zip(SIZES.values(), *found.values(), strict=True):
         cases = {"src": np.c_[rows, rows * 0 + 1], "dst": np.c_[rows, cols]}
         expected = tw.evaluate("broadcast", cases | {"dtype": f"int{8 * size}"})
         for labels, branch, cycles in results:
@@ -96,10 +101,13 @@ def test_broadcast_grid(contest):
 
 def test_broadcast_mixed_ranks(contest):
     frame, rival = mixed_ranks(), "plain Python closed forms"
+    size = tw.evaluate("broadcast", frame).estimated_size()
+    source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
+    limit = {"a copy of as many bytes": lambda: np.copyto(target, source)}
     found = contest(
         "broadcast, mixed ranks, frame to frame with all counters",
         lambda: tw.evaluate("broadcast", frame, threads=1),
-        {rival: lambda: plain_python.evaluate(frame)},
+        {rival: lambda: plain_python.evaluate(frame)} | limit,
         len(frame),
         rounds=7,
     )

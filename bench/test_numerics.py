@@ -10,12 +10,18 @@ from workloads import sized
 VALUES = np.random.default_rng(0).standard_normal((sized(2048, 8), 2048), np.float32)
 
 
+def traffic_alone(name):
+    """The limit that memory sets: read every value, and write a code's worth of its bits."""
+    codes = f"uint{8 * np.dtype(name).itemsize}"
+    return {"the memory traffic alone": lambda: VALUES.view(np.uint32).astype(codes)}
+
+
 @pytest.mark.parametrize("name", ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float4_e2m1fn"])
 def test_cast(contest, name):
-    ours, theirs = contest(
+    ours, theirs, _ = contest(
         f"float32 to {name}",
         lambda: numerics.cast(VALUES, name, preset="numpy", threads=1),
-        {"ml_dtypes": lambda: VALUES.astype(name)},
+        {"ml_dtypes": lambda: VALUES.astype(name)} | traffic_alone(name),
         VALUES.size,
         rounds=41,
     ).values()
@@ -24,10 +30,10 @@ def test_cast(contest, name):
 
 @pytest.mark.parametrize("name", ["float8_e4m3fn", "float4_e2m1fn"])
 def test_mx(contest, name):
-    ours, theirs = contest(
+    ours, theirs, _ = contest(
         f"MX quantisation to {name}",
         lambda: numerics.mx_quantize(VALUES, name, threads=1),
-        {"NumPy": lambda: mx.quantize(VALUES, name)},
+        {"NumPy": lambda: mx.quantize(VALUES, name)} | traffic_alone(name),
         VALUES.size,
         rounds=31,
     ).values()

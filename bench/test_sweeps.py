@@ -17,6 +17,8 @@ import tilewright as tw
 from memory import peak_mib
 from rivals import row_scaling, softmax
 from support import COMMAND, run
+from tilewright.sweeps.api import make_job
+from tilewright.values.block import blocks_of
 from workloads import SIZES, fresh_sweep, grid, mixed_ranks, sized, softmax_grid
 from workloads import row_scaling as row_scaling_spec
 
@@ -41,6 +43,14 @@ def numpy_softmax(spec):
     columns = dict(zip(axes, grid(*axes.values()), strict=True))
     out = {name: np.empty(len(columns["q"]), dtype) for name, dtype in softmax.OUTPUTS.items()}
     return columns | softmax.in_chunks(**columns, out=out)
+
+
+def encoder_alone(spec):
+    """The limit that Arrow sets: finished rows into memory, in the sweep's own encodings."""
+    job = make_job(spec, None, None, None)
+    blocks = blocks_of(range(job.source.candidates))
+    tables = [job.table(task()) for task in job.source.tasks(blocks)]
+    return lambda: job.encoder.write(pa.MockOutputStream(), job.schema, tables)
 
 
 SIDE = sized(1024, 4)
@@ -70,8 +80,11 @@ def test_to_disk(contest, note, workload, tmp_path):
         pq.write_table(pa.table(columns(spec)), file)
         return file.stat().st_size
 
-    name, rival = f"spec to Parquet: {workload}", {"NumPy and write_table": write}
-    ours, size = contest(name, lambda: fresh_sweep(spec, path, 1), rival, len(expected), 9).values()
+    rivals = {"NumPy and write_table": write, "the encoder alone": encoder_alone(spec)}
+    sweep = partial(fresh_sweep, spec, path, 1)
+    ours, size, _ = contest(
+        f"spec to Parquet: {workload}", sweep, rivals, len(expected), 9
+    ).values()
     assert_frame_equal(tw.scan(path).select(expected.columns).collect(), expected)
     note(
         f"  {ours.size_bytes / ours.rows:.2f} bytes a row, which is "

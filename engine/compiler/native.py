@@ -44,5 +44,4 @@ class Native(Generic[P, R]):
         names = ", ".join(self._parameters)
         source = f"from numba import njit\n{CPU_DECORATOR}\n"
         source += f"def loop({names}):\n    return formula({names})\n"
-        label = f"{self._formula.__name__.replace('_', ' ')} kernel"
-        return Program(label, source, {"formula": self._formula})
+        return Program(f"kernel {self._formula.__name__}", source, {"formula": self._formula})

@@ -20,10 +20,9 @@ from tilewright.generating.writing import written
 from tilewright.golden.case_file import Case
 from tilewright.golden.program import Supply
 from tilewright.golden.result import Golden
-from tilewright.golden.tensors import MAX_ELEMENTS
 from tilewright.numerics import codec
 from tilewright.programs.diagnostics import Log
-from tilewright.programs.ir import Op, Value
+from tilewright.programs.ir import MAX_ELEMENTS, Op, Value
 from tilewright.programs.operation import full, values_of
 from tilewright.programs.straight import shortened
 from tilewright.pypto.program import Pypto

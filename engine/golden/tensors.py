@@ -16,8 +16,8 @@ from tilewright.numerics.casting import cast_to_codes, exactly, numbers
 from tilewright.numerics.conventions import convention
 from tilewright.numerics.formats import BOOL, FORMATS, Format
 from tilewright.numerics.layouts import Layout
+from tilewright.programs.ir import MAX_ELEMENTS
 
-MAX_ELEMENTS = 1 << 27
 _NAME = re.compile(r"\w[\w.@-]{0,99}")
 
 

@@ -1,6 +1,6 @@
 """The declarations of `gpu_matmul` and `gpu_attention`, which share most of their columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from tilewright.chips.chip import Chip
@@ -99,6 +99,36 @@ def _device_field(parameter: Parameter) -> ChipField:
     return FREQUENCY if field.name == FREQUENCY.name else field
 
 
+def _fitted(name: str, own: Sequence[Constant]) -> list[Parameter]:
+    return [
+        Parameter(constant, REAL, unit, doc, fit=limits, section=name)
+        for constant, unit, doc, limits in (*_CONSTANTS, *own)
+    ]
+
+
+def _inputs(own: Sequence[Input], axes: Collection[str]) -> list[Input]:
+    """The problem, and then the tiling."""
+    return [
+        *(column for column in own if column.name not in axes),
+        Input("dtype", ElementType(), doc="bfloat16 unless given", default="bfloat16"),
+        *(column for column in own if column.name in axes),
+        Input("warps", INTEGER, "warps", "tiling: Triton's num_warps"),
+        Input("stages", INTEGER, "stages", "tiling: Triton's num_stages"),
+    ]
+
+
+def _tilings(axes: Mapping[str, Callable[..., Any]], baseline: Callable[..., Any]) -> Tilings:
+    return Tilings(
+        fields=list(axes),
+        axes=axes,
+        ties=("shared_used",),
+        footprint="shared_used",
+        shown=("shared_used", "resident", "waves", "time_us", "bottleneck", "padding_waste"),
+        baseline=baseline,
+        baseline_name="the best fixed tiling",
+    )
+
+
 def _model(
     name: str,
     own: Sequence[Constant],
@@ -111,10 +141,7 @@ def _model(
     derived: Sequence[Callable[..., Any]] = (),
     **more: Any,
 ) -> Model:
-    fitted = [
-        Parameter(constant, REAL, unit, doc, fit=limits, section=name)
-        for constant, unit, doc, limits in (*_CONSTANTS, *own)
-    ]
+    fitted = _fitted(name, own)
     features = (*timing.FEATURES, *axes, *features)
     parts = [ChipField(p.name, p.unit, rate if _is_rate(p.name) else cost) for p in fitted]
     stages: Sequence[Callable[..., Any]]
@@ -132,13 +159,7 @@ def _model(
         version=1,
         chip="h200",
         chip_fields=[*map(_device_field, _DEVICE), section(name, [*parts, trees_field(features)])],
-        inputs=[
-            *(column for column in inputs if column.name not in axes),
-            Input("dtype", ElementType(), doc="bfloat16 unless given", default="bfloat16"),
-            *(column for column in inputs if column.name in axes),
-            Input("warps", INTEGER, "warps", "tiling: Triton's num_warps"),
-            Input("stages", INTEGER, "stages", "tiling: Triton's num_stages"),
-        ],
+        inputs=_inputs(inputs, axes),
         parameters=[
             Parameter("element_bytes", INTEGER, lookup=_element_bytes, overridable=False),
             Parameter(TREES, REAL, lookup=trees, overridable=False, section=name),
@@ -156,15 +177,7 @@ def _model(
             **rules,
         },
         derived={function.__name__: function for function in (*stages, *derived)},
-        tilings=Tilings(
-            fields=list(axes),
-            axes=axes,
-            ties=("shared_used",),
-            footprint="shared_used",
-            shown=("shared_used", "resident", "waves", "time_us", "bottleneck", "padding_waste"),
-            baseline=baseline,
-            baseline_name="the best fixed tiling",
-        ),
+        tilings=_tilings(axes, baseline),
         features=features,
         constants=recorded,
         **more,

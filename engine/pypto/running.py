@@ -11,9 +11,9 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, notice
 from tilewright.golden import inputs
 from tilewright.golden.program import Supply
-from tilewright.golden.tensors import MAX_ELEMENTS, Slot
+from tilewright.golden.tensors import Slot
 from tilewright.programs.diagnostics import Log
-from tilewright.programs.ir import Op
+from tilewright.programs.ir import MAX_ELEMENTS, Op
 from tilewright.programs.operation import Settings, moved
 from tilewright.programs.straight import Straight, note_domain
 from tilewright.pypto.tracing import Trace

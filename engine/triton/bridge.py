@@ -12,10 +12,11 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.golden.case_file import Argument, Case
 from tilewright.golden.result import Golden
+from tilewright.triton.binding import descriptor, scalar
 from tilewright.triton.launching import Options
 from tilewright.triton.machine import MAX_PASSES
 from tilewright.triton.memory import Memory
-from tilewright.triton.program import Ttir, descriptor, reported, scalar
+from tilewright.triton.program import Ttir, reported
 
 if TYPE_CHECKING:
     from tilewright.triton.compiling import Compiled

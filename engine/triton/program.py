@@ -4,64 +4,31 @@ import math
 import os
 from collections.abc import Mapping
 from functools import cache, cached_property, partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.golden import inputs
 from tilewright.golden.case_file import Argument, Case, Known, case_text, read_setting
 from tilewright.golden.expecting import expected_of
 from tilewright.golden.program import Program, Supply, refuse_options
-from tilewright.golden.result import Expected, Given, Golden
-from tilewright.golden.tensors import Slot, as_array
+from tilewright.golden.result import Expected, Golden
+from tilewright.golden.tensors import Slot
 from tilewright.numerics import codec
-from tilewright.numerics.formats import BOOL, FORMATS
 from tilewright.programs.diagnostics import Findings
 from tilewright.programs.ir import Type
 from tilewright.programs.operation import Ranged, moved, span_of, values_of
 from tilewright.tolerances.intervals import point
 from tilewright.tolerances.sums import tolerance_text
+from tilewright.triton.binding import Binder, Bound
 from tilewright.triton.launching import Kernel, Options, Outcome
-from tilewright.triton.memory import Memory
 from tilewright.triton.operands import is_block_pointer, signless
 from tilewright.triton.tally import Tally
 from tilewright.triton.translator import Translator
 from tilewright.values.layout import printable
 
 _GRID = ("grid_x", "grid_y", "grid_z")
-
-
-def scalar(number: Any, kind: Type, name: str) -> Array:
-    """An integer may be given in its signed or its unsigned range."""
-    array, element = as_array(number, name), kind.element
-    if array.size != 1 or array.dtype.type is np.void:
-        raise InputError(f"{name} is a scalar of {element}, not an array of {list(array.shape)}")
-    if element.is_float:
-        return codec.rounded(array.astype(float).reshape(1), element)
-    value = array.item()
-    if not (
-        math.isfinite(value) and value == int(value) and element.lowest <= value < 2**element.bits
-    ):
-        raise InputError(f"{name} is {value}, which {element} does not hold")
-    return np.array([int(value) % 2**element.bits], element.code_dtype).view(element.carrier)
-
-
-def descriptor(address: int, shape: tuple[int, ...], strides: list[int], padding: int = 1) -> Array:
-    return np.array([[address, padding, *shape, *strides, *[0] * len(shape)]])
-
-
-class Bound(NamedTuple):
-    """A launch's arguments."""
-
-    given: dict[str, Given]
-    scalars: dict[str, Any]
-    values: list[Array]
-
-    @property
-    def buffers(self) -> list[tuple[str, Array]]:
-        return [(name, each.slot.packed(each.values)) for name, each in self.given.items()]
 
 
 class Ttir(Program):
@@ -157,63 +124,11 @@ class Ttir(Program):
             raise InputError(f"{self._file}: no grid; give one, as in --grid 8,1,1")
         return Options.of(**stated)
 
-    def _slot(self, argument: Argument, kind: Type, array: Array | None) -> Slot:
-        assert kind.pointee
-        name, held = argument.name, kind.pointee.element
-        known = setting if isinstance(setting := self._settings.get(name), Known) else Known()
-        own = (
-            None
-            if array is None
-            else BOOL
-            if array.dtype == bool
-            else FORMATS.get(array.dtype.name)
-        )
-        is_alike = (
-            own and not (own.is_float or held.is_float) and own.stored_bits == held.stored_bits
-        )
-        element = known.element or argument.element or (own if own and is_alike else held)
-        if element.stored_bits != held.stored_bits or (element.is_float and element is not held):
-            raise InputError(f"{name} is {element}, and the kernel takes a pointer to {held}")
-        shape = array.shape if array is not None else known.shape or argument.shape
-        if shape is None:
-            raise InputError(
-                f"{self._file}: {name} needs a shape, from an array or as {name}=[32,64]"
-            )
-        for extent in shape:
-            if isinstance(extent, str) and self.sizes.get(extent, -1) < 0:
-                raise InputError(f"{name}: the size {extent} needs a value from 0")
-        return Slot(name, element, tuple(self.sizes[e] if isinstance(e, str) else e for e in shape))
-
     def _bind(self, supply: Supply) -> Bound:
         supply.check_names(self.parameters)
         for name in self._settings.keys() - {*self.parameters, *self.size_names}:
             raise InputError(f"{self._file}: {unknown('parameter', name, self.parameters)}")
-        bound = Bound({}, {}, [])
-        for argument, kind in self._parameters:
-            name, label = argument.name, supply.label_of(argument.name)
-            if kind.pointee is None:
-                number = supply.arrays.get(name, self._settings.get(name, argument.value))
-                if number is None or isinstance(number, Known) or kind.shape:
-                    raise InputError(
-                        f"{self._file}: the scalar {name} needs a value, such as {name}=1"
-                    )
-                bound.values.append(scalar(number, kind, label))
-                bound.scalars[name] = bound.values[-1].item()
-                continue
-            array = as_array(supply.arrays[name], label) if name in supply.arrays else None
-            slot = self._slot(argument, kind, array)
-            if array is None:
-                values = inputs.seeded(
-                    supply.seed_for(slot),
-                    name,
-                    slot.shape,
-                    slot.format,
-                    supply.profile,
-                    supply.threads,
-                )
-            bound.given[name] = Given(slot, values if array is None else slot.read(array, label))
-            bound.values.append(_pointer(slot, kind, Memory.address(len(bound.given))))
-        return bound
+        return Binder(self._file, self._settings, self.sizes).bind(self._parameters, supply)
 
     def _outputs(self, bound: Bound, outcome: Outcome) -> dict[int, Slot]:
         """Those that the case marks, and any other that was written."""
@@ -316,18 +231,6 @@ class Ttir(Program):
         )
         lines = {"stdout.txt": "".join(f"{line}\n" for line in printed)} if printed else {}
         return {"kernel.ttir": self._text, "case.json": case, **lines}
-
-
-def _pointer(slot: Slot, kind: Type, address: int) -> Array:
-    """A descriptor describes the whole array."""
-    if not is_block_pointer(kind):
-        return np.array([address])
-    assert kind.pointee
-    if len(slot.shape) != len(kind.pointee.shape):
-        raise InputError(f"{slot} has another rank than its descriptor's block, {kind.pointee}")
-    return descriptor(
-        address, slot.shape, [math.prod(slot.shape[i + 1 :]) for i in range(len(slot.shape))]
-    )
 
 
 def reported(outcome: Outcome) -> list[str]:

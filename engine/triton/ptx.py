@@ -22,7 +22,8 @@ from tilewright.programs.diagnostics import Broken
 from tilewright.programs.functions import FUNCTIONS
 from tilewright.programs.ir import Shape, Type, Value
 from tilewright.triton.emitter import Emitter, require
-from tilewright.triton.libdevice import EXTERNS, applied, approximate, byte_permutation
+from tilewright.triton.libdevice import EXTERNS, applied, byte_permutation
+from tilewright.triton.mathematics import approximate
 
 _TYPES = {
     **{f"{kind}{bits}": FORMATS[f"int{bits}"] for kind in "bsu" for bits in (8, 16, 32, 64)},
