@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
+from threadpoolctl import threadpool_limits
 
 from tilewright.cluster.client import connected
 from tilewright.compiler.threads import in_order, thread_count
@@ -89,7 +90,8 @@ def write_cases(
             made = cluster.map(work, range(count), cluster.batch(count, _MOST_CASES_A_TASK))
         else:
             made = in_order(work, range(count), threads)
-        with progress_bar("cases", count, 0, True) as advance:
+        # BLAS sums in an order that follows its threads, and a Dask worker's has one.
+        with threadpool_limits(1, "blas"), progress_bar("cases", count, 0, True) as advance:
             for row in made:
                 rows.append(row)
                 advance(1)

@@ -13,6 +13,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 from polars.testing import assert_frame_equal
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import servers
 import tilewright as tw
@@ -129,7 +130,9 @@ def test_cases_are_the_same_bytes(client, kind):
         "pypto": [*golden, ROOT / "examples/pypto/softmax.py"],
         "triton": [*golden, DATA / "triton/softmax"],
     }[kind]
-    printed(*command, "-o", "here")
+    with threadpool_limits(3):  # a worker's BLAS has one thread
+        printed(*command, "-o", "here")
+        assert {each["num_threads"] for each in threadpool_info()} == {3}
     printed(*command, "-o", "there", "--scheduler", client.scheduler.address)
     assert files("there") == files("here")
 
