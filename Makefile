@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
+PIP := $(BIN)/python -m pip install --quiet --no-compile
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -11,10 +12,11 @@ run: $(READY)
 	$(BIN)/tilewright sweep examples/softmax.yaml -o out/softmax --overwrite
 	$(BIN)/python examples/questions.py out
 
-# The tests, and every benchmark once at a small size.
+# The tests, and every benchmark once at a small size. A file's tests share kernels and servers,
+# so each file stays in one process.
 test: $(READY)
 	BENCH_SIZE=small TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(BIN)/pytest tests bench \
-		--benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadgroup
+		--benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -53,7 +55,9 @@ mutate: $(READY)
 clean:
 	rm -rf .venv build out *.egg-info
 
+# uv installs four times as fast. It does not read pip's settings, so pip takes over where it fails.
 $(READY): pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --editable ".[dev]"
+	$(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]" \
+		|| $(PIP) --editable ".[dev]"
 	touch $@

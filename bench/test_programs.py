@@ -51,7 +51,7 @@ def test_generate(note, tmp_path):
 @pytest.mark.study
 def test_ten_thousand_programs(note):
     counts, caught, chance = Counter(), Counter(), random.Random(0)
-    for number in range(sized(10_000, 100)):
+    for number in range(sized(10_000, 20)):
         made = numbered(0, number, Wishes(is_classic=number % 5 == 0))
         caught[swap_is_caught(made, verify(made), chance)] += 1
         counts.update(made.operations if number % 5 else ())

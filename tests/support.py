@@ -74,6 +74,12 @@ def swept(spec, **options):
     return tw.scan("swept").collect()
 
 
+def files(folder):
+    """Each file's bytes, by its path in the folder."""
+    found = (file for file in Path(folder).rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
+
+
 def refusal(function, *arguments, **options):
     """The message of the InputError that a call must raise."""
     with pytest.raises(tw.InputError) as caught:

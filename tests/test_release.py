@@ -75,7 +75,6 @@ def files(folder, prefix=""):
     return {prefix + path.relative_to(folder).as_posix() for path in found}
 
 
-@pytest.mark.xdist_group("release")
 def test_the_wheel_is_whole_and_runs_outside_the_checkout(site):
     mapped = files(ROOT / "kernels", "kernels/") | files(ROOT / "datasets", "datasets/")
     assert files(site / "tilewright") == files(ROOT / "engine") | mapped
@@ -88,7 +87,6 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(site):
     assert Path("out/out.bin").read_bytes() == Path("case/out.bin").read_bytes()
 
 
-@pytest.mark.xdist_group("release")
 @pytest.mark.parametrize(
     ("command", "extra"),
     [

@@ -17,14 +17,13 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import servers
 import tilewright as tw
-from support import COMMAND, DATA, ROOT, printed, refusal, run, softmax_grid, write
+from support import COMMAND, DATA, ROOT, files, printed, refusal, run, softmax_grid, write
 from tilewright.cluster import client as clients
 from tilewright.cluster.client import connected
 from tilewright.datasets.folder import Folder
 from tilewright.datasets.stores import place
 from tilewright.models import registry
 
-pytestmark = pytest.mark.xdist_group("cluster")
 LONG = softmax_grid(4096, 6144, columns=["t_softmax_us"])
 
 
@@ -38,11 +37,6 @@ def client():
 def bucket():
     with servers.bucket() as bucket:
         yield bucket
-
-
-def files(folder):
-    found = (file for file in Path(folder).rglob("*") if file.is_file())
-    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
 
 
 def wait_for_a_part(folder):

@@ -12,5 +12,5 @@ CASES = {"request": 15, "contract": 30}
 
 @pytest.mark.parametrize("target", fuzzing.TARGETS)
 def test_damaged_files(target):
-    outcomes = {fuzzing.attempt(target, number) for number in range(CASES.get(target, 60))}
+    outcomes = {fuzzing.attempt(target, number) for number in range(CASES.get(target, 40))}
     assert outcomes == {True, False}

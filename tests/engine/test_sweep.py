@@ -12,7 +12,7 @@ import yaml
 from polars.testing import assert_frame_equal
 
 import tilewright as tw
-from support import COMMAND, printed, refusal, run, softmax_grid, swept, write
+from support import COMMAND, files, printed, refusal, run, softmax_grid, swept, write
 from tilewright.datasets.folder import open_folder
 from tilewright.models import registry
 
@@ -29,7 +29,8 @@ def assert_resumes(spec):
     before = stamps()
     tw.sweep(spec, "out", resume=True)
     assert stamps() == stamps() | before
-    assert_frame_equal(pl.read_parquet("out"), swept(spec), check_exact=True)
+    tw.sweep(spec, "unstopped")
+    assert files("out") == files("unstopped")
     assert not list(Path().glob(".*"))
 
 

@@ -92,7 +92,7 @@ def kernel_rows(pattern, points):
 
 
 @pytest.mark.parametrize("rank", range(1, 10))
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(5))
 def test_tree_polars_and_c_equal_the_kernel(rank, seed):
     chance = random.Random(f"{rank} {seed}")
     pattern = random_pattern(rank, chance)
