@@ -96,6 +96,11 @@ class Kernel:
     def is_in_core(self) -> bool:
         return any("incore" in ast.unparse(each).lower() for each in self.node.decorator_list)
 
+    @cached_property
+    def statements_and_calls(self) -> list[ast.stmt | ast.Call]:
+        nodes = (node for statement in self.node.body for node in ast.walk(statement))
+        return [node for node in nodes if isinstance(node, ast.stmt | ast.Call)]
+
 
 def dotted(node: ast.expr) -> list[str]:
     """`a.b.c` in parts, or nothing for any other expression."""
@@ -161,7 +166,7 @@ class Source:
         """The entry and all that it calls."""
         found = [entry]
         for kernel in found:
-            calls = (node for node in ast.walk(kernel.node) if isinstance(node, ast.Call))
+            calls = (node for node in kernel.statements_and_calls if isinstance(node, ast.Call))
             callees = dict.fromkeys(self.callee(kernel, call.func) for call in calls)
             found += [callee for callee in callees if callee and callee not in found]
         return found

@@ -31,11 +31,10 @@ class Tracer(Evaluator):
 
     def scan(self, kernel: Kernel) -> None:
         """Name what is not supported, even where this run would not reach it."""
-        for node in (inner for statement in kernel.node.body for inner in ast.walk(statement)):
+        for node in kernel.statements_and_calls:
             name = self.source.pl_name(node.func) if isinstance(node, ast.Call) else None
-            if isinstance(node, ast.stmt | ast.Call):
-                with self.at(node, f"pl.{name}" if name else ""):
-                    self._require_known(kernel, node, name)
+            with self.at(node, f"pl.{name}" if name else ""):
+                self._require_known(kernel, node, name)
 
     def _require_known(self, kernel: Kernel, node: ast.AST, name: str | None) -> None:
         if not isinstance(node, ast.Call):
