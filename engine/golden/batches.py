@@ -116,6 +116,11 @@ def golden_cases(
     columns = read_columns(next(table.batches(table.rows)), kinds, ())
     rows = pa.table({name: columns[name] for name in names if name in kinds}).to_pylist()
     plans = [_plan(program, row, f"{cases}, row {i}") for i, row in enumerate(rows, start=1)]
+    for name in program.size_names:
+        if name in names and (empty := columns[name].null_count):
+            notice(
+                f"{cases}: {name} is empty in {plural(empty, 'row')}; the program's own is used."
+            )
 
     def finish(made: list[Row]) -> pa.Table:
         if cautioned := sum(bool(row["cautions"]) for row in made):

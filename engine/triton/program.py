@@ -62,6 +62,8 @@ class Ttir(Program):
                 + f" ({len(errors) - 1} more: run `tilewright check`)" * (len(errors) > 1)
             )
         functions = self._module.functions
+        if not functions:
+            raise InputError(f"{self._file}: there is no tt.func; a kernel needs one")
         public = [name for name, function in functions.items() if function.is_public]
         if self._entry is not None and self._entry not in functions:
             raise InputError(f"{self._file}: {unknown('entry', self._entry, functions)}")

@@ -12,7 +12,7 @@ import pytest
 
 import tilewright as tw
 from oracles.numerics import mx_values
-from support import ROOT, printed, refusal, write
+from support import COMMAND, ROOT, printed, refusal, run, write
 
 PLAIN = {"m": 20, "n": 40, "k": 70, "a": "bf16", "b": "bf16", "out": "fp32"}
 INT8 = {"a": "int8", "b": "int8"}
@@ -264,3 +264,10 @@ def test_cases_have_an_index_and_do_not_depend_on_the_threads():
     write("shapes.csv", "m\n5\n0\n")
     assert "row 2: m must be from 1" in refusal(printed, *arguments, "-o", "one", "--overwrite")
     assert pl.read_parquet("one/index.parquet").equals(index)
+
+
+def test_an_empty_size_is_the_contracts_own_with_a_notice():
+    contract, shapes = write("c.yaml", json.dumps(PLAIN)), write("s.csv", "m,k\n3,\n4,32\n")
+    done = run(*COMMAND, "golden", contract, "--cases", shapes, "--seed", "1", "-o", "g")
+    assert "s.csv: k is empty in 1 row" in done.stderr
+    assert pl.read_parquet("g/index.parquet").select("m", "k").rows() == [(3, 70), (4, 32)]

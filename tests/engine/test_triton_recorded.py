@@ -11,7 +11,7 @@ import pytest
 
 import tilewright as tw
 from oracles.ttir import cases, described, mismatches, seeded_faults
-from support import COMMAND, DATA, invoked, printed, recorded, run
+from support import COMMAND, DATA, invoked, printed, recorded, refusal, run
 
 FOLDERS = recorded("triton", "triton")
 
@@ -79,3 +79,9 @@ def test_prints_and_assertions():
     assert "program (1, 0, 0), lane [5]: index out of range" in failed.stderr
     assert "Traceback" not in failed.stderr
     assert not Path("f").exists()
+
+
+def test_a_case_whose_text_is_empty():
+    shutil.copytree(DATA / "triton/softmax", case := Path("case"))
+    (case / "kernel.ttir").write_text("")
+    assert "kernel.ttir: there is no tt.func" in refusal(printed, "golden", case, "-o", "g")
