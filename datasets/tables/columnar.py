@@ -34,6 +34,7 @@ class ParquetTable(FileTable):
             pq.ParquetFile(self.path, pre_buffer=False, buffer_size=1 << 20) as file,
         ):
             for batch in file.iter_batches(use_threads=False):
+                batch.validate(full=True)  # the reader does not check that text is UTF-8
                 yield batch, None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, first_line, reading
+from tilewright.datasets.errors import InputError, first_line, reading, unknown
 from tilewright.datasets.npy import read_npz, write_npz
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import user_path
@@ -18,6 +18,7 @@ from tilewright.golden.result import Bounds, Expected, Given, Golden, bounds_dty
 from tilewright.golden.tensors import Slot, widened
 from tilewright.numerics.formats import find_element
 from tilewright.numerics.layouts import LAYOUTS, Layout
+from tilewright.tolerances.sums import RULES
 
 FORMAT, FORMAT_VERSION = "tilewright golden", 1
 MANIFEST, _MAX_MANIFEST_BYTES = "manifest.json", 1 << 26
@@ -144,7 +145,10 @@ class Folder:
             self._entries = dict(self.manifest["tensors"])
             self._slots = {name: _slot(name, entry) for name, entry in self._entries.items()}
             self._roles = {name: entry["role"] for name, entry in self._entries.items()}
-            self.rule = str(self.manifest["tolerance"]["rule"])
+            if (rule := self.manifest["tolerance"]["rule"]) not in RULES:
+                raise ValueError(unknown("tolerance rule", str(rule), RULES))
+            if not isinstance(self.manifest.get("intermediates", {}), dict):
+                raise ValueError("intermediates must be a mapping")
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise InputError(f"{path / MANIFEST}: damaged: {first_line(error)}") from None
 

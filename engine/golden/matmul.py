@@ -214,6 +214,10 @@ class Matmul(Program):
         return {"matmul.yaml": yaml.safe_dump(as_fields(self.contract), sort_keys=False)}
 
     def trials(self, golden: Golden, name: str, rows: Array) -> Iterator[Trial]:
+        held: dict[str, Given | Expected] = {**golden.given, **golden.expected}
+        for key, slot in self.slots.items():
+            if key not in held or held[key].slot.shape != slot.shape:
+                raise InputError(f"{self.contract.label}: the golden has no {slot}")
         arrays = {name: given.values for name, given in golden.given.items()}
         for cause, contract, changed in self._mistakes(golden):
             product = Product(contract, arrays | changed, (contract.rule,))

@@ -111,6 +111,12 @@ def test_other_bad_files(name, content, words):
     assert words in message
 
 
+def test_parquet_whose_text_is_not_utf8():
+    pl.DataFrame(ROWS).write_parquet(path := Path("a.parquet"), compression="uncompressed")
+    path.write_bytes(path.read_bytes().replace(b"int8", b"int\xe4"))
+    assert "a.parquet: cannot read as Parquet" in refusal(tw.evaluate, "broadcast", path)
+
+
 def test_other_columns_get_the_type_that_loses_nothing():
     rows = softmax("""
         batch,q,k,dtype,id,count,time_us,good,long,status

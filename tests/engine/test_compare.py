@@ -230,3 +230,23 @@ def test_a_version_1_folder_still_opens():
     assert np.array_equal(
         tw.golden.load(folder).run()["out"], np.load(folder / "outputs.npz")["out"]
     )
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        ({"tolerance": {"rule": 1}}, "unknown tolerance rule '1'"),
+        ({"intermediates": []}, "intermediates must be a mapping"),
+    ],
+)
+def test_a_manifest_with_a_field_of_the_wrong_type(change, words):
+    dump, path = made().outputs, Path("golden/manifest.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | change))
+    assert f"manifest.json: damaged: {words}" in refusal(compare, "golden", dump)
+
+
+def test_an_edited_contract_leaves_the_verdict_without_causes(caplog):
+    dump = -made().outputs["out"]
+    write("golden/matmul.yaml", json.dumps(PLAIN | {"k": 64}))
+    assert not compare("golden", dump).passed
+    assert "No causes were tried" in caplog.text
