@@ -32,6 +32,7 @@ typecheck: $(READY)
 # ONLY=softmax picks benchmarks by name.
 bench: $(READY)
 	$(BIN)/pytest bench -m "not study" -k "$(ONLY)" --benchmark-autosave --benchmark-quiet
+	$(BIN)/python bench/repeat.py
 
 studies: $(READY)
 	$(BIN)/pytest bench -m study -k "$(ONLY)" --benchmark-quiet

@@ -12,16 +12,17 @@ from matplotlib.figure import Figure
 
 LEAST_SHARE = 0.87
 """Of the usual ratio. It lies midway between no change and 30% more time."""
-ERRORS = 3
+ERRORS = 2
 """A fall must also be this many times the noise, within the run and between runs."""
 EARLIER_RUNS, LEAST_ROUNDS = 5, 5
+STORAGE = Path(".benchmarks")
 SERIES = ["machine", "contest", "contender", "rival", "rows"]
 
 
 def _rows(path):
     saved = json.loads(path.read_text())
     cpu = saved["machine_info"]["cpu"]
-    about = {"run": path.stem, "time": saved["datetime"], "commit": saved["commit_info"].get("id")}
+    about = {"run": str(path), "time": saved["datetime"], "commit": saved["commit_info"].get("id")}
     about["machine"] = f"{cpu.get('brand_raw')}, {cpu.get('count')} cores"
     for benchmark in saved["benchmarks"]:
         info = benchmark["extra_info"]
@@ -29,6 +30,8 @@ def _rows(path):
             names = {"contest": info["contest"], "contender": contender, "rival": info["rival"]}
             sizes = {"rows": info["rows"] or 0, "rounds": benchmark["stats"]["rounds"]}
             figures = {"seconds": info["seconds"][contender], "ratio": ratio, "error": error}
+            figures["best"] = max([ratio, *(each[contender] for each in info.get("repeats", ()))])
+            names["benchmark"] = benchmark["fullname"]
             yield from [about | names | sizes | figures] * (not info["small"])
 
 
@@ -51,15 +54,22 @@ def judged(history):
     quartiles = [logs.rolling_quantile(q, "linear", **window) for q in (0.25, 0.75)]
     between = (quartiles[1] - quartiles[0]) / 1.35
     noise = pl.max_horizontal("error", pl.col("error").shift(), between)
-    is_low = pl.col("ratio") < pl.col("usual") * pl.col("least_share")
+    is_low = pl.col("best") < pl.col("usual") * pl.col("least_share")
+    # A lone earlier ratio may be high only because its rival had a slow moment.
+    is_slower = earlier.shift().is_not_null() | (pl.col("seconds").diff() > 0)
+    regressed = is_low & is_slower.over(SERIES) & (pl.col("rounds") >= LEAST_ROUNDS)
     return (
         history.sort("time")
         .with_columns(
-            usual=earlier.rolling_median(**window).over(SERIES),
+            usual=earlier.rolling_quantile(0.5, "lower", **window).over(SERIES),
             least_share=(-ERRORS * noise).exp().clip(upper_bound=LEAST_SHARE).over(SERIES),
         )
-        .with_columns(regressed=(is_low & (pl.col("rounds") >= LEAST_ROUNDS)).fill_null(False))
+        .with_columns(regressed=regressed.fill_null(False))
     )
+
+
+def last_run(history):
+    return history.filter(pl.col("time") == pl.col("time").max())
 
 
 def plot(history, path):
@@ -86,7 +96,7 @@ def plot(history, path):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--storage", type=Path, default=Path(".benchmarks"), help="the saved runs")
+    parser.add_argument("--storage", type=Path, default=STORAGE, help="the saved runs")
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks"), help="a folder")
     arguments = parser.parse_args()
     try:
@@ -96,7 +106,7 @@ def main():
         plot(history, arguments.out / "trend.png")
     except (OSError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
-    last = history.filter(pl.col("time") == pl.col("time").max())
+    last = last_run(history)
     compared = last.filter(pl.col("usual").is_not_null(), pl.col("rounds") >= LEAST_ROUNDS)
     print(f"Wrote history.parquet and trend.png to {arguments.out}.")
     print(f"{len(compared)} of the last run's {len(last)} ratios could be judged.")

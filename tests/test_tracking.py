@@ -13,14 +13,19 @@ from support import ROOT, write
 USUAL = [2.79, 2.81, 2.55, 2.90, 2.77]
 
 
-def save(number, ratio, error=0.02, rounds=15, cpu="A", small=False):
+def save(number, ratio, error=0.02, rounds=15, cpu="A", small=False, seconds=None):
     info = {"contest": "softmax", "rival": "NumPy", "rows": 100, "small": small}
-    info |= {"ratios": {"tilewright": [ratio, error]}, "seconds": {"tilewright": 1 / ratio}}
+    info |= {
+        "ratios": {"tilewright": [ratio, error]},
+        "seconds": {"tilewright": seconds or 1 / ratio},
+    }
     saved = {
         "machine_info": {"cpu": {"brand_raw": cpu, "count": 2}},
         "commit_info": {"id": "abc"},
         "datetime": f"2026-01-{number + 1:02}T00:00:00+00:00",
-        "benchmarks": [{"extra_info": info, "stats": {"rounds": rounds}}],
+        "benchmarks": [
+            {"fullname": "test_softmax", "extra_info": info, "stats": {"rounds": rounds}}
+        ],
     }
     write(f".benchmarks/Linux/{number:04}.json", json.dumps(saved))
 
@@ -37,7 +42,7 @@ def test_unchanged_runs_pass_and_are_recorded(track):
     assert track() == 0
     history = pl.read_parquet("out/benchmarks/history.parquet")
     assert history["ratio"].to_list() == USUAL and not history["regressed"].any()
-    assert history["usual"].to_list() == pytest.approx([None, 2.79, 2.80, 2.79, 2.80])
+    assert history["usual"].to_list() == pytest.approx([None, 2.79, 2.79, 2.79, 2.79])
     assert Path("out/benchmarks/trend.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -57,6 +62,25 @@ def test_only_the_last_run_can_fail(track):
     save(5, 1.0)
     save(6, 2.8)
     assert track() == 0
+
+
+@pytest.mark.parametrize(("seconds", "status"), [(0.9, 0), (1.3, 1)])
+def test_against_one_run_the_time_itself_must_rise(track, seconds, status):
+    save(5, 4.0, cpu="B", seconds=1.0)
+    save(6, 3.0, cpu="B", seconds=seconds)
+    assert track() == status
+
+
+@pytest.mark.parametrize(("ratios", "status"), [([2.7], 0), ([2.2, 2.7], 0), ([2.2, 2.1], 1)])
+def test_a_fall_counts_only_if_it_recurs(track, monkeypatch, ratios, status):
+    monkeypatch.syspath_prepend(ROOT / "bench")
+    save(5, 2.15)
+    waiting = iter(ratios)
+    repeat = runpy.run_path(str(ROOT / "bench/repeat.py"))["repeat"]
+    repeat(lambda names: {name: {"tilewright": next(waiting)} for name in names})
+    assert not list(waiting)
+    assert track() == status
+    assert pl.read_parquet("out/benchmarks/history.parquet")["ratio"].to_list() == [*USUAL, 2.15]
 
 
 def test_a_damaged_run_is_named(track, capsys):

@@ -1,0 +1,50 @@
+"""Measures again each benchmark of the last saved run that looks slower, and adds that to the run.
+
+Among forty ratios, one often falls by chance. Such a fall seldom recurs in a new process.
+"""
+
+import json
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from track import STORAGE, judged, last_run, read_history
+
+REPEATS = 2
+
+
+def measured(names):
+    """Each benchmark's ratios, by contender."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "run.json")
+        options = ["--quiet", "--benchmark-quiet", f"--benchmark-json={path}"]
+        subprocess.run([sys.executable, "-m", "pytest", *names, *options], check=True)
+        benchmarks = json.loads(path.read_text())["benchmarks"]
+    return {
+        each["fullname"]: {who: ratio for who, (ratio, _) in each["extra_info"]["ratios"].items()}
+        for each in benchmarks
+    }
+
+
+def repeat(measure=measured):
+    for _ in range(REPEATS):
+        suspects = last_run(judged(read_history(STORAGE))).filter("regressed")
+        if suspects.is_empty():
+            return
+        names = suspects["benchmark"].unique(maintain_order=True).to_list()
+        print(f"Measuring again: {', '.join(names)}", flush=True)
+        again, path = measure(names), Path(suspects["run"][0])
+        saved = json.loads(path.read_text())
+        for each in saved["benchmarks"]:
+            if each["fullname"] in again:
+                each["extra_info"].setdefault("repeats", []).append(again[each["fullname"]])
+        (staged := path.with_suffix(".new")).write_text(json.dumps(saved, indent=4))
+        staged.replace(path)
+
+
+if __name__ == "__main__":
+    try:
+        repeat()
+    except (ValueError, subprocess.CalledProcessError) as error:
+        sys.exit(f"error: {error}")
