@@ -7,9 +7,9 @@ from polars.testing import assert_frame_equal
 
 import tilewright as tw
 from rivals import plain_python, row_scaling, softmax
+from tilewright.cost.sweep.api import make_job
+from tilewright.cost.sweep.evaluator import Evaluator
 from tilewright.datasets.arrays import allocate
-from tilewright.sweeps.api import make_job
-from tilewright.sweeps.evaluator import Evaluator
 from workloads import SIZES, grid, mixed_ranks, sized
 from workloads import row_scaling as row_scaling_spec
 

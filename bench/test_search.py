@@ -10,13 +10,13 @@ import pytest
 from memory import peak_mib
 from rivals import attention, matmul
 from support import COMMAND
-from tilewright.compiler.threads import thread_count
-from tilewright.search.api import Question, answer
-from tilewright.search.cpu import Cpu
-from tilewright.search.finding import find_top
-from tilewright.search.gpu import Gpu
-from tilewright.search.plan import Plan
-from tilewright.search.request import read_request
+from tilewright.cost.search.api import Question, answer
+from tilewright.cost.search.cpu import Cpu
+from tilewright.cost.search.finding import find_top
+from tilewright.cost.search.gpu import Gpu
+from tilewright.cost.search.plan import Plan
+from tilewright.cost.search.request import read_request
+from tilewright.runtime.threads import thread_count
 from workloads import ROOT, SMALL, attention_problems, every_tile_fits, matmul_problems, sized
 
 TOP = 5

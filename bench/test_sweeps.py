@@ -17,7 +17,7 @@ import tilewright as tw
 from memory import peak_mib
 from rivals import row_scaling, softmax
 from support import COMMAND, run
-from tilewright.sweeps.api import make_job
+from tilewright.cost.sweep.api import make_job
 from tilewright.values.block import blocks_of
 from workloads import SIZES, fresh_sweep, grid, mixed_ranks, sized, softmax_grid
 from workloads import row_scaling as row_scaling_spec

@@ -5,7 +5,7 @@ import time
 import pytest
 
 import tilewright as tw
-from tilewright.symbolic import algebra
+from tilewright.cost.symbolic import algebra
 from workloads import sized
 
 SHAPES = {

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from tilewright import golden, models, numerics, pypto, tuners
     from tilewright.calibrating.api import Calibration, calibrate, score
     from tilewright.calibrating.scoring import Score
+    from tilewright.cost.search.api import best
+    from tilewright.cost.sweep.api import evaluate, sweep
+    from tilewright.cost.sweep.summary import Summary
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
     from tilewright.designs.api import Design, design
@@ -23,9 +26,6 @@ if TYPE_CHECKING:
     from tilewright.explanations.explanation import Explanation
     from tilewright.explanations.tree import Tree
     from tilewright.reporting.api import report
-    from tilewright.search.api import best
-    from tilewright.sweeps.api import evaluate, sweep
-    from tilewright.sweeps.summary import Summary
 
 __version__ = "0.1.0"
 __all__ = [
@@ -64,8 +64,8 @@ __getattr__, __dir__ = lazy_names(
         "explanations.api": "explain",
         "explanations.explanation": "Explanation",
         "explanations.tree": "Tree",
-        "search.api": "best",
-        "sweeps.api": "evaluate sweep",
-        "sweeps.summary": "Summary",
+        "cost.search.api": "best",
+        "cost.sweep.api": "evaluate sweep",
+        "cost.sweep.summary": "Summary",
     },
 )

@@ -7,14 +7,15 @@ import pytest
 from support import ROOT
 
 LAYERS = [
-    *("values", "chips", "models", "spaces", "compiler", "symbolic", "numerics", "tolerances"),
-    *("cluster", "sweeps", "search", "explanations", "contracts", "designs"),
+    *("values", "chips", "models", "runtime", "numerics", "tolerances", "cluster"),
+    *("cost.space", "cost.symbolic", "cost.codegen", "cost.sweep", "cost.search"),
+    *("explanations", "contracts", "designs"),
     *("calibrating", "tuners", "reporting", "programs", "golden", "comparing"),
     *("triton", "pypto", "costing", "generating", "cli"),
 ]
 """Each imports only those before it."""
 DEFERRED = {
-    "sweeps/api.py": {"search"},  # `tilings: legal`
+    "cost/sweep/api.py": {"cost.search"},  # `tilings: legal`
     "golden/__init__.py": {"comparing", "triton"},
     "golden/loading.py": {"triton", "pypto"},
     "pypto/__init__.py": {"generating"},
@@ -33,7 +34,7 @@ def imports(path):
             for alias in node.names:
                 top, *rest = (start + alias.name).split(".")
                 if top == "tilewright":
-                    yield (*rest, "")[0], node in tree.body
+                    yield ".".join(rest[: 2 if rest[:1] == ["cost"] else 1]), node in tree.body
 
 
 @pytest.mark.parametrize("folder", ["kernels", "datasets"])
@@ -44,8 +45,9 @@ def test_kernels_and_datasets_import_only_themselves(folder):
 
 def test_the_engine_imports_downwards():
     engine, upwards = ROOT / "engine", {}
-    for path in engine.glob("*/*.py"):
-        later = LAYERS[LAYERS.index(path.parent.name) + 1 :]
+    for path in engine.glob("*/**/*.py"):
+        package = ".".join(path.parent.relative_to(engine).parts)
+        later = LAYERS if package == "cost" else LAYERS[LAYERS.index(package) + 1 :]
         for name, is_eager in imports(path):
             if name in later:
                 assert not is_eager, f"{path} imports {name}"

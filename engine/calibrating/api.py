@@ -11,13 +11,13 @@ from tilewright.calibrating.chip_file import MARK, chip_text
 from tilewright.calibrating.predicting import Predictor
 from tilewright.calibrating.scoring import FIGURES, Score, figure_cells, scored
 from tilewright.calibrating.timings import Timings, read_timings
-from tilewright.compiler.threads import thread_count
+from tilewright.cost.sweep.api import PathLike
 from tilewright.datasets.errors import InputError, notice
 from tilewright.datasets.single_file import TextFile
 from tilewright.models.binding import Binding
 from tilewright.models.declaration import Input
 from tilewright.models.registry import find_model
-from tilewright.sweeps.api import PathLike
+from tilewright.runtime.threads import thread_count
 from tilewright.values.kinds import INTEGER, REAL, SHAPE, Choice
 from tilewright.values.layout import plural, printable, table
 

@@ -11,10 +11,10 @@ from tilewright.calibrating.predicting import Predictor
 from tilewright.calibrating.scoring import Score, scored
 from tilewright.calibrating.timings import Timings, groups_of
 from tilewright.chips.trees import CORRECTION, Tree
-from tilewright.compiler.threads import in_order
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, notice
 from tilewright.models.declaration import TREES
+from tilewright.runtime.threads import in_order
 from tilewright.values.dtypes import DTYPES
 from tilewright.values.layout import status_text
 

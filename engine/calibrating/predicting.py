@@ -6,10 +6,10 @@ import numpy as np
 
 from tilewright.calibrating.timings import Timings
 from tilewright.chips.trees import Tree, flattened
+from tilewright.cost.sweep.evaluator import Evaluator
 from tilewright.datasets.arrays import Array
 from tilewright.models.binding import storage
 from tilewright.models.declaration import TREES
-from tilewright.sweeps.evaluator import Evaluator
 
 Constants = Mapping[str, float]
 

@@ -118,7 +118,7 @@ def best(
     For example: best matmul --cases shapes.csv --top 5. Without -o, print them.
     """
     from tilewright.cli import ranking, settings
-    from tilewright.search.api import Question
+    from tilewright.cost.search.api import Question
 
     question = Question(top, pareto, device, threads, scheduler=scheduler)
     pins = settings.read_settings([word for text in fix or [] for word in text.split(",")])

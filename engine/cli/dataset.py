@@ -6,10 +6,10 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tilewright.cost.sweep.summary import size_text
 from tilewright.datasets.arrays import SHAPE_TYPE
 from tilewright.datasets.stores import open_file, place
 from tilewright.datasets.survey import survey
-from tilewright.sweeps.summary import size_text
 from tilewright.values.gate import caveat
 from tilewright.values.layout import plural, printable, status_text, table
 

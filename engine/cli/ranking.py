@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.cost.search.api import Answer, Question, answer, checked_output
+from tilewright.cost.search.results import rows_of
+from tilewright.cost.sweep.evaluator import Evaluator
+from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
-from tilewright.search.api import Answer, Question, answer, checked_output
-from tilewright.search.results import rows_of
-from tilewright.sweeps.evaluator import Evaluator
-from tilewright.sweeps.summary import Summary, size_text
 from tilewright.values.block import Block
 from tilewright.values.gate import Gate, caveat, is_time
 from tilewright.values.layout import cell, plural, printable, status_text, table

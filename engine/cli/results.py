@@ -5,13 +5,13 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tilewright.compiler.threads import in_order, thread_count
+from tilewright.cost.sweep.api import make_job
+from tilewright.cost.sweep.job import Job, count_statuses
+from tilewright.cost.sweep.sources import TableSource
+from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import VALIDATED
-from tilewright.sweeps.api import make_job
-from tilewright.sweeps.job import Job, count_statuses
-from tilewright.sweeps.sources import TableSource
-from tilewright.sweeps.summary import Summary, size_text
+from tilewright.runtime.threads import in_order, thread_count
 from tilewright.values.block import blocks_of
 from tilewright.values.gate import Gate, caveat, is_time
 from tilewright.values.layout import plural, status_text, table

@@ -9,11 +9,11 @@ from tilewright.comparing.api import judged, read_pair
 from tilewright.comparing.comparison import Comparison
 from tilewright.comparing.dumps import SUFFIXES
 from tilewright.comparing.rules import Rule
-from tilewright.compiler.threads import in_order, thread_count
+from tilewright.cost.sweep.progress import progress_bar
 from tilewright.datasets.errors import InputError
 from tilewright.golden.index import INDEX, read_index
 from tilewright.models.cases import stored_names
-from tilewright.sweeps.progress import progress_bar
+from tilewright.runtime.threads import in_order, thread_count
 
 _COUNTS = ("bad", "proven", "nan", "inf")
 _COLUMNS = {

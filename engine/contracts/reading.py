@@ -16,12 +16,12 @@ from tilewright.contracts.contract import (
     Tensor,
 )
 from tilewright.contracts.ops import ELEMENTWISE, OPS, SYNONYMS
+from tilewright.cost.space.axes import Listed, Stepped, read_axis
 from tilewright.datasets.errors import InputError, nearest, shown, unknown
 from tilewright.datasets.text import canonical_name, user_path
 from tilewright.numerics import conventions
 from tilewright.numerics.conventions import MX_RULES, OVERFLOWS, PRESETS, ROUNDINGS, one_of
 from tilewright.numerics.formats import E2M1, E4M3, E5M2, FLOAT32, Format, find_format
-from tilewright.spaces.axes import Listed, Stepped, read_axis
 from tilewright.tolerances.sums import FP8_SUM_BITS, RULES
 from tilewright.values.document import (
     Node,

@@ -10,6 +10,9 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.chips.chip import Chip
+from tilewright.cost.space.axes import read_axis
+from tilewright.cost.sweep.frames import to_table
+from tilewright.cost.sweep.progress import progress_bar
 from tilewright.costing.estimate import BUFFERS, estimate
 from tilewright.costing.pricing import PIPES
 from tilewright.datasets.errors import InputError, unknown
@@ -17,9 +20,6 @@ from tilewright.datasets.tables import MemoryTable, open_table
 from tilewright.datasets.text import user_path
 from tilewright.models.cases import read_columns, stored_names, warn_of_near_misses
 from tilewright.pypto.program import Pypto
-from tilewright.spaces.axes import read_axis
-from tilewright.sweeps.frames import to_table
-from tilewright.sweeps.progress import progress_bar
 from tilewright.values.document import from_python
 from tilewright.values.kinds import INTEGER
 

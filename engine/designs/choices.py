@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from tilewright.cost.search.api import Question, answer
 from tilewright.designs.regions import Region, between
 from tilewright.designs.request import Request, Shape
 from tilewright.explanations.api import evaluate
@@ -18,7 +19,6 @@ from tilewright.kernels.arithmetic import ABSENT, OK
 from tilewright.kernels.matmul.blocks import blocks
 from tilewright.kernels.matmul.problem import ACCUMULATOR_BYTES, MX_GROUP
 from tilewright.models.matmul import MATMUL
-from tilewright.search.api import Question, answer
 
 Row = dict[str, Any]
 _RANKED = 200

@@ -4,6 +4,9 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from tilewright.cost.sweep.api import open_cases
+from tilewright.cost.sweep.job import Job
+from tilewright.cost.sweep.sources import TableSource
 from tilewright.datasets.errors import InputError
 from tilewright.explanations import attention, broadcast, gpu, matmul, softmax
 from tilewright.explanations.baseline import caution_sections, gate_for
@@ -16,9 +19,6 @@ from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.matmul import MATMUL
 from tilewright.models.registry import find_model
 from tilewright.models.softmax import SOFTMAX
-from tilewright.sweeps.api import open_cases
-from tilewright.sweeps.job import Job
-from tilewright.sweeps.sources import TableSource
 
 _SECTIONS = {
     ATTENTION: attention.sections,

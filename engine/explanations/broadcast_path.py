@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from tilewright.cost.symbolic import algebra
+from tilewright.cost.symbolic.algebra import Comparison, Condition, Expr
+from tilewright.cost.symbolic.readers import IntegerReader
+from tilewright.cost.symbolic.values import Number, expression
 from tilewright.kernels.broadcast import selector, shape
 from tilewright.kernels.broadcast.counts import count_leaf
 from tilewright.kernels.broadcast.instructions import COUNTERS, Counts
-from tilewright.symbolic import algebra
-from tilewright.symbolic.algebra import Comparison, Condition, Expr
-from tilewright.symbolic.readers import IntegerReader
-from tilewright.symbolic.values import Number, expression
 
 
 class Axis(NamedTuple):

@@ -5,6 +5,14 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from tilewright.cost.symbolic import algebra, tracer
+from tilewright.cost.symbolic.algebra import Comparison, Condition, Expr
+from tilewright.cost.symbolic.assumptions import read_assumptions
+from tilewright.cost.symbolic.c_source import c_function
+from tilewright.cost.symbolic.facts import Facts
+from tilewright.cost.symbolic.readers import IntegerReader
+from tilewright.cost.symbolic.tracer import Leaf, Node, Ternary
+from tilewright.cost.symbolic.values import Judge, Number
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.explanations.broadcast import Formula, refusal
 from tilewright.explanations.explanation import heading, preamble
@@ -13,14 +21,6 @@ from tilewright.explanations.tree_text import tree_lines
 from tilewright.kernels.broadcast.shape import MAX_LANES
 from tilewright.models.broadcast import INSTRUCTIONS, instruction_price
 from tilewright.models.declaration import VALIDATED
-from tilewright.symbolic import algebra, tracer
-from tilewright.symbolic.algebra import Comparison, Condition, Expr
-from tilewright.symbolic.assumptions import read_assumptions
-from tilewright.symbolic.c_source import c_function
-from tilewright.symbolic.facts import Facts
-from tilewright.symbolic.readers import IntegerReader
-from tilewright.symbolic.tracer import Leaf, Node, Ternary
-from tilewright.symbolic.values import Judge, Number
 from tilewright.values.gate import caveat
 from tilewright.values.literals import BadValue, parse_integer
 
@@ -123,7 +123,7 @@ class Tree:
         """
         import polars as pl
 
-        from tilewright.symbolic.polars_source import PolarsReader
+        from tilewright.cost.symbolic.polars_source import PolarsReader
 
         names = [column.name for column in self._model.outputs]
         if output not in names:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
 from tilewright.cluster.client import connected
-from tilewright.compiler.threads import in_order, thread_count
+from tilewright.cost.sweep.progress import progress_bar
 from tilewright.datasets.errors import InputError, notice, shown, writing
 from tilewright.datasets.staging import check_folder, new_folder, require_shared
 from tilewright.datasets.stores import Place, Remote
@@ -22,7 +22,7 @@ from tilewright.golden.index import INDEX, Row, case_name, joined, owned_files, 
 from tilewright.golden.inputs import PROFILES, check_seed
 from tilewright.golden.program import Program
 from tilewright.models.cases import read_columns, warn_of_near_misses
-from tilewright.sweeps.progress import progress_bar
+from tilewright.runtime.threads import in_order, thread_count
 from tilewright.values.kinds import INTEGER, Choice, Kind
 from tilewright.values.layout import plural
 

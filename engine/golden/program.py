@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.compiler.threads import thread_count
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.npy import read_npz
@@ -18,6 +17,7 @@ from tilewright.golden.inputs import PROFILES, check_seed
 from tilewright.golden.result import Expected, Golden
 from tilewright.numerics.conventions import one_of
 from tilewright.programs.diagnostics import Findings
+from tilewright.runtime.threads import thread_count
 from tilewright.tolerances.sums import RULES
 
 Arguments = Mapping[str, Any] | Sequence[Any] | str | os.PathLike[str] | None

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import notice
 from tilewright.golden.tensors import Slot
 from tilewright.kernels.numerics.intervals import interval_radii
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
+from tilewright.runtime.native import Native
 from tilewright.tolerances.intervals import Interval
 
 if TYPE_CHECKING:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tilewright.compiler.threads import in_order, thread_count
+from tilewright.runtime.threads import in_order, thread_count
 
 CHUNK = 1 << 16
 _A_THREAD = 1 << 19

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import codes, rounding
 from tilewright.numerics.conventions import ROUNDINGS, Convention
 from tilewright.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, TFLOAT32, Encoding, Format
+from tilewright.runtime.native import Native
 
 NEAREST = Convention("rint", "nonfinite")
 _round, _encode, _decode = Native(rounding.round_values), Native(codes.encode), Native(codes.decode)

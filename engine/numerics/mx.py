@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.numerics import mx
@@ -14,6 +13,7 @@ from tilewright.numerics.casting import encode, numbers
 from tilewright.numerics.chunks import in_chunks
 from tilewright.numerics.conventions import MX_RULES, Convention, one_of
 from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format, find_format
+from tilewright.runtime.native import Native
 
 _scale_blocks = Native(mx.scale_blocks)
 _ELEMENT_CAST = Convention("rint", "saturate")

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, shown
 from tilewright.kernels.numerics import tensor_core
@@ -26,6 +25,7 @@ from tilewright.numerics.formats import (
     find_format,
 )
 from tilewright.numerics.mx import padded
+from tilewright.runtime.native import Native
 
 RULES, PRECISIONS = ("fast", "hopper"), ("tf32", "ieee", "tf32x3", "bf16x3", "bf16x6")
 TRUNCATING = Convention("trunc", "nonfinite")

@@ -5,11 +5,11 @@ from functools import cache, lru_cache
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import arithmetic, codes
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
+from tilewright.runtime.native import Native
 
 Shape = tuple[int, ...]
 _arithmetic, _to_nearest = Native(arithmetic.arithmetic), Native(codes.to_nearest)

@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics.tensor_core import fused_multiply_add
 from tilewright.numerics import codec
@@ -14,6 +13,7 @@ from tilewright.programs.elementwise import unsigned
 from tilewright.programs.functions import FUNCTIONS, truncated_quotient
 from tilewright.programs.ir import Op
 from tilewright.programs.operation import Operation, Run, Settings, doubted
+from tilewright.runtime.native import Native
 from tilewright.tolerances import intervals
 from tilewright.tolerances.intervals import Interval, point
 

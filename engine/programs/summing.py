@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import reductions
 from tilewright.numerics import codec
@@ -18,6 +17,7 @@ from tilewright.programs.diagnostics import Broken
 from tilewright.programs.functions import FUNCTIONS
 from tilewright.programs.ir import Op, Shape, Value
 from tilewright.programs.operation import Attrs, Operation, Run, Settings, full, together
+from tilewright.runtime.native import Native
 from tilewright.tolerances import intervals, sums
 from tilewright.tolerances.intervals import Interval, point
 

@@ -115,9 +115,9 @@ class Pypto(Program):
         chip: str | os.PathLike[str] | None = None,
         cores: int = 1,
     ) -> "pl.DataFrame":
+        from tilewright.cost.sweep.frames import to_polars
         from tilewright.costing.hardware import program_chip
         from tilewright.costing.sizes import swept
-        from tilewright.sweeps.frames import to_polars
 
         return to_polars(swept(self, axes or {}, cases, program_chip(chip, cores), cores))
 

@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tilewright.cost.sweep.api import PathLike
+from tilewright.cost.sweep.stored import Stored, reading_rows
 from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.datasets.single_file import TextFile
 from tilewright.reporting.view import choose_view
-from tilewright.sweeps.api import PathLike
-from tilewright.sweeps.stored import Stored, reading_rows
 
 
 def report(

@@ -6,9 +6,9 @@ from typing import Any
 
 import polars as pl
 
+from tilewright.cost.sweep.stored import Stored
 from tilewright.datasets.errors import InputError, shown
 from tilewright.models.declaration import VALIDATED
-from tilewright.sweeps.stored import Stored
 from tilewright.values.layout import cell
 from tilewright.values.literals import BadValue, parse_boolean, parse_real, parse_shape
 

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import intervals
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import Format
+from tilewright.runtime.native import Native
 
 _combine = Native(intervals.combine_intervals)
 _spread = Native(intervals.spread_doubt)

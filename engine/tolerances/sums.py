@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import intervals
 from tilewright.numerics.formats import FLOAT32, Format
+from tilewright.runtime.native import Native
 from tilewright.tolerances.intervals import Interval, flattened
 
 RULES = ("drift", "sqrt", "rigorous")

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import memory as kinds
 from tilewright.numerics import codec
 from tilewright.numerics.formats import FLOAT32, Format
 from tilewright.programs.ir import Op
 from tilewright.programs.operation import Ranged, span_of, values_of
+from tilewright.runtime.native import Native
 from tilewright.tolerances import intervals, sums
 from tilewright.tolerances.intervals import Interval, point
 from tilewright.triton.memory import ByElement, Memory

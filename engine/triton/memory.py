@@ -6,7 +6,6 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from tilewright.compiler.native import Native
 from tilewright.datasets.arrays import Array
 from tilewright.golden.result import bounds_dtype
 from tilewright.kernels.numerics import memory
@@ -14,6 +13,7 @@ from tilewright.kernels.numerics.memory import SPAN_BITS
 from tilewright.numerics import codec
 from tilewright.numerics.formats import BOOL, Format
 from tilewright.programs.operation import Ranged, values_of
+from tilewright.runtime.native import Native
 from tilewright.tolerances import intervals
 from tilewright.tolerances.intervals import Interval, flattened
 

@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from tilewright.cost.sweep.api import PathLike
+from tilewright.cost.sweep.stored import Stored
 from tilewright.datasets.errors import InputError, notice, shown, writing
 from tilewright.datasets.single_file import new_file, not_ours, write_csv
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import user_path
 from tilewright.numerics.conventions import one_of
-from tilewright.sweeps.api import PathLike
-from tilewright.sweeps.stored import Stored
 from tilewright.tuners import formats
 from tilewright.tuners.formats import MARK
 from tilewright.tuners.rows import PROBLEM_ID, ROW_ID, SPLIT, Problem, Rows

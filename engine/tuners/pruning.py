@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.cost.sweep.api import PathLike, open_rows
+from tilewright.cost.sweep.job import Job
+from tilewright.cost.sweep.sources import TableSource
 from tilewright.datasets.arrays import to_numpy
 from tilewright.datasets.errors import InputError, notice, shown, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
-from tilewright.sweeps.api import PathLike, open_rows
-from tilewright.sweeps.job import Job
-from tilewright.sweeps.sources import TableSource
 from tilewright.values.dtypes import parse_dtype
 from tilewright.values.literals import BadValue
 

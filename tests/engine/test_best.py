@@ -13,8 +13,8 @@ from oracles.attention import Attention
 from oracles.matmul import BITS, OMITTED, Matmul
 from support import ROOT, printed, recorded, refusal, swept, write
 from tilewright import models
+from tilewright.cost.search import cpu, finding
 from tilewright.models import registry
-from tilewright.search import cpu, finding
 
 HEAD = {"batch": 64, "q_len": 300, "kv_len": 700, "qk_dim": 64, "v_dim": 64}
 HEAD |= {"dtype": "BF16", "out_bytes": 2}

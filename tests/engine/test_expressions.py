@@ -6,9 +6,9 @@ from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from support import refusal
-from tilewright.spaces.expression import parse_expression
-from tilewright.spaces.interpreter import evaluate
-from tilewright.sweeps.api import make_job
+from tilewright.cost.space.expression import parse_expression
+from tilewright.cost.space.interpreter import evaluate
+from tilewright.cost.sweep.api import make_job
 from tilewright.values.document import Node
 
 AXES = {"q": [-7, 0, 3, 2**31], "k": [-(2**62), 1, 2, 2**63 - 1]}

@@ -9,8 +9,8 @@ import pytest
 import tilewright as tw
 from support import refusal, swept, write
 from tilewright import models
-from tilewright.compiler.fingerprint import fingerprint
 from tilewright.models import registry
+from tilewright.runtime.fingerprint import fingerprint
 
 
 @models.formula

@@ -5,7 +5,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from support import refusal, softmax_grid, swept
-from tilewright.spaces.sampling import Shuffle
+from tilewright.cost.space.sampling import Shuffle
 
 
 def sampled(rows, seed=7, size=(1024, 512), **more):

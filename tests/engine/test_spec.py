@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 import tilewright as tw
 from support import refusal, softmax_grid, swept, write
-from tilewright.sweeps.api import make_job
+from tilewright.cost.sweep.api import make_job
 
 CLEAN = """\
 version: 1

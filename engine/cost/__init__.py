@@ -1,0 +1,1 @@
+"""Sweeping and searching cost models."""

@@ -1,0 +1,1 @@
+"""Deriving loops from a model's formula."""

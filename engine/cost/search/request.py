@@ -1,0 +1,74 @@
+"""What `best` is asked to search, as a spec."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from tilewright.cost.space.axes import Listed, list_problems
+from tilewright.cost.space.space import Space
+from tilewright.cost.space.spec import Spec, passing_through, placeholder
+from tilewright.cost.sweep.api import PathLike, open_cases, open_spec
+from tilewright.datasets.errors import InputError, unknown
+from tilewright.datasets.text import canonical_name
+from tilewright.models.cases import check_columns
+from tilewright.values.literals import BadValue
+
+
+def read_request(
+    model: PathLike | Mapping[str, Any], cases: Any, chip: PathLike | None, fix: Mapping[str, Any]
+) -> Spec:
+    spec = (
+        open_spec(model, chip, searching=True) if cases is None else _of_cases(model, cases, chip)
+    )
+    if spec.sample:
+        raise spec.sample.origin.error("best searches the whole space; leave `sample` out")
+    return _with_fixed(spec, fix) if fix else spec
+
+
+def _of_cases(name: Any, cases: Any, chip: PathLike | None) -> Spec:
+    table, hardware = open_cases(name, cases, chip, searching=True)
+    model = hardware.model
+    if not model.tilings:
+        raise InputError(
+            f"the {model.name} model has no default tilings; give best a spec whose axes are the "
+            "candidates, with the cases as its `problems`"
+        )
+    required = [name for name in model.required if name not in model.tiling_fields]
+    check_columns(table, model, hardware.problem_kinds, required)
+    problems = passing_through(list_problems(table, hardware.problem_kinds, required), model)
+    searched = list(model.tilings.axes)
+    dimensions = [problems, *(placeholder(model, name) for name in searched)]
+    kinds = hardware.kinds
+    description = {"cases": {"sha256": problems.description["sha256"], "rows": table.rows}}
+    space = Space(dimensions, {}, [], kinds)
+    return Spec(table.label, hardware, space, None, None, description, True, searched)
+
+
+def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
+    model, space = spec.hardware.model, spec.space
+    if not model.tilings:
+        raise InputError(f"--fix: the {model.name} model has no tiling fields")
+    fixed: dict[str, Listed] = {}
+    for key, text in fix.items():
+        name = canonical_name(str(key))
+        if name not in model.tiling_fields:
+            raise InputError(f"--fix: {unknown('tiling field', str(key), model.tiling_fields)}")
+        if name in fixed or (name in space.names and name not in spec.searched):
+            raise InputError(f"--fix: {name!r} is given twice, or already has values in the spec")
+        kind = model.arguments[name].kind
+        try:
+            value = kind.parse(str(text))
+        except BadValue as error:
+            raise InputError(f"--fix {name}: {error}") from None
+        fixed[name] = Listed({name: kind.from_values([value])}, 1, [value])
+    space = Space(
+        [d for d in space.dimensions if not fixed.keys() & d.names],
+        {**space.inputs, **fixed},
+        space.where,
+        {**space.kinds, **{name: model.arguments[name].kind for name in fixed}},
+    )
+    described = {name: value.description[0] for name, value in fixed.items()}
+    searched = [name for name in spec.searched if name not in fixed]
+    return replace(
+        spec, space=space, searched=searched, description=spec.description | {"fix": described}
+    )

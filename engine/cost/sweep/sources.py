@@ -1,0 +1,138 @@
+"""Where the rows of a sweep come from: a space, or a table of cases."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import Any, Protocol
+
+from tilewright.cost.space.census import Count, count_rows, draws_needed, shuffled_frame
+from tilewright.cost.space.sampling import Shuffle
+from tilewright.cost.space.spec import Spec
+from tilewright.datasets.errors import InputError, notice
+from tilewright.datasets.tables import Batch, Table
+from tilewright.models.cases import check_columns, read_columns
+from tilewright.models.hardware import Hardware
+from tilewright.values.block import BLOCK_ROWS, Block
+
+PART_ROWS = 1 << 20
+MAX_PART_SPAN = 1 << 26
+
+Task = Callable[[], Block]
+
+
+class Source(Protocol):
+    label: str
+    hardware: Hardware
+    names: list[str]
+    derived: list[str]
+    """The columns that are stored only when all outputs are, or when asked for by name."""
+    never_blank: list[str]
+    candidates: int
+
+    @property
+    def description(self) -> dict[str, Any]: ...
+
+    @property
+    def part_span(self) -> int:
+        """A multiple of BLOCK_ROWS. It depends on nothing that may differ on resuming."""
+
+    def count(self, thorough: bool) -> Count: ...
+
+    def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
+        """For each block of indices, in rising order, a function that any thread may call."""
+
+    def probe(self, rows: int) -> list[Block]:
+        """At least one block, with about `rows` typical rows in all."""
+
+
+class SpaceSource:
+    def __init__(self, spec: Spec) -> None:
+        self.label, self.hardware, self.description = spec.label, spec.hardware, spec.description
+        self.space = space = spec.space
+        self.names, self.derived = space.names, list(space.inputs)
+        self.never_blank = [n for d in space.dimensions for n in d.names if not d.has_blanks(n)]
+        self.never_blank += [name for name in space.inputs if name in spec.hardware.model.required]
+        self._shuffle = None
+        self.candidates = space.size
+        if spec.sample is None:
+            self._count = count_rows(space, thorough=False)
+            return
+        rows, seed, origin = spec.sample
+        self._shuffle = Shuffle(space.sizes, seed)
+        self.candidates, found = draws_needed(space, self._shuffle, rows, origin)
+        self._count = Count(found, True)
+        if found < rows and self._shuffle.length < space.size:
+            raise origin.error(f"{rows:,} rows; the limit for this space is {found:,}")
+        if found < rows:
+            notice(f"{spec.label}: the sample asks for {rows:,} rows, and gets all {found:,}.")
+
+    @property
+    def part_span(self) -> int:
+        """About a million rows, or a quarter of a small sweep so that several cores share it."""
+        rows = max(1, self._count.rows)
+        span = min(PART_ROWS, rows // 4) * self.candidates // rows if rows > BLOCK_ROWS else None
+        return min(MAX_PART_SPAN, -(-(span or self.candidates) // BLOCK_ROWS) * BLOCK_ROWS)
+
+    def count(self, thorough: bool) -> Count:
+        return count_rows(self.space, True) if thorough and not self._count.exact else self._count
+
+    def block(self, indices: range) -> Block:
+        if self._shuffle:
+            return shuffled_frame(self.space, self._shuffle, indices).filtered().block()
+        return self.space.frame(indices).filtered().block()
+
+    def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
+        return (partial(self.block, indices) for indices in blocks)
+
+    def probe(self, rows: int) -> list[Block]:
+        """Stretches from across the space, since how well rows compress depends on their order."""
+        count = max(1, min(8, rows // 8192))
+        width = min(rows // count * self.candidates // max(1, self._count.rows), BLOCK_ROWS)
+        if width * count >= self.candidates:
+            return [self.block(range(self.candidates))]
+        starts = [(self.candidates - width) * (2 * i + 1) // (2 * count) for i in range(count)]
+        blocks = [self.block(range(start, start + width)) for start in starts]
+        if sum(block.rows for block in blocks) < rows // 16:  # `where` passes little just there
+            shuffle = Shuffle(self.space.sizes, 0)
+            indices = range(min(BLOCK_ROWS, shuffle.length))
+            blocks.append(shuffled_frame(self.space, shuffle, indices).filtered().block())
+        return blocks
+
+
+class TableSource:
+    part_span = 2 * BLOCK_ROWS  # a part's cases wait in memory until a thread is free
+
+    def __init__(self, table: Table, hardware: Hardware) -> None:
+        check_columns(table, hardware.model, hardware.kinds, hardware.model.required)
+        self.label, self.hardware, self._table = table.label, hardware, table
+        self.names: list[str] = table.schema.names
+        self.derived: list[str] = []
+        self.never_blank = hardware.model.required
+        self.candidates = table.rows
+        if "chip" in self.names:  # every chip must be known before the first part describes them
+            for batch in table.batches(BLOCK_ROWS):
+                read_columns(batch.only("chip"), hardware.kinds, ())
+
+    def __getstate__(self) -> dict[str, Any]:
+        """The table stays with the client, which sends each worker its rows."""
+        return vars(self) | {"_table": None}
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        return {"cases": {"sha256": self._table.digest(), "rows": self._table.rows}}
+
+    def count(self, thorough: bool) -> Count:
+        return Count(self.candidates, True)
+
+    def block(self, batch: Batch) -> Block:
+        return Block(read_columns(batch, self.hardware.kinds, self.never_blank), len(batch.data))
+
+    def tasks(self, blocks: Iterable[range], size: int = BLOCK_ROWS) -> Iterator[Task]:
+        batches = self._table.batches(size)
+        for indices in blocks:
+            batch = next((batch for batch in batches if batch.start == indices.start), None)
+            if batch is None or len(batch.data) != len(indices):
+                raise InputError(f"{self.label}: the file changed while it was being read")
+            yield partial(self.block, batch)
+
+    def probe(self, rows: int) -> list[Block]:
+        return [self.block(next(self._table.batches(min(rows, BLOCK_ROWS))))]

@@ -1,0 +1,1 @@
+"""Compiling loops, keeping them on disk, and running them on threads."""
