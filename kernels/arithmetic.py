@@ -8,15 +8,13 @@ from tilewright.kernels.jit import compiled_as, formula, primitive, trailing_zer
 
 Number = TypeVar("Number", int, float)
 
-OK = 0
-"""The status of a row that breaks no rule. A model numbers its rules from 1."""
-
 ABSENT = -(2**63)
 """Stands for an optional integer that was not given. No table may hold this value."""
 
 LARGEST = 2**63 - 1
 LEAST_RATE, MOST_RATE = 1e-30, 1e30
 """Between these, no count of int64 becomes a time of zero or infinity."""
+NOT_A_RATE = "not from 1e-30 to 1e30"
 
 
 @primitive
@@ -77,7 +75,7 @@ def pieces(x: int, size: int) -> int:
 
 def _shifted_groups(x: int, unit: int) -> int:
     if is_power_of_two(unit):
-        return (x + unit - 1) >> trailing_zeros(unit)  # type: ignore[no-any-return]
+        return (x + unit - 1) >> trailing_zeros(unit)
     return pieces(x, unit)
 
 
@@ -145,15 +143,6 @@ def share_of(x: int, part: int, whole: int) -> int:
     """
     estimate = int(real(x) * (real(part) / real(whole)) * (1 - 2.0**-52))
     return estimate + (x * part - estimate * whole) // whole
-
-
-@formula
-def first_false(conditions: tuple[bool, ...], first_status: int) -> int:
-    """The status of the first condition that fails, numbered from `first_status`; else OK."""
-    for i in range(len(conditions)):
-        if not conditions[i]:
-            return first_status + i
-    return OK
 
 
 @formula

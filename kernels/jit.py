@@ -1,13 +1,12 @@
-"""What makes a plain Python function a formula: callable as it is, and inlined by numba."""
+"""What makes a plain Python function a formula: callable as it is, and inlined by numba.
+
+This module only records the formulas, because importing numba takes longer than most commands.
+`lowering.py` hands them to numba when something has to be compiled.
+"""
 
 import functools
-import inspect
 from collections.abc import Callable
-from typing import Any, ParamSpec, TypeVar
-
-from numba import types
-from numba.core.typing.templates import AbstractTemplate, infer_global
-from numba.extending import intrinsic, lower_builtin, overload, register_jitable, type_callable
+from typing import Any, NamedTuple, ParamSpec, TypeVar
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,16 +17,40 @@ R = TypeVar("R")
 OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
+class Definition(NamedTuple):
+    """What compiled code runs when it calls a formula."""
+
+    body: Callable[..., Any]
+    """A function, or the class of a record whose constructor has defaults."""
+    fastmath: frozenset[str] = frozenset()
+    """LLVM's fast-math flags. They also hold in every formula that this one calls."""
+
+
+DEFINITIONS: dict[Callable[..., Any], Definition] = {}
+LISTENERS: list[Callable[[Callable[..., Any], Definition], None]] = []
+"""Each is told of the formulas that are defined after it was added."""
+
+
+def define(function: Callable[P, R], definition: Definition) -> Callable[P, R]:
+    DEFINITIONS[function] = definition
+    for listener in LISTENERS:
+        listener(function, definition)
+    return function
+
+
+def is_bundled(function: Callable[..., Any]) -> bool:
+    """Whether it is one of tilewright's own, which never need Python or numba's runtime."""
+    return str(getattr(function, "__module__", "")).startswith("tilewright.kernels.")
+
+
 def formula(function: Callable[P, R]) -> Callable[P, R]:
     """Let compiled code call `function`. It stays an ordinary function for Python callers."""
-    register_jitable(forceinline=True, **OPTIONS)(function)
-    return function
+    return define(function, Definition(function))
 
 
 def reordering(function: Callable[P, R]) -> Callable[P, R]:
     """A formula whose float additions may be regrouped, so that a sum vectorises."""
-    register_jitable(forceinline=True, fastmath={"reassoc"}, **OPTIONS)(function)
-    return function
+    return define(function, Definition(function, frozenset({"reassoc"})))
 
 
 def primitive(function: Callable[P, R]) -> Callable[P, R]:
@@ -44,21 +67,12 @@ def primitive(function: Callable[P, R]) -> Callable[P, R]:
                 return apply(function.__name__, *values)  # type: ignore[no-any-return]
         return function(*values, **kwargs)
 
-    options = {"forceinline": True, **OPTIONS}
-    overload(dispatch, jit_options=options, strict=False)(lambda *values, **kwargs: function)
-    return dispatch
+    return define(dispatch, Definition(function))
 
 
 def compiled_as(fast: Callable[P, R]) -> Callable[[Callable[P, R]], Callable[P, R]]:
     """Python callers get the decorated function, and compiled code the equivalent `fast`."""
-
-    def register(plain: Callable[P, R]) -> Callable[P, R]:
-        options = {"forceinline": True, **OPTIONS}
-        overload(plain, jit_options=options, strict=False)(lambda *values, **kwargs: fast)
-        vars(plain)["py_func"] = fast  # what the compile cache fingerprints
-        return plain
-
-    return register
+    return lambda plain: define(plain, Definition(fast))
 
 
 def sparse(record: Callable[P, R]) -> Callable[P, R]:
@@ -67,78 +81,39 @@ def sparse(record: Callable[P, R]) -> Callable[P, R]:
     numba's own constructor needs every field, which would bury the three counters that a
     Broadcast leaf uses under the twenty-seven that it does not.
     """
-    fields = inspect.signature(record)
-    result = types.NamedUniTuple(types.int64, len(fields.parameters), record)
 
     def construct(*args: P.args, **kwargs: P.kwargs) -> R:
         return record(*args, **kwargs)
 
-    class Typing(AbstractTemplate):  # type: ignore[misc]
-        key = construct
-
-        def generic(self, args: Any, kwargs: Any) -> Any:
-            return result(*result.types).replace(pysig=fields)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return context.make_tuple(builder, result, values)
-
-    infer_global(construct, types.Function(Typing))
-    lower_builtin(construct, *result.types)(lower)
-    return construct
+    return define(construct, Definition(record))
 
 
-def scaled(values: tuple[int, ...], factor: int) -> tuple[int, ...]:
-    """Each value times `factor`. numba cannot build a tuple in a loop, so it is lowered below."""
-    return tuple(value * factor for value in values)
+# numba cannot compile the functions below, so `lowering.py` emits the instructions for each.
 
 
-@type_callable(scaled)  # type: ignore[untyped-decorator]
-def _type_scaled(context: Any) -> Any:
-    def typer(values: Any, factor: Any) -> Any:
-        result = types.UniTuple(types.int64, len(values))
-        return result(values, types.int64)
-
-    return typer
+def scaled(record: R, factor: int) -> R:
+    """A named tuple of integers, with each field multiplied by `factor`."""
+    fields: Any = record
+    return fields._make([value * factor for value in fields])  # type: ignore[no-any-return]
 
 
-@lower_builtin(scaled, types.BaseTuple, types.int64)  # type: ignore[untyped-decorator]
-def _lower_scaled(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    values, factor = arguments
-    size = len(signature.return_type)
-    products = [builder.mul(builder.extract_value(values, i), factor) for i in range(size)]
-    return context.make_tuple(builder, signature.return_type, products)
-
-
-@intrinsic  # type: ignore[untyped-decorator]
-def window(context: Any, values: Any, start: Any, stop: Any) -> Any:
+def window(values: Any, start: int, stop: int) -> Any:
     """`values[start:stop]`, without the cost of clipping bounds that are known to be in range."""
-
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        array, first, end = arguments
-        view = context.make_array(values)(context, builder, array)
-        view.data = builder.gep(view.data, [first])
-        view.nitems = builder.sub(end, first)
-        view.shape = builder.insert_value(view.shape, view.nitems, 0)
-        return view._getvalue()
-
-    return values(values, types.int64, types.int64), lower
+    return values[start:stop]
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def trailing_zeros(context: Any, value: Any) -> Any:
+def trailing_zeros(value: int) -> int:
     """Of an int64. numba has this too, but numba-cuda cannot call its version."""
-
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(types.boolean, False))
-
-    return types.int64(types.int64), lower
+    return (value & -value).bit_length() - 1
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def fused(context: Any, a: Any, b: Any, c: Any) -> Any:
+def fused(a: float, b: float, c: float) -> float:
     """`a * b + c`, rounded once."""
+    raise NotImplementedError("Python has no fused multiply-add; only compiled code can call this")
 
-    def lower(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.fma(*arguments)
 
-    return c(c, c, c), lower
+def expect_result(result: Any, declaration: str) -> None:
+    """Refuse to compile unless a formula's result has the declared length and types.
+
+    `declaration` is JSON: a `name`, a `path` of tuple indices and `is_real` for each value.
+    """

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from tilewright.kernels.arithmetic import (
     ABSENT,
-    OK,
     Number,
     align_up,
     is_power_of_two,
@@ -18,6 +17,7 @@ from tilewright.kernels.arithmetic import (
     real,
 )
 from tilewright.kernels.jit import formula
+from tilewright.kernels.status import OK, StatusTable
 
 
 class Step(NamedTuple):
@@ -41,9 +41,29 @@ STEPS = (
 PER_ELEMENT = sum(step.operations for step in STEPS if step.per == "element")
 PER_ROW = sum(step.operations for step in STEPS if step.per == "row")
 
-# Statuses, in the order that they are checked.
-(DTYPE, DTYPE_BYTES, LANES, EU_PER_LANE, EU_PER_CORE, FREQUENCY_GHZ, LMEM_GB_PER_S) = range(1, 8)
-BATCH, Q, K, OVERFLOW = range(8, 12)
+STATUSES = StatusTable()
+BAD_DTYPE = STATUSES.add("dtype", "the chip has no vector units for the dtype")
+BAD_DTYPE_BYTES = STATUSES.add("dtype_bytes", "below 1")
+BAD_LANES = STATUSES.add("lanes", "below 1")
+BAD_EU_PER_LANE = STATUSES.add("eu_per_lane", "below 1")
+BAD_EU_PER_CORE = STATUSES.add("eu_per_core", "below 1")
+BAD_FREQUENCY = STATUSES.add("frequency_ghz", "not positive and finite")
+BAD_LMEM_RATE = STATUSES.add("lmem_gb_per_s", "not positive and finite")
+BAD_BATCH = STATUSES.add("batch", "below 1")
+BAD_Q = STATUSES.add("q", "below 1")
+BAD_K = STATUSES.add("k", "below 1")
+OVERFLOW = STATUSES.add("overflow", "a count is past 2^63 - 1, or a time past float64")
+
+
+class VectorParameters(NamedTuple):
+    """The hardware of a row, not yet checked. `eu_per_core` may be absent."""
+
+    dtype_bytes: int
+    lanes: int
+    eu_per_lane: int
+    eu_per_core: int
+    frequency_ghz: float
+    lmem_gb_per_s: float
 
 
 class VectorUnit(NamedTuple):
@@ -56,44 +76,67 @@ class VectorUnit(NamedTuple):
     eu_block: int
     frequency_ghz: float
     lmem_gb_per_s: float
-    powers_of_two: bool
+
+
+class SoftmaxCost(NamedTuple):
+    status: int
+    vec_theo: int
+    vec_real: int
+    t_vec_us: float
+    lmem_bytes: int
+    t_lmem_us: float
+    t_softmax_us: float
 
 
 @formula
-def vector_unit(
-    dtype_bytes: int,
-    lanes: int,
-    eu_per_lane: int,
-    eu_per_core: int,
-    frequency_ghz: float,
-    lmem_gb_per_s: float,
-) -> VectorUnit:
-    """Check the hardware and derive what every row shares. `eu_per_core` may be absent."""
-    derived = eu_per_core == ABSENT
-    status = OK
-    if dtype_bytes == ABSENT or (derived and eu_per_lane == ABSENT):
-        status = DTYPE
-    elif dtype_bytes < 1:
-        status = DTYPE_BYTES
-    elif lanes < 1:
-        status = LANES
-    elif derived and eu_per_lane < 1:
-        status = EU_PER_LANE
-    elif not derived and eu_per_core < 1:
-        status = EU_PER_CORE
-    elif not 0 < frequency_ghz < math.inf:
-        status = FREQUENCY_GHZ
-    elif not 0 < lmem_gb_per_s < math.inf:
-        status = LMEM_GB_PER_S
-    elif derived and overflows(eu_per_lane * lanes, real(eu_per_lane) * real(lanes)):
-        status = OVERFLOW
-    if status != OK:
-        return VectorUnit(status, 1, 1, 1, 1, 1.0, 1.0, True)
+def check_hardware(given: VectorParameters) -> int:
+    is_derived = given.eu_per_core == ABSENT
+    if given.dtype_bytes == ABSENT or (is_derived and given.eu_per_lane == ABSENT):
+        return BAD_DTYPE
+    if given.dtype_bytes < 1:
+        return BAD_DTYPE_BYTES
+    if given.lanes < 1:
+        return BAD_LANES
+    if is_derived and given.eu_per_lane < 1:
+        return BAD_EU_PER_LANE
+    if not is_derived and given.eu_per_core < 1:
+        return BAD_EU_PER_CORE
+    if not 0 < given.frequency_ghz < math.inf:
+        return BAD_FREQUENCY
+    if not 0 < given.lmem_gb_per_s < math.inf:
+        return BAD_LMEM_RATE
+    estimate = real(given.eu_per_lane) * real(given.lanes)
+    if is_derived and overflows(given.eu_per_lane * given.lanes, estimate):
+        return OVERFLOW
+    return OK
 
-    units = eu_per_lane * lanes if derived else eu_per_core
-    eu_block = max(1, units // lanes // dtype_bytes)
-    masks = is_power_of_two(lanes) and is_power_of_two(eu_block)
-    return VectorUnit(OK, dtype_bytes, lanes, units, eu_block, frequency_ghz, lmem_gb_per_s, masks)
+
+@formula
+def eu_block_of(eu_per_core: int, lanes: int, dtype_bytes: int) -> int:
+    """The elements of a row that one lane takes in a cycle."""
+    return max(1, eu_per_core // lanes // dtype_bytes)
+
+
+@formula
+def vector_unit(vector_parameters: VectorParameters) -> VectorUnit:
+    """Check the hardware, and derive what every row shares."""
+    given = vector_parameters
+    status = check_hardware(given)
+    eu_per_core = given.eu_per_core
+    eu_block = 1
+    if status == OK:
+        if eu_per_core == ABSENT:
+            eu_per_core = given.eu_per_lane * given.lanes
+        eu_block = eu_block_of(eu_per_core, given.lanes, given.dtype_bytes)
+    return VectorUnit(
+        status=status,
+        dtype_bytes=given.dtype_bytes,
+        lanes=given.lanes,
+        eu_per_core=eu_per_core,
+        eu_block=eu_block,
+        frequency_ghz=given.frequency_ghz,
+        lmem_gb_per_s=given.lmem_gb_per_s,
+    )
 
 
 @formula
@@ -114,16 +157,36 @@ def vector_us(issued: int, eu_per_core: int, frequency_ghz: float, dtype_bytes: 
 
 
 @formula
-def softmax(
-    batch: int, q: int, k: int, prepared: VectorUnit
-) -> tuple[int, int, int, float, int, float, float]:
-    """Status, vec_theo, vec_real, t_vec_us, lmem_bytes, t_lmem_us and t_softmax_us.
+def refused(status: int) -> SoftmaxCost:
+    return SoftmaxCost(
+        status=status,
+        vec_theo=0,
+        vec_real=0,
+        t_vec_us=0.0,
+        lmem_bytes=0,
+        t_lmem_us=0.0,
+        t_softmax_us=0.0,
+    )
 
-    No value depends on a check, so a loop that needs no status drops the checks and vectorises.
-    """
-    unit = prepared
-    padded_q = align_up(q, unit.lanes, unit.powers_of_two)
-    padded_k = align_up(k, unit.eu_block, unit.powers_of_two)
+
+@formula
+def check_sizes(batch: int, q: int, k: int) -> int:
+    if batch < 1:
+        return BAD_BATCH
+    if q < 1:
+        return BAD_Q
+    if k < 1:
+        return BAD_K
+    return OK
+
+
+@formula
+def softmax(batch: int, q: int, k: int, unit: VectorUnit) -> SoftmaxCost:
+    status = unit.status or check_sizes(batch, q, k)
+    if status != OK:
+        return refused(status)
+    padded_q = align_up(q, unit.lanes, is_power_of_two(unit.lanes))
+    padded_k = align_up(k, unit.eu_block, is_power_of_two(unit.eu_block))
     vec_theo = operations(padded_q, padded_k)
     issued = vec_theo * batch
     lmem_bytes = traffic(batch, q, k, unit.dtype_bytes)
@@ -131,20 +194,18 @@ def softmax(
     t_vec_us = vector_us(issued, unit.eu_per_core, unit.frequency_ghz, unit.dtype_bytes)
     t_lmem_us = microseconds(lmem_bytes, unit.lmem_gb_per_s)
     t_softmax_us = t_vec_us + t_lmem_us
-
-    status = OK
-    if unit.status != OK:
-        status = unit.status
-    elif batch < 1:
-        status = BATCH
-    elif q < 1:
-        status = Q
-    elif k < 1:
-        status = K
-    elif (
+    if (
         overflows(issued, operations(real(padded_q), real(padded_k)) * real(batch))
         or overflows(lmem_bytes, traffic(real(batch), real(q), real(k), real(unit.dtype_bytes)))
         or t_softmax_us == math.inf
     ):
-        status = OVERFLOW
-    return status, vec_theo, operations(q, k), t_vec_us, lmem_bytes, t_lmem_us, t_softmax_us
+        return refused(OVERFLOW)
+    return SoftmaxCost(
+        status=OK,
+        vec_theo=vec_theo,
+        vec_real=operations(q, k),
+        t_vec_us=t_vec_us,
+        lmem_bytes=lmem_bytes,
+        t_lmem_us=t_lmem_us,
+        t_softmax_us=t_softmax_us,
+    )

@@ -17,7 +17,7 @@ class Steps(NamedTuple):
 @formula
 def multiples(unit: int, last: int) -> Steps:
     """`unit`, twice that and so on, up to `last`."""
-    return Steps(unit, unit, max(1, quotient(last, max(unit, 1))))
+    return Steps(first=unit, step=unit, size=max(1, quotient(last, max(unit, 1))))
 
 
 @formula
@@ -26,13 +26,13 @@ def doublings(first: int, last: int) -> Steps:
     size = 1
     while last >> size >= first:
         size += 1
-    return Steps(first, 0, size)
+    return Steps(first=first, step=0, size=size)
 
 
 @formula
 def labels(count: int) -> Steps:
     """Every label of a choice, or with 2 both values of a flag."""
-    return Steps(0, 1, count)
+    return Steps(first=0, step=1, size=count)
 
 
 @formula

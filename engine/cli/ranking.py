@@ -9,7 +9,6 @@ import numpy as np
 
 from tilewright.cost.search.api import Answer, Question, answer, checked_output
 from tilewright.cost.search.results import rows_of
-from tilewright.cost.sweep.evaluator import Evaluator
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
@@ -57,7 +56,7 @@ def _give_cautions(answer: Answer) -> None:
         return
     columns = {name: plan.baselines.arrow(name)[:10_000] for name in plan.baselines.columns}
     block = Block(columns, min(plan.problems.size, 10_000))
-    rows = rows_of(Evaluator(plan.spec.hardware, plan.model.results), block)
+    rows = rows_of(answer.evaluator, block)
     counts = Counter(text for row in rows for text in plan.model.tilings.cautions(row))
     for text, count in counts.items():
         notice(f"For {count:,} of {plural(block.rows, 'problem')}: {text}")

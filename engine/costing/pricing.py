@@ -7,8 +7,8 @@ from tilewright.chips.chip import Chip
 from tilewright.costing.transfers import transfer
 from tilewright.costing.vector import Vector
 from tilewright.explanations.query import Query
-from tilewright.kernels.matmul.blocks import MAX_BASE
 from tilewright.kernels.matmul.cost import feed, tile_cycles
+from tilewright.kernels.matmul.statuses import MAX_BASE
 from tilewright.models.matmul import MATMUL
 from tilewright.numerics.formats import Format
 from tilewright.programs.ir import Op, Value

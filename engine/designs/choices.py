@@ -15,9 +15,10 @@ from tilewright.designs.regions import Region, between
 from tilewright.designs.request import Request, Shape
 from tilewright.explanations.api import evaluate
 from tilewright.explanations.query import Query
-from tilewright.kernels.arithmetic import ABSENT, OK
+from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.matmul.blocks import blocks
 from tilewright.kernels.matmul.problem import ACCUMULATOR_BYTES, MX_GROUP
+from tilewright.kernels.status import OK
 from tilewright.models.matmul import MATMUL
 
 Row = dict[str, Any]

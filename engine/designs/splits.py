@@ -13,7 +13,8 @@ from tilewright.explanations.baseline import baseline_of, caution_sections, gate
 from tilewright.explanations.query import Query
 from tilewright.kernels.matmul.budgets import ub_parts
 from tilewright.kernels.matmul.cost import BOTTLENECKS
-from tilewright.models.matmul import MATMUL, RULES
+from tilewright.kernels.matmul.statuses import RULES
+from tilewright.models.matmul import MATMUL
 from tilewright.values.layout import cell
 
 _READERS = {
@@ -82,7 +83,7 @@ def _rejections(routing: Routing) -> str:
         "align": f"any of {units}, k_l1 % base_k, core_m % base_m, core_n % base_n is not 0",
         "split_k": f"split_k > 1 with jobs > {chip['cores']}, an empty slice or a full load",
         **{b: f"{b}_used > {chip[f'{b}_bytes']:,}" for b in ("l0a", "l0b", "l0c", "l1", "ub")},
-        "fp4_odd": RULES["fp4_odd"] * (problem.operands.bits == 4),
+        "fp4_odd": MATMUL.statuses["fp4_odd"] * (problem.operands.bits == 4),
         "bias": f"base_n > {chip['bias_max_n']}" * request.has_cube_bias,
         "full_load": "full_load is not none" * (request.batch > 1),
     }

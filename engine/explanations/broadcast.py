@@ -25,7 +25,8 @@ class Formula:
         self._arguments = {name: query.value(name) for name in query.model.formula_arguments}
 
     def __call__(self, given: Mapping[str, Any]) -> Sequence[Any]:
-        return self._model.formula(*(given.get(n, v) for n, v in self._arguments.items()))
+        result = self._model.formula(*(given.get(n, v) for n, v in self._arguments.items()))
+        return self._model.result_values(result)
 
     def results(self, given: Mapping[str, Any]) -> dict[str, Any]:
         return self._model.decode(self(given))

@@ -12,7 +12,7 @@ from tilewright.values.layout import table
 
 
 def sections(query: Query, results: dict[str, Any], gate: Gate) -> list[Section]:
-    unit = query.number("prepared")
+    unit = query.number("unit")
     q, k = query.value("q"), query.value("k")
     rows, columns = align_up(q, unit.lanes, False), align_up(k, unit.eu_block, False)
     total = results["vec_theo"]

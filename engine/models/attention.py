@@ -9,8 +9,9 @@ from tilewright.datasets.errors import InputError
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.attention import search
 from tilewright.kernels.attention.cost import BOTTLENECKS, attention
-from tilewright.kernels.attention.hardware import MAX_UNITS, tpu
-from tilewright.kernels.attention.problem import problem
+from tilewright.kernels.attention.hardware import TpuParameters, tpu
+from tilewright.kernels.attention.problem import ProblemInputs, problem
+from tilewright.kernels.attention.statuses import STATUSES
 from tilewright.kernels.attention.tiles import core_rows, sram
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.tilings import Limit, Tilings
@@ -48,9 +49,6 @@ def _cautions(row: Mapping[str, Any]) -> Iterator[str]:
 def _cost(name: str, kind: Kind, unit: str, doc: str) -> Output:
     return Output(name, kind, unit, doc, despite=("sram",))
 
-
-_UNITS = f"not from 1 to {MAX_UNITS:,}"
-_RATE = "not from 1e-30 to 1e30"
 
 ATTENTION = Model(
     name="attention",
@@ -145,26 +143,12 @@ ATTENTION = Model(
         _cost("an_utilization", REAL, "share", "analytic: useful work over padded work"),
     ],
     objective="total_us",
-    statuses={
-        "dtype": "not INT8, FP8, BF16 or FP16, or the chip has no MAC rate for it",
-        **dict.fromkeys(("in_bytes", "cores", "lanes", "cube_m"), _UNITS),
-        "cube_k": f"not from in_bytes to {MAX_UNITS:,}",
-        **dict.fromkeys(("cube_n", "mac_per_lane", "eu_per_lane_bf16", "align_bytes"), _UNITS),
-        "lmem_capacity_bytes": "not from 1 to 2^62",
-        **dict.fromkeys(("frequency_ghz", "tiu_frequency_ghz"), _RATE),
-        **dict.fromkeys(("lmem_gb_per_s", "dram_gb_per_s"), _RATE),
-        **dict.fromkeys(("lmem_utilization", "dram_utilization"), "not above 0 and at most 1"),
-        "overlap": "not from 0 to 1",
-        **dict.fromkeys(("batch", "q_len", "kv_len", "qk_dim", "v_dim"), "below 1"),
-        "out_bytes": "neither 2 nor 4",
-        "kv_group": "below 1, or no divisor of batch",
-        **dict.fromkeys(("tile_q", "tile_k"), "below 1"),
-        "sram": "the buffers do not fit in local memory; the costs are still given",
-        "overflow": "a count is past 2^63 - 1",
-    },
+    statuses=STATUSES,
     overruns={"sram": ("sram_bytes", "sram_budget")},
     derived={
+        "tpu_parameters": TpuParameters,
         "tpu": tpu,
+        "problem_inputs": ProblemInputs,
         "problem": problem,
         "rows": core_rows,
         "least": search.least,

@@ -9,8 +9,7 @@ from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.broadcast.cost import broadcast
 from tilewright.kernels.broadcast.instructions import Counts
 from tilewright.kernels.broadcast.leaves import BRANCHES
-from tilewright.kernels.broadcast.limits import MAX_PRICE, MAX_RANK, MAX_UINT16
-from tilewright.kernels.broadcast.shape import MAX_LANES
+from tilewright.kernels.broadcast.limits import STATUSES
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.values.dtypes import DType
 from tilewright.values.kinds import BOOLEAN, INTEGER, SHAPE, Choice, ElementType
@@ -127,17 +126,7 @@ BROADCAST = Model(
         Output("cycles", INTEGER, "cycles", "predicted: head + largest latency + issue cycles"),
     ],
     objective="cycles",
-    statuses={
-        "dtype": "not an integer of 8 to 64 bits, float16, bfloat16 or float32",
-        "rank": f"src and dst differ in rank, or it is not 1 to {MAX_RANK}",
-        "const_rank": "neither -1 nor the rank",
-        "shape": "a dst extent is below 1, or a src extent is neither 1 nor dst's",
-        "elements": f"the normalised shape has over {MAX_LANES:,} elements",
-        "duplicate_loops": f"the duplicate leaf would loop over {MAX_UINT16:,} times",
-        "extent": f"a normalised extent is over {MAX_UINT16:,}",
-        "stride": f"the source stride of one of the last four axes is over {MAX_UINT16:,}",
-        "vf_head_cycles": f"not from 0 to {MAX_PRICE:,}",
-    },
+    statuses=STATUSES,
     formula=broadcast,
     constants=_constants,
 )

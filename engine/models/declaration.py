@@ -1,10 +1,11 @@
 """What a model declares. Its loop, schema, help and checks all derive from this."""
 
 import inspect
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+import operator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property
-from typing import Any
+from functools import cache, cached_property, reduce
+from typing import Any, get_type_hints
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import ChipField
@@ -24,6 +25,21 @@ RESERVED = ("status", "chip", VALIDATED, PREPARED)
 @cache
 def arguments_of(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)
+
+
+def _annotations(owner: Any) -> dict[str, Any]:
+    try:
+        return get_type_hints(owner)
+    except (NameError, TypeError):  # An annotation in quotes may name something local.
+        return {}
+
+
+def _field_paths(record: Any) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Each field of a named tuple's class, or of those inside it, and the indices that reach it."""
+    kinds = _annotations(record) if hasattr(record, "_fields") else {}
+    for index, name in enumerate(getattr(record, "_fields", ())):
+        inner = list(_field_paths(kinds.get(name))) or [(name, ())]
+        yield from ((field, (index, *path)) for field, path in inner)
 
 
 def is_countable(kind: Kind) -> bool:
@@ -86,14 +102,17 @@ class Parameter(Column):
 class Model:
     """A cost model: one scalar function, and what its arguments and results are.
 
-    `formula` takes inputs and parameters by name. It returns a status and then each output in
-    order. Status 0 is `ok`, and 1 onwards are the keys of `statuses`.
+    `formula` takes inputs and parameters by name. It returns a named tuple, declared as its return
+    type, with the field `status` and a field for each output. Named tuples inside it may group the
+    outputs. A plain tuple holds the status and then each output in order. Status 0 is `ok`, and
+    1 onwards are the keys of `statuses`.
 
     `prepare`, if given, takes its arguments in the same way and runs once for each stretch of rows
     over which they do not change. The formula receives its result as the argument `prepared`.
 
     `derived` names more such functions. Each may take the results of those before it, and runs in
-    the outermost loop in which its arguments are known. It must be safe on invalid values.
+    the outermost loop in which its arguments are known. It must be safe on invalid values. The
+    class of a named tuple counts as such a function, so the loop can fill a record by field name.
     """
 
     name: str
@@ -114,11 +133,8 @@ class Model:
     overruns: Mapping[str, tuple[str, str]] = field(default_factory=dict)
     """For a status that means too large: the column that is, and the column that is its limit."""
     fast_when: str | None = None
-    """A flag of the prepared record that selects a loop with no checks, which can vectorise.
-
-    Naming one promises that the formula's inputs are all sizes: it is safe to run on any, and if
-    it accepts a row, it accepts every row whose inputs are from 1 up to that row's.
-    """
+    """Accepted for models written for earlier releases. It has no effect: a formula that can be
+    traced gets a vector loop without it."""
     features: Sequence[str] = ()
     """The columns that its learned correction tests, in order. Such a model has the parameter
     `trees` and the output `correction`, as in `kernels/correction.py`."""
@@ -139,9 +155,6 @@ class Model:
         shapes = {column.name for column in self.inputs if column.kind is SHAPE}
         if shapes.intersection(self.prepare_arguments):
             raise ValueError(f"model {self.name}: `prepare` cannot take a shape")
-        sizes = [column for column in self.inputs if column.name in self.formula_arguments]
-        if self.fast_when and any(column.kind is not INTEGER for column in sizes):
-            raise ValueError(f"model {self.name}: `fast_when` needs a formula of integer inputs")
 
     def _check_arguments(self) -> None:
         known = set(self.arguments)
@@ -153,8 +166,6 @@ class Model:
             if result and (not result.isidentifier() or result in known):
                 raise ValueError(f"model {self.name}: {result!r} cannot be derived")
             known.add(result)
-        if self.fast_when and self.derived:
-            raise ValueError(f"model {self.name}: `fast_when` does not go with `derived`")
         for name in self.tiling_fields:
             column = self.arguments.get(name)
             if not isinstance(column, Input) or not is_countable(column.kind):
@@ -234,8 +245,21 @@ class Model:
     def results(self) -> dict[str, Output]:
         return {column.name: column for column in (self.status, *self.outputs)}
 
+    @cached_property
+    def result_paths(self) -> dict[str, tuple[int, ...]]:
+        """The tuple indices that lead from what the formula returns to each of `results`."""
+        function = getattr(self.formula, "py_func", self.formula)
+        paths = dict(_field_paths(_annotations(function).get("return")))
+        if paths.keys() == self.results.keys():
+            return {name: paths[name] for name in self.results}
+        return {name: (position,) for position, name in enumerate(self.results)}
+
+    def result_values(self, result: Sequence[Any]) -> list[Any]:
+        """What the formula returned, as the status and then each output."""
+        return [reduce(operator.getitem, path, result) for path in self.result_paths.values()]
+
     def decode(self, values: Sequence[Any]) -> dict[str, Any]:
-        """What the formula returned, as the results of a row."""
+        """The status and then each output, as the results of a row."""
         status = self.status.kind.from_code(values[0])
         return {"status": status} | {
             o.name: o.kind.from_code(values[i]) if status in ("ok", *o.despite) else None

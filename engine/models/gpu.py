@@ -45,7 +45,6 @@ _CONSTANTS: list[Constant] = [
     ("copy_registers", "registers", "for each 16 bytes copied in a step", None),
     ("fragment_registers", "registers", "for each register of operands", None),
 ]
-_SIZE, _TILE = "not from 1 to 2^31 - 1", f"not a power of two from 16 to {timing.MAX_TILE:,}"
 _COSTED = ("idle_warps", "accumulators")
 
 
@@ -85,13 +84,7 @@ def _element_bytes(chip: Chip, dtype: DType) -> int:
 
 
 def _is_rate(name: str) -> bool:
-    return name in (*hardware.Device._fields[6:], *hardware.Rates._fields)
-
-
-def _limits(parameter: Parameter) -> str:
-    if _is_rate(parameter.name):
-        return "not from 1e-30 to 1e30"
-    return f"not from {int(parameter.kind is INTEGER)} to 2^30"
+    return name in hardware.Rates._fields
 
 
 def _device_field(parameter: Parameter) -> ChipField:
@@ -133,19 +126,22 @@ def _model(
     name: str,
     own: Sequence[Constant],
     inputs: Sequence[Input],
-    statuses: Mapping[str, str],
-    rules: Mapping[str, str],
     axes: Mapping[str, Callable[..., Any]],
     features: Sequence[str],
     baseline: Callable[..., Any],
-    derived: Sequence[Callable[..., Any]] = (),
+    derived: Mapping[str, Callable[..., Any]],
     **more: Any,
 ) -> Model:
     fitted = _fitted(name, own)
     features = (*timing.FEATURES, *axes, *features)
     parts = [ChipField(p.name, p.unit, rate if _is_rate(p.name) else cost) for p in fitted]
-    stages: Sequence[Callable[..., Any]]
-    stages = hardware.device, hardware.rates, hardware.delays, hardware.register_use, hardware.gpu
+    hardware_stages: dict[str, Callable[..., Any]] = {
+        "capacities": hardware.Capacities,
+        "rates": hardware.Rates,
+        "delays": hardware.Delays,
+        "registers": hardware.Registers,
+        "gpu": hardware.gpu,
+    }
 
     def trees(chip: Chip, dtype: DType) -> list[float]:
         return flattened(chip[name][CORRECTION], features)
@@ -168,15 +164,7 @@ def _model(
         ],
         outputs=_OUTPUTS,
         objective="time_us",
-        statuses={
-            "dtype": "not a float of 8, 16 or 32 bits, or int8",
-            **{parameter.name: _limits(parameter) for parameter in (*_DEVICE, *fitted)},
-            **statuses,
-            "warps": f"not a power of two from 1 to {timing.MAX_WARPS}",
-            "stages": f"not from 1 to {timing.MAX_STAGES}",
-            **rules,
-        },
-        derived={function.__name__: function for function in (*stages, *derived)},
+        derived={**hardware_stages, **derived},
         tilings=_tilings(axes, baseline),
         features=features,
         constants=recorded,
@@ -188,6 +176,7 @@ GPU_MATMUL = _model(
     "gpu_matmul",
     summary="A plain Triton matmul on a Hopper GPU: occupancy, waves, pipelining and L2 reuse",
     formula=matmul.gpu_matmul,
+    derived={"launch": matmul.MatmulLaunch},
     own=[("reread", "share", "of B that each band reads again, past L2", (0.01, 4))],
     inputs=[
         Input("m", INTEGER, "rows", "of A and the output"),
@@ -197,12 +186,7 @@ GPU_MATMUL = _model(
         Input("tile_n", INTEGER, "columns", "tiling: of one program"),
         Input("tile_k", INTEGER, "elements", "tiling: of one step"),
     ],
-    statuses=dict.fromkeys("mnk", _SIZE) | dict.fromkeys(("tile_m", "tile_n", "tile_k"), _TILE),
-    rules={
-        "shared": "`stages` copies of both operand tiles do not fit in shared memory",
-        "idle_warps": "under 128 outputs for each warp; the costs are still given",
-        "accumulators": "over 8,192 outputs for each warp; the costs are still given",
-    },
+    statuses=matmul.STATUSES,
     axes={
         "tile_m": matmul.tile_ms,
         "tile_n": matmul.tile_ns,
@@ -217,7 +201,7 @@ GPU_ATTENTION = _model(
     "gpu_attention",
     summary="Fused Triton attention with no mask on a Hopper GPU, with softmax's own cost",
     formula=attention.gpu_attention,
-    derived=[attention.softmax_costs],
+    derived={"softmax_costs": attention.SoftmaxCosts, "launch": attention.AttentionLaunch},
     own=[
         ("score_cycles", "cycles", "of softmax, for each score", (0.001, 10)),
         ("reduce_cycles", "cycles", "a step, for its maxima and sums", (1, 1e5)),
@@ -234,15 +218,7 @@ GPU_ATTENTION = _model(
         Input("tile_q", INTEGER, "rows", "tiling: queries of one program"),
         Input("tile_k", INTEGER, "rows", "tiling: keys of one step"),
     ],
-    statuses={
-        **dict.fromkeys(("heads", "q", "k"), _SIZE),
-        "head_dim": f"not from 1 to {timing.MAX_TILE:,}",
-        **dict.fromkeys(("tile_q", "tile_k"), _TILE),
-    },
-    rules={
-        "shared": "the tiles do not fit in shared memory",
-        "idle_warps": "over 4 warps, with under 8 queries each; the costs are still given",
-    },
+    statuses=attention.STATUSES,
     overruns={"shared": ("shared_used", "shared_bytes_per_program")},
     axes={
         "tile_q": attention.tile_qs,

@@ -8,57 +8,21 @@ from tilewright.chips.cube import CUBE_FIELDS
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.matmul import search
 from tilewright.kernels.matmul.baseline import baseline
-from tilewright.kernels.matmul.blocks import MAX_BASE, blocks, share
-from tilewright.kernels.matmul.budgets import FULL_LOADS, MAX_SCALE_STEPS, staging
+from tilewright.kernels.matmul.blocks import blocks, share
+from tilewright.kernels.matmul.budgets import FULL_LOADS, staging
 from tilewright.kernels.matmul.cost import BOTTLENECKS, matmul
-from tilewright.kernels.matmul.hardware import MAX_PASSES, MAX_UNITS, buffers, npu, pipes
-from tilewright.kernels.matmul.problem import Operands, operands, problem, row_bytes
+from tilewright.kernels.matmul.hardware import Buffers, Pipes, npu
+from tilewright.kernels.matmul.problem import Operands, ProblemInputs, problem, row_bytes
+from tilewright.kernels.matmul.statuses import MAX_UNITS, RULES, STATUSES
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.tilings import Limit, Tilings
 from tilewright.values.dtypes import DType
 from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 
-RULES = {
-    "dtype": "the chip lacks the type",
-    "fp4_odd": "MXFP4, and the stored rows of A or of an unpacked B have an odd length",
-    "align": "a base size is no multiple of its unit, or k_l1 or a block of its base size",
-    "split_k": "K is split with more jobs than cores, an empty slice, a full load or a block",
-    "l0a": "the tile of A does not fit in L0A",
-    "l0b": "the tile of B does not fit in L0B",
-    "l0c": "the output tile does not fit in L0C",
-    "bias": "base_n is wider than the bias table",
-    "l1": "the loads do not fit in L1",
-    "ub": "the epilogue does not fit in the unified buffer",
-    "full_load": "a full load with batch above 1",
-}
-"""What a sound tiling can break, in the order checked. Its budgets are given all the same."""
-
 _CAPACITIES = ("l1_bytes", "l0a_bytes", "l0b_bytes", "l0c_bytes", "ub_bytes")
 _RATES = ("l2_rate", "l0a_rate", "l0b_rate", "fix_rate", "ub_rate")
 _HEADS = ("load_head", "mte1_head", "cube_head", "fix_head")
 _COUNTED = 1, MAX_UNITS
-_INVALID = {
-    **dict.fromkeys((*_CAPACITIES, "bias_max_n"), "not from 1 to 2^60"),
-    **dict.fromkeys(
-        ("int8_l0c_rows", "cores", *_RATES, "vector_lanes", "line_bytes"),
-        f"not from 1 to {MAX_UNITS:,}",
-    ),
-    "fp32_passes": f"not from 1 to {MAX_PASSES}",
-    **dict.fromkeys(_HEADS, f"not from 0 to {MAX_UNITS:,}"),
-    **dict.fromkeys(("frequency_ghz", "dram_gb_per_s"), "not from 1e-30 to 1e30"),
-    "launch_us": "neither 0 nor from 1e-30 to 1e30",
-    **dict.fromkeys(("m", "n", "k", "batch"), "not from 1 to 2^31 - 1"),
-    "out_bytes": "not 1, 2 or 4",
-    "vec_ops": f"not from 0 to {MAX_UNITS:,}",
-    "vec_inputs": f"not from 0 to {MAX_UNITS:,}, or above 0 without vec_ops",
-    **dict.fromkeys(("base_m", "base_n"), f"not from 1 to {MAX_BASE:,}"),
-    **dict.fromkeys(("core_m", "core_n"), "not from 1 to 2^36"),
-    "split_k_range": "split_k is not from 1 to 2^31 - 1",
-    **dict.fromkeys(("base_k", "k_l1"), "not from 1 to 2^36"),
-    "l1_buffers": "not 1, 2 or 4",
-    **dict.fromkeys(("l0_buffers", "l0c_buffers"), "neither 1 nor 2"),
-    "scale_steps": f"not from 1 to {MAX_SCALE_STEPS}",
-}
 
 
 def _fixed(name: str, kind: Kind, lookup: Callable[[Chip, DType], Any]) -> Parameter:
@@ -74,7 +38,7 @@ def _count(name: str, unit: str, doc: str, default: int) -> Input:
 
 
 def _budget(name: str, doc: str, unit: str = "bytes") -> Output:
-    return Output(name, INTEGER, unit, doc, despite=tuple(RULES))
+    return Output(name, INTEGER, unit, doc, despite=RULES)
 
 
 def _cautions(row: Mapping[str, Any]) -> Iterator[str]:
@@ -171,14 +135,21 @@ MATMUL = Model(
         Output("padding_waste", REAL, "share", "of the cube's multiply-adds"),
     ],
     objective="total_us",
-    statuses={**_INVALID, **RULES, "overflow": "a count is past 2^63 - 1"},
+    statuses=STATUSES,
     overruns={
         **{name: (f"{name}_used", f"{name}_bytes") for name in ("l0a", "l0b", "l0c", "l1", "ub")},
         "bias": ("base_n", "bias_max_n"),
     },
     derived={
-        function.__name__: function
-        for function in (buffers, pipes, npu, operands, problem, blocks, share, staging)
+        "buffers": Buffers,
+        "pipes": Pipes,
+        "npu": npu,
+        "operands": Operands,
+        "problem_inputs": ProblemInputs,
+        "problem": problem,
+        "blocks": blocks,
+        "share": share,
+        "staging": staging,
     },
     formula=matmul,
     tilings=Tilings(

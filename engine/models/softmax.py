@@ -3,7 +3,7 @@
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import TPU_FIELDS
 from tilewright.kernels.arithmetic import ABSENT
-from tilewright.kernels.softmax import softmax, vector_unit
+from tilewright.kernels.softmax import STATUSES, VectorParameters, softmax, vector_unit
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.values.dtypes import DType
 from tilewright.values.kinds import INTEGER, REAL, ElementType
@@ -54,14 +54,7 @@ SOFTMAX = Model(
         Output("t_softmax_us", REAL, "us", "predicted time: the sum of the two"),
     ],
     objective="t_softmax_us",
-    statuses={
-        "dtype": "the chip has no vector units for the dtype",
-        **dict.fromkeys(("dtype_bytes", "lanes", "eu_per_lane", "eu_per_core"), "below 1"),
-        **dict.fromkeys(("frequency_ghz", "lmem_gb_per_s"), "not positive and finite"),
-        **dict.fromkeys(("batch", "q", "k"), "below 1"),
-        "overflow": "a count is past 2^63 - 1, or a time past float64",
-    },
+    statuses=STATUSES,
+    derived={"vector_parameters": VectorParameters, "unit": vector_unit},
     formula=softmax,
-    prepare=vector_unit,
-    fast_when="powers_of_two",
 )

@@ -6,12 +6,11 @@ files, so an edit made after import cannot store old code under a new name.
 """
 
 import hashlib
-import inspect
 import sys
 from collections.abc import Iterator
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 
-import numba
 import numpy as np
 
 from tilewright.kernels import jit
@@ -19,12 +18,18 @@ from tilewright.kernels import jit
 _LIBRARIES = {"numba", "numpy", *sys.stdlib_module_names}
 
 
+def source_digest(*files: Path) -> str:
+    """For code that a digest of the formulas cannot follow, such as a code generator."""
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+
+
+_LOWERING = source_digest(Path(jit.__file__).with_name("lowering.py"))
+
+
 def fingerprint(*roots: object) -> str:
-    digest = hashlib.sha256(f"{sys.version} {numba.__version__} {np.__version__}".encode())
+    digest = hashlib.sha256(f"{sys.version} {np.__version__} {_LOWERING} {jit.OPTIONS}".encode())
     seen: set[object] = set()
-    glue = [intrinsic.__wrapped__ for intrinsic in (jit.window, jit.trailing_zeros, jit.fused)]
-    glue += [value for value in vars(jit).values() if type(value) is FunctionType]
-    for root in (*roots, *glue):
+    for root in roots:
         for fact in _facts(root, (), seen):
             digest.update(fact.encode() + b"\0")
     return digest.hexdigest()
@@ -65,8 +70,9 @@ def _function_facts(function: FunctionType, seen: set[object]) -> Iterator[str]:
     names = tuple(_names(function.__code__))
     cells = [cell.cell_contents for cell in function.__closure__ or ()]
     used = [function.__globals__[name] for name in names if name in function.__globals__]
-    defaults = [parameter.default for parameter in inspect.signature(function).parameters.values()]
+    defaults = [function.__defaults__, sorted((function.__kwdefaults__ or {}).items())]
     yield from _facts([function.__code__, defaults, cells, used], names, seen)
+    yield from _facts(jit.DEFINITIONS.get(function), names, seen)
 
 
 def _names(code: CodeType) -> Iterator[str]:

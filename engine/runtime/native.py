@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from tilewright.kernels.numerics import In, Out
-from tilewright.runtime.cache import CPU_DECORATOR, Loop, Program, compiled, read_only
+from tilewright.runtime.loops import Loop, compiled, read_only
+from tilewright.runtime.program import CPU_DECORATOR, Program
 
 P = ParamSpec("P")
 R = TypeVar("R")

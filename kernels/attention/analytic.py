@@ -20,16 +20,16 @@ class Sizes(NamedTuple):
 
 
 class Analytic(NamedTuple):
-    flops: int
-    vec_theo: int
-    vec_real: int
-    dram_bytes: int
-    gemm_ms: float
-    vec_ms: float
-    compute_ms: float
-    dram_ms: float
-    total_ms: float
-    utilization: float
+    an_flops: int
+    an_vec_theo: int
+    an_vec_real: int
+    an_dram_bytes: int
+    an_gemm_ms: float
+    an_vec_ms: float
+    an_compute_ms: float
+    an_dram_ms: float
+    an_total_ms: float
+    an_utilization: float
 
 
 @formula
@@ -72,7 +72,14 @@ def analytic(chip: Tpu, sizes: Sizes, zigzag: bool, tile_q: int, tile_k: int) ->
     dram_bytes = padded_traffic(1, chip, sizes, tile_q, tile_k)
     dram_ms = real(dram_bytes) / (chip.reached_dram_gb_per_s * 1e6)
     return Analytic(
-        *(flops, vec_theo, vec_real, dram_bytes, gemm_ms, vec_ms, compute_ms, dram_ms),
-        overlapped(chip, compute_ms, dram_ms),
-        real(g_real + vec_real) / real(g_theo + vec_theo),
+        an_flops=flops,
+        an_vec_theo=vec_theo,
+        an_vec_real=vec_real,
+        an_dram_bytes=dram_bytes,
+        an_gemm_ms=gemm_ms,
+        an_vec_ms=vec_ms,
+        an_compute_ms=compute_ms,
+        an_dram_ms=dram_ms,
+        an_total_ms=overlapped(chip, compute_ms, dram_ms),
+        an_utilization=real(g_real + vec_real) / real(g_theo + vec_theo),
     )

@@ -47,9 +47,9 @@ def unmasked(problem: Problem, core: Work, keys: Keys, tile_q: int, tile_k: int)
     head = work(1, problem, cut_rows(chip, problem.q_len, height), keys)
     spared = work(1, problem, cut_rows(chip, height, height), masked_keys(problem, height, tile_k))
     return Work(
-        core.qk_cycles - share_of(core.qk_cycles, spared.qk_cycles, head.qk_cycles),
-        core.pv_cycles - share_of(core.pv_cycles, spared.pv_cycles, head.pv_cycles),
-        core.vec_theo - share_of(core.vec_theo, spared.vec_theo, head.vec_theo),
-        core.lmem_bytes - share_of(core.lmem_bytes, spared.lmem_bytes, head.lmem_bytes),
-        core.kv_bytes - share_of(core.kv_bytes, spared.kv_bytes, head.kv_bytes),
+        qk_cycles=core.qk_cycles - share_of(core.qk_cycles, spared.qk_cycles, head.qk_cycles),
+        pv_cycles=core.pv_cycles - share_of(core.pv_cycles, spared.pv_cycles, head.pv_cycles),
+        vec_theo=core.vec_theo - share_of(core.vec_theo, spared.vec_theo, head.vec_theo),
+        lmem_bytes=core.lmem_bytes - share_of(core.lmem_bytes, spared.lmem_bytes, head.lmem_bytes),
+        kv_bytes=core.kv_bytes - share_of(core.kv_bytes, spared.kv_bytes, head.kv_bytes),
     )

@@ -1,17 +1,12 @@
 """The cost of one problem under one tile."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import OK, Number, any_overflows, microseconds, pieces, real
-from tilewright.kernels.attention.analytic import analytic, padded_traffic
+from tilewright.kernels.arithmetic import Number, any_overflows, microseconds, pieces, real
+from tilewright.kernels.attention import statuses
+from tilewright.kernels.attention.analytic import Analytic, analytic, padded_traffic
 from tilewright.kernels.attention.causal import unmasked
-from tilewright.kernels.attention.hardware import (
-    OVERFLOW,
-    SCORE_BYTES,
-    SRAM,
-    TILING,
-    overlapped,
-)
+from tilewright.kernels.attention.hardware import SCORE_BYTES, overlapped
 from tilewright.kernels.attention.problem import MAX_SIZE, Problem
 from tilewright.kernels.attention.tiles import (
     TIU_FILL_CYCLES,
@@ -28,8 +23,10 @@ from tilewright.kernels.attention.tiles import (
 )
 from tilewright.kernels.jit import formula
 from tilewright.kernels.softmax import vector_us
+from tilewright.kernels.status import OK
 
 BOTTLENECKS = ("qk", "softmax", "pv", "dram")
+QK, SOFTMAX, PV, DRAM = range(len(BOTTLENECKS))
 
 
 class Times(NamedTuple):
@@ -38,6 +35,31 @@ class Times(NamedTuple):
     pv_us: float
     compute_us: float
     dram_us: float
+
+
+class AttentionCost(NamedTuple):
+    status: int
+    rows_per_core: int
+    q_tiles: int
+    k_tiles: int
+    sram_bytes: int
+    sram_budget: int
+    fits: bool
+    tile_qk_cycles: int
+    tile_pv_cycles: int
+    tile_vec_theo: int
+    tile_softmax_us: float
+    tile_us: float
+    qk_cycles: int
+    pv_cycles: int
+    vec_theo: int
+    lmem_bytes: int
+    times: Times
+    dram_bytes: int
+    total_us: float
+    bottleneck: int
+    padding_waste: float
+    analytic: Analytic
 
 
 @formula
@@ -49,7 +71,13 @@ def times(problem: Problem, counts: Work) -> Times:
     vec_us = vector_us(counts.vec_theo, chip.eu_per_core, chip.frequency_ghz, SCORE_BYTES)
     softmax_us = vec_us + microseconds(counts.lmem_bytes, chip.lmem_gb_per_s)
     dram_us = microseconds(dram_traffic(1, problem, counts.kv_bytes), chip.reached_dram_gb_per_s)
-    return Times(qk_us, softmax_us, pv_us, qk_us + softmax_us + pv_us, dram_us)
+    return Times(
+        qk_us=qk_us,
+        softmax_us=softmax_us,
+        pv_us=pv_us,
+        compute_us=qk_us + softmax_us + pv_us,
+        dram_us=dram_us,
+    )
 
 
 @formula
@@ -75,8 +103,10 @@ def every_count(
 def check(problem: Problem, rows: Rows, keys: Keys, sram: int, tile_q: int, tile_k: int) -> int:
     if problem.status != OK:
         return problem.status
-    if tile_q < 1 or tile_k < 1:
-        return TILING if tile_q < 1 else TILING + 1
+    if tile_q < 1:
+        return statuses.BAD_TILE_Q
+    if tile_k < 1:
+        return statuses.BAD_TILE_K
     reach = problem.weight * real(rows.rows + safe(tile_q)) * real(keys.keys + safe(tile_k))
     if reach > MAX_SIZE and (
         max(tile_q, tile_k) > MAX_SIZE
@@ -85,17 +115,17 @@ def check(problem: Problem, rows: Rows, keys: Keys, sram: int, tile_q: int, tile
             every_count(1.0, problem, rows, keys, tile_q, tile_k),
         )
     ):
-        return OVERFLOW
-    return OK if sram <= problem.chip.sram_budget else SRAM
+        return statuses.OVERFLOW
+    return OK if sram <= problem.chip.sram_budget else statuses.SRAM
 
 
 @formula
 def bottleneck(spent: Times) -> int:
     if spent.dram_us > spent.compute_us:
-        return 3
+        return DRAM
     if spent.qk_us >= max(spent.softmax_us, spent.pv_us):
-        return 0
-    return 1 if spent.softmax_us >= spent.pv_us else 2
+        return QK
+    return SOFTMAX if spent.softmax_us >= spent.pv_us else PV
 
 
 @formula
@@ -109,27 +139,40 @@ def padding_waste(problem: Problem, rows: Rows, keys: Keys, unmasked_work: Work)
 
 
 @formula
-def attention(problem: Problem, rows: Rows, sram: int, tile_q: int, tile_k: int) -> tuple[Any, ...]:
-    """The status and the outputs. A tile that does not fit still has its costs."""
+def attention(problem: Problem, rows: Rows, sram: int, tile_q: int, tile_k: int) -> AttentionCost:
+    """A tile that does not fit still has its costs."""
     chip, sizes = problem.chip, problem.sizes
     height, width = safe(tile_q), safe(tile_k)
     keys = cut_keys(chip, sizes.kv_len, width)
     status = check(problem, rows, keys, sram, tile_q, tile_k)
     core = whole = work(1, problem, rows, keys)
-    if problem.causal and status != OVERFLOW:
+    if problem.causal and status != statuses.OVERFLOW:
         core = unmasked(problem, whole, keys, height, width)
     spent = times(problem, core)
     tile = one_tile(1, problem, height, width)
     tile_spent = times(problem, tile)
-    return (
-        *(status, sizes.rows, pieces(sizes.rows, height), keys.tiles),
-        *(sram, chip.sram_budget, status == OK),
-        *(tile.qk_cycles, tile.pv_cycles, tile.vec_theo),
-        *(tile_spent.softmax_us, tile_spent.compute_us),
-        *(core.qk_cycles, core.pv_cycles, core.vec_theo, core.lmem_bytes),
-        *(spent.qk_us, spent.softmax_us, spent.pv_us, spent.compute_us),
-        *(dram_traffic(1, problem, core.kv_bytes), spent.dram_us),
-        overlapped(chip, spent.compute_us, spent.dram_us),
-        *(bottleneck(spent), padding_waste(problem, rows, keys, whole)),
-        *analytic(chip, sizes, problem.zigzag, height, width)[:],
+    fits = status == OK
+    return AttentionCost(
+        status=status,
+        rows_per_core=sizes.rows,
+        q_tiles=pieces(sizes.rows, height),
+        k_tiles=keys.tiles,
+        sram_bytes=sram,
+        sram_budget=chip.sram_budget,
+        fits=fits,
+        tile_qk_cycles=tile.qk_cycles,
+        tile_pv_cycles=tile.pv_cycles,
+        tile_vec_theo=tile.vec_theo,
+        tile_softmax_us=tile_spent.softmax_us,
+        tile_us=tile_spent.compute_us,
+        qk_cycles=core.qk_cycles,
+        pv_cycles=core.pv_cycles,
+        vec_theo=core.vec_theo,
+        lmem_bytes=core.lmem_bytes,
+        times=spent,
+        dram_bytes=dram_traffic(1, problem, core.kv_bytes),
+        total_us=overlapped(chip, spent.compute_us, spent.dram_us),
+        bottleneck=bottleneck(spent),
+        padding_waste=padding_waste(problem, rows, keys, whole),
+        analytic=analytic(chip, sizes, problem.zigzag, height, width),
     )

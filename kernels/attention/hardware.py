@@ -1,18 +1,43 @@
-"""The chip as attention sees it, and the model's statuses."""
+"""The chip as attention sees it."""
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import ABSENT, OK, first_false, is_rate, real
+from tilewright.kernels.arithmetic import ABSENT, is_rate, real
+from tilewright.kernels.attention import statuses
+from tilewright.kernels.attention.statuses import MAX_CAPACITY, MAX_UNITS
 from tilewright.kernels.jit import formula
-from tilewright.kernels.softmax import vector_unit
+from tilewright.kernels.softmax import eu_block_of
+from tilewright.kernels.status import OK
 
 SCORE_BYTES = 2
 """Scores, probabilities and the running output are BF16, whatever the inputs are."""
-MAX_UNITS = 2**20
-MAX_CAPACITY = 2**62
 
-# The first status of each group of checks, in the order that they are made.
-HARDWARE, PROBLEM, TILING, SRAM, OVERFLOW = 1, 19, 26, 28, 29
+
+class TpuParameters(NamedTuple):
+    """The hardware of a row, not yet checked."""
+
+    is_supported: bool
+    in_bytes: int
+    cores: int
+    lanes: int
+    cube_m: int
+    cube_k: int
+    cube_n: int
+    mac_per_lane: int
+    eu_per_lane_bf16: int
+    align_bytes: int
+    lmem_capacity_bytes: int
+    frequency_ghz: float
+    tiu_frequency_ghz: float
+    lmem_gb_per_s: float
+    dram_gb_per_s: float
+    lmem_utilization: float
+    dram_utilization: float
+    overlap: float
+
+
+STAND_IN = TpuParameters._make(kind(1) for kind in TpuParameters.__annotations__.values())
+"""Hardware of all ones. It replaces invalid hardware, so that the arithmetic is safe to run."""
 
 
 class Tpu(NamedTuple):
@@ -43,56 +68,70 @@ def is_units(count: int) -> bool:
 
 
 @formula
-def tpu(
-    is_supported: bool,
-    in_bytes: int,
-    cores: int,
-    lanes: int,
-    cube_m: int,
-    cube_k: int,
-    cube_n: int,
-    mac_per_lane: int,
-    eu_per_lane_bf16: int,
-    align_bytes: int,
-    lmem_capacity_bytes: int,
-    frequency_ghz: float,
-    tiu_frequency_ghz: float,
-    lmem_gb_per_s: float,
-    dram_gb_per_s: float,
-    lmem_utilization: float,
-    dram_utilization: float,
-    overlap: float,
-) -> Tpu:
-    """Check the hardware. One that fails is replaced by ones, on which the rest is safe to run."""
-    checks = (
-        is_supported and mac_per_lane != ABSENT,
-        is_units(in_bytes),
-        is_units(cores),
-        is_units(lanes),
-        is_units(cube_m),
-        in_bytes <= cube_k <= MAX_UNITS,
-        is_units(cube_n),
-        is_units(mac_per_lane),
-        is_units(eu_per_lane_bf16),
-        is_units(align_bytes),
-        1 <= lmem_capacity_bytes <= MAX_CAPACITY,
-        is_rate(frequency_ghz),
-        is_rate(tiu_frequency_ghz),
-        is_rate(lmem_gb_per_s),
-        is_rate(dram_gb_per_s),
-        0 < lmem_utilization <= 1,
-        is_rate(dram_utilization) and dram_utilization <= 1,
-        0 <= overlap <= 1,
-    )
-    status = first_false(checks, HARDWARE)
-    if status != OK:
-        return Tpu(status, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1.0, 1.0, 1.0, 1.0, 1.0)
-    unit = vector_unit(SCORE_BYTES, lanes, eu_per_lane_bf16, ABSENT, frequency_ghz, lmem_gb_per_s)
-    budget = int(real(lmem_capacity_bytes) / cores * lmem_utilization)
+def check_chip(chip: TpuParameters) -> int:
+    if not chip.is_supported or chip.mac_per_lane == ABSENT:
+        return statuses.BAD_DTYPE
+    if not is_units(chip.in_bytes):
+        return statuses.BAD_IN_BYTES
+    if not is_units(chip.cores):
+        return statuses.BAD_CORES
+    if not is_units(chip.lanes):
+        return statuses.BAD_LANES
+    if not is_units(chip.cube_m):
+        return statuses.BAD_CUBE_M
+    if not chip.in_bytes <= chip.cube_k <= MAX_UNITS:
+        return statuses.BAD_CUBE_K
+    if not is_units(chip.cube_n):
+        return statuses.BAD_CUBE_N
+    if not is_units(chip.mac_per_lane):
+        return statuses.BAD_MAC_PER_LANE
+    if not is_units(chip.eu_per_lane_bf16):
+        return statuses.BAD_EU_PER_LANE
+    if not is_units(chip.align_bytes):
+        return statuses.BAD_ALIGN_BYTES
+    if not 1 <= chip.lmem_capacity_bytes <= MAX_CAPACITY:
+        return statuses.BAD_LMEM_CAPACITY
+    if not is_rate(chip.frequency_ghz):
+        return statuses.BAD_FREQUENCY
+    if not is_rate(chip.tiu_frequency_ghz):
+        return statuses.BAD_TIU_FREQUENCY
+    if not is_rate(chip.lmem_gb_per_s):
+        return statuses.BAD_LMEM_RATE
+    if not is_rate(chip.dram_gb_per_s):
+        return statuses.BAD_DRAM_RATE
+    if not 0 < chip.lmem_utilization <= 1:
+        return statuses.BAD_LMEM_UTILIZATION
+    if not is_rate(chip.dram_utilization) or chip.dram_utilization > 1:
+        return statuses.BAD_DRAM_UTILIZATION
+    if not 0 <= chip.overlap <= 1:
+        return statuses.BAD_OVERLAP
+    return OK
+
+
+@formula
+def tpu(tpu_parameters: TpuParameters) -> Tpu:
+    status = check_chip(tpu_parameters)
+    chip = tpu_parameters if status == OK else STAND_IN
+    eu_per_core = chip.eu_per_lane_bf16 * chip.lanes
     return Tpu(
-        *(status, cores, lanes, cube_m, cube_k, cube_n, cube_k // in_bytes, mac_per_lane, in_bytes),
-        *(align_bytes, unit.eu_per_core, unit.eu_block, budget, frequency_ghz, tiu_frequency_ghz),
-        *(lmem_gb_per_s, dram_gb_per_s * dram_utilization, overlap),
+        status=status,
+        cores=chip.cores,
+        lanes=chip.lanes,
+        cube_m=chip.cube_m,
+        cube_k=chip.cube_k,
+        cube_n=chip.cube_n,
+        cube_depth=chip.cube_k // chip.in_bytes,
+        mac_per_lane=chip.mac_per_lane,
+        in_bytes=chip.in_bytes,
+        align_bytes=chip.align_bytes,
+        eu_per_core=eu_per_core,
+        eu_block=eu_block_of(eu_per_core, chip.lanes, SCORE_BYTES),
+        sram_budget=int(real(chip.lmem_capacity_bytes) / chip.cores * chip.lmem_utilization),
+        frequency_ghz=chip.frequency_ghz,
+        tiu_frequency_ghz=chip.tiu_frequency_ghz,
+        lmem_gb_per_s=chip.lmem_gb_per_s,
+        reached_dram_gb_per_s=chip.dram_gb_per_s * chip.dram_utilization,
+        overlap=chip.overlap,
     )
 
 

@@ -8,7 +8,7 @@ from tilewright.kernels.attention.analytic import analytic
 from tilewright.kernels.attention.cost import times
 from tilewright.kernels.attention.hardware import overlapped
 from tilewright.kernels.attention.problem import Problem
-from tilewright.kernels.attention.tiles import Keys, Rows, buffer_bytes, key_tiles, safe, sram, work
+from tilewright.kernels.attention.tiles import Rows, buffer_bytes, key_tiles, safe, sram, work
 from tilewright.kernels.jit import formula
 from tilewright.kernels.steps import Steps, multiples
 
@@ -58,11 +58,16 @@ def least(problem: Problem, rows: Rows) -> Least:
     Under a causal mask it also spares work, so nothing is promised there.
     """
     if problem.causal:
-        return Least(0.0, 0.0, 0.0)
+        return Least(compute_us=0.0, each_further_tile_us=0.0, dram_us=0.0)
     all_keys = key_tiles(problem.chip, 1, problem.sizes.kv_len, 0, 0)
     uncut = times(problem, work(1, problem, rows, all_keys))
-    empty_tile = times(problem, work(1, problem, rows, Keys(1, 0, 0, 0, 0)))
-    return Least(uncut.compute_us, empty_tile.compute_us, uncut.dram_us)
+    no_keys = key_tiles(problem.chip, 1, 0, 0, 0)
+    empty_tile = times(problem, work(1, problem, rows, no_keys))
+    return Least(
+        compute_us=uncut.compute_us,
+        each_further_tile_us=empty_tile.compute_us,
+        dram_us=uncut.dram_us,
+    )
 
 
 @formula
@@ -109,6 +114,6 @@ def baseline(problem: Problem) -> tuple[int, int]:
             break
         wide = fitting_steps(problem, tile_q, 0, 0, ks.step, ks.size)
         cost = analytic(problem.chip, problem.sizes, problem.zigzag, tile_q, wide * ks.step)
-        if max(cost.compute_ms, cost.dram_ms) < lowest:
-            pick, lowest = (tile_q, wide * ks.step), max(cost.compute_ms, cost.dram_ms)
+        if max(cost.an_compute_ms, cost.an_dram_ms) < lowest:
+            pick, lowest = (tile_q, wide * ks.step), max(cost.an_compute_ms, cost.an_dram_ms)
     return pick

@@ -56,7 +56,7 @@ def cut_rows(chip: Tpu, rows: int, tile_q: int) -> Rows:
     full = quotient(rows, tile_q)
     tail = rows - full * tile_q
     lane_groups = full * groups(tile_q, chip.lanes) + groups(tail, chip.lanes)
-    return Rows(full + (tail > 0), rows, lane_groups)
+    return Rows(tiles=full + (tail > 0), rows=rows, lane_groups=lane_groups)
 
 
 @formula
@@ -67,18 +67,19 @@ def core_rows(problem: Problem, tile_q: int) -> Rows:
     whole = cut_rows(problem.chip, span, safe(tile_q))
     rest = cut_rows(problem.chip, rows - spans * span, safe(tile_q))
     lane_groups = spans * whole.lane_groups + rest.lane_groups
-    return Rows(spans * whole.tiles + rest.tiles, rows, lane_groups)
+    return Rows(tiles=spans * whole.tiles + rest.tiles, rows=rows, lane_groups=lane_groups)
 
 
 @formula
 def key_tiles(chip: Tpu, full: int, tile_k: int, tails: int, tail: int) -> Keys:
     """`full` tiles of `tile_k` keys, and `tails` tiles of `tail` keys."""
     return Keys(
-        full + tails,
-        full * tile_k + tails * tail,
-        full * groups(tile_k, chip.cube_n) + tails * groups(tail, chip.cube_n),
-        full * groups(tile_k, chip.cube_depth) + tails * groups(tail, chip.cube_depth),
-        full * groups(tile_k, chip.eu_block) + tails * groups(tail, chip.eu_block),
+        tiles=full + tails,
+        keys=full * tile_k + tails * tail,
+        cube_n_groups=full * groups(tile_k, chip.cube_n) + tails * groups(tail, chip.cube_n),
+        cube_depth_groups=full * groups(tile_k, chip.cube_depth)
+        + tails * groups(tail, chip.cube_depth),
+        eu_groups=full * groups(tile_k, chip.eu_block) + tails * groups(tail, chip.eu_block),
     )
 
 
@@ -96,11 +97,11 @@ def work(one: Number, problem: Problem, rows: Rows, keys: Keys) -> Work:
     fill = one * TIU_FILL_CYCLES * rows.tiles * keys.tiles
     padded_keys = one * keys.eu_groups * chip.eu_block
     return Work(
-        lane_groups * problem.qk_groups * keys.cube_n_groups + fill,
-        lane_groups * problem.v_groups * keys.cube_depth_groups + fill,
-        operations(lane_groups * chip.lanes, padded_keys, one * keys.tiles),
-        traffic(one, one * rows.rows, one * keys.keys, one * SCORE_BYTES),
-        one * rows.tiles * keys.keys * (sizes.qk_dim + sizes.v_dim) * chip.in_bytes,
+        qk_cycles=lane_groups * problem.qk_groups * keys.cube_n_groups + fill,
+        pv_cycles=lane_groups * problem.v_groups * keys.cube_depth_groups + fill,
+        vec_theo=operations(lane_groups * chip.lanes, padded_keys, one * keys.tiles),
+        lmem_bytes=traffic(one, one * rows.rows, one * keys.keys, one * SCORE_BYTES),
+        kv_bytes=one * rows.tiles * keys.keys * (sizes.qk_dim + sizes.v_dim) * chip.in_bytes,
     )
 
 

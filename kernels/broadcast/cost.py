@@ -1,11 +1,12 @@
 """One Broadcast, from query to cycles."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import ABSENT, OK, cdiv, settle
+from tilewright.kernels.arithmetic import ABSENT, cdiv, settle
 from tilewright.kernels.broadcast import leaves, limits
 from tilewright.kernels.broadcast.counts import count_leaf
-from tilewright.kernels.broadcast.instructions import COUNTERS, Priced, counts, priced
+from tilewright.kernels.broadcast.instructions import Counts, Priced, counts, priced
 from tilewright.kernels.broadcast.selector import branch_of, select_last, select_nlast
 from tilewright.kernels.broadcast.shape import (
     MAX_LANES,
@@ -16,19 +17,27 @@ from tilewright.kernels.broadcast.shape import (
     register_for,
 )
 from tilewright.kernels.jit import formula
+from tilewright.kernels.status import OK
 
-NOTHING = (0,) * (COUNTERS + 3)
+
+class BroadcastCost(NamedTuple):
+    status: int
+    branch: int
+    helper_calls: int
+    counts: Counts
+    cycles: int
 
 
 @formula
-def refused(status: int) -> tuple[int, ...]:
-    return (status, *NOTHING)
+def refused(status: int) -> BroadcastCost:
+    return BroadcastCost(status=status, branch=0, helper_calls=0, counts=counts(), cycles=0)
 
 
 @formula
-def row(branch: int, calls: int, head: int, result: Priced) -> tuple[int, ...]:
-    totals, cycles = result
-    return (OK, branch, calls, *totals, head + cycles)
+def row(branch: int, calls: int, head: int, leaf: Priced) -> BroadcastCost:
+    return BroadcastCost(
+        status=OK, branch=branch, helper_calls=calls, counts=leaf.counts, cycles=head + leaf.cycles
+    )
 
 
 @formula
@@ -40,8 +49,7 @@ def broadcast(
     scalar: bool,
     vf_head_cycles: int,
     prices: Sequence[int],
-) -> tuple[int, ...]:
-    """Status, branch, helper_calls, every counter of `Counts`, and cycles."""
+) -> BroadcastCost:
     head = vf_head_cycles
     if not 0 <= head <= limits.MAX_PRICE:
         return refused(limits.HEAD)

@@ -47,7 +47,10 @@ COUNTERS = len(Counts._fields)
 # A price list is one flat row: each counter's latency, then each counter's throughput.
 LATENCY, THROUGHPUT = 0, COUNTERS
 
-Priced = tuple[tuple[int, ...], int]
+
+class Priced(NamedTuple):
+    counts: Counts
+    cycles: int
 
 
 @formula
@@ -61,4 +64,4 @@ def priced(call: Counts, calls: int, prices: Sequence[int]) -> Priced:
         issue += prices[THROUGHPUT + i] * call[i]
         if call[i] > 0:
             latency = max(latency, prices[LATENCY + i])
-    return scaled(call, calls), latency + calls * issue
+    return Priced(counts=scaled(call, calls), cycles=latency + calls * issue)

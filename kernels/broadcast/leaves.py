@@ -65,6 +65,6 @@ BRANCH_OF = np.array(
         [[_branch(fixed, family, ending) for ending in ENDINGS] for family in FAMILIES]
         for fixed in (False, True)
     ],
-    dtype=np.int8,
+    dtype=np.int64,
 )
 """The index into BRANCHES, by whether the call is fixed, by family and by ending."""

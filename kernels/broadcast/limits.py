@@ -2,15 +2,29 @@
 
 from collections.abc import Sequence
 
-from tilewright.kernels.arithmetic import OK, choose, maximum
-from tilewright.kernels.broadcast.shape import HELPER_RANK, RUN_TIME_RANK, Axes
+from tilewright.kernels.arithmetic import choose, maximum
+from tilewright.kernels.broadcast.shape import HELPER_RANK, MAX_LANES, RUN_TIME_RANK, Axes
 from tilewright.kernels.jit import formula
+from tilewright.kernels.status import OK, StatusTable
 
 MAX_RANK = 9
 MAX_UINT16 = 2**16 - 1  # the device casts extents, strides and loop counts to 16 bits
 MAX_PRICE = 1_000_000  # cycles; keeps the cost of the largest Broadcast far inside int64
 
-DTYPE, RANK, CONST_RANK, SHAPE, ELEMENTS, DUPLICATE_LOOPS, EXTENT, STRIDE, HEAD = range(1, 10)
+STATUSES = StatusTable()
+DTYPE = STATUSES.add("dtype", "not an integer of 8 to 64 bits, float16, bfloat16 or float32")
+RANK = STATUSES.add("rank", f"src and dst differ in rank, or it is not 1 to {MAX_RANK}")
+CONST_RANK = STATUSES.add("const_rank", "neither -1 nor the rank")
+SHAPE = STATUSES.add("shape", "a dst extent is below 1, or a src extent is neither 1 nor dst's")
+ELEMENTS = STATUSES.add("elements", f"the normalised shape has over {MAX_LANES:,} elements")
+DUPLICATE_LOOPS = STATUSES.add(
+    "duplicate_loops", f"the duplicate leaf would loop over {MAX_UINT16:,} times"
+)
+EXTENT = STATUSES.add("extent", f"a normalised extent is over {MAX_UINT16:,}")
+STRIDE = STATUSES.add(
+    "stride", f"the source stride of one of the last four axes is over {MAX_UINT16:,}"
+)
+HEAD = STATUSES.add("vf_head_cycles", f"not from 0 to {MAX_PRICE:,}")
 
 
 @formula

@@ -29,8 +29,14 @@ class Register(NamedTuple):
 def register_for(element_bytes: int) -> Register:
     is_b8 = element_bytes == 1
     lanes = VECTOR_BYTES >> min(element_bytes >> 1, 2)  # 256, 128, 64 and 64
-    block = lanes // BLOCKS_PER_VECTOR
-    return Register(lanes, lanes // 2, block, 2 if is_b8 else 1, is_b8, element_bytes == 8)
+    return Register(
+        lanes=lanes,
+        half=lanes // 2,
+        block=lanes // BLOCKS_PER_VECTOR,
+        index_registers=2 if is_b8 else 1,
+        is_b8=is_b8,
+        is_b64=element_bytes == 8,
+    )
 
 
 class Axes(NamedTuple):
@@ -53,17 +59,59 @@ class Axes(NamedTuple):
     kept3: bool
 
 
+NO_AXES = Axes(
+    rank=0,
+    outer=1,
+    longest_outer=1,
+    d0=1,
+    d1=1,
+    d2=1,
+    d3=1,
+    kept0=False,
+    kept1=False,
+    kept2=False,
+    kept3=False,
+)
+
+
 @formula
 def append(axes: Axes, extent: int, kept: bool) -> Axes:
-    rank, outer, longest, d0, d1, d2, d3, _, kept1, kept2, kept3 = axes
-    longest = maximum(longest, d0)
-    return Axes(rank + 1, outer * d0, longest, d1, d2, d3, extent, kept1, kept2, kept3, kept)
+    return Axes(
+        rank=axes.rank + 1,
+        outer=axes.outer * axes.d0,
+        longest_outer=maximum(axes.longest_outer, axes.d0),
+        d0=axes.d1,
+        d1=axes.d2,
+        d2=axes.d3,
+        d3=extent,
+        kept0=axes.kept1,
+        kept1=axes.kept2,
+        kept2=axes.kept3,
+        kept3=kept,
+    )
+
+
+@formula
+def revised(axes: Axes, rank: int, kept0: bool, d3: int) -> Axes:
+    """A copy with three fields replaced. Compiled code cannot call `_replace`."""
+    return Axes(
+        rank=rank,
+        outer=axes.outer,
+        longest_outer=axes.longest_outer,
+        d0=axes.d0,
+        d1=axes.d1,
+        d2=axes.d2,
+        d3=d3,
+        kept0=kept0,
+        kept1=axes.kept1,
+        kept2=axes.kept2,
+        kept3=axes.kept3,
+    )
 
 
 @formula
 def grow_last(axes: Axes, factor: int) -> Axes:
-    rank, outer, longest, d0, d1, d2, d3, kept0, kept1, kept2, kept3 = axes
-    return Axes(rank, outer, longest, d0, d1, d2, d3 * factor, kept0, kept1, kept2, kept3)
+    return revised(axes, axes.rank, axes.kept0, axes.d3 * factor)
 
 
 @formula
@@ -91,7 +139,7 @@ def outline(src: Sequence[int], dst: Sequence[int]) -> Outline:
         same &= kept
         ones &= one
         elements = minimum(elements * minimum(dst[i], MAX_LANES + 1), MAX_LANES + 1)
-    return Outline(legal, same, ones, elements)
+    return Outline(is_legal=legal, is_copy=same, has_one_element=ones, elements=elements)
 
 
 @formula
@@ -101,7 +149,7 @@ def normalise(src: Sequence[int], dst: Sequence[int], const_rank: int, is_b64: b
     An axis is kept when its two extents are equal, 1 -> 1 included, and stretched otherwise.
     """
     folds = const_rank == RUN_TIME_RANK or const_rank > HELPER_RANK
-    axes = Axes(0, 1, 1, 1, 1, 1, 1, False, False, False, False)
+    axes = NO_AXES
     for i in range(len(dst)):
         kept = src[i] == dst[i]
         if folds and i > 0 and kept == axes.kept3:
@@ -116,7 +164,6 @@ def normalise(src: Sequence[int], dst: Sequence[int], const_rank: int, is_b64: b
 @formula
 def drop_leading_unit(axes: Axes, const_rank: int, is_b64: bool) -> Axes:
     """The routine compiled for rank 4 hands a shape that starts with 1 to the one for rank 3."""
-    rank, outer, longest, d0, d1, d2, d3, _, kept1, kept2, kept3 = axes
-    if const_rank == HELPER_RANK and not is_b64 and d0 == 1:
-        return Axes(rank - 1, outer, longest, d0, d1, d2, d3, False, kept1, kept2, kept3)
+    if const_rank == HELPER_RANK and not is_b64 and axes.d0 == 1:
+        return revised(axes, axes.rank - 1, False, axes.d3)
     return axes

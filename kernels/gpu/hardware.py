@@ -2,28 +2,29 @@
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import first_false, is_rate
+from tilewright.kernels.arithmetic import NOT_A_RATE, is_rate
 from tilewright.kernels.jit import formula
+from tilewright.kernels.status import OK, StatusTable
 
 MAX_UNITS = 2**30
-ELEMENT_BYTES = (1, 2, 4)
+NOT_A_COST = "not from 0 to 2^30"
 
 
-class Device(NamedTuple):
+class Capacities(NamedTuple):
     sms: int
     shared_bytes_per_sm: int
     shared_bytes_per_program: int
     registers_per_sm: int
     threads_per_sm: int
     l2_bytes: int
-    frequency_ghz: float
-    wgmma_rate: float
-    shared_rate: float
 
 
 class Rates(NamedTuple):
     """For each cycle of one SM; `l2_rate` and the DRAM's are the whole chip's."""
 
+    frequency_ghz: float
+    wgmma_rate: float
+    shared_rate: float
     mma_rate: float
     load_rate: float
     l2_rate: float
@@ -54,67 +55,25 @@ class Registers(NamedTuple):
 class Gpu(NamedTuple):
     status: int
     element_bytes: int
-    device: Device
+    capacities: Capacities
     rates: Rates
     delays: Delays
     registers: Registers
 
 
-FIELDS = (*Device._fields, *Rates._fields, *Delays._fields, *Registers._fields)
-DTYPE, HARDWARE, OWN = 1, 2, 2 + len(FIELDS)
-"""The statuses: the type, each of `FIELDS`, and then a model's own."""
+STATUSES = StatusTable()
+"""The statuses that both GPU models start with. Each field of the hardware has its own."""
+BAD_DTYPE = STATUSES.add("dtype", "not a float of 8, 16 or 32 bits, or int8")
+BAD_CAPACITY = tuple(STATUSES.add(name, "not from 1 to 2^30") for name in Capacities._fields)
+BAD_RATE = tuple(STATUSES.add(name, NOT_A_RATE) for name in Rates._fields)
+BAD_DELAY = tuple(STATUSES.add(name, NOT_A_COST) for name in Delays._fields)
+BAD_REGISTERS = tuple(STATUSES.add(name, NOT_A_COST) for name in Registers._fields)
 
-
-@formula
-def device(
-    sms: int,
-    shared_bytes_per_sm: int,
-    shared_bytes_per_program: int,
-    registers_per_sm: int,
-    threads_per_sm: int,
-    l2_bytes: int,
-    frequency_ghz: float,
-    wgmma_rate: float,
-    shared_rate: float,
-) -> Device:
-    capacities = shared_bytes_per_sm, shared_bytes_per_program, registers_per_sm, threads_per_sm
-    return Device(sms, *capacities, l2_bytes, frequency_ghz, wgmma_rate, shared_rate)
-
-
-@formula
-def rates(
-    mma_rate: float,
-    load_rate: float,
-    l2_rate: float,
-    fill_rate: float,
-    store_rate: float,
-    reached_dram_gb_per_s: float,
-) -> Rates:
-    return Rates(mma_rate, load_rate, l2_rate, fill_rate, store_rate, reached_dram_gb_per_s)
-
-
-@formula
-def delays(
-    launch_us: float,
-    program_cycles: float,
-    hit_cycles: float,
-    miss_cycles: float,
-    mma_cycles: float,
-    spill_cycles: float,
-    contention: float,
-) -> Delays:
-    waits = hit_cycles, miss_cycles, mma_cycles, spill_cycles
-    return Delays(launch_us, program_cycles, *waits, contention)
-
-
-@formula
-def register_use(
-    base_registers: float,
-    accumulator_registers: float,
-    copy_registers: float,
-    fragment_registers: float,
-) -> Registers:
-    return Registers(base_registers, accumulator_registers, copy_registers, fragment_registers)
+# These replace invalid hardware, so that the arithmetic is safe to run.
+UNIT_CAPACITIES = Capacities._make(1 for _ in Capacities._fields)
+UNIT_RATES = Rates._make(1.0 for _ in Rates._fields)
+NO_DELAYS = Delays._make(0.0 for _ in Delays._fields)
+NO_REGISTERS = Registers._make(0.0 for _ in Registers._fields)
 
 
 @formula
@@ -123,21 +82,42 @@ def is_cost(value: float) -> bool:
 
 
 @formula
+def check_gpu(
+    element_bytes: int, capacities: Capacities, rates: Rates, delays: Delays, registers: Registers
+) -> int:
+    if element_bytes < 1:
+        return BAD_DTYPE
+    for i in range(len(capacities)):
+        if not 1 <= capacities[i] <= MAX_UNITS:
+            return BAD_CAPACITY[i]
+    for i in range(len(rates)):
+        if not is_rate(rates[i]):
+            return BAD_RATE[i]
+    for i in range(len(delays)):
+        if not is_cost(delays[i]):
+            return BAD_DELAY[i]
+    for i in range(len(registers)):
+        if not is_cost(registers[i]):
+            return BAD_REGISTERS[i]
+    return OK
+
+
+@formula
 def gpu(
-    element_bytes: int, device: Device, rates: Rates, delays: Delays, register_use: Registers
+    element_bytes: int, capacities: Capacities, rates: Rates, delays: Delays, registers: Registers
 ) -> Gpu:
-    """The first invalid field gives the status, so each check overrides those of later fields."""
-    counts, clocks = device[:6], device[6:] + rates[:]
-    costs, status = delays[:] + register_use[:], 0
-    for i in range(len(costs) - 1, -1, -1):
-        status = status if is_cost(costs[i]) else HARDWARE + len(counts) + len(clocks) + i
-    for i in range(len(clocks) - 1, -1, -1):
-        status = status if is_rate(clocks[i]) else HARDWARE + len(counts) + i
-    for i in range(len(counts) - 1, -1, -1):
-        status = status if 1 <= counts[i] <= MAX_UNITS else HARDWARE + i
-    status = first_false((element_bytes > 0,), DTYPE) or status
-    if status:  # a stand-in on which the arithmetic cannot fail
-        ones = Device(1, 1, 1, 1, 1, 1, 1.0, 1.0, 1.0), Rates(1.0, 1.0, 1.0, 1.0, 1.0, 1.0)
-        zeros = Delays(0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0), Registers(0.0, 0.0, 0.0, 0.0)
-        return Gpu(status, 1, *ones, *zeros)
-    return Gpu(status, element_bytes, device, rates, delays, register_use)
+    status = check_gpu(element_bytes, capacities, rates, delays, registers)
+    if status != OK:
+        element_bytes = 1
+        capacities = UNIT_CAPACITIES
+        rates = UNIT_RATES
+        delays = NO_DELAYS
+        registers = NO_REGISTERS
+    return Gpu(
+        status=status,
+        element_bytes=element_bytes,
+        capacities=capacities,
+        rates=rates,
+        delays=delays,
+        registers=registers,
+    )

@@ -1,9 +1,9 @@
 """The time of a grid of equal programs, each a pipelined loop of loads and tensor-core products."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import first_false, is_power_of_two, padded, pieces, quotient
+from tilewright.kernels.arithmetic import is_power_of_two, padded, pieces, quotient
 from tilewright.kernels.correction import Trees, correction
 from tilewright.kernels.gpu.hardware import Gpu
 from tilewright.kernels.jit import formula
@@ -14,6 +14,11 @@ MOST_REGISTERS, REGISTER_UNIT, MOST_RESIDENT, RESERVED_SHARED_BYTES = 255, 8, 32
 """Of a thread, their granule, programs on an SM, and for each program (CUDA programming guide)."""
 MAX_SIZE, MAX_TILE, MAX_WARPS, MAX_STAGES = 2**31 - 1, 1024, 32, 16
 BOTTLENECKS = ("tensor", "shared", "load", "vector", "latency", "dram", "launch")
+LATENCY, DRAM, LAUNCH = map(BOTTLENECKS.index, ("latency", "dram", "launch"))
+NOT_A_SIZE = "not from 1 to 2^31 - 1"
+NOT_A_TILE = f"not a power of two from {MMA_DEPTH} to {MAX_TILE:,}"
+NOT_WARPS = f"not a power of two from 1 to {MAX_WARPS}"
+NOT_STAGES = f"not from 1 to {MAX_STAGES}"
 FEATURES = (
     *("resident", "waves", "steps", "programs", "dram_ratio", "formula_us"),
     *("registers_used", "shared_used", "miss_share", "sm_balance"),
@@ -72,6 +77,33 @@ class Pipes(NamedTuple):
     """Of one program by itself, however idle the SM is."""
 
 
+class GpuCost(NamedTuple):
+    status: int
+    programs: int
+    steps: int
+    shared_used: int
+    registers_used: int
+    resident: int
+    waves: float
+    sm_balance: float
+    miss_share: float
+    padding_waste: float
+    tensor_cycles: float
+    shared_cycles: float
+    load_cycles: float
+    vector_cycles: float
+    latency_cycles: float
+    step_cycles: float
+    dram_bytes: float
+    dram_ratio: float
+    sm_us: float
+    dram_us: float
+    formula_us: float
+    correction: float
+    time_us: float
+    bottleneck: int
+
+
 @formula
 def is_size(size: int) -> bool:
     return 1 <= size <= MAX_SIZE
@@ -83,9 +115,8 @@ def is_tile(side: int) -> bool:
 
 
 @formula
-def launch_status(warps: int, stages: int, first_status: int) -> int:
-    is_whole = 1 <= warps <= MAX_WARPS and is_power_of_two(warps)
-    return first_false((is_whole, 1 <= stages <= MAX_STAGES), first_status)
+def is_warps(warps: int) -> bool:
+    return 1 <= warps <= MAX_WARPS and is_power_of_two(warps)
 
 
 @formula
@@ -113,7 +144,8 @@ def wanted_registers(gpu: Gpu, kernel: Kernel) -> float:
 @formula
 def resident(gpu: Gpu, program: Program, registers: int) -> int:
     """How many programs share an SM."""
-    device, granted = gpu.device, padded(min(max(registers, 1), MOST_REGISTERS), REGISTER_UNIT)
+    device = gpu.capacities
+    granted = padded(min(max(registers, 1), MOST_REGISTERS), REGISTER_UNIT)
     by_memory = quotient(device.shared_bytes_per_sm, program.shared_bytes + RESERVED_SHARED_BYTES)
     by_registers = quotient(device.registers_per_sm, granted * program.threads)
     by_threads = quotient(device.threads_per_sm, program.threads)
@@ -129,11 +161,12 @@ def miss_share(kernel: Kernel) -> float:
 
 @formula
 def pipes(gpu: Gpu, kernel: Kernel, registers: int) -> Pipes:
-    device, rates, delays, program, step = gpu.device, gpu.rates, gpu.delays, *kernel[2:4]
-    rate = device.wgmma_rate if program.is_wgmma else rates.mma_rate
+    rates, delays = gpu.rates, gpu.delays
+    program, step = kernel.program, kernel.step
+    rate = rates.wgmma_rate if program.is_wgmma else rates.mma_rate
     tensor = step.multiply_adds * gpu.element_bytes / 2 / rate
-    shared = step.shared_traffic / device.shared_rate
-    from_l2 = step.fetched_bytes * min(kernel.programs, device.sms) / rates.l2_rate
+    shared = step.shared_traffic / rates.shared_rate
+    from_l2 = step.fetched_bytes * min(kernel.programs, gpu.capacities.sms) / rates.l2_rate
     load = step.staged_bytes / rates.load_rate + from_l2
     spilt = max(0, registers - MOST_REGISTERS) * program.threads
     vector = step.vector_cycles + spilt * delays.spill_cycles
@@ -143,7 +176,9 @@ def pipes(gpu: Gpu, kernel: Kernel, registers: int) -> Pipes:
     own += together(tensor, shared)
     round_trip = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel)) + own
     waiting = round_trip / (program.stages - 1) if program.stages > 1 else round_trip + load + own
-    return Pipes(tensor, shared, load, vector, together(own, waiting))
+    return Pipes(
+        tensor=tensor, shared=shared, load=load, vector=vector, latency=together(own, waiting)
+    )
 
 
 @formula
@@ -164,19 +199,19 @@ def wave_cycles(gpu: Gpu, kernel: Kernel, spent: Pipes, sharing: int) -> float:
 @formula
 def bottleneck(gpu: Gpu, spent: Pipes, sharing: int, sm_us: float, dram_us: float) -> int:
     if max(gpu.delays.launch_us, dram_us) > sm_us:
-        return 5 if dram_us > gpu.delays.launch_us else 6
+        return DRAM if dram_us > gpu.delays.launch_us else LAUNCH
     busiest = 0
-    for i in range(1, 4):
+    for i in range(1, LATENCY):
         busiest = i if spent[i] > spent[busiest] else busiest
-    return 4 if spent.latency > sharing * spent[busiest] else busiest
+    return LATENCY if spent.latency > sharing * spent[busiest] else busiest
 
 
 @formula
 def costed(
     status: int, gpu: Gpu, kernel: Kernel, trees: Trees, inputs: tuple[float, ...]
-) -> tuple[Any, ...]:
-    """The status and the outputs. The busiest SM runs whole waves, and then the rest together."""
-    device, program = gpu.device, kernel.program
+) -> GpuCost:
+    """The busiest SM runs whole waves, and then the rest together."""
+    device, program = gpu.capacities, kernel.program
     wanted = min(wanted_registers(gpu, kernel), 2.0**30)
     registers = int(math.ceil(wanted))  # noqa: RUF046 (numba-cuda's ceil gives a float)
     most, spent = resident(gpu, program, registers), pipes(gpu, kernel, registers)
@@ -184,23 +219,44 @@ def costed(
     whole, sharing = quotient(busiest, most), min(most, busiest)
     cycles = whole * wave_cycles(gpu, kernel, spent, most)
     cycles += wave_cycles(gpu, kernel, spent, busiest - whole * most)
-    sm_us = cycles / device.frequency_ghz / 1e3
+    sm_us = cycles / gpu.rates.frequency_ghz / 1e3
     dram_us = kernel.dram_bytes / gpu.rates.reached_dram_gb_per_s / 1e3
     formula_us = gpu.delays.launch_us + together(sm_us, dram_us)
 
     average = kernel.programs / device.sms
-    features = (
-        *(float(most), average / most, float(kernel.steps), float(kernel.programs)),
-        *(dram_us / sm_us, formula_us, float(registers), float(program.shared_bytes)),
-        *(miss_share(kernel), average / busiest),
+    waves = average / most
+    dram_ratio = dram_us / sm_us
+    missed = miss_share(kernel)
+    sm_balance = average / busiest
+    features = (  # These are in the order of FEATURES.
+        *(float(most), waves, float(kernel.steps), float(kernel.programs), dram_ratio),
+        *(formula_us, float(registers), float(program.shared_bytes), missed, sm_balance),
     )
     factor = correction(trees, features + inputs)
     issued = float(kernel.programs) * kernel.steps * kernel.step.multiply_adds
-    return (
-        *(status, kernel.programs, kernel.steps, program.shared_bytes, registers, most),
-        *(features[1], features[9], features[8], 1 - kernel.useful_multiply_adds / issued),
-        *spent[:],
-        *(step_cycles(gpu, spent, sharing), kernel.dram_bytes, features[4]),
-        *(sm_us, dram_us, formula_us, factor, formula_us * factor),
-        bottleneck(gpu, spent, sharing, sm_us, dram_us),
+    return GpuCost(
+        status=status,
+        programs=kernel.programs,
+        steps=kernel.steps,
+        shared_used=program.shared_bytes,
+        registers_used=registers,
+        resident=most,
+        waves=waves,
+        sm_balance=sm_balance,
+        miss_share=missed,
+        padding_waste=1 - kernel.useful_multiply_adds / issued,
+        tensor_cycles=spent.tensor,
+        shared_cycles=spent.shared,
+        load_cycles=spent.load,
+        vector_cycles=spent.vector,
+        latency_cycles=spent.latency,
+        step_cycles=step_cycles(gpu, spent, sharing),
+        dram_bytes=kernel.dram_bytes,
+        dram_ratio=dram_ratio,
+        sm_us=sm_us,
+        dram_us=dram_us,
+        formula_us=formula_us,
+        correction=factor,
+        time_us=formula_us * factor,
+        bottleneck=bottleneck(gpu, spent, sharing, sm_us, dram_us),
     )

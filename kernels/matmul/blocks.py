@@ -2,22 +2,12 @@
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import (
-    ABSENT,
-    LARGEST,
-    OK,
-    capped_product,
-    first_false,
-    pieces,
-    quotient,
-)
+from tilewright.kernels.arithmetic import ABSENT, LARGEST, capped_product, pieces, quotient
 from tilewright.kernels.jit import formula
-from tilewright.kernels.matmul.hardware import ALIGN, SPLIT_K, TILING
-from tilewright.kernels.matmul.problem import MAX_SIZE, MX_GROUP, Problem, up
-
-MAX_BASE = 2**16
-MAX_EXTENT = 2**36
-"""Of `core_m`, `core_n`, `base_k` and `k_l1`. With MAX_BASE, no count of one tile overflows."""
+from tilewright.kernels.matmul import statuses
+from tilewright.kernels.matmul.problem import MX_GROUP, Problem, is_size, up
+from tilewright.kernels.matmul.statuses import MAX_BASE, MAX_EXTENT
+from tilewright.kernels.status import OK
 
 
 class Blocks(NamedTuple):
@@ -53,34 +43,68 @@ class Share(NamedTuple):
     """Of the largest tile of its last job."""
 
 
+NO_TILES = Tiles(number=0, height=0, width=0)
+NO_SHARE = Share(used_cores=0, tiles=(NO_TILES,) * 7, last_height=0, last_width=0)
+
+
+@formula
+def is_base(side: int) -> bool:
+    return 1 <= side <= MAX_BASE
+
+
+@formula
+def is_extent(extent: int) -> bool:
+    return 1 <= extent <= MAX_EXTENT
+
+
+@formula
+def check_blocks(base_m: int, base_n: int, core_m: int, core_n: int, split_k: int) -> int:
+    if not is_base(base_m):
+        return statuses.BAD_BASE_M
+    if not is_base(base_n):
+        return statuses.BAD_BASE_N
+    if not is_extent(core_m):
+        return statuses.BAD_CORE_M
+    if not is_extent(core_n):
+        return statuses.BAD_CORE_N
+    if not is_size(split_k):
+        return statuses.BAD_SPLIT_K
+    return OK
+
+
 @formula
 def blocks(
     problem: Problem, base_m: int, base_n: int, core_m: int, core_n: int, split_k: int
 ) -> Blocks:
     block_m = base_m if core_m == ABSENT else core_m
     block_n = base_n if core_n == ABSENT else core_n
-    checks = (
-        1 <= base_m <= MAX_BASE,
-        1 <= base_n <= MAX_BASE,
-        1 <= block_m <= MAX_EXTENT,
-        1 <= block_n <= MAX_EXTENT,
-        1 <= split_k <= MAX_SIZE,
-    )
-    status = first_false(checks, TILING)
-    if status != OK:
-        return Blocks(status, 1, 1, 1, 1, 1, 1, 1, 0, False)
-    k, is_base = problem.k, block_m == base_m and block_n == base_n
+    status = check_blocks(base_m, base_n, block_m, block_n, split_k)
+    if status != OK:  # Ones keep the arithmetic safe.
+        base_m = base_n = block_m = block_n = split_k = 1
+    k = problem.k
     ks = min(k, up(pieces(k, split_k), MX_GROUP if problem.operands.is_mx else 1))
     outputs = pieces(problem.m, block_m) * pieces(problem.n, block_n)
     jobs = capped_product(outputs, split_k * problem.batch)
-    is_ragged = not is_base and (block_m % base_m != 0 or block_n % base_n != 0)
+    is_one_tile = block_m == base_m and block_n == base_n
+    is_ragged = not is_one_tile and (block_m % base_m != 0 or block_n % base_n != 0)
     if base_m & (problem.um - 1) or base_n & (problem.un - 1) or is_ragged:
-        status = ALIGN
-    elif split_k > 1 and (jobs > problem.chip.cores or (split_k - 1) * ks >= k or not is_base):
-        status = SPLIT_K
+        status = status or statuses.ALIGN
+    elif split_k > 1 and (jobs > problem.chip.cores or (split_k - 1) * ks >= k or not is_one_tile):
+        status = statuses.SPLIT_K
     parts = 0 if problem.chip.buffers.l0c_to_ub and split_k == 1 else split_k
     uses_vectors = problem.vec_ops > 0 or split_k > 1
-    return Blocks(status, base_m, base_n, block_m, block_n, split_k, ks, jobs, parts, uses_vectors)
+    return Blocks(
+        status=status,
+        base_m=base_m,
+        base_n=base_n,
+        core_m=block_m,
+        core_n=block_n,
+        split_k=split_k,
+        ks=ks,
+        jobs=jobs,
+        parts=parts,
+        uses_vectors=uses_vectors,
+    )
 
 
 @formula
@@ -89,10 +113,10 @@ def cut(height: int, width: int, rows: int, columns: int, copies: int) -> tuple[
     down, across = quotient(height, rows), quotient(width, columns)
     bottom, right = height - down * rows, width - across * columns
     return (
-        Tiles(copies * down * across, rows, columns),
-        Tiles(copies * down * (right > 0), rows, right),
-        Tiles(copies * across * (bottom > 0), bottom, columns),
-        Tiles(copies * (bottom > 0) * (right > 0), bottom, right),
+        Tiles(number=copies * down * across, height=rows, width=columns),
+        Tiles(number=copies * down * (right > 0), height=rows, width=right),
+        Tiles(number=copies * across * (bottom > 0), height=bottom, width=columns),
+        Tiles(number=copies * (bottom > 0) * (right > 0), height=bottom, width=right),
     )
 
 
@@ -128,9 +152,8 @@ def with_jobs(totals: tuple[int, ...], blocks: Blocks, jobs: Tiles) -> tuple[int
 @formula
 def share(problem: Problem, blocks: Blocks, tail_split: bool) -> Share:
     """A block is whole tiles, so only the matrix's own edges and a cut job have smaller ones."""
-    none = Tiles(0, 0, 0)
     if blocks.status != OK or problem.dram_bytes == LARGEST:  # or else the tiles can be counted
-        return Share(0, (none, none, none, none, none, none, none), 0, 0)
+        return NO_SHARE
     used = min(blocks.jobs, problem.chip.cores)
     totals: tuple[int, ...] = (0, 0, 0, 0)
     dealt, taken, height, width = 0, 0, 0, 0
@@ -139,11 +162,11 @@ def share(problem: Problem, blocks: Blocks, tail_split: bool) -> Share:
         mine = pieces(dealt, used) - taken
         if mine:
             taken, height, width = taken + mine, jobs.height, jobs.width
-            totals = with_jobs(totals, blocks, Tiles(mine, height, width))
-    pieces_of_last = none, none, none, none
+            totals = with_jobs(totals, blocks, Tiles(number=mine, height=height, width=width))
+    pieces_of_last = NO_TILES, NO_TILES, NO_TILES, NO_TILES
     jobs_left = blocks.jobs % used
     if tail_split and jobs_left:
-        totals = with_jobs(totals, blocks, Tiles(-1, height, width))
+        totals = with_jobs(totals, blocks, Tiles(number=-1, height=height, width=width))
         down, across = tail_cuts(jobs_left, used)
         height = min(height, up(pieces(height, down), problem.um))
         width = min(width, up(pieces(width, across), problem.un))
@@ -152,10 +175,12 @@ def share(problem: Problem, blocks: Blocks, tail_split: bool) -> Share:
     rows, columns = blocks.base_m, blocks.base_n
     bottom, right = problem.m % rows, problem.n % columns
     tiles = (
-        *(
-            Tiles(totals[0] + pieces_of_last[0].number, rows, columns),
-            Tiles(totals[1], rows, right),
-        ),
-        *(Tiles(totals[2], bottom, columns), Tiles(totals[3], bottom, right), *pieces_of_last[1:]),
+        Tiles(number=totals[0] + pieces_of_last[0].number, height=rows, width=columns),
+        Tiles(number=totals[1], height=rows, width=right),
+        Tiles(number=totals[2], height=bottom, width=columns),
+        Tiles(number=totals[3], height=bottom, width=right),
+        *pieces_of_last[1:],
     )
-    return Share(used, tiles, min(height, rows), min(width, columns))
+    return Share(
+        used_cores=used, tiles=tiles, last_height=min(height, rows), last_width=min(width, columns)
+    )

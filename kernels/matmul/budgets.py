@@ -2,18 +2,10 @@
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import (
-    LARGEST,
-    OK,
-    capped_product,
-    capped_sum,
-    first_false,
-    padded,
-    quotient,
-)
+from tilewright.kernels.arithmetic import LARGEST, capped_product, capped_sum, padded, quotient
 from tilewright.kernels.jit import formula
-from tilewright.kernels.matmul.blocks import MAX_EXTENT, Blocks
-from tilewright.kernels.matmul.hardware import ALIGN, DTYPE, L0A, OVERFLOW, SPLIT_K, TILING
+from tilewright.kernels.matmul import statuses
+from tilewright.kernels.matmul.blocks import Blocks, is_extent
 from tilewright.kernels.matmul.problem import (
     ACCUMULATOR_BYTES,
     CUBE_SIDE,
@@ -22,10 +14,11 @@ from tilewright.kernels.matmul.problem import (
     scale_bytes,
     up,
 )
+from tilewright.kernels.matmul.statuses import MAX_SCALE_STEPS
+from tilewright.kernels.status import OK
 
 FULL_LOADS = ("none", "a", "b")
 NONE, A, B = range(3)
-MAX_SCALE_STEPS = 127
 
 
 class Staging(NamedTuple):
@@ -63,19 +56,32 @@ def staging(
     full_load: int,
     unit_flag: bool,
 ) -> Staging:
-    checks = (
-        1 <= base_k <= MAX_EXTENT,
-        1 <= k_l1 <= MAX_EXTENT,
-        l1_buffers == 1 or l1_buffers == 2 or l1_buffers == 4,
-        1 <= l0_buffers <= 2,
-        1 <= l0c_buffers <= 2,
-        1 <= scale_steps <= MAX_SCALE_STEPS,
+    status = OK
+    if not is_extent(base_k):
+        status = statuses.BAD_BASE_K
+    elif not is_extent(k_l1):
+        status = statuses.BAD_K_L1
+    elif l1_buffers != 1 and l1_buffers != 2 and l1_buffers != 4:
+        status = statuses.BAD_L1_BUFFERS
+    elif not 1 <= l0_buffers <= 2:
+        status = statuses.BAD_L0_BUFFERS
+    elif not 1 <= l0c_buffers <= 2:
+        status = statuses.BAD_L0C_BUFFERS
+    elif not 1 <= scale_steps <= MAX_SCALE_STEPS:
+        status = statuses.BAD_SCALE_STEPS
+    if status != OK:  # Ones keep the arithmetic safe.
+        base_k = k_l1 = l1_buffers = l0_buffers = l0c_buffers = scale_steps = 1
+    return Staging(
+        status=status,
+        base_k=base_k,
+        k_l1=k_l1,
+        l1_buffers=l1_buffers,
+        l0_buffers=l0_buffers,
+        l0c_buffers=l0c_buffers,
+        scale_steps=scale_steps,
+        full_load=full_load + 0,  # The sum widens a label's code to int64.
+        unit_flag=unit_flag,
     )
-    status = first_false(checks, TILING + 5)
-    if status != OK:
-        return Staging(status, 1, 1, 1, 1, 1, 1, 0, False)
-    buffers = l1_buffers, l0_buffers, l0c_buffers
-    return Staging(status, base_k, k_l1, *buffers, scale_steps, full_load + 0, unit_flag)
 
 
 @formula
@@ -135,11 +141,13 @@ def budgets(problem: Problem, blocks: Blocks, staging: Staging) -> Budgets:
         workspace = capped_product(results, blocks.parts * ACCUMULATOR_BYTES)
     loads = staging.k_l1, staging.l1_buffers, staging.scale_steps
     return Budgets(
-        l0_used(problem, blocks.base_m, staging.base_k, staging.l0_buffers),
-        l0_used(problem, blocks.base_n, staging.base_k, staging.l0_buffers),
-        l0c_used(problem, blocks.base_m, blocks.base_n, staging.l0c_buffers),
-        l1_used(problem, blocks, staging.full_load, *loads),
-        *(ub_used, stage_rows, workspace),
+        l0a_used=l0_used(problem, blocks.base_m, staging.base_k, staging.l0_buffers),
+        l0b_used=l0_used(problem, blocks.base_n, staging.base_k, staging.l0_buffers),
+        l0c_used=l0c_used(problem, blocks.base_m, blocks.base_n, staging.l0c_buffers),
+        l1_used=l1_used(problem, blocks, staging.full_load, *loads),
+        ub_used=ub_used,
+        stage_rows=stage_rows,
+        workspace_bytes=workspace,
     )
 
 
@@ -147,29 +155,34 @@ def budgets(problem: Problem, blocks: Blocks, staging: Staging) -> Budgets:
 def first_broken(problem: Problem, blocks: Blocks, staging: Staging, used: Budgets) -> int:
     """Invalid values come first, because they leave no budget to give."""
     for status in (problem.status, blocks.status, staging.status):
-        if OK < status < DTYPE:
+        if OK < status < statuses.DTYPE:
             return status
     if max(used.l1_used, used.workspace_bytes) == LARGEST:
-        return OVERFLOW
+        return statuses.OVERFLOW
     if problem.status != OK:
         return problem.status
     if staging.base_k & (problem.uk - 1) or not divides(staging.base_k, staging.k_l1):
-        return ALIGN
+        return statuses.ALIGN
     if blocks.status != OK:
         return blocks.status
     if blocks.split_k > 1 and staging.full_load != NONE:
-        return SPLIT_K
+        return statuses.SPLIT_K
     limits = problem.chip.buffers
-    checks = (
-        used.l0a_used <= limits.l0a_bytes,
-        used.l0b_used <= limits.l0b_bytes,
-        used.l0c_used <= limits.l0c_bytes,
-        not problem.operands.bias or blocks.base_n <= limits.bias_max_n,
-        used.l1_used <= limits.l1_bytes,
-        used.ub_used <= limits.ub_bytes,
-        problem.batch == 1 or staging.full_load == NONE,
-    )
-    return first_false(checks, L0A)
+    if used.l0a_used > limits.l0a_bytes:
+        return statuses.L0A
+    if used.l0b_used > limits.l0b_bytes:
+        return statuses.L0B
+    if used.l0c_used > limits.l0c_bytes:
+        return statuses.L0C
+    if problem.operands.bias and blocks.base_n > limits.bias_max_n:
+        return statuses.BIAS
+    if used.l1_used > limits.l1_bytes:
+        return statuses.L1
+    if used.ub_used > limits.ub_bytes:
+        return statuses.UB
+    if problem.batch > 1 and staging.full_load != NONE:
+        return statuses.FULL_LOAD
+    return OK
 
 
 @formula

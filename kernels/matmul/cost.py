@@ -4,11 +4,10 @@ Its pipes overlap fully, unless a single buffer puts two in series. The first lo
 write are never hidden.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tilewright.kernels.arithmetic import (
     LARGEST,
-    OK,
     capped_sum,
     groups,
     microseconds,
@@ -20,8 +19,7 @@ from tilewright.kernels.arithmetic import (
 )
 from tilewright.kernels.jit import formula
 from tilewright.kernels.matmul.blocks import Blocks, Share
-from tilewright.kernels.matmul.budgets import NONE, A, B, Staging, budgets, first_broken
-from tilewright.kernels.matmul.hardware import OVERFLOW
+from tilewright.kernels.matmul.budgets import NONE, A, B, Budgets, Staging, budgets, first_broken
 from tilewright.kernels.matmul.problem import (
     ACCUMULATOR_BYTES,
     CUBE_SIDE,
@@ -31,8 +29,11 @@ from tilewright.kernels.matmul.problem import (
     scale_bytes,
     up,
 )
+from tilewright.kernels.matmul.statuses import OVERFLOW
+from tilewright.kernels.status import OK
 
 BOTTLENECKS = ("mte2", "mte1", "cube", "fixpipe", "vector", "dram")
+DRAM = BOTTLENECKS.index("dram")
 FIXPIPE_ALIGN_BYTES = 32
 _NEARLY_LARGEST = 2.0**63 * (1 - 1e-9)
 
@@ -69,13 +70,39 @@ class Timeline(NamedTuple):
     """LARGEST if a sum overflows."""
 
 
+class MatmulCost(NamedTuple):
+    status: int
+    budgets: Budgets
+    used_cores: int
+    mte2_cycles: int
+    mte1_cycles: int
+    cube_cycles: int
+    fixpipe_cycles: int
+    vector_cycles: int
+    cycles: int
+    dram_bytes: int
+    dram_us: float
+    total_us: float
+    bottleneck: int
+    padding_waste: float
+
+
+NO_CYCLES = Cycles(mte2=0, mte1=0, cube=0, fixpipe=0, vector=0, stall=0)
+
+
 @formula
 def feed(problem: Problem, blocks: Blocks, staging: Staging) -> Feed:
     ks, k_l1 = blocks.ks, staging.k_l1
     loads = pieces(ks, k_l1)
     scale_loads = groups(loads, staging.scale_steps) if problem.operands.is_mx else 0
-    last_depth, steps = ks - (loads - 1) * k_l1, groups(ks, staging.base_k)
-    return Feed(staging, loads - 1, last_depth, min(ks, k_l1), loads + scale_loads, steps)
+    return Feed(
+        staging=staging,
+        full_loads=loads - 1,
+        last_depth=ks - (loads - 1) * k_l1,
+        first_depth=min(ks, k_l1),
+        loads=loads + scale_loads,
+        steps=groups(ks, staging.base_k),
+    )
 
 
 @formula
@@ -129,7 +156,8 @@ def tile_cycles(problem: Problem, blocks: Blocks, feed: Feed, height: int, width
         stall = 0
     elif staging.unit_flag:
         stall = max(0, fixpipe - 2 * quotient(cube, feed.steps))
-    return Cycles(mte2, mte1, cube, fixpipe, vector_cycles(problem, blocks, height, width), stall)
+    vector = vector_cycles(problem, blocks, height, width)
+    return Cycles(mte2=mte2, mte1=mte1, cube=cube, fixpipe=fixpipe, vector=vector, stall=stall)
 
 
 @formula
@@ -137,15 +165,18 @@ def core_cycles(
     problem: Problem, blocks: Blocks, share: Share, feed: Feed
 ) -> tuple[Cycles, Cycles, bool]:
     """The sums over core 0's tiles, the cycles of its last tile, and whether a sum overflows."""
-    sums = last = Cycles(0, 0, 0, 0, 0, 0)
+    sums = last = NO_CYCLES
     estimate = 0.0
     for number, height, width in share.tiles:
         if number:
             tile = tile_cycles(problem, blocks, feed, height, width)
             sums = Cycles(
-                *(sums.mte2 + number * tile.mte2, sums.mte1 + number * tile.mte1),
-                *(sums.cube + number * tile.cube, sums.fixpipe + number * tile.fixpipe),
-                *(sums.vector + number * tile.vector, sums.stall + number * tile.stall),
+                mte2=sums.mte2 + number * tile.mte2,
+                mte1=sums.mte1 + number * tile.mte1,
+                cube=sums.cube + number * tile.cube,
+                fixpipe=sums.fixpipe + number * tile.fixpipe,
+                vector=sums.vector + number * tile.vector,
+                stall=sums.stall + number * tile.stall,
             )
             longest = max(tile.mte2, tile.mte1, tile.cube, tile.fixpipe, tile.vector)
             estimate += real(number) * real(longest)
@@ -159,7 +190,7 @@ def timeline(problem: Problem, blocks: Blocks, share: Share, feed: Feed) -> Time
     pipes, staging, full_load = problem.chip.pipes, feed.staging, feed.staging.full_load
     sums, last, overflowed = core_cycles(problem, blocks, share, feed)
     if overflowed or problem.dram_bytes == LARGEST:
-        return Timeline(sums, last, 0, 0, 0, LARGEST)
+        return Timeline(sums=sums, last=last, fill=0, load=0, math=0, cycles=LARGEST)
     preload = 0
     if full_load != NONE:
         rows = problem.n if full_load == B else problem.m
@@ -177,8 +208,15 @@ def timeline(problem: Problem, blocks: Blocks, share: Share, feed: Feed) -> Time
     math = capped_sum(math, sums.mte1 if staging.l0_buffers == 1 else 0)
     behind = max(math, sums.mte1, sums.fixpipe - last.fixpipe, sums.vector - last.vector)
     cycles = capped_sum(max(load, capped_sum(fill, behind)), last.fixpipe + last.vector)
-    sums = Cycles(mte2, sums.mte1, sums.cube, sums.fixpipe, sums.vector, sums.stall)
-    return Timeline(sums, last, fill, load, math, cycles)
+    sums = Cycles(
+        mte2=mte2,
+        mte1=sums.mte1,
+        cube=sums.cube,
+        fixpipe=sums.fixpipe,
+        vector=sums.vector,
+        stall=sums.stall,
+    )
+    return Timeline(sums=sums, last=last, fill=fill, load=load, math=math, cycles=cycles)
 
 
 @formula
@@ -190,9 +228,9 @@ def total_time(problem: Problem, cycles: int) -> float:
 @formula
 def bottleneck(problem: Problem, sums: Cycles, cycles: int) -> int:
     if problem.dram_us > microseconds(cycles, problem.chip.frequency_ghz):
-        return 5
+        return DRAM
     longest = 0
-    for pipe in range(1, 5):
+    for pipe in range(1, DRAM):
         longest = pipe if sums[pipe] > sums[longest] else longest
     return longest
 
@@ -206,17 +244,28 @@ def padding_waste(problem: Problem, blocks: Blocks) -> float:
 
 
 @formula
-def matmul(problem: Problem, blocks: Blocks, share: Share, staging: Staging) -> tuple[Any, ...]:
-    """The status and the outputs. A tiling that breaks a rule still has its budgets."""
+def matmul(problem: Problem, blocks: Blocks, share: Share, staging: Staging) -> MatmulCost:
+    """A tiling that breaks a rule still has its budgets."""
     used = budgets(problem, blocks, staging)
     status = first_broken(problem, blocks, staging, used)
-    sums, cycles, total_us = Cycles(0, 0, 0, 0, 0, 0), 0, 0.0
+    sums, cycles, total_us = NO_CYCLES, 0, 0.0
     if status == OK:
         spent = timeline(problem, blocks, share, feed(problem, blocks, staging))
         sums, cycles, total_us = spent.sums, spent.cycles, total_time(problem, spent.cycles)
         status = OVERFLOW if cycles == LARGEST else OK
-    return (
-        *(status, *used[:], share.used_cores, *sums[:5], cycles),
-        *(problem.dram_bytes, problem.dram_us, total_us),
-        *(bottleneck(problem, sums, cycles), padding_waste(problem, blocks)),
+    return MatmulCost(
+        status=status,
+        budgets=used,
+        used_cores=share.used_cores,
+        mte2_cycles=sums.mte2,
+        mte1_cycles=sums.mte1,
+        cube_cycles=sums.cube,
+        fixpipe_cycles=sums.fixpipe,
+        vector_cycles=sums.vector,
+        cycles=cycles,
+        dram_bytes=problem.dram_bytes,
+        dram_us=problem.dram_us,
+        total_us=total_us,
+        bottleneck=bottleneck(problem, sums, cycles),
+        padding_waste=padding_waste(problem, blocks),
     )

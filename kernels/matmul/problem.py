@@ -2,18 +2,13 @@
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import (
-    OK,
-    align_up,
-    capped_product,
-    capped_sum,
-    first_false,
-    microseconds,
-)
+from tilewright.kernels.arithmetic import align_up, capped_product, capped_sum, microseconds
 from tilewright.kernels.jit import formula
-from tilewright.kernels.matmul.hardware import DTYPE, FP4_ODD, MAX_UNITS, PROBLEM, Npu
+from tilewright.kernels.matmul import statuses
+from tilewright.kernels.matmul.hardware import Npu, is_count
+from tilewright.kernels.matmul.statuses import MAX_SIZE
+from tilewright.kernels.status import OK
 
-MAX_SIZE = 2**31 - 1
 CUBE_SIDE = 16
 CUBE_DEPTH_BITS = 256
 MX_GROUP = 64
@@ -29,6 +24,22 @@ class Operands(NamedTuple):
     trans_b: bool
     b_nz: bool
     bias: bool
+
+
+class ProblemInputs(NamedTuple):
+    """The sizes of a row, not yet checked."""
+
+    m: int
+    n: int
+    k: int
+    batch: int
+    out_bytes: int
+    vec_ops: int
+    vec_inputs: int
+
+
+STAND_IN = ProblemInputs(m=1, n=1, k=1, batch=1, out_bytes=1, vec_ops=0, vec_inputs=0)
+"""It replaces invalid sizes, so that the arithmetic is safe to run."""
 
 
 class Problem(NamedTuple):
@@ -49,13 +60,6 @@ class Problem(NamedTuple):
     uk: int
     dram_bytes: int
     dram_us: float
-
-
-@formula
-def operands(
-    bits: int, is_mx: bool, is_int8: bool, trans_a: bool, trans_b: bool, b_nz: bool, bias: bool
-) -> Operands:
-    return Operands(bits, is_mx, is_int8, trans_a, trans_b, b_nz, bias)
 
 
 @formula
@@ -97,39 +101,61 @@ def splits_a_byte(operands: Operands, m: int, n: int, k: int) -> bool:
 
 
 @formula
+def is_size(size: int) -> bool:
+    return 1 <= size <= MAX_SIZE
+
+
+@formula
+def check_problem(given: ProblemInputs) -> int:
+    if not is_size(given.m):
+        return statuses.BAD_M
+    if not is_size(given.n):
+        return statuses.BAD_N
+    if not is_size(given.k):
+        return statuses.BAD_K
+    if not is_size(given.batch):
+        return statuses.BAD_BATCH
+    if given.out_bytes != 1 and given.out_bytes != 2 and given.out_bytes != 4:
+        return statuses.BAD_OUT_BYTES
+    if not is_count(given.vec_ops):
+        return statuses.BAD_VEC_OPS
+    if not is_count(given.vec_inputs) or (given.vec_inputs > 0 and given.vec_ops == 0):
+        return statuses.BAD_VEC_INPUTS
+    return OK
+
+
+@formula
 def problem(
-    npu: Npu,
-    operands: Operands,
-    is_supported: bool,
-    m: int,
-    n: int,
-    k: int,
-    batch: int,
-    out_bytes: int,
-    vec_ops: int,
-    vec_inputs: int,
+    npu: Npu, operands: Operands, is_supported: bool, problem_inputs: ProblemInputs
 ) -> Problem:
-    checks = (
-        1 <= m <= MAX_SIZE,
-        1 <= n <= MAX_SIZE,
-        1 <= k <= MAX_SIZE,
-        1 <= batch <= MAX_SIZE,
-        out_bytes == 1 or out_bytes == 2 or out_bytes == 4,
-        0 <= vec_ops <= MAX_UNITS,
-        0 <= vec_inputs <= (MAX_UNITS if vec_ops else 0),
-    )
-    status = npu.status or first_false(checks, PROBLEM)
-    k0, um, un, uk = alignments(operands)
+    given = problem_inputs
+    status = npu.status or check_problem(given)
     if status != OK:
-        return Problem(status, npu, operands, 1, 1, 1, 1, 1, 0, 0, k0, um, un, uk, 1, 1.0)
-    if not is_supported:
-        status = DTYPE
-    elif splits_a_byte(operands, m, n, k):
-        status = FP4_ODD
-    read = capped_product(m + n, row_bytes(operands, k))
-    written = capped_product(m * n, out_bytes + ACCUMULATOR_BYTES * vec_inputs)
-    dram_bytes = capped_product(capped_sum(read, written), batch)
+        given = STAND_IN
+    elif not is_supported:
+        status = statuses.DTYPE
+    elif splits_a_byte(operands, given.m, given.n, given.k):
+        status = statuses.FP4_ODD
+    k0, um, un, uk = alignments(operands)
+    read = capped_product(given.m + given.n, row_bytes(operands, given.k))
+    per_result = given.out_bytes + ACCUMULATOR_BYTES * given.vec_inputs
+    written = capped_product(given.m * given.n, per_result)
+    dram_bytes = capped_product(capped_sum(read, written), given.batch)
     return Problem(
-        *(status, npu, operands, m, n, k, batch, out_bytes, vec_ops, vec_inputs, k0, um, un, uk),
-        *(dram_bytes, microseconds(dram_bytes, npu.dram_gb_per_s)),
+        status=status,
+        chip=npu,
+        operands=operands,
+        m=given.m,
+        n=given.n,
+        k=given.k,
+        batch=given.batch,
+        out_bytes=given.out_bytes,
+        vec_ops=given.vec_ops,
+        vec_inputs=given.vec_inputs,
+        k0=k0,
+        um=um,
+        un=un,
+        uk=uk,
+        dram_bytes=dram_bytes,
+        dram_us=microseconds(dram_bytes, npu.dram_gb_per_s),
     )

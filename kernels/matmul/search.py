@@ -1,21 +1,22 @@
 """Matmul's default tilings, and what a search may skip among them."""
 
-from tilewright.kernels.arithmetic import LARGEST, OK, pieces, quotient
+from tilewright.kernels.arithmetic import LARGEST, pieces, quotient
 from tilewright.kernels.jit import formula
-from tilewright.kernels.matmul.blocks import MAX_BASE, MAX_EXTENT, Blocks, Share
+from tilewright.kernels.matmul.blocks import Blocks, Share, is_base, is_extent
 from tilewright.kernels.matmul.budgets import (
     FULL_LOADS,
     NONE,
     A,
     B,
-    Staging,
     l0_used,
     l0c_used,
     l1_used,
+    staging,
 )
 from tilewright.kernels.matmul.cost import Feed, timeline, total_time
-from tilewright.kernels.matmul.hardware import OVERFLOW
 from tilewright.kernels.matmul.problem import Problem, up
+from tilewright.kernels.matmul.statuses import MAX_EXTENT, OVERFLOW
+from tilewright.kernels.status import OK
 from tilewright.kernels.steps import Steps, doublings, labels, multiples
 
 MAX_SIDE = 512
@@ -64,7 +65,7 @@ def base_ks(problem: Problem) -> Steps:
 
 @formula
 def k_l1s(base_k: int) -> Steps:
-    return Steps(base_k, base_k, MAX_STEPS_A_LOAD)
+    return Steps(first=base_k, step=base_k, size=MAX_STEPS_A_LOAD)
 
 
 @formula
@@ -74,7 +75,7 @@ def scale_step_counts(problem: Problem) -> Steps:
 
 @formula
 def tile_overfills_l0c(problem: Problem, base_m: int, base_n: int) -> bool:
-    if not (1 <= base_m <= MAX_BASE and 1 <= base_n <= MAX_BASE):
+    if not (is_base(base_m) and is_base(base_n)):
         return True
     return l0c_used(problem, base_m, base_n, 1) > problem.chip.buffers.l0c_bytes
 
@@ -116,7 +117,7 @@ def overfills_l0(problem: Problem, blocks: Blocks, base_k: int, l0_buffers: int)
 def overfills_l1(
     problem: Problem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int
 ) -> bool:
-    if not (1 <= k_l1 <= MAX_EXTENT and 1 <= l1_buffers <= 4):
+    if not (is_extent(k_l1) and 1 <= l1_buffers <= 4):
         return True
     return l1_used(problem, blocks, full_load, k_l1, l1_buffers, 1) > problem.chip.buffers.l1_bytes
 
@@ -145,9 +146,24 @@ def ideal_time(
     )
     streamed = (0 if full_load == A else rows) + (0 if full_load == B else columns)
     loads = pieces(blocks.ks, deepest(problem, limits.l1_bytes, streamed, l1_buffers))
-    staging = Staging(OK + 0, 1, 1, 2, 2, 2, 1, full_load + 0, True)
     scale_loads = 1 if problem.operands.is_mx else 0
-    ideal = Feed(staging, 0, blocks.ks, 0, loads + scale_loads, pieces(blocks.ks, base_k))
+    ideal = Feed(
+        staging=staging(
+            base_k=1,
+            k_l1=1,
+            l1_buffers=2,
+            l0_buffers=2,
+            l0c_buffers=2,
+            scale_steps=1,
+            full_load=full_load,
+            unit_flag=True,
+        ),
+        full_loads=0,
+        last_depth=blocks.ks,
+        first_depth=0,
+        loads=loads + scale_loads,
+        steps=pieces(blocks.ks, base_k),
+    )
     cycles = timeline(problem, blocks, share, ideal).cycles
     cycles = 0 if cycles == LARGEST else cycles
     return total_time(problem, cycles), cycles

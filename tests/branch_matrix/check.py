@@ -45,8 +45,8 @@ def trials():
 
 def first_disagreement(formula):
     for arguments, expected in trials():
-        values = formula(*arguments)
+        values = BROADCAST.result_values(formula(*arguments))
         row = BROADCAST.decode(values)
-        if row | expected != row or len(values) != len(row) or (values[0] and any(values[1:])):
+        if row | expected != row or (values[0] and any(values[1:])):
             return arguments[:-1]
     return None

@@ -73,17 +73,17 @@ def test_pitfall_3_six_processes_fill_an_empty_cache():
         )
     assert all(" 4181744 " in result.stdout for result in results)
     assert any("Compiling the softmax kernel" in result.stderr for result in results)
-    assert len(list(Path("cache").rglob("*.nbc"))) == 1  # only what was asked for
+    assert len(list(Path("cache").glob("*.bin"))) == 1  # only what was asked for
     assert "Compiling" not in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stderr
 
 
 def test_a_damaged_cache_mends_itself():
     write("cases.csv", CASES)
     sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache")
-    for file in Path("cache").rglob("*.nbc"):
+    for file in Path("cache").glob("*.bin"):
         file.write_bytes(file.read_bytes()[:100])
     assert " 4181744 " in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stdout
-    assert not any(file.stat().st_size == 100 for file in Path("cache").rglob("*.nbc"))
+    assert not any(file.stat().st_size == 100 for file in Path("cache").glob("*.bin"))
 
 
 def test_pitfall_3_nowhere_to_write():

@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 import tilewright as tw
 from oracles.matmul import BITS, Matmul
 from support import differences, printed, recorded, refusal
-from tilewright.models.matmul import MATMUL, RULES
+from tilewright.kernels.matmul.statuses import RULES
+from tilewright.models.matmul import MATMUL
 
 EXAMPLE = {"m": 1000, "n": 4000, "k": 2000, "dtype": "BF16", "trans_b": True, "bias": True}
 EXAMPLE |= {"out_bytes": 2, "vec_ops": 2, "vec_inputs": 1}

@@ -1,19 +1,24 @@
-"""The source text of a model's loop.
+"""The source text of a model's scalar loop, which costs one row at a time and checks each.
 
 The loop visits *runs*: stretches of rows that share a chip, a dtype and their hardware. Parameters
 are read once a run and inputs once a row. Outputs that are not stored are never computed, and the
 compiler folds in whatever the layout fixes, such as the rank of a shape.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum
-from typing import Any
 
-from tilewright.models.declaration import PREPARED, Model, arguments_of
-from tilewright.runtime.cache import CPU_DECORATOR
-
-LEAST_FAST_RUN = 16
+from tilewright.cost.codegen.source import (
+    cpu_program,
+    functions_of,
+    indented,
+    label_check,
+    result_field,
+    type_check,
+)
+from tilewright.models.declaration import Model, arguments_of
+from tilewright.runtime.machine_code import Effort
+from tilewright.runtime.program import CPU_DECORATOR, Program
 
 
 class Passed(Enum):
@@ -53,8 +58,7 @@ class Layout:
     outputs: tuple[str, ...]
 
 
-def loop_source(model: Model, layout: Layout) -> str:
-    """A module that defines `loop`. Whoever runs it supplies `functions_of(model)` and `CACHE`."""
+def scalar_program(model: Model, layout: Layout, effort: Effort) -> Program:
     arrays = [f"a{i}" for i in range(layout.arrays)]
     outputs = [f"out_{name}" for name in ("status", *layout.outputs)]
     once = [a for a in layout.arguments if a.passed in (Passed.BY_RUN, Passed.BY_SLOT)]
@@ -64,24 +68,13 @@ def loop_source(model: Model, layout: Layout) -> str:
     body = ["start, stop = uint64(bounds[run]), uint64(bounds[run + 1])"]
     body += [f"the_{argument.name} = {argument.expression}" for argument in once]
     body += _stages(model, layout, values, by_row=False)
-    if model.fast_when:
-        body.append(f"if stop - start >= {LEAST_FAST_RUN} and the_{PREPARED}.{model.fast_when}:")
-        body += indented(_fast_rows(model, layout, values))
-    body += _rows(model, layout, values, checked=True)
+    body += ["for i in range(start, stop):", *indented(_row(model, layout, values))]
     lines = [
-        "from math import inf",
-        "from numba import njit",
-        "from numpy import int64, uint64",
-        "from tilewright.kernels.jit import window",
         CPU_DECORATOR,
-        f"def loop({', '.join(['bounds', 'slots', *arrays, *outputs])}):",
+        f"def loop({', '.join(['fault', 'bounds', 'slots', *arrays, *outputs])}):",
         *indented(["for run in range(len(slots)):", *indented(body)]),
     ]
-    return "\n".join(lines) + "\n"
-
-
-def functions_of(model: Model) -> dict[str, Callable[..., Any]]:
-    return {"formula": model.formula} | {f"derive_{n}": f for n, f in model.stages.items()}
+    return cpu_program(f"{model.name} kernel", lines, functions_of(model), effort)
 
 
 def _stages(model: Model, layout: Layout, values: dict[str, str], by_row: bool) -> list[str]:
@@ -97,41 +90,16 @@ def _stages(model: Model, layout: Layout, values: dict[str, str], by_row: bool) 
     return lines
 
 
-def _call(model: Model, values: dict[str, str]) -> str:
-    return f"formula({', '.join(values[name] for name in model.formula_arguments)})"
+def _row(model: Model, layout: Layout, values: dict[str, str]) -> list[str]:
+    arguments = ", ".join(values[name] for name in model.formula_arguments)
+    status = result_field(model, "status")
+    lines = [*_stages(model, layout, values, by_row=True), f"result = formula({arguments})"]
+    lines += [type_check(model), *label_check(model, "status"), f"out_status[i] = {status}"]
 
-
-def _rows(model: Model, layout: Layout, values: dict[str, str], checked: bool) -> list[str]:
-    positions = {output.name: i + 1 for i, output in enumerate(model.outputs)}
-    body = [*_stages(model, layout, values, by_row=True), f"result = {_call(model, values)}"]
-    if checked:  # apart from the usual path, which then does not carry a refusal's zeros along
-        kept = {o.name: f"result[{positions[o.name]}]" for o in model.outputs if o.despite}
-        blanks = [f"out_{name}[i] = {kept.get(name, 0)}" for name in layout.outputs]
-        body += ["if result[0]:", *indented(["out_status[i] = result[0]", *blanks, "continue"])]
-    body.append("out_status[i] = 0")
-    body += [f"out_{name}[i] = result[{positions[name]}]" for name in layout.outputs]
-    return ["for i in range(start, stop):", *indented(body)]
-
-
-def _fast_rows(model: Model, layout: Layout, values: dict[str, str]) -> list[str]:
-    """Cost the run with no checks, then check one row that is at least as large as all of its rows.
-
-    The OR of every `size - 1` bounds them all from above, and is negative if any size is below 1.
-    The mask changes no size that passes; it tells the compiler that 32-bit multiplies will do.
-    """
-    sizes = [argument for argument in layout.arguments if argument.passed is Passed.BY_ROW]
-    narrow = {a.name: f"{a.expression} & {2**32 - 1}" for a in sizes}
-    largest = {a.name: f"bound_{a.name} + 1" for a in sizes}
-    checks = [f"0 <= bound_{a.name} < {2**31}" for a in sizes]
-    checks.append(f"{_call(model, values | largest)}[0] == 0")
-    return [
-        *(f"bound_{a.name} = 0" for a in sizes),
-        *_rows(model, layout, values | narrow, checked=False),
-        *indented([f"bound_{a.name} |= {a.expression} - 1" for a in sizes]),
-        f"if {' and '.join(checks)}:",
-        *indented(["continue"]),
-    ]
-
-
-def indented(lines: list[str]) -> list[str]:
-    return [f"    {line}" for line in lines]
+    # A refused row is stored apart, so that the usual path does not carry its zeros along.
+    refused, accepted = [], []
+    for name in layout.outputs:
+        value = result_field(model, name)
+        accepted += [*label_check(model, name), f"out_{name}[i] = {value}"]
+        refused.append(f"out_{name}[i] = {value if model.results[name].despite else 0}")
+    return [*lines, f"if {status}:", *indented([*refused, "continue"]), *accepted]

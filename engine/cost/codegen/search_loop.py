@@ -11,12 +11,21 @@ from enum import Enum
 from functools import cached_property
 from typing import Any
 
-from tilewright.cost.codegen.scalar_loop import CPU_DECORATOR, functions_of, indented
+from tilewright.cost.codegen.source import (
+    IMPORTS,
+    cpu_program,
+    functions_of,
+    indented,
+    label_check,
+    result_field,
+    type_check,
+)
 from tilewright.kernels import cells, ranking, steps
 from tilewright.kernels.arithmetic import ABSENT, quotient
 from tilewright.models.declaration import Model, arguments_of
 from tilewright.models.tilings import Limit
-from tilewright.runtime.cache import Program
+from tilewright.runtime.machine_code import Effort
+from tilewright.runtime.program import CPU_DECORATOR, Program
 from tilewright.values.kinds import BOOLEAN, REAL, SHAPE
 
 FUEL = 1 << 20
@@ -29,10 +38,9 @@ _HELPERS: list[Callable[..., Any]] = [
     *(ranking.Keeper, ranking.real_key, ranking.put, steps.holds),
     *(ranking.keep_top, ranking.keep_front, ranking.is_beaten),
 ]
-_IMPORTS = ["from numba import njit", "from numpy import int64"]
 _GPU_DECORATOR = [  # link-time optimisation would fuse multiplies and adds again
     "from numba import config, cuda",
-    "@cuda.jit(cache=CACHE, **{} if config.ENABLE_CUDASIM else {'lto': False})",
+    "@cuda.jit(cache=OPTIONS['cache'], **{} if config.ENABLE_CUDASIM else {'lto': False})",
 ]
 
 
@@ -59,6 +67,7 @@ class Nest:
     visit: Visit = Visit.TOP
     skips: bool = True
     on_gpu: bool = False
+    effort: Effort = Effort.FULL
 
     @cached_property
     def arguments(self) -> list[str]:
@@ -215,19 +224,24 @@ class _SearchWriter(_Writer):
 
     def _key(self, name: str, value: str | None = None) -> str:
         if name == "status":
-            return "-int64(result[0])"
+            return f"-int64({result_field(self.model, name)})"
         if name not in self.model.results:
             return f"int64(the_{name})"
-        value = value or f"result[{list(self.model.results).index(name)}]"
+        value = value or result_field(self.model, name)
         return f"real_key({value})" if self.model.results[name].kind is REAL else f"int64({value})"
 
     def _visit(self, number: str) -> list[str]:
         nest = self.nest
-        result = f"result = {self.call(self.model.formula)}"
+        status = result_field(self.model, "status")
+        result = [f"result = {self.call(self.model.formula)}"]
+        if not nest.on_gpu:
+            result.append(type_check(self.model))
+        result += label_check(self.model, "status")
+        legal = [*result, f"if {status}: continue"]
         if nest.visit in (Visit.LEGAL, Visit.EVERY):
             values = "".join(f"int64(word_{name}), " for name in nest.axes)
             return [
-                *([result, "if result[0]: continue"] if nest.visit is Visit.LEGAL else []),
+                *(legal if nest.visit is Visit.LEGAL else []),
                 "while wanted < starts[slot + 1] and extra[wanted] == seen:",
                 *indented([f"put(entries, wanted, ({values}))", "wanted += 1"]),
                 "seen += 1",
@@ -236,10 +250,10 @@ class _SearchWriter(_Writer):
         keys = [self._key(name) for name in nest.ranks_by]
         entry = f"({', '.join([*keys, 'row', number, *(f'word_{n}' for n in nest.carried)])})"
         if nest.visit is Visit.FRONT:
-            return [result, f"if not result[0]: keep_front(keeper, slot, {entry})"]
-        lines = [result, "if result[0]: continue"]
+            return [*legal, f"keep_front(keeper, slot, {entry})"]
+        lines = legal
         if nest.visit is Visit.TALLY:
-            lines = [result, f"extra[slot * {len(self.model.statuses) + 1} + result[0]] += 1"]
+            lines = [*result, f"extra[slot * {len(self.model.statuses) + 1} + {status}] += 1"]
         return [*lines, f"if {keys[0]} <= limit: limit = keep_top(keeper, slot, problem, {entry})"]
 
 
@@ -247,20 +261,18 @@ def search_program(nest: Nest) -> Program:
     """`loop` starts at segment `first`. On the CPU it returns the segment to go on from."""
     writer = _SearchWriter(nest)
     names = ["first", "top", "segments", *nest.array_names]
-    head = f"def loop({', '.join(names)}, entries, starts, counts, limits, extra):"
+    head = f"def loop({', '.join(names)}, entries, starts, counts, limits, extra, fault):"
     body = ["keeper, rounds = Keeper(entries, starts, counts, limits, top), 0"]
+    label = f"{nest.model.name} {nest.visit.value}"
     if nest.on_gpu:
-        decorator = _GPU_DECORATOR
         body += ["for s in range(first + cuda.grid(1), len(segments), cuda.gridsize(1)):"]
         body += indented(writer.segment())
-    else:
-        decorator = [CPU_DECORATOR]
-        body += ["for s in range(first, len(segments)):"]
-        body += indented([f"if rounds > {FUEL}: return s", *writer.segment()])
-        body += ["return len(segments)"]
-    source = "\n".join([*_IMPORTS, *decorator, head, *indented(body), ""])
-    label = f"{nest.model.name} {nest.visit.value}{' for the GPU' * nest.on_gpu}"
-    return Program(label, source, writer.functions)
+        source = "\n".join([*IMPORTS, *_GPU_DECORATOR, head, *indented(body), ""])
+        return Program(f"{label} for the GPU", source, writer.functions)
+    body += ["for s in range(first, len(segments)):"]
+    body += indented([f"if rounds > {FUEL}: return s", *writer.segment()])
+    body += ["return len(segments)"]
+    return cpu_program(label, [CPU_DECORATOR, head, *indented(body)], writer.functions, nest.effort)
 
 
 def survey_program(nest: Nest) -> Program:
@@ -281,5 +293,5 @@ def survey_program(nest: Nest) -> Program:
         body += [f"out[row, {3 * i + j + 1}] = {fact}" for j, fact in enumerate(facts)]
     head = f"def loop({', '.join(nest.array_names)}, out):"
     lines = [head, *indented(["for row in range(len(out)):", *indented(body)])]
-    source = "\n".join([*_IMPORTS, CPU_DECORATOR, *lines, ""])
-    return Program(f"{nest.model.name} baseline", source, writer.functions)
+    label = f"{nest.model.name} baseline"
+    return cpu_program(label, [CPU_DECORATOR, *lines], writer.functions, Effort.LEAST)

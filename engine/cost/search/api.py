@@ -17,6 +17,7 @@ from tilewright.cost.search.results import Ranking
 from tilewright.cost.search.stored import StoredRanking
 from tilewright.cost.sweep import writing
 from tilewright.cost.sweep.api import PathLike, output_path
+from tilewright.cost.sweep.evaluator import Evaluator
 from tilewright.cost.sweep.frames import to_polars, with_enums
 from tilewright.cost.sweep.summary import Summary
 from tilewright.datasets.arrays import Array
@@ -72,6 +73,7 @@ class Answer:
     candidates: int
     kept: list[str] | None
     """The outputs that were asked for by name."""
+    evaluator: Evaluator
 
     def chosen(self) -> pa.Table:
         model = self.plan.model
@@ -175,4 +177,12 @@ def answer(
             obstacles = find_obstacles(grids[0].only(lacks), cpus, progress)
     ranking = Ranking(plan, grids[0], picks, np.flatnonzero(lacks))
     candidates = sum(grid.candidates for grid in grids)
-    return Answer(plan, question, ranking.table(obstacles), ranking.problems, candidates, kept)
+    return Answer(
+        plan,
+        question,
+        ranking.table(obstacles),
+        ranking.problems,
+        candidates,
+        kept,
+        ranking.evaluator,
+    )

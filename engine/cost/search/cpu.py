@@ -17,13 +17,14 @@ from tilewright.cost.codegen.search_loop import (
     Visit,
     search_program,
 )
+from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.cost.search.grid import Grid, Piece
 from tilewright.cost.search.leaders import Found
 from tilewright.cost.sweep.progress import Advance
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.arithmetic import LARGEST
 from tilewright.kernels.ranking import OVERFULL
-from tilewright.runtime.cache import compiled
+from tilewright.runtime.loops import compiled
 from tilewright.runtime.threads import Cancelled, in_order
 from tilewright.values.block import BLOCK_ROWS
 
@@ -157,10 +158,12 @@ def prepare(grid: Grid, nest: Nest) -> None:
 
 def run(nest: Nest, piece: Piece, segments: Array, top: int, state: State) -> Iterator[int]:
     """Yields the candidates covered, a fraction of a second's work at a time."""
-    arguments = [top, segments, *piece.arrays, *state]
+    fault = new_fault()
+    arguments = [top, segments, *piece.arrays, *state, fault]
     loop = compiled(nest, lambda: search_program(nest), [0, *arguments])
     first = 0
     while first < len(segments):
         reached = loop(first, *arguments)
+        refuse_fault(nest.model, fault)
         done, first = segments[first:reached], reached
         yield int((done[:, STOP] - done[:, START]).sum())

@@ -12,10 +12,13 @@ from tilewright.cost.search.leaders import Found, Leaders
 from tilewright.cost.sweep.progress import Advance, progress_bar
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
+from tilewright.runtime.machine_code import Effort
 from tilewright.values.block import Block
 
 FRONT_ROOMS = (1 << 8, 1 << 12, 1 << 16)
 """The room for a Pareto front. The search starts again with the next if one does not fit."""
+FEW_CANDIDATES = 1 << 32
+"""A search that skips covers this many in less time than a full optimisation would add."""
 
 
 class Device(Protocol):
@@ -54,7 +57,8 @@ def find_top(
     grids: Sequence[Grid], top: int, device: Device, progress: bool, skips: bool = True
 ) -> Picks:
     """The grids have the same problems, rows and names of axes."""
-    nest = grids[0].nest(skips=skips)
+    is_small = skips and grids[0].candidates <= FEW_CANDIDATES
+    nest = grids[0].nest(skips=skips, effort=Effort.QUICK if is_small else Effort.FULL)
     return _picks(nest, _search(grids, nest, top, device, progress))
 
 

@@ -15,12 +15,14 @@ from unittest import mock
 import numpy as np
 
 from tilewright.cost.codegen.search_loop import START, STOP, Nest, Visit, search_program
+from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.cost.search.cpu import Outcome, Overfull, no_limits, with_grid_rows
 from tilewright.cost.search.grid import Grid
 from tilewright.cost.sweep.progress import Advance
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line, missing_extra
-from tilewright.runtime.cache import Program, compiled
+from tilewright.runtime.loops import compiled
+from tilewright.runtime.program import Program
 from tilewright.values.block import BLOCK_ROWS
 
 _BLOCK = 128
@@ -33,7 +35,7 @@ _LAUNCH_SECONDS, _MOST_GROWTH = 0.4, 32
 
 _GATHER = """\
 from numba import cuda
-@cuda.jit(cache=CACHE)
+@cuda.jit(cache=OPTIONS["cache"])
 def loop(segments, entries, starts, counts, limits, out, totals):
     for slot in range(cuda.grid(1), len(counts), cuda.gridsize(1)):
         problem = segments[slot, 4]
@@ -50,7 +52,7 @@ def loop(segments, entries, starts, counts, limits, out, totals):
 
 _TIGHTEN = """\
 from numba import cuda
-@cuda.jit(cache=CACHE)
+@cuda.jit(cache=OPTIONS["cache"])
 def loop(top, segments, entries, starts, counts, limits):
     for slot in range(cuda.grid(1), len(counts), cuda.gridsize(1)):
         problem = segments[slot, 4]
@@ -144,16 +146,18 @@ class Gpu:
         out = self._matrix("out", starts[-1], width + 1)
         rooms, totals = put(starts), put(np.zeros(2, np.int64))
         arrays, threads = [put(np.array(array)) for array in piece.arrays], len(segments)
+        fault = put(new_fault())
         is_ranking = nest.visit is Visit.TOP
         for each in [*[_scouts(segments, top)] * (is_ranking and span > 4 * top), segments]:
             on_device, state = put(each), [entries, rooms, put(np.zeros(threads, np.int64)), limits]
-            arguments = [0, top, on_device, *arrays, *state, totals]
+            arguments = [0, top, on_device, *arrays, *state, totals, fault]
             self._launch(nest, lambda: search_program(nest), threads, arguments)
             if is_ranking:
                 tighten = functools.partial(Program, "GPU's limits", _TIGHTEN, {})
                 self._launch(_TIGHTEN, tighten, threads, [top, on_device, *state])
         gather = functools.partial(Program, "GPU's gathering", _GATHER, {})
         self._launch(_GATHER, gather, threads, [on_device, *state, out, totals])
+        refuse_fault(nest.model, fault.copy_to_host())
         count, is_overfull = totals.copy_to_host()
         if is_overfull:
             raise Overfull

@@ -10,7 +10,7 @@ from tilewright.cost.space.axes import Listed, Stepped
 from tilewright.datasets.arrays import Array, is_constant, list_offsets, to_numpy
 from tilewright.kernels.cells import DEFAULT, LISTED, STEPPED
 from tilewright.models.binding import Binding
-from tilewright.runtime.cache import read_only
+from tilewright.runtime.loops import read_only
 from tilewright.values.block import Block
 from tilewright.values.kinds import Choice
 

@@ -18,7 +18,7 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
 from tilewright.models.binding import Binding
 from tilewright.models.declaration import is_countable
-from tilewright.runtime.cache import compiled
+from tilewright.runtime.loops import compiled
 from tilewright.values.block import Block, blocks_of
 from tilewright.values.kinds import REAL
 

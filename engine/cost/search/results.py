@@ -24,7 +24,8 @@ class Ranking:
 
     def __init__(self, plan: Plan, grid: Grid, picks: Picks, lacking: Array) -> None:
         self._plan, self._grid, self._model = plan, grid, plan.model
-        self._evaluator = Evaluator(plan.spec.hardware, plan.model.results)
+        rows = len(picks.problems) + len(lacking)
+        self.evaluator = Evaluator(plan.spec.hardware, plan.model.results, rows)
         self._picks, self._lacking = picks, lacking
         problems = np.concatenate([picks.problems, lacking])
         self._order = np.argsort(problems, kind="stable")
@@ -38,7 +39,7 @@ class Ranking:
         stated = [name for name in plan.problems.names if name not in model.tiling_fields]
         given = {name: plan.problems.column(name, self.problems) for name in stated}
         searched = {n: take(block.arrow(n), places) for n in block.columns if n not in stated}
-        results = {name: take(c, places) for name, c in self._evaluator.evaluate(block).items()}
+        results = {name: take(c, places) for name, c in self.evaluator.evaluate(block).items()}
         results["status"], rejections = self._verdicts(obstacles)
         results |= self._baseline(results[model.objective])
         results[REJECTIONS] = rejections
@@ -57,7 +58,7 @@ class Ranking:
         if not names:
             return {}
         block = self._plan.baselines
-        costs = self._evaluator.evaluate(block)
+        costs = self.evaluator.evaluate(block)
         is_legal = to_numpy(costs["status"].indices) == 0
         places = pa.array(self.problems, mask=~is_legal[self.problems])
         values = block.columns | costs
@@ -75,7 +76,7 @@ class Ranking:
             block = nearest.block(self._grid)
             places = np.searchsorted(self._lacking, nearest.problems)
             for place, row, tally in zip(
-                places, rows_of(self._evaluator, block), counts, strict=True
+                places, rows_of(self.evaluator, block), counts, strict=True
             ):
                 codes[place] = labels.index(row["status"])
                 texts[place] = self._reasons(row, dict(zip(labels, tally.tolist(), strict=False)))

@@ -1,12 +1,14 @@
 """One block of rows through a model's compiled loop."""
 
+import math
 from collections.abc import Collection
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from tilewright.cost.codegen.scalar_loop import Argument, Layout, Passed, functions_of, loop_source
+from tilewright.cost.codegen.scalar_loop import Argument, Layout, Passed, scalar_program
+from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.datasets.arrays import (
     Array,
     allocate,
@@ -20,19 +22,24 @@ from tilewright.datasets.arrays import (
 from tilewright.models.binding import Binding, default_code, storage
 from tilewright.models.declaration import Input, Output, Parameter
 from tilewright.models.hardware import Hardware
-from tilewright.runtime.cache import Program, compiled, read_only
+from tilewright.runtime.loops import compiled, read_only
+from tilewright.runtime.machine_code import Effort
 from tilewright.values.block import Block, Extents
 from tilewright.values.kinds import SHAPE, Choice
 
-RUN_ROWS = 2048
-"""The longest run. One bad row sends its whole run through the checked loop, so it is short."""
+FEW_ROWS = 1024
+"""Even unoptimised code costs this many rows in a millisecond or two."""
 
 
 class Evaluator:
     """Safe to share between threads."""
 
-    def __init__(self, hardware: Hardware, outputs: Collection[str]) -> None:
+    def __init__(
+        self, hardware: Hardware, outputs: Collection[str], total_rows: float = math.inf
+    ) -> None:
+        """`total_rows` is how many rows it will cost in all, which decides how hard to optimise."""
         self._hardware = hardware
+        self._total_rows = total_rows
         self.model = model = hardware.model
         self.outputs = [output for output in model.outputs if output.name in outputs]
         self.binding = Binding(hardware)
@@ -42,7 +49,11 @@ class Evaluator:
         self._is_general = bool(model.derived)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Evaluator, (self._hardware, [output.name for output in self.outputs])
+        return Evaluator, (
+            self._hardware,
+            [output.name for output in self.outputs],
+            self._total_rows,
+        )
 
     def evaluate(self, block: Block) -> dict[str, pa.Array]:
         """`status`, then the outputs."""
@@ -94,14 +105,16 @@ class Evaluator:
                 binder.add(name, Passed.CONSTANT, default_code(column))
 
         run_slots = run_slots.astype(np.int32, copy=False) if self._is_general else run_slots
-        arrays = [*map(read_only, (bounds, run_slots, *binder.arrays)), *results]
+        fault = new_fault()
+        arrays = [fault, *map(read_only, (bounds, run_slots, *binder.arrays)), *results]
         kept = tuple(output.name for output in self.outputs)
         model, layout = self.model, Layout(tuple(binder.arguments), len(binder.arrays), kept)
-
-        def program() -> Program:
-            return Program(f"{model.name} kernel", loop_source(model, layout), functions_of(model))
-
-        compiled((model, layout), program, arrays)(*arrays)
+        effort = Effort.LEAST if self._total_rows <= FEW_ROWS else Effort.FULL
+        loop = compiled(
+            (model, layout, effort), lambda: scalar_program(model, layout, effort), arrays
+        )
+        loop(*arrays)
+        refuse_fault(model, fault)
 
     def _is_per_run(self, column: Input | Parameter) -> bool:
         if isinstance(column, Parameter):
@@ -113,11 +126,11 @@ def _run_bounds(rows: int, settings: list[Array]) -> Array:
     """Where each run starts, and then the number of rows."""
     varying = [values for values in settings if not is_constant(values)]
     if not varying:
-        return np.append(np.arange(0, rows, RUN_ROWS), rows)
+        return np.array([0, rows] if rows else [0])
     starts = np.zeros(rows + 1, bool)
     for values in varying:
         starts[1:rows] |= values[1:] != values[:-1]
-    starts[::RUN_ROWS] = starts[rows] = True
+    starts[0] = starts[rows] = True
     return np.flatnonzero(starts)
 
 

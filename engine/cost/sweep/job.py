@@ -25,7 +25,7 @@ class Job:
     def __init__(self, source: Source, columns: Sequence[str] | None) -> None:
         self.source = source
         self.model = model = source.hardware.model
-        self._evaluator = Evaluator(source.hardware, columns or model.results)
+        self._evaluator = Evaluator(source.hardware, columns or model.results, source.candidates)
         dropped = {name for name in source.derived if columns and name not in columns}
         results = [*model.results, VALIDATED]
         self._given = stored_names([n for n in source.names if n not in dropped], results)
