@@ -20,8 +20,26 @@ def sized(full, small):
 
 
 def fresh_sweep(spec, path, threads, **options):
+    if path.is_file():
+        path.unlink()
     shutil.rmtree(path, ignore_errors=True)
     return tw.sweep(spec, path, threads=threads, progress=False, **options)
+
+
+# Each of the next three makes a function to time, from the public API alone. So the released commit
+# can run it too, and what it returns is small enough to send between processes.
+
+
+def sweeping(spec, path, **options):
+    return lambda: fresh_sweep(spec, path, 1, **options).size_bytes
+
+
+def evaluating(model, cases, output):
+    return lambda: tw.evaluate(model, cases, threads=1)[output].gather_every(4097).to_list()
+
+
+def searching(model, problems, **options):
+    return lambda: tw.best(model, problems, threads=1, progress=False, **options).rows()
 
 
 def row_scaling(rows=1024, dtypes=tuple(SIZES), **more):
@@ -32,6 +50,28 @@ def row_scaling(rows=1024, dtypes=tuple(SIZES), **more):
         "inputs": {"src": ["rows", 1], "dst": ["rows", "cols"]},
         **more,
     }
+
+
+def rank_3():
+    """A bias for each head and key, stretched over the queries."""
+    axes = {"heads": range(1, 33), "queries": range(1, sized(129, 3)), "keys": range(1, 257)}
+    inputs = {"src": ["heads", 1, "keys"], "dst": list(axes)}
+    return {"model": "broadcast", "axes": {"dtype": tuple(SIZES), **axes}, "inputs": inputs}
+
+
+def rank_4():
+    """A padding mask, stretched over the heads and the queries."""
+    axes = {"batch": range(1, 9), "heads": range(1, 17)}
+    axes |= {"queries": range(1, sized(65, 2)), "keys": range(1, 129)}
+    inputs = {"src": ["batch", 1, 1, "keys"], "dst": list(axes)}
+    return {"model": "broadcast", "axes": {"dtype": tuple(SIZES), **axes}, "inputs": inputs}
+
+
+def softmax_blocks():
+    random = np.random.default_rng(0)
+    limits = {"batch": 129, "q": 4097, "k": 131_073}
+    rows = sized(1 << 22, 1 << 16)
+    return {name: random.integers(1, limit, rows) for name, limit in limits.items()}
 
 
 def softmax_grid(**axes):

@@ -1,5 +1,6 @@
 """NumPy arrays as Arrow arrays and back, sharing their memory."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -34,6 +35,14 @@ def to_arrow(values: Array, validity: pa.Buffer | None = None) -> pa.Array:
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 
+@functools.cache
+def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
+    """Of a numeric or boolean Arrow type. Arrow's own conversion imports pandas."""
+    if pa.types.is_boolean(kind):
+        return np.dtype(bool)
+    return np.dtype(f"{'f' if pa.types.is_floating(kind) else str(kind)[0]}{kind.byte_width}")
+
+
 def to_numpy(array: pa.Array, blank: float = 0) -> Array:
     """The values of a numeric or boolean array, with `blank` for each null."""
     if pa.types.is_boolean(array.type):
@@ -41,8 +50,7 @@ def to_numpy(array: pa.Array, blank: float = 0) -> Array:
         return to_numpy(array.cast(pa.uint8())).view(bool)
     if array.null_count:
         array = array.fill_null(blank)
-    kind = "f" if pa.types.is_floating(array.type) else str(array.type)[0]
-    dtype = np.dtype(f"{kind}{array.type.byte_width}")
+    dtype = numpy_type(array.type)
     if len(array) == 0:
         return np.empty(0, dtype)
     return np.frombuffer(array.buffers()[1], dtype, len(array), array.offset * dtype.itemsize)

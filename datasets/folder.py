@@ -14,25 +14,28 @@ import pyarrow as pa
 from tilewright.datasets.errors import InputError, notice, writing
 from tilewright.datasets.staging import require_shared
 from tilewright.datasets.stores import Place, Remote
-from tilewright.datasets.survey import STAGING, Survey, survey
+from tilewright.datasets.survey import STAGING, Check, Survey, survey
 
 
-def check_folder(path: Place, resume: bool, overwrite: bool) -> Survey:
+def check_folder(path: Place, resume: bool, overwrite: bool, check: Check = Check.FOOTER) -> Survey:
     """What is in the folder, once it is clear that the sweep may write there."""
     with writing(path):
         if not path.exists():
             return Survey(path)
         if not path.is_dir():
             raise InputError(f"{path}: a file is in the way of the output folder")
-    found = survey(path)
+    found = survey(path, check)
     # Foreign Parquet would be read as rows of this dataset. Other files beside it only annoy.
-    in_the_way = [f for f in found.foreign if not found.parts or f.suffix.lower() == ".parquet"]
+    is_dataset = bool(found.parts or found.damaged)
+    in_the_way = [f for f in found.foreign if not is_dataset or f.suffix.lower() == ".parquet"]
+    if not resume:  # Only the user's word that this is the same sweep makes these ours.
+        in_the_way += found.unclaimed
     if in_the_way:
         raise InputError(
             f"{path}: holds {in_the_way[0].name}, which tilewright did not write and will not "
             "remove; move it or choose another folder"
         )
-    if found.parts and not (resume or overwrite):
+    if is_dataset and not (resume or overwrite):
         raise InputError(
             f"{path}: already holds a dataset; pass --resume to finish it, "
             "or --overwrite to replace it"

@@ -1,8 +1,9 @@
 """What every part says about itself and its sweep, as JSON in its Parquet metadata."""
 
 import json
+import re
 from collections import Counter
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from tilewright.datasets.stores import Place, open_file
 
 FORMAT_VERSION = 1
 DAMAGE = (OSError, UnicodeDecodeError, pa.ArrowException)
+PART_NAME = re.compile(r"part-(\d{5,})\.parquet")
 _KEY = b"tilewright"
 _STATUSES_KEY = b"tilewright.statuses"
 
@@ -47,13 +49,21 @@ class Manifest:
         """Zero-padded, because readers put parts in the order of their names."""
         return f"part-{part:0{max(5, len(str(self.parts - 1)))}d}.parquet"
 
+    def has_file(self, name: str) -> bool:
+        match = PART_NAME.fullmatch(name)
+        return (
+            match is not None
+            and int(match[1]) < self.parts
+            and name == self.file_name(int(match[1]))
+        )
+
     def metadata(self, part: int) -> dict[bytes, str]:
         indices = self.index_range(part)
         document = {
             "format_version": FORMAT_VERSION,
             "values": "predicted",
             "validated": self.validated,
-            **asdict(self),
+            **vars(self),
             "part": part,
             "parts": self.parts,
             "index_range": [indices.start, indices.stop],

@@ -11,6 +11,7 @@ import pyarrow as pa
 from tilewright.chips.chip import Chip
 from tilewright.cost.sweep.api import PathLike, open_rows
 from tilewright.datasets.arrays import Array, take, to_arrow, to_numpy
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError, notice, shown
 from tilewright.datasets.tables import Batch, Table
 from tilewright.datasets.text import canonical_name
@@ -19,7 +20,6 @@ from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.identity import problem_ids, row_ids, tiling_ids
 from tilewright.models.registry import find_model
-from tilewright.values.block import Block
 from tilewright.values.gate import MICROSECONDS, is_time, unit_of
 from tilewright.values.kinds import BOOLEAN, REAL, Text
 from tilewright.values.layout import plural

@@ -9,17 +9,15 @@ import pyarrow.parquet as pq
 from tilewright.cost.sweep.summary import size_text
 from tilewright.datasets.arrays import SHAPE_TYPE
 from tilewright.datasets.stores import open_file, place
-from tilewright.datasets.survey import survey
+from tilewright.datasets.survey import Check, survey
 from tilewright.values.gate import caveat
 from tilewright.values.layout import plural, printable, status_text, table
 
 
 def dataset_text(given: str) -> str:
-    found = survey(path := place(given))
+    found = survey(path := place(given), Check.ROWS)
     shortfall, manifest = found.shortfall(), found.manifest
-    state = (
-        f"incomplete: {shortfall}. Run its sweep again with --resume" if shortfall else "complete"
-    )
+    state = f"incomplete: {shortfall}. {found.remedy}" if shortfall else "complete"
     title = f"{printable(str(path))}: {state}"
     if manifest is None:
         return title

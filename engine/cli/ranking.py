@@ -10,9 +10,9 @@ import numpy as np
 from tilewright.cost.search.api import Answer, Question, answer, checked_output
 from tilewright.cost.search.results import rows_of
 from tilewright.cost.sweep.summary import Summary, size_text
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
-from tilewright.values.block import Block
 from tilewright.values.gate import Gate, caveat, is_time
 from tilewright.values.layout import cell, plural, printable, status_text, table
 

@@ -27,6 +27,7 @@ def summary_text(summary: Summary) -> str:
     lines = [
         ("rows", f"{summary.rows:,}" + (f" ({old_rows:,} were already there)" if old_rows else "")),
         ("status", status_text(summary.statuses)),
+        ("loop", _loop_text(summary)),
         ("rate", f"{pace} rows/s over {summary.seconds:.2f} s"),
         ("files", f"{summary.path} ({_size(summary)})"),
         ("costs", caveat(summary.validated)),
@@ -36,8 +37,12 @@ def summary_text(summary: Summary) -> str:
 
 def plan_text(summary: Summary) -> str:
     rows = f"{summary.rows:,}" if summary.exact else f"about {summary.rows:,}, going by a sample"
-    lines = [("rows", rows), ("size", f"about {_size(summary)}")]
+    lines = [("rows", rows), ("size", f"about {_size(summary)}"), ("loop", _loop_text(summary))]
     return f"Dry run of {summary.model}: nothing was written\n{table(lines, indent='  ')}"
+
+
+def _loop_text(summary: Summary) -> str:
+    return f"scalar, because {summary.loop_reason}" if summary.loop == "scalar" else summary.loop
 
 
 def _size(summary: Summary) -> str:
@@ -84,15 +89,15 @@ def _first_rows(job: Job, threads: int) -> tuple[pa.Table, Counter[str], bool]:
     tasks = job.source.tasks(blocks_of(range(visited)))
     tables: list[pa.Table] = []
     statuses: Counter[str] = Counter()
-    for rows in in_order(lambda task: job.table(task()), tasks, threads if is_table else 1):
+    for rows in in_order(lambda task: job.rows(task()), tasks, threads if is_table else 1):
         if statuses.total() <= PREVIEW_ROWS:
-            tables.append(rows.slice(0, PREVIEW_ROWS))
+            tables.append(rows.table().slice(0, PREVIEW_ROWS))
         statuses += count_statuses(rows)
         if statuses.total() > PREVIEW_ROWS and not is_table:
             break
     shown = pa.concat_tables(tables).slice(0, PREVIEW_ROWS)
     is_whole = visited == total and len(shown) == statuses.total()
-    return shown, statuses if is_table else count_statuses(shown), is_whole
+    return shown, statuses if is_table else Counter(shown["status"].to_pylist()), is_whole
 
 
 def _is_all_zero(rows: pa.Table, name: str) -> bool:

@@ -82,5 +82,5 @@ def evaluate(query: Query) -> dict[str, Any]:
     if model in _SECTIONS:
         return model.decode(model.result_values(query.run(model.formula)))
     job = Job(TableSource(*open_cases(model.name, [query.given], query.chip.path)), None)
-    row = job.sample(1).to_pylist()[0]
+    row = job.sample(1).table().to_pylist()[0]
     return {name: row[name] for name in model.results}

@@ -8,10 +8,10 @@ import numpy as np
 from tilewright.chips.chip import Chip
 from tilewright.chips.coverage import Coverage
 from tilewright.datasets.arrays import Array, to_numpy
+from tilewright.datasets.columns import Block, Flat, Repeated
 from tilewright.datasets.errors import notice
 from tilewright.models.declaration import Input, Parameter
 from tilewright.models.hardware import Hardware
-from tilewright.values.block import Block
 from tilewright.values.dtypes import DTYPES, DType
 from tilewright.values.kinds import BOOLEAN, REAL, Choice, Kind
 
@@ -60,26 +60,39 @@ class Binding:
         if dtype in block.columns:
             slots = self.values(self.model.arguments[dtype], block, None)
         else:
-            code = default_code(self.model.arguments[dtype]) if dtype else 0
-            slots = np.full(block.rows, code, np.int8)
+            slots = np.full(block.rows, self.slot(None, None), np.int8)
         if "chip" not in block.columns:
             return slots
         return self._chips(block) * np.int32(len(self._dtypes)) + slots
+
+    def slot(self, chip: str | None, dtype_code: int | None) -> int:
+        """Of one row. None stands for a column that is not given."""
+        if dtype_code is None:
+            name = self.model.dtype_input
+            dtype_code = default_code(self.model.arguments[name]) if name else 0
+        return (self._chip_numbers[chip] if chip else 0) * len(self._dtypes) + dtype_code
+
+    @property
+    def has_coverage(self) -> bool:
+        """Whether `validated` may depend on a row's inputs."""
+        return bool(self._coverages)
 
     def _chips(self, block: Block) -> Array:
         chips = block.arrow("chip")
         numbers = [*(self._chip_numbers[label] for label in chips.dictionary.to_pylist()), 0]
         return np.array(numbers, np.int32)[to_numpy(chips.indices, blank=-1)]  # a blank: the last
 
-    def validated(self, block: Block) -> Array:
+    def validated(self, block: Block) -> Flat:
         """Whether each row's chip has been checked against measurements of rows like it."""
+        if "chip" not in block.columns and not self.has_coverage:
+            return Flat(Repeated.constant(self._validated[0], block.rows))
         chips = self._chips(block) if "chip" in block.columns else np.zeros(1, np.int32)
         found = np.full(block.rows, self._validated[chips])
         for number, coverage in self._coverages.items():
             for name in (*coverage.ranges, *coverage.labels):
                 if name in block.columns and name in self.model.arguments:
                     found &= ~self._uncovered(coverage, name, block, chips == number)
-        return found
+        return Flat(found)
 
     def _uncovered(self, coverage: Coverage, name: str, block: Block, on_chip: Array) -> Array:
         column = self.model.arguments[name]

@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.datasets.arrays import Array, to_numpy
+from tilewright.datasets.columns import Block
 from tilewright.models.declaration import Model
-from tilewright.values.block import Block
 
 
 def mixed(x: Array) -> Array:

@@ -18,7 +18,9 @@ class Native(Generic[P, R]):
     It compiles on first use, once for each combination of the arrays' types.
     """
 
-    def __init__(self, formula: Callable[P, R]) -> None:
+    def __init__(self, formula: Callable[P, R], is_standalone: bool = False) -> None:
+        """A standalone loop starts without importing numba, but each call takes longer."""
+        self._is_standalone = is_standalone
         self._formula, self._parameters = formula, inspect.signature(formula).parameters
         self._kinds = [parameter.annotation for parameter in self._parameters.values()]
         self._arrays = sum(kind in (In, Out) for kind in self._kinds)
@@ -44,4 +46,9 @@ class Native(Generic[P, R]):
         names = ", ".join(self._parameters)
         source = f"from numba import njit\n{CPU_DECORATOR}\n"
         source += f"def loop({names}):\n    return formula({names})\n"
-        return Program(f"kernel {self._formula.__name__}", source, {"formula": self._formula})
+        return Program(
+            f"kernel {self._formula.__name__}",
+            source,
+            {"formula": self._formula},
+            self._is_standalone,
+        )

@@ -14,8 +14,9 @@ import pyarrow.parquet as pq
 
 from tilewright.cost.sweep.api import PathLike
 from tilewright.cost.sweep.stored import Stored
+from tilewright.datasets.csv_file import write_csv
 from tilewright.datasets.errors import InputError, notice, shown, writing
-from tilewright.datasets.single_file import new_file, not_ours, write_csv
+from tilewright.datasets.single_file import new_file, not_ours
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import user_path
 from tilewright.numerics.conventions import one_of

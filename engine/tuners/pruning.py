@@ -90,7 +90,7 @@ def triton_pruner(
             hint = f"names={{{name!r}: ...}} or {name}=..."
             raise InputError(f"triton_pruner: no argument gives {name}; pass {hint}")
         source = TableSource(open_rows(rows, found, hardware.kinds), hardware)
-        table = Job(source, [found.objective]).sample(len(rows)).combine_chunks()
+        table = Job(source, [found.objective]).sample(len(rows)).table().combine_chunks()
         costs = table[found.objective].cast("float64").to_numpy()
         order = np.lexsort((costs, to_numpy(table["status"].chunk(0).indices) != 0))
         kept = [configs[i] for i in order[:top] if not np.isnan(costs[i])]

@@ -13,11 +13,12 @@ import pyarrow.parquet as pq
 from tilewright.calibrating.timings import groups_of
 from tilewright.cost.sweep.stored import Stored, reading_rows
 from tilewright.datasets.arrays import Array, to_numpy
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import open_file
 from tilewright.models.cases import stored_names
 from tilewright.models.identity import mixed, problem_ids, row_ids
-from tilewright.values.block import BLOCK_ROWS, Block
+from tilewright.values.block import BLOCK_ROWS
 from tilewright.values.gate import unit_of
 
 ROW_ID, PROBLEM_ID, SPLIT = "row_id", "problem_id", "split"

@@ -186,7 +186,7 @@ def test_any_stretch_of_a_space_comes_from_its_indices(sizes, data):
     ).source
     start = data.draw(st.integers(0, math.prod(sizes) - 1))
     indices = range(start, min(start + data.draw(st.integers(1, 500)), math.prod(sizes)))
-    block = source.block(indices)
+    block = source.frame(indices).block()
     for i, name in enumerate(axes):
         stride = math.prod(sizes[i + 1 :])
         assert block.arrow(name).to_pylist() == [

@@ -11,9 +11,9 @@ from tilewright.cost.search.grid import Grid
 from tilewright.cost.search.leaders import Found, Leaders
 from tilewright.cost.sweep.progress import Advance, progress_bar
 from tilewright.datasets.arrays import Array
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
 from tilewright.runtime.machine_code import Effort
-from tilewright.values.block import Block
 
 FRONT_ROOMS = (1 << 8, 1 << 12, 1 << 16)
 """The room for a Pareto front. The search starts again with the next if one does not fit."""

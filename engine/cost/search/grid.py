@@ -17,9 +17,9 @@ from tilewright.cost.codegen.search_loop import Nest
 from tilewright.cost.search.packing import Axis, pack, table_names
 from tilewright.cost.space.space import Space
 from tilewright.datasets.arrays import Array, labelled, take, to_arrow
+from tilewright.datasets.columns import Block
 from tilewright.models.binding import Binding, storage
 from tilewright.models.declaration import Input, Model
-from tilewright.values.block import Block
 from tilewright.values.kinds import REAL, Choice
 
 

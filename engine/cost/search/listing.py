@@ -15,9 +15,10 @@ from tilewright.cost.search.plan import Plan
 from tilewright.cost.space.space import Space
 from tilewright.cost.sweep.progress import progress_bar
 from tilewright.datasets.arrays import Array
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError, notice
 from tilewright.runtime.threads import in_order
-from tilewright.values.block import BLOCK_ROWS, Block
+from tilewright.values.block import BLOCK_ROWS
 from tilewright.values.layout import plural
 
 MAX_SEGMENTS = 1 << 23

@@ -8,10 +8,10 @@ import numpy as np
 from tilewright.cost.codegen.search_loop import Nest
 from tilewright.cost.space.axes import Listed, Stepped
 from tilewright.datasets.arrays import Array, is_constant, list_offsets, to_numpy
+from tilewright.datasets.columns import Block
 from tilewright.kernels.cells import DEFAULT, LISTED, STEPPED
 from tilewright.models.binding import Binding
 from tilewright.runtime.loops import read_only
-from tilewright.values.block import Block
 from tilewright.values.kinds import Choice
 
 

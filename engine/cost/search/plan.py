@@ -15,11 +15,12 @@ from tilewright.cost.space.census import MAX_COUNTED
 from tilewright.cost.space.space import MAX_POINTS, Definition, Space
 from tilewright.cost.space.spec import Spec
 from tilewright.datasets.arrays import Array
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
 from tilewright.models.binding import Binding
 from tilewright.models.declaration import is_countable
 from tilewright.runtime.loops import compiled
-from tilewright.values.block import Block, blocks_of
+from tilewright.values.block import blocks_of
 from tilewright.values.kinds import REAL
 
 

@@ -11,9 +11,9 @@ from tilewright.cost.search.grid import Grid
 from tilewright.cost.search.plan import Plan
 from tilewright.cost.sweep.evaluator import Evaluator
 from tilewright.datasets.arrays import Array, labelled, take, to_arrow, to_numpy
+from tilewright.datasets.columns import Block
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
-from tilewright.values.block import Block
 
 FILTERED = "where"
 """The status of a problem whose candidates all fail a spec's `where`."""
@@ -44,7 +44,7 @@ class Ranking:
         results |= self._baseline(results[model.objective])
         results[REJECTIONS] = rejections
         validated = plan.binding.validated(Block(given | searched, len(self.problems)))
-        results[VALIDATED] = to_arrow(validated)
+        results[VALIDATED] = validated.to_arrow()
 
         stored = stored_names([*given, *searched], [RANK, *results])
         columns = {stored[name]: column for name, column in given.items()}

@@ -10,9 +10,9 @@ import pyarrow as pa
 from tilewright.cost.space.census import Count
 from tilewright.cost.space.spec import Spec
 from tilewright.cost.sweep.job import Job
-from tilewright.cost.sweep.sources import PART_ROWS, Task
+from tilewright.cost.sweep.sources import PART_ROWS, Piece, Task, block_of
+from tilewright.datasets.columns import Block
 from tilewright.datasets.manifest import Manifest
-from tilewright.values.block import Block
 
 
 class _Rows:
@@ -44,8 +44,15 @@ class StoredRanking(Job):
         super().__init__(_Rows(spec, table, spec.description | {"best": question}), None)
         self.names = table.column_names
 
-    def table(self, block: Block) -> pa.Table:
-        return pa.table(block.columns)
+    def rows(self, piece: Piece) -> Block:
+        return block_of(piece)
+
+    def scalar_reason(self) -> str | None:
+        return "the rows are a search's picks"
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return self.tuning_sample.table().schema
 
     @cached_property
     def manifest(self) -> Manifest:

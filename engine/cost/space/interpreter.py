@@ -11,11 +11,17 @@ from tilewright.cost.space.expression import Expression, names_in
 from tilewright.cost.space.operators import COMPARISONS, alike, apply, constant, narrowed
 from tilewright.datasets.arrays import SHAPE_TYPE, Array, list_offsets, to_numpy
 from tilewright.datasets.errors import InputError, shown, unknown
-from tilewright.values.dtypes import DTYPES
+from tilewright.values.dtypes import DTYPES, DType
 from tilewright.values.kinds import INTEGER, ElementType, Kind, require_values
 from tilewright.values.literals import BadValue, parse_boolean
 
-_DTYPE_BYTES = np.array([max(1, dtype.bits // 8) for dtype in DTYPES])
+
+def element_bytes(dtype: DType) -> int:
+    """What `sizeof` gives."""
+    return max(1, dtype.bits // 8)
+
+
+_DTYPE_BYTES = np.array([element_bytes(dtype) for dtype in DTYPES])
 
 
 class Rows(Protocol):

@@ -12,8 +12,8 @@ import pyarrow as pa
 from tilewright.cost.space.axes import Dimension, Listed
 from tilewright.cost.space.expression import Expression, names_in
 from tilewright.cost.space.interpreter import condition, evaluate, failure
-from tilewright.datasets.arrays import Array, allocate, to_arrow, to_numpy
-from tilewright.values.block import Block, Extents
+from tilewright.datasets.arrays import Array, to_arrow, to_numpy
+from tilewright.datasets.columns import Block, Column, Extents, Repeated, Values, as_arrow, expanded
 from tilewright.values.kinds import INTEGER, SHAPE, Kind
 from tilewright.values.literals import BadValue
 
@@ -80,13 +80,17 @@ class Space:
             seen.add(name)
         return roots
 
+    def stride(self, dimension: int) -> int:
+        """How many consecutive points share a position along the dimension."""
+        return math.prod(self.sizes[dimension + 1 :])
+
     def frame(self, indices: range | Array) -> "Frame":
-        def positions(dimension: int) -> Array:
-            stride, size = math.prod(self.sizes[dimension + 1 :]), self.sizes[dimension]
+        def positions(dimension: int) -> Values:
+            stride, size = self.stride(dimension), self.sizes[dimension]
             if not len(indices):
                 return np.empty(0, np.int64)
             if isinstance(indices, range):
-                return _positions(indices, stride, size)
+                return Repeated.positions(indices, stride, size)
             return np.asarray(indices // stride % size)
 
         return Frame(self, len(indices), positions)
@@ -100,36 +104,17 @@ def resolve_name(typed: str, names: Sequence[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
-def _positions(indices: range, stride: int, size: int) -> Array:
-    """`index // stride % size` for each index, by filling and copying, with no division."""
-    result = allocate(len(indices), np.int64)
-    period = min(stride * size, len(indices))
-    head = min(-indices.start % stride, period)
-    whole = (period - head) // stride
-    first = -(-indices.start // stride) % size  # the position after the head
-    result[:head] = (first - 1) % size
-    if whole:
-        steps = np.arange(first - size, first - size + whole)
-        steps[: size - first] += size
-        result[head : head + whole * stride].reshape(whole, stride)[:] = steps[:, None]
-    result[head + whole * stride : period] = (first + whole) % size
-    while period < len(indices):
-        more = min(period, len(indices) - period)
-        result[period : period + more] = result[:more]
-        period += more
-    return result
-
-
 class Frame:
     """Some points of a space. Each column is worked out when it is first asked for."""
 
-    def __init__(self, space: Space, rows: int, positions: Callable[[int], Array]) -> None:
+    def __init__(self, space: Space, rows: int, positions: Callable[[int], Values]) -> None:
         self.rows = rows
         self._kept: Array | None = None
         self._space = space
-        self._make_positions = positions
+        self.compact_positions = positions
+        """Gives the positions along a dimension, unexpanded if the points are consecutive."""
         self._positions: dict[int, Array] = {}
-        self._columns: dict[str, pa.Array | Extents] = {}
+        self._columns: dict[str, Column] = {}
         self._extents: dict[str, Array] = {}
 
     def resolve(self, name: str) -> str | None:
@@ -143,7 +128,7 @@ class Frame:
 
     def positions(self, dimension: int) -> Array:
         if dimension not in self._positions:
-            self._positions[dimension] = self._make_positions(dimension)
+            self._positions[dimension] = expanded(self.compact_positions(dimension))
         return self._positions[dimension]
 
     def select(self, keep: Array) -> "Frame":
@@ -170,14 +155,14 @@ class Frame:
         return Block({name: self._column(name) for name in self.names()}, self.rows)
 
     def arrow(self, name: str) -> pa.Array:
-        return Block({name: self._column(name)}, self.rows).arrow(name)
+        return as_arrow(self._column(name))
 
-    def _column(self, name: str) -> pa.Array | Extents:
+    def _column(self, name: str) -> Column:
         if name not in self._columns:
             self._columns[name] = self._make_column(name)
         return self._columns[name]
 
-    def _make_column(self, name: str) -> pa.Array | Extents:
+    def _make_column(self, name: str) -> Column:
         space = self._space
         if (owner := space.owners.get(name)) is not None:
             return space.dimensions[owner].column(name, self.positions(owner))

@@ -62,7 +62,7 @@ def evaluate(
     size = min(max(-(-rows // threads), _LEAST_SHARED_ROWS), PART_ROWS)
     tasks = source.tasks(blocks_of(range(rows), size), size)
     frames = in_order(
-        lambda task: to_polars(job.table(task())), tasks, threads if rows > size else 1
+        lambda task: to_polars(job.rows(task()).table()), tasks, threads if rows > size else 1
     )
     result = functools.reduce(lambda whole, more: whole.vstack(more, in_place=True), frames)
     return with_enums(result, cases, [*source.hardware.kinds, *job.model.results])

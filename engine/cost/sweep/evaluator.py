@@ -1,7 +1,7 @@
-"""One block of rows through a model's compiled loop."""
+"""One block of rows through a model's scalar loop."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,19 +12,26 @@ from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.datasets.arrays import (
     Array,
     allocate,
-    bitmap,
     is_constant,
-    labelled,
     list_offsets,
-    to_arrow,
     to_numpy,
+)
+from tilewright.datasets.columns import (
+    Block,
+    Column,
+    Extents,
+    Flat,
+    Repeated,
+    Values,
+    as_arrow,
+    expanded,
+    stored_values,
 )
 from tilewright.models.binding import Binding, default_code, storage
 from tilewright.models.declaration import Input, Output, Parameter
 from tilewright.models.hardware import Hardware
 from tilewright.runtime.loops import compiled, read_only
 from tilewright.runtime.machine_code import Effort
-from tilewright.values.block import Block, Extents
 from tilewright.values.kinds import SHAPE, Choice
 
 FEW_ROWS = 1024
@@ -57,20 +64,34 @@ class Evaluator:
 
     def evaluate(self, block: Block) -> dict[str, pa.Array]:
         """`status`, then the outputs."""
+        columns = self.result_columns(self.results(block), block.rows)
+        return {name: column.to_arrow() for name, column in columns.items()}
+
+    def results(self, block: Block) -> dict[str, Values]:
+        """The status and the outputs as the formula gives them."""
         columns = [self.model.status, *self.outputs]
         values = [allocate(block.rows, storage(c.kind), i) for i, c in enumerate(columns)]
         self.fill(block, values)
-        groups = {output.despite for output in self.outputs} if values[0].any() else ()
-        validity = {despite: self._validity(values[0], despite) for despite in groups}
-        return {
-            column.name: _result(column, data, validity.get(column.despite) if i else None)
-            for i, (column, data) in enumerate(zip(columns, values, strict=True))
-        }
+        return {column.name: array for column, array in zip(columns, values, strict=True)}
 
-    def _validity(self, statuses: Array, despite: Collection[str]) -> pa.Buffer:
+    def result_columns(self, results: Mapping[str, Values], rows: int) -> dict[str, Flat]:
+        """Results from either loop, with their labels, and null where the status rules them out."""
+        statuses = results["status"]
+        valid: dict[tuple[str, ...], Array | None] = dict.fromkeys(o.despite for o in self.outputs)
+        if stored_values(statuses).any():
+            valid = {despite: self._valid(expanded(statuses), despite) for despite in valid}
+        columns = {"status": _column(self.model.status, statuses, None)}
+        for output in self.outputs:
+            values = results.get(output.name)
+            if values is None:  # No row can have a status under which this output is given.
+                values = Repeated.constant(0, rows, storage(output.kind))
+            columns[output.name] = _column(output, values, valid[output.despite])
+        return columns
+
+    def _valid(self, statuses: Array, despite: Collection[str]) -> Array:
         if not despite:
-            return bitmap(statuses == 0)
-        return bitmap(np.array([True, *(s in despite for s in self.model.statuses)])[statuses])
+            return statuses == 0  # type: ignore[no-any-return]
+        return np.array([True, *(status in despite for status in self.model.statuses)])[statuses]
 
     def fill(self, block: Block, results: list[Array]) -> None:
         """Write the status and the outputs into `results`, which have a place for every row."""
@@ -134,9 +155,10 @@ def _run_bounds(rows: int, settings: list[Array]) -> Array:
     return np.flatnonzero(starts)
 
 
-def _result(column: Output, values: Array, validity: pa.Buffer | None) -> pa.Array:
-    array = to_arrow(values, validity)
-    return labelled(array, column.kind.dictionary) if isinstance(column.kind, Choice) else array
+def _column(output: Output, values: Values, valid: Array | None) -> Flat:
+    if isinstance(output.kind, Choice):
+        return Flat(values, valid, output.kind.dictionary, output.kind.arrow_type.index_type)
+    return Flat(values, valid)
 
 
 class _Binder:
@@ -150,11 +172,15 @@ class _Binder:
     def add(self, name: str, passed: Passed, *parts: Array | float) -> None:
         self.arguments.append(Argument(name, passed, tuple(map(self._name, parts))))
 
-    def add_shapes(self, name: str, shapes: pa.Array | Extents) -> None:
+    def add_shapes(self, name: str, shapes: Column) -> None:
         if isinstance(shapes, Extents):
-            self.add(name, Passed.EXTENTS, *shapes.axes)
+            extents = (
+                axis if isinstance(axis, int) else expanded(axis, np.int64) for axis in shapes.axes
+            )
+            self.add(name, Passed.EXTENTS, *extents)
         else:
-            self.add(name, Passed.RAGGED, to_numpy(shapes.values), list_offsets(shapes))
+            lists = as_arrow(shapes)
+            self.add(name, Passed.RAGGED, to_numpy(lists.values), list_offsets(lists))
 
     def _name(self, part: Array | float) -> str:
         if not isinstance(part, np.ndarray):

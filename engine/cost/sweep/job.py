@@ -1,5 +1,6 @@
-"""A source and a model together: which columns come out, and the rows for each block."""
+"""A source and a model together: which loop runs, which columns come out, and each block's rows."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
@@ -8,15 +9,30 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tilewright.cost.codegen.vector.graph import Untraceable
+from tilewright.cost.space.space import Frame
 from tilewright.cost.sweep.evaluator import Evaluator
-from tilewright.cost.sweep.sources import Source
-from tilewright.datasets.arrays import to_arrow, to_numpy
-from tilewright.datasets.encoding import Encoder, column_bytes, tune
+from tilewright.cost.sweep.sources import Piece, Source, SpaceSource, block_of
+from tilewright.cost.sweep.vector_space import VectorSpace
+from tilewright.cost.sweep.vector_table import table_loop
+from tilewright.datasets.columns import (
+    Block,
+    Column,
+    Flat,
+    Values,
+    compact,
+    concatenated,
+    expanded,
+    stored_values,
+)
 from tilewright.datasets.manifest import Manifest
+from tilewright.datasets.parquet.writer import Encoder
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import VALIDATED
-from tilewright.values.block import BLOCK_ROWS, Block
+from tilewright.values.block import BLOCK_ROWS
 
+VECTOR_BLOCK_ROWS = 4 * BLOCK_ROWS
+"""A vector loop's columns are narrow, so its blocks can be whole row groups."""
 _TUNING_SHARE = 256
 """Encodings are tried on one row in this many, which keeps the trials to a few percent."""
 
@@ -31,43 +47,100 @@ class Job:
         self._given = stored_names([n for n in source.names if n not in dropped], results)
         self._says_validated = not columns or VALIDATED in columns
         self.names = [*self._given.values(), "status", *(o.name for o in self._evaluator.outputs)]
-        self.names += [VALIDATED] * self._says_validated
+        if self._says_validated:
+            self.names.append(VALIDATED)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker gets all that the sample decides, and not the sample."""
+        """A worker gets all that the sample decides. It compiles for its own processor."""
         decided = {name: getattr(self, name) for name in ("schema", "encoder", "manifest")}
-        return {name: x for name, x in vars(self).items() if name != "tuning_sample"} | decided
-
-    def table(self, block: Block) -> pa.Table:
-        """The given columns, then `status`, the outputs and `validated`."""
-        given = {stored: block.arrow(name) for name, stored in self._given.items()}
-        columns = given | self._evaluator.evaluate(block)
-        validated = self._evaluator.binding.validated(block)  # it warns of uncovered rows too
-        if self._says_validated:
-            columns[VALIDATED] = to_arrow(validated)
-        required = {
-            "status",
-            VALIDATED,
-            *(self._given.get(name) for name in self.source.never_blank),
-        }
-        fields = [pa.field(name, c.type, name not in required) for name, c in columns.items()]
-        return pa.Table.from_arrays(list(columns.values()), schema=pa.schema(fields))
-
-    def sample(self, rows: int) -> pa.Table:
-        return pa.concat_tables(map(self.table, self.source.probe(rows)))
+        own = ("tuning_sample", "_vector_space")
+        return {name: x for name, x in vars(self).items() if name not in own} | decided
 
     @cached_property
-    def tuning_sample(self) -> pa.Table:
+    def _vector_space(self) -> VectorSpace | str:
+        """The space's vector loops, or the reason that it has none."""
+        source, binding = self.source, self._evaluator.binding
+        if not isinstance(source, SpaceSource):
+            return "the source is a table"
+        needed = [
+            name
+            for name in source.names
+            if name in self._given or name == "chip" or binding.has_coverage
+        ]
+        try:
+            return VectorSpace(
+                source.space, binding, self._evaluator.outputs, needed, source.candidates
+            )
+        except Untraceable as error:
+            return str(error)
+
+    def scalar_reason(self) -> str | None:
+        """Why the scalar loop runs, or None if a vector loop does."""
+        if isinstance(self.source, SpaceSource):
+            return self._vector_space if isinstance(self._vector_space, str) else None
+        try:
+            first = block_of(self.source.probe(BLOCK_ROWS)[0])
+            table_loop(self._evaluator.binding, self._evaluator.outputs, first)
+        except Untraceable as error:
+            return str(error)
+        return None
+
+    @property
+    def block_rows(self) -> int:
+        """How many indices to cost at once."""
+        return VECTOR_BLOCK_ROWS if isinstance(self._vector_space, VectorSpace) else BLOCK_ROWS
+
+    @property
+    def may_meet_bad_input(self) -> bool:
+        """False if tracing has shown that no expression can fail in any row."""
+        return isinstance(self._vector_space, str) or self._vector_space.may_give_up
+
+    def rows(self, piece: Piece) -> Block:
+        """The given columns, then `status`, the outputs and `validated`."""
+        block, results = self._costed(piece)
+        columns: dict[str, Column] = {
+            stored: block.columns[name] for name, stored in self._given.items()
+        }
+        columns |= self._evaluator.result_columns(results, block.rows)
+        validated = self._evaluator.binding.validated(block)  # it warns of uncovered rows too
+        if self._says_validated:
+            columns[VALIDATED] = validated
+        return Block(columns, block.rows)
+
+    def _costed(self, piece: Piece) -> tuple[Block, dict[str, Values]]:
+        """By a vector loop if there is one and it accepts every row, or else by the scalar loop."""
+        evaluator = self._evaluator
+        if not isinstance(piece, Frame):
+            with contextlib.suppress(Untraceable):
+                loop, columns = table_loop(evaluator.binding, evaluator.outputs, piece)
+                if results := loop(columns, piece.rows):
+                    return piece, results
+        elif isinstance(self._vector_space, VectorSpace) and (
+            found := self._vector_space.evaluate(piece)
+        ):
+            return found
+        block = block_of(piece)
+        return block, evaluator.results(block)
+
+    def sample(self, rows: int) -> Block:
+        return concatenated([self.rows(piece) for piece in self.source.probe(rows)])
+
+    @cached_property
+    def tuning_sample(self) -> Block:
         rows = self.source.count(thorough=False).rows
         return self.sample(min(max(rows // _TUNING_SHARE, 8192), BLOCK_ROWS))
 
     @cached_property
     def schema(self) -> pa.Schema:
-        return self.tuning_sample.schema
+        required = {"status", VALIDATED, *map(self._given.get, self.source.never_blank)}
+        columns = self.tuning_sample.columns
+        return pa.schema(
+            [pa.field(name, c.type, name not in required) for name, c in columns.items()]
+        )
 
     @cached_property
     def encoder(self) -> Encoder:
-        return tune(self.tuning_sample, searched=self._given.values())
+        return Encoder(self.schema, self.tuning_sample, statistics=list(self._given.values()))
 
     @cached_property
     def manifest(self) -> Manifest:
@@ -83,19 +156,19 @@ class Job:
             part_span=source.part_span,
         )
 
-    def parquet_bytes(self, rows: int, parts: int, sample: pa.Table) -> int:
+    def parquet_bytes(self, rows: int, parts: int, sample: Block) -> int:
         """The likely size of `rows` rows like those of `sample`."""
-        empty = sample.slice(0, 0).replace_schema_metadata(self.manifest.metadata(0))
-        each_part: int = self.encoder.encode(empty).serialized_size
-        return sum(column_bytes(self.encoder.encode(sample))) * rows // max(1, len(sample)) + (
-            parts * each_part
-        )
+        self.encoder.write(empty := pa.MockOutputStream(), [], self.manifest.metadata(0))
+        chunks = [chunk for group in self.encoder.groups([sample]) for chunk in group.chunks]
+        pages = sum(len(chunk.pages) for chunk in chunks)
+        return int(pages * rows // max(1, sample.rows) + parts * empty.size())
 
 
-def count_statuses(table: pa.Table) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for chunk in table["status"].chunks:
-        codes = to_numpy(chunk.indices)
-        tally = np.bincount(codes).tolist() if codes.any() else [len(codes)]
-        counts += Counter(dict(zip(chunk.dictionary.to_pylist(), tally, strict=False)))
-    return counts
+def count_statuses(block: Block) -> Counter[str]:
+    statuses = compact(block.columns["status"])
+    assert isinstance(statuses, Flat)
+    assert statuses.labels is not None
+    if not stored_values(statuses.values).any():
+        return +Counter(ok=block.rows)
+    tally = np.bincount(expanded(statuses.values)).tolist()
+    return +Counter(dict(zip(statuses.labels.to_pylist(), tally, strict=False)))

@@ -2,23 +2,26 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from tilewright.cluster.client import Cluster
 from tilewright.cost.sweep.job import Job, count_statuses
 from tilewright.cost.sweep.progress import Advance
-from tilewright.cost.sweep.sources import TableSource, Task
+from tilewright.cost.sweep.sources import Piece, TableSource, Task
+from tilewright.datasets.columns import Block
 from tilewright.datasets.folder import Folder
-from tilewright.datasets.manifest import Manifest, status_metadata
+from tilewright.datasets.manifest import status_metadata
 from tilewright.runtime.threads import Cancelled, in_order
-from tilewright.values.block import BLOCK_ROWS, Block, blocks_of
+from tilewright.values.block import blocks_of
 
 MOST_PARTS_A_TASK = 32
+
+R = TypeVar("R")
 
 
 class Written(NamedTuple):
@@ -26,55 +29,56 @@ class Written(NamedTuple):
     size_bytes: int
 
 
-def write_parquet(
-    job: Job, manifest: Manifest, index: int, tables: Iterable[pa.Table], sink: pa.NativeFile
-) -> Counter[str]:
-    """Returns the rows by status."""
-    statuses: Counter[str] = Counter()
-
-    def counted() -> Iterator[pa.Table]:
-        for table in tables:
-            statuses.update(count_statuses(table))
-            yield table
-
-    schema = job.schema.with_metadata(manifest.metadata(index))
-    job.encoder.write(sink, schema, counted(), lambda: status_metadata(statuses))
-    return statuses
-
-
-def _write_part(job: Job, folder: Folder, index: int, blocks: Iterable[Block]) -> Written:
+def write_part(job: Job, folder: Folder, index: int, pieces: Iterable[Piece]) -> Written:
     manifest, statuses = job.manifest, Counter[str]()
 
     def write(sink: pa.NativeFile) -> None:
-        statuses.update(write_parquet(job, manifest, index, map(job.table, blocks), sink))
+        groups = job.encoder.groups(costed(job, pieces, statuses))
+        job.encoder.write(sink, groups, manifest.metadata(index), lambda: status_metadata(statuses))
 
     return Written(statuses, folder.add(manifest.file_name(index), write))
 
 
+def costed(job: Job, pieces: Iterable[Piece], statuses: Counter[str]) -> Iterator[Block]:
+    """The rows of each piece. They are added to `statuses` as they go by."""
+    for piece in pieces:
+        block = job.rows(piece)
+        statuses.update(count_statuses(block))
+        yield block
+
+
 def _with_tasks(job: Job, indices: Sequence[int]) -> Iterator[tuple[int, list[Task]]]:
+    """Each of these parts, with a task for each of its blocks."""
+
     def blocks(index: int) -> list[range]:
-        return list(blocks_of(job.manifest.index_range(index)))
+        return list(blocks_of(job.manifest.index_range(index), job.block_rows))
 
     tasks = job.source.tasks(block for index in indices for block in blocks(index))
     return ((index, list(islice(tasks, len(blocks(index))))) for index in indices)
 
 
 def on_threads(
-    job: Job, folder: Folder, indices: Sequence[int], threads: int, advance: Advance
-) -> Iterator[Written]:
+    job: Job,
+    indices: Sequence[int],
+    work: Callable[[int, Iterable[Piece]], R],
+    threads: int,
+    advance: Advance,
+) -> Iterator[R]:
+    """What `work` makes of each part's number and pieces, in order."""
     stop = threading.Event()
 
-    def blocks(tasks: list[Task]) -> Iterator[Block]:
+    def pieces(tasks: list[Task]) -> Iterator[Piece]:
         for task in tasks:
             if stop.is_set():
                 raise Cancelled
             yield task()
-            advance(BLOCK_ROWS)
+            advance(min(job.block_rows, job.manifest.part_span))
 
-    def work(part: tuple[int, list[Task]]) -> Written:
-        return _write_part(job, folder, part[0], blocks(part[1]))
+    def run(part: tuple[int, list[Task]]) -> R:
+        index, tasks = part
+        return work(index, pieces(tasks))
 
-    return in_order(work, _with_tasks(job, indices), threads, stop.set)
+    return in_order(run, _with_tasks(job, indices), threads, stop.set)
 
 
 def on_a_cluster(
@@ -92,10 +96,10 @@ def on_a_cluster(
         yield written
 
 
-def _part_of_a_table(job: Job, folder: Folder, part: tuple[int, list[Block]]) -> Written:
-    return _write_part(job, folder, *part)
+def _part_of_a_table(job: Job, folder: Folder, part: tuple[int, list[Piece]]) -> Written:
+    return write_part(job, folder, *part)
 
 
 def _part_of_a_space(job: Job, folder: Folder, index: int) -> Written:
-    tasks = job.source.tasks(blocks_of(job.manifest.index_range(index)))
-    return _write_part(job, folder, index, (task() for task in tasks))
+    tasks = job.source.tasks(blocks_of(job.manifest.index_range(index), job.block_rows))
+    return write_part(job, folder, index, (task() for task in tasks))

@@ -1,22 +1,30 @@
 """Where the rows of a sweep come from: a space, or a table of cases."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, partial
 from typing import Any, Protocol
 
 from tilewright.cost.space.census import Count, count_rows, draws_needed, shuffled_frame
 from tilewright.cost.space.sampling import Shuffle
+from tilewright.cost.space.space import Frame
 from tilewright.cost.space.spec import Spec
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError, notice
 from tilewright.datasets.tables import Batch, Table
 from tilewright.models.cases import check_columns, read_columns
 from tilewright.models.hardware import Hardware
-from tilewright.values.block import BLOCK_ROWS, Block
+from tilewright.values.block import BLOCK_ROWS
 
 PART_ROWS = 1 << 20
 MAX_PART_SPAN = 1 << 26
 
-Task = Callable[[], Block]
+Piece = Block | Frame
+"""Some rows of a table, or some points of a space that `where` has not yet filtered."""
+Task = Callable[[], Piece]
+
+
+def block_of(piece: Piece) -> Block:
+    return piece.filtered().block() if isinstance(piece, Frame) else piece
 
 
 class Source(Protocol):
@@ -40,8 +48,8 @@ class Source(Protocol):
     def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
         """For each block of indices, in rising order, a function that any thread may call."""
 
-    def probe(self, rows: int) -> list[Block]:
-        """At least one block, with about `rows` typical rows in all."""
+    def probe(self, rows: int) -> Sequence[Piece]:
+        """At least one piece, with about `rows` typical rows in all."""
 
 
 class SpaceSource:
@@ -75,27 +83,30 @@ class SpaceSource:
     def count(self, thorough: bool) -> Count:
         return count_rows(self.space, True) if thorough and not self._count.exact else self._count
 
-    def block(self, indices: range) -> Block:
+    def frame(self, indices: range) -> Frame:
         if self._shuffle:
-            return shuffled_frame(self.space, self._shuffle, indices).filtered().block()
-        return self.space.frame(indices).filtered().block()
+            return shuffled_frame(self.space, self._shuffle, indices)
+        return self.space.frame(indices)
 
     def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
-        return (partial(self.block, indices) for indices in blocks)
+        return (partial(self.frame, indices) for indices in blocks)
 
-    def probe(self, rows: int) -> list[Block]:
+    def probe(self, rows: int) -> Sequence[Piece]:
         """Stretches from across the space, since how well rows compress depends on their order."""
         count = max(1, min(8, rows // 8192))
         width = min(rows // count * self.candidates // max(1, self._count.rows), BLOCK_ROWS)
         if width * count >= self.candidates:
-            return [self.block(range(self.candidates))]
+            return [self.frame(range(self.candidates))]
         starts = [(self.candidates - width) * (2 * i + 1) // (2 * count) for i in range(count)]
-        blocks = [self.block(range(start, start + width)) for start in starts]
-        if sum(block.rows for block in blocks) < rows // 16:  # `where` passes little just there
+        frames = [self.frame(range(start, start + width)) for start in starts]
+        if (
+            sum(frame.filtered().rows for frame in frames) < rows // 16
+        ):  # `where` passes little there
             shuffle = Shuffle(self.space.sizes, 0)
-            indices = range(min(BLOCK_ROWS, shuffle.length))
-            blocks.append(shuffled_frame(self.space, shuffle, indices).filtered().block())
-        return blocks
+            frames.append(
+                shuffled_frame(self.space, shuffle, range(min(BLOCK_ROWS, shuffle.length)))
+            )
+        return frames
 
 
 class TableSource:
@@ -134,5 +145,5 @@ class TableSource:
                 raise InputError(f"{self.label}: the file changed while it was being read")
             yield partial(self.block, batch)
 
-    def probe(self, rows: int) -> list[Block]:
+    def probe(self, rows: int) -> Sequence[Piece]:
         return [self.block(next(self._table.batches(min(rows, BLOCK_ROWS))))]

@@ -23,6 +23,10 @@ class Summary:
     """The time taken over `new_rows`, without start-up and compiling."""
     exact: bool = True
     """False if a dry run had to estimate `rows`."""
+    loop: str = "scalar"
+    """Which loop costs the rows: "vector", or the slower "scalar". The rows are the same."""
+    loop_reason: str = ""
+    """Why the scalar loop runs, if it does."""
 
 
 def size_text(size: int) -> str:

@@ -5,8 +5,9 @@ import shutil
 import sys
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -14,14 +15,20 @@ import pyarrow as pa
 from tilewright.cluster.client import Cluster
 from tilewright.cost.space.space import MAX_POINTS
 from tilewright.cost.sweep import parts
+from tilewright.cost.sweep.csv_lines import csv_lines
 from tilewright.cost.sweep.job import Job, count_statuses
 from tilewright.cost.sweep.progress import Advance, progress_bar
+from tilewright.cost.sweep.sources import Piece, Task, block_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets import single_file
+from tilewright.datasets.columns import Block
+from tilewright.datasets.csv_file import csv_header, csv_rows
 from tilewright.datasets.errors import InputError, OutputError, notice, writing
 from tilewright.datasets.folder import Folder, buffered, check_folder, open_folder, warn_of_strays
+from tilewright.datasets.manifest import status_metadata
+from tilewright.datasets.parquet.writer import Group
 from tilewright.datasets.stores import Place, Remote
-from tilewright.datasets.survey import Survey, survey
+from tilewright.datasets.survey import Check, Survey, survey
 from tilewright.models.registry import all_models
 from tilewright.runtime.threads import in_order
 from tilewright.values.block import BLOCK_ROWS, blocks_of
@@ -63,7 +70,7 @@ def plan(job: Job, path: Place | None) -> Summary:
     size = _likely_bytes(job, path, count.rows, job.sample(2 * BLOCK_ROWS))
     if path is not None and size > (free := _free_bytes(path)):
         notice(f"This would not fit: the disk of {path} has {size_text(free)} free.")
-    return replace(_summary(job, path, size), rows=count.rows, exact=count.exact)
+    return replace(_summary(job, path), size_bytes=size, rows=count.rows, exact=count.exact)
 
 
 def write(job: Job, path: Place, options: Options) -> Summary:
@@ -77,40 +84,70 @@ def _write_file(job: Job, path: Path, options: Options) -> Summary:
         raise InputError(f"{path}: --resume needs a folder; a single file is written in one go")
     check_target(path, options.overwrite)
     _check_room(job, path, 1.0, 0)
-    total, statuses, started = job.source.candidates, Counter[str](), time.perf_counter()
-
-    def tables(advance: Advance) -> Iterator[pa.Table]:
-        tasks = job.source.tasks(blocks_of(range(total)))
-        for table in in_order(lambda task: job.table(task()), tasks, options.threads):
-            statuses.update(count_statuses(table))
-            advance(BLOCK_ROWS)
-            yield table
-
+    summary, statuses = _summary(job, path), Counter[str]()
+    started = time.perf_counter()
     with (
         single_file.new_file(path) as temporary,
-        progress_bar(job.model.name, total, 0, options.progress) as advance,
+        buffered(temporary) as sink,
+        progress_bar(job.model.name, job.source.candidates, 0, options.progress) as advance,
     ):
-        if path.suffix.lower() == ".csv":
-            single_file.write_csv(temporary, job.schema, tables(advance))
-        else:
-            manifest = replace(job.manifest, part_span=max(1, total))
-            with buffered(temporary) as sink:
-                parts.write_parquet(job, manifest, 0, tables(advance), sink)
-    return _finished(_summary(job, path, path.stat().st_size), statuses, 0, started)
+        write_rows = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+        write_rows(job, sink, statuses, options.threads, advance)
+    return _finished(summary, path.stat().st_size, statuses, 0, started)
+
+
+def _write_csv(
+    job: Job, sink: pa.NativeFile, statuses: Counter[str], threads: int, advance: Advance
+) -> None:
+    def lines(task: Task) -> tuple[pa.Buffer, Counter[str]]:
+        block = job.rows(task())
+        return csv_lines(block, job.source.candidates), count_statuses(block)
+
+    sink.write(csv_header(job.names))
+    tasks = job.source.tasks(blocks_of(range(job.source.candidates)))
+    for text, counts in in_order(lines, tasks, threads):
+        sink.write(text)
+        statuses.update(counts)
+        advance(BLOCK_ROWS)
+
+
+def _write_parquet(
+    job: Job, sink: pa.NativeFile, statuses: Counter[str], threads: int, advance: Advance
+) -> None:
+    """The threads encode the row groups that a folder's parts would have."""
+
+    def encode(index: int, pieces: Iterable[Piece]) -> tuple[list[Group], Counter[str]]:
+        counts = Counter[str]()
+        return list(job.encoder.groups(parts.costed(job, pieces, counts))), counts
+
+    def groups() -> Iterator[Group]:
+        for encoded, counts in parts.on_threads(
+            job, range(job.manifest.parts), encode, threads, advance
+        ):
+            statuses.update(counts)
+            yield from encoded
+
+    manifest = replace(job.manifest, part_span=max(1, job.source.candidates))
+    job.encoder.write(sink, groups(), manifest.metadata(0), lambda: status_metadata(statuses))
 
 
 def _write_folder(job: Job, path: Place, options: Options) -> Summary:
     check_folder(path, options.resume, options.overwrite)
     with open_folder(path) as folder:
-        found = check_folder(path, options.resume, options.overwrite)  # again, under the lock
+        # The folder is checked again under the lock, and this time its parts are read.
+        check = Check.ROWS if options.resume else Check.FOOTER
+        found = check_folder(
+            path, options.resume, options.overwrite, check
+        )
         kept = _resumable(job, found) if options.resume else Survey(path)
         done = {part.index for part in kept.parts}
         if len(done) < job.manifest.parts:
             freed = found.size_bytes - kept.size_bytes
             _check_room(job, path, 1 - len(done) / job.manifest.parts, freed)
-        if found.parts and not kept.parts:
+        if options.overwrite and (found.parts or found.damaged):
             _read_all(job, options)  # a bad row must not cost the user the old dataset
             folder.clear(found)
+        summary = _summary(job, path)
         started = time.perf_counter()
         try:
             statuses, size = _write_parts(job, folder, done, options)
@@ -121,8 +158,7 @@ def _write_folder(job: Job, path: Place, options: Options) -> Summary:
                 folder.clear(survey(path))
             raise
     warn_of_strays(found)
-    summary = _summary(job, path, size + kept.size_bytes)
-    return _finished(summary, statuses + kept.statuses, kept.rows, started)
+    return _finished(summary, size + kept.size_bytes, statuses + kept.statuses, kept.rows, started)
 
 
 def _resumable(job: Job, found: Survey) -> Survey:
@@ -132,15 +168,21 @@ def _resumable(job: Job, found: Survey) -> Survey:
             "pass --overwrite to start again, or choose another folder"
         )
     for file in found.damaged:
+        if not job.manifest.has_file(file.name):
+            raise InputError(
+                f"{file} is damaged and is no part of this sweep; remove it, or choose another folder"
+            )
         notice(f"{file} is damaged, and will be written again.")
     return found
 
 
 def _read_all(job: Job, options: Options) -> None:
+    if not job.may_meet_bad_input:
+        return
     total = job.source.candidates
     tasks = job.source.tasks(blocks_of(range(total)))
     with progress_bar("checking the input", total, 0, options.progress) as advance:
-        for _ in in_order(lambda task: task().rows, tasks, options.threads):
+        for _ in in_order(lambda task: block_of(task()).rows, tasks, options.threads):
             advance(BLOCK_ROWS)
 
 
@@ -153,16 +195,18 @@ def _write_parts(job: Job, folder: Folder, done: set[int], options: Options) -> 
         if options.cluster:
             results = parts.on_a_cluster(job, folder, missing, options.cluster, advance)
         else:
-            results = parts.on_threads(job, folder, missing, options.threads, advance)
+            results = parts.on_threads(
+                job, missing, partial(parts.write_part, job, folder), options.threads, advance
+            )
         for written in results:
             statuses.update(written.statuses)
             size += written.size_bytes
     return parts.Written(statuses, size)
 
 
-def _likely_bytes(job: Job, path: Place | None, rows: int, sample: pa.Table) -> int:
+def _likely_bytes(job: Job, path: Place | None, rows: int, sample: Block) -> int:
     if path is not None and is_single_file(path) and path.suffix.lower() == ".csv":
-        return len(single_file.csv_rows(sample)) * rows // max(1, len(sample))
+        return len(csv_rows(sample.table())) * rows // max(1, sample.rows)
     return job.parquet_bytes(rows, _parts(job, path), sample)
 
 
@@ -196,21 +240,28 @@ def _check_room(job: Job, path: Place, share: float, freed: int) -> None:
         )
 
 
-def _summary(job: Job, path: Place | None, size: int) -> Summary:
+def _summary(job: Job, path: Place | None) -> Summary:
+    """What is known before any row is written."""
+    reason = job.scalar_reason()
     return Summary(
         model=job.model.name,
         path=str(path) if isinstance(path, Remote) else path,
         rows=0,
         parts=_parts(job, path),
-        size_bytes=size,
+        size_bytes=0,
         validated=job.manifest.validated,
+        loop="scalar" if reason else "vector",
+        loop_reason=reason or "",
     )
 
 
-def _finished(summary: Summary, statuses: Counter[str], old_rows: int, started: float) -> Summary:
+def _finished(
+    summary: Summary, size: int, statuses: Counter[str], old_rows: int, started: float
+) -> Summary:
     return replace(
         summary,
         rows=statuses.total(),
+        size_bytes=size,
         statuses=dict(statuses.most_common()),
         new_rows=statuses.total() - old_rows,
         seconds=time.perf_counter() - started,

@@ -1,0 +1,78 @@
+"""The released commit as a rival. It runs in a process of its own, and waits for its turn."""
+
+import functools
+import io
+import os
+import pickle
+import subprocess
+import sys
+import tarfile
+import tempfile
+from pathlib import Path
+
+COMMIT = "11353fc"
+ROOT = Path(__file__).parents[2]
+
+
+@functools.cache
+def installed():
+    """A folder with that commit's `tilewright` in it, or None if this clone lacks the commit."""
+    target = ROOT / "build" / COMMIT
+    if not target.exists():
+        command = ["git", "-C", ROOT, "archive", COMMIT, "engine", "kernels", "datasets"]
+        try:
+            archive = subprocess.run(command, capture_output=True, check=True).stdout
+        except (OSError, subprocess.CalledProcessError):
+            return None
+        target.parent.mkdir(exist_ok=True)
+        staged = Path(tempfile.mkdtemp(dir=target.parent))
+        tarfile.open(fileobj=io.BytesIO(archive)).extractall(staged, filter="data")
+        package = (staged / "engine").rename(staged / "tilewright")
+        for name in ("kernels", "datasets"):
+            (staged / name).rename(package / name)
+        staged.rename(target)
+    return target
+
+
+def environment():
+    """For a process that imports the released code. It cannot load today's numba extension."""
+    paths = os.pathsep.join([str(installed()), str(ROOT / "bench")])
+    return {"PYTHONPATH": paths, "PYTHONWARNINGS": "ignore:Numba extension"}
+
+
+class Released:
+    def __init__(self):
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        command = [sys.executable, "-P", __file__]
+        self._process = subprocess.Popen(command, env=os.environ | environment(), **pipes)
+
+    def prepared(self, factory, *arguments, **options):
+        """`factory(...)` makes a function there. Returns one here that calls it."""
+        key = self._ask((factory, arguments, options))
+        return lambda: self._ask(key)
+
+    def _ask(self, request):
+        pickle.dump(request, self._process.stdin)
+        self._process.stdin.flush()
+        return pickle.load(self._process.stdout)
+
+    def close(self):
+        self._process.communicate()
+
+
+def serve():
+    functions = []
+    while sys.stdin.buffer.peek():
+        request = pickle.load(sys.stdin.buffer)
+        if isinstance(request, int):
+            reply = functions[request]()
+        else:
+            factory, arguments, options = request
+            functions.append(factory(*arguments, **options))
+            reply = len(functions) - 1
+        pickle.dump(reply, sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    serve()
