@@ -10,7 +10,7 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 SHAPE_TYPE = pa.large_list(pa.int64())
-_STAGGER = 7 * 64 + 8  # bytes: some cache lines, and one value
+_STAGGER = 7 * 64  # bytes: some whole cache lines, so that a column starts on one
 _BUCKETS, _HASHED_ROWS, _MOST_LABELS = 1 << 12, 1 << 15, 32
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -59,6 +59,18 @@ def to_numpy(array: pa.Array, blank: float = 0) -> Array:
 def list_offsets(lists: pa.Array) -> Array:
     """Where each list starts in `lists.values`, and then where the last one ends."""
     return to_numpy(lists.offsets) if len(lists) else np.zeros(1, np.int64)
+
+
+def trimmed(lists: pa.Array) -> pa.Array:
+    """A slice of lists without the values that were sliced off, which a cast would visit."""
+    if pa.types.is_fixed_size_list(lists.type) or lists.null_count or not len(lists):
+        return lists
+    offsets = list_offsets(lists)
+    values = lists.values[offsets[0] : offsets[-1]]
+    if len(values) == len(lists.values):
+        return lists
+    buffers = [None, pa.py_buffer(offsets - offsets[0])]
+    return pa.Array.from_buffers(lists.type, len(lists), buffers, children=[values])
 
 
 def labelled(codes: pa.Array, labels: pa.Array) -> pa.Array:

@@ -6,7 +6,7 @@ The Parquet writer encodes these as they are. Anything else asks for `as_arrow`.
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -95,7 +95,10 @@ Values = Array | Repeated
 def expanded(values: Values, dtype: DTypeLike | None = None) -> Array:
     if isinstance(values, Repeated):
         return values.expanded(dtype)
-    return values if dtype is None else values.astype(dtype, copy=False)
+    if dtype is None or values.dtype == dtype:
+        return values
+    np.copyto(result := allocate(len(values), dtype), values, casting="unsafe")
+    return result
 
 
 def stored_values(values: Values) -> Array:
@@ -104,11 +107,10 @@ def stored_values(values: Values) -> Array:
 
 
 def selected(values: Values, keep: Array, count: int) -> Values:
-    """The `count` rows of some integers for which `keep` is true."""
+    """The `count` rows for which `keep` is true."""
     if isinstance(values, Repeated) and len(values.values) == 1:
         return replace(values, rows=count)
-    stored = stored_values(values)
-    return expanded(values, narrowest(stored.min(), stored.max()))[keep]  # type: ignore[no-any-return]
+    return expanded(values)[keep]
 
 
 def narrowest(low: float, high: float) -> np.dtype[Any]:
@@ -174,7 +176,7 @@ def _offsets(rows: int, rank: int) -> pa.Buffer:
     return pa.py_buffer(np.arange(0, (rows + 1) * rank, rank))
 
 
-Column = pa.Array | Flat | Extents
+Column: TypeAlias = pa.Array | Flat | Extents
 
 
 def as_arrow(column: Column) -> pa.Array:
@@ -221,14 +223,12 @@ def concatenated(blocks: Sequence[Block]) -> Block:
 
 
 def _joined(parts: Sequence[Column], rows: int) -> Column:
-    first = parts[0]
-    if all(
-        isinstance(part, Flat) and part.valid is None and part.labels is first.labels
-        for part in parts
-    ):
-        return first._replace(values=_joined_values([part.values for part in parts], rows))
-    if all(isinstance(part, Extents) for part in parts):
-        by_axis = zip(*(part.columns for part in parts), strict=True)
+    flats = [part for part in parts if isinstance(part, Flat) and part.valid is None]
+    if len(flats) == len(parts) and all(flat.labels is flats[0].labels for flat in flats):
+        return flats[0]._replace(values=_joined_values([flat.values for flat in flats], rows))
+    shapes = [part for part in parts if isinstance(part, Extents)]
+    if len(shapes) == len(parts):
+        by_axis = zip(*(shape.columns for shape in shapes), strict=True)
         return Extents(tuple(_joined_values(axis, rows) for axis in by_axis), rows)
     return pa.chunked_array(map(as_arrow, parts)).combine_chunks()
 

@@ -12,6 +12,10 @@ ABSENT = -(2**63)
 """Stands for an optional integer that was not given. No table may hold this value."""
 
 LARGEST = 2**63 - 1
+MOST_SCREENED = 2**44
+"""Up to this size, integer formulas can run on floats with every rounding to a unit exact."""
+JUST_UNDER_1 = 1 - 1e-12
+"""A lower bound times this stays one, whatever the rounding errors of its float arithmetic."""
 LEAST_RATE, MOST_RATE = 1e-30, 1e30
 """Between these, no count of int64 becomes a time of zero or infinity."""
 NOT_A_RATE = "not from 1e-30 to 1e30"
@@ -61,7 +65,12 @@ def _unsigned_quotient(x: int, unit: int) -> int:
     return np.int64(np.uint64(x) // np.uint64(unit))  # type: ignore[return-value]
 
 
-@compiled_as(_unsigned_quotient)
+def _float_quotient(x: float, unit: float) -> float:
+    """Exact for whole numbers up to MOST_SCREENED. The half keeps rounding clear of the floor."""
+    return np.floor((x + 0.5) / unit)  # type: ignore[no-any-return]
+
+
+@compiled_as(_unsigned_quotient, for_floats=_float_quotient)
 def quotient(x: int, unit: int) -> int:
     """`x // unit`, without the instructions that negative operands would need."""
     return x // unit
@@ -79,7 +88,7 @@ def _shifted_groups(x: int, unit: int) -> int:
     return pieces(x, unit)
 
 
-@compiled_as(_shifted_groups)
+@compiled_as(_shifted_groups, for_floats=pieces)
 def groups(x: int, unit: int) -> int:
     """The same ceiling for a unit of hardware, which is mostly a power of two and then a shift."""
     return pieces(x, unit)
@@ -94,7 +103,7 @@ def _unsigned_real(count: int) -> float:
     return np.float64(np.uint64(count))
 
 
-@compiled_as(_unsigned_real)
+@compiled_as(_unsigned_real, for_floats=lambda count: count)
 def real(count: int) -> float:
     """A count as the nearest float64. AVX2 converts unsigned lanes, but not signed ones."""
     return float(count)
@@ -135,7 +144,12 @@ def capped_sum(a: int, b: int) -> int:
     return min(a, LARGEST - b) + b
 
 
-@formula
+def _share_at_most(x: float, part: float, whole: float) -> float:
+    """An upper bound. Its margin is far above the rounding errors of the terms."""
+    return x * (part / whole + 1e-12)
+
+
+@compiled_as(for_floats=_share_at_most)
 def share_of(x: int, part: int, whole: int) -> int:
     """`x * part // whole` for `part <= whole`, where the product may be past int64.
 

@@ -1,8 +1,7 @@
 """A numba pipeline for functions that are only ever inlined.
 
 numba optimises every function that it meets and generates machine code for it, although only the
-outermost loop runs. That takes a third of the time to compile a model. This pipeline stops at
-unoptimised LLVM IR, which whoever calls the function then links in and optimises once.
+outermost loop runs. This pipeline stops at LLVM IR, and optimises that only when asked to.
 """
 
 from typing import Any
@@ -30,7 +29,7 @@ class _WithoutEnvironments:
         return getattr(self._codegen, name)
 
 
-class UnoptimisedLibrary(JITCodeLibrary):  # type: ignore[misc]
+class InlinedLibrary(JITCodeLibrary):  # type: ignore[misc]
     """Holds the IR of one function, and knows the libraries of those that it calls."""
 
     def _optimize_functions(self, module: Any) -> None:
@@ -38,31 +37,44 @@ class UnoptimisedLibrary(JITCodeLibrary):  # type: ignore[misc]
 
     def finalize(self) -> None:
         self._finalized = True
+        self._unoptimised = super()._get_module_for_linking().clone()
+        self._shared_module = None
 
     def get_pointer_to_function(self, name: str) -> int:
         """There is no machine code, which numba's own libraries also report as 0."""
         self._ensure_finalized()
         return 0
 
-    def _get_module_for_linking(self) -> Any:
-        """The function and all that it calls, in one module."""
-        self._ensure_finalized()
-        module = self._own_module().clone()
+    def unoptimised_module(self) -> Any:
+        """The function and all that it calls, as numba lowered them."""
+        module = self._unoptimised.clone()
         seen, pending = {self}, list(self._linking_libraries)
         while pending:
             library = pending.pop(0)
             if library in seen:
                 continue
             seen.add(library)
-            if isinstance(library, UnoptimisedLibrary):
-                module.link_in(library._own_module(), preserve=True)
+            if isinstance(library, InlinedLibrary):
+                module.link_in(library._unoptimised, preserve=True)
                 pending += library._linking_libraries
             else:
                 module.link_in(library._get_module_for_linking(), preserve=True)
         return module
 
-    def _own_module(self) -> Any:
+    def optimised_module(self) -> Any:
+        """The same, with each function optimised before it is inlined, as numba would do it.
+
+        Optimising once, after all inlining, is quicker but leaves loops up to 40% slower.
+        """
+        self._ensure_finalized()
+        if self._shared_module is None:
+            super()._optimize_functions(self._final_module)
+            for library in dict.fromkeys(self._linking_libraries):
+                self._final_module.link_in(library._get_module_for_linking(), preserve=True)
+            self._optimize_final_module()
         return super()._get_module_for_linking()
+
+    _get_module_for_linking = optimised_module
 
 
 def _pass_records_whole(kind: type) -> None:
@@ -112,7 +124,7 @@ class InliningCompiler(CompilerBase):  # type: ignore[misc]
     def define_pipelines(self) -> list[Any]:
         state = self.state
         codegen = _WithoutEnvironments(state.targetctx.codegen())
-        state.library = UnoptimisedLibrary(codegen, state.func_id.func_qualname)
+        state.library = InlinedLibrary(codegen, state.func_id.func_qualname)
         passes = PassManager("inlining")
         for each in _PASSES:
             passes.add_pass(each)

@@ -24,6 +24,8 @@ class Definition(NamedTuple):
     """A function, or the class of a record whose constructor has defaults."""
     fastmath: frozenset[str] = frozenset()
     """LLVM's fast-math flags. They also hold in every formula that this one calls."""
+    for_floats: Callable[..., Any] | None = None
+    """Replaces `body` in a call that has a float among its arguments."""
 
 
 DEFINITIONS: dict[Callable[..., Any], Definition] = {}
@@ -53,6 +55,12 @@ def reordering(function: Callable[P, R]) -> Callable[P, R]:
     return define(function, Definition(function, frozenset({"reassoc"})))
 
 
+def approximate(function: Callable[P, R]) -> Callable[P, R]:
+    """A formula whose float arithmetic may be regrouped, and may divide by a reciprocal."""
+    flags = frozenset({"arcp", "contract", "reassoc", "nsz"})
+    return define(function, Definition(function, flags))
+
+
 def primitive(function: Callable[P, R]) -> Callable[P, R]:
     """A formula that a symbolic argument keeps whole, by its method `apply_primitive`.
 
@@ -70,9 +78,14 @@ def primitive(function: Callable[P, R]) -> Callable[P, R]:
     return define(dispatch, Definition(function))
 
 
-def compiled_as(fast: Callable[P, R]) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Python callers get the decorated function, and compiled code the equivalent `fast`."""
-    return lambda plain: define(plain, Definition(fast))
+def compiled_as(
+    fast: Callable[..., Any] | None = None, for_floats: Callable[..., Any] | None = None
+) -> Callable[[Callable[P, R]], Callable[P, R]]:
+    """Python callers get the decorated function, and compiled code the equivalent `fast`.
+
+    A search's screen runs integer formulas on floats, which vectorise. There `for_floats` runs.
+    """
+    return lambda plain: define(plain, Definition(fast or plain, for_floats=for_floats))
 
 
 def sparse(record: Callable[P, R]) -> Callable[P, R]:
@@ -100,6 +113,15 @@ def scaled(record: R, factor: int) -> R:
 def window(values: Any, start: int, stop: int) -> Any:
     """`values[start:stop]`, without the cost of clipping bounds that are known to be in range."""
     return values[start:stop]
+
+
+def copy_16_bytes(target: Any, at: int, source: Any, start: int) -> None:
+    """Between two arrays of bytes, by one load and one store."""
+    target[at : at + 16] = source[start : start + 16]
+
+
+def prefetch(values: Any, index: int) -> None:
+    """Start loading the cache line of an element that will be written. Any index is safe."""
 
 
 def trailing_zeros(value: int) -> int:

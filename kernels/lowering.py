@@ -9,7 +9,9 @@ import json
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.core.errors import TypingError
 from numba.core.typing.templates import AbstractTemplate, infer_global
 from numba.extending import lower_builtin, overload
@@ -30,7 +32,13 @@ def _register(function: Callable[..., Any], definition: jit.Definition) -> None:
         options["pipeline_class"] = InliningCompiler
     if definition.fastmath:
         options["fastmath"] = set(definition.fastmath)
-    overload(function, jit_options=options, strict=False)(lambda *values, **named: definition.body)
+
+    def choose(*values: Any, **named: Any) -> Callable[..., Any]:
+        if definition.for_floats and any(isinstance(value, types.Float) for value in values):
+            return definition.for_floats
+        return definition.body
+
+    overload(function, jit_options=options, strict=False)(choose)
 
 
 def _builtin(function: Callable[..., Any], typer: Callable[..., Any], *accepted: Any) -> Any:
@@ -72,6 +80,27 @@ def _window(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
     view.nitems = builder.sub(stop, start)
     view.shape = builder.insert_value(view.shape, view.nitems, 0)
     return view._getvalue()
+
+
+def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), cgutils.voidptr_t)
+
+
+def _copy_16_bytes(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    target = _address(context, builder, signature.args[0], *arguments[:2])
+    source = _address(context, builder, signature.args[2], *arguments[2:])
+    cgutils.raw_memcpy(builder, target, source, cgutils.intp_t(16), 1)
+    return context.get_dummy_value()
+
+
+def _prefetch(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _address(context, builder, signature.args[0], *arguments)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+    for_writing, keep_in_all_levels, is_data = map(cgutils.int32_t, (1, 3, 1))
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, for_writing, keep_in_all_levels, is_data])
+    return context.get_dummy_value()
 
 
 def _trailing_zeros(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -118,6 +147,12 @@ def initialise() -> None:
 _INT = types.int64
 _builtin(jit.scaled, lambda record, factor: record(record, _INT), types.BaseTuple, _INT)(_scaled)
 _builtin(jit.window, lambda array, *_: array(array, _INT, _INT), types.Array, _INT, _INT)(_window)
+_builtin(jit.prefetch, lambda array, _: types.none(array, _INT), types.Array, _INT)(_prefetch)
+_builtin(
+    jit.copy_16_bytes,
+    lambda target, _, source, __: types.none(target, _INT, source, _INT),
+    *(types.Array, _INT) * 2,
+)(_copy_16_bytes)
 _builtin(jit.trailing_zeros, lambda value: _INT(_INT), _INT)(_trailing_zeros)
 _builtin(jit.fused, lambda a, b, c: c(c, c, c), types.Float, types.Float, types.Float)(_fused)
 _builtin(jit.expect_result, _check_result, types.Any, types.StringLiteral)(_nothing)

@@ -4,6 +4,8 @@ import ml_dtypes  # noqa: F401  (teaches NumPy names such as "bfloat16")
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tilewright.cost.sweep import uncompiled
+
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -20,6 +22,12 @@ def compile_cache(tmp_path_factory):
     folder = tmp_path_factory.getbasetemp()
     folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
     os.environ.setdefault("TILEWRIGHT_CACHE_DIR", str(folder / "cache"))
+
+
+@pytest.fixture(scope="session", autouse=True)
+def always_compile():
+    """Small tables would run as plain Python, and leave the compiled loops untested."""
+    uncompiled.MOST_ROWS = -1
 
 
 @pytest.fixture(autouse=True)

@@ -46,7 +46,7 @@ def test_kernels_and_datasets_import_only_themselves(folder):
 def test_the_engine_imports_downwards():
     engine, upwards = ROOT / "engine", {}
     for path in engine.glob("*/**/*.py"):
-        package = ".".join(path.parent.relative_to(engine).parts)
+        package = ".".join(path.parent.relative_to(engine).parts[:2])
         later = LAYERS if package == "cost" else LAYERS[LAYERS.index(package) + 1 :]
         for name, is_eager in imports(path):
             if name in later:

@@ -26,7 +26,8 @@ def installed():
             return None
         target.parent.mkdir(exist_ok=True)
         staged = Path(tempfile.mkdtemp(dir=target.parent))
-        tarfile.open(fileobj=io.BytesIO(archive)).extractall(staged, filter="data")
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(staged, filter="data")
         package = (staged / "engine").rename(staged / "tilewright")
         for name in ("kernels", "datasets"):
             (staged / name).rename(package / name)

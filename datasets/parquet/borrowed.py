@@ -1,12 +1,13 @@
 """The columns that pyarrow encodes: floats, and whatever a user's table passes through.
 
 pyarrow writes them as a file in memory, and their pages are cut out of it. No one encoding suits
-the floats of every sweep, so each column's is chosen by trying them on a sample.
+the floats of every sweep, so each column's is chosen by trying them on a sample. Floats take most
+of the time wherever there are any, so integers beside them may take a slower, smaller encoding.
 """
 
 import struct
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -43,12 +44,13 @@ _METHODS = (
     Method("BYTE_STREAM_SPLIT", "zstd", 6.0),
     Method("PLAIN", "zstd", 7.0),
 )
+_DELTAS = Method("DELTA_BINARY_PACKED", "lz4", 7.5)
 
 
 @dataclass(frozen=True)
 class ArrowEncoder:
     methods: dict[str, Method] = field(default_factory=dict)
-    """For each float column. Any other column gets a dictionary under LZ4."""
+    """For each numeric column that pyarrow encodes. Any other gets a dictionary under LZ4."""
     statistics: Collection[str] = ()
 
     def chunks(self, table: pa.Table) -> dict[str, list[Chunk]]:
@@ -112,18 +114,29 @@ def _leaf_paths(schema: pa.Schema) -> list[str]:
     return [leaves.column(i).path for i in range(len(leaves))]
 
 
-def tune(floats: pa.Table, statistics: Collection[str]) -> ArrowEncoder:
-    """The encoder for float columns like those of a sample."""
-    names = floats.column_names
-    if not names or len(floats) < _LEAST_SAMPLE_ROWS:
-        return ArrowEncoder(dict.fromkeys(names, _METHODS[1]), statistics)
-    sizes: dict[str, dict[Method, int]] = {name: {} for name in names}
-    for method in _METHODS:
-        for name, (chunk,) in ArrowEncoder(dict.fromkeys(names, method)).chunks(floats).items():
-            sizes[name][method] = len(chunk.pages)
-    price = _WORTHWHILE * sum(min(tried.values()) for tried in sizes.values())
+def tune(
+    sample: pa.Table, own_sizes: Mapping[str, int], statistics: Collection[str]
+) -> ArrowEncoder:
+    """The encoder for the floats of a sample, and for those integers that shrink much as deltas.
+
+    `own_sizes` has the bytes that each integer column of the sample takes in our own pages.
+    """
+    floats = sample.drop_columns(list(own_sizes))
+    if len(sample) < _LEAST_SAMPLE_ROWS:
+        return ArrowEncoder(dict.fromkeys(floats.column_names, _METHODS[1]), statistics)
+    sizes = {method: _sizes(floats, method) for method in _METHODS}
+    price = _WORTHWHILE * sum(
+        min(each[name] for each in sizes.values()) for name in floats.column_names
+    )
     chosen = {
-        name: min(tried, key=lambda method: tried[method] + price * method.nanoseconds)
-        for name, tried in sizes.items()
+        name: min(_METHODS, key=lambda method: sizes[method][name] + price * method.nanoseconds)
+        for name in floats.column_names
     }
-    return ArrowEncoder(chosen, statistics)
+    deltas = _sizes(sample.select(list(own_sizes)), _DELTAS) if own_sizes else {}
+    chosen |= {name: _DELTAS for name, size in deltas.items() if size + price < own_sizes[name]}
+    return ArrowEncoder(chosen, [*statistics, *own_sizes])
+
+
+def _sizes(table: pa.Table, method: Method) -> dict[str, int]:
+    chunks = ArrowEncoder(dict.fromkeys(table.column_names, method)).chunks(table)
+    return {name: len(chunk.pages) for name, (chunk,) in chunks.items()}

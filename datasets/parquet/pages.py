@@ -125,7 +125,7 @@ def _integers(axes: Sequence[Values]) -> _Encoded:
     axes = [
         axis
         if isinstance(axis, Repeated) or axis.itemsize <= dtype.itemsize
-        else axis.astype(dtype)
+        else expanded(axis, dtype)
         for axis in axes
     ]
     frames = []
@@ -141,13 +141,10 @@ def _plane(values: Values, shift: int) -> Values:
     """One byte of each value."""
     if isinstance(values, Repeated):
         return values.holding((values.values.astype(np.int64) >> shift).astype(np.uint8))
-    if shift == 0 and values.itemsize == 1:
-        return values.view(np.uint8)
-    plane = allocate(len(values), np.uint8)
     if shift == 0:
-        np.copyto(plane, values, casting="unsafe")
-        return plane
-    return np.right_shift(values, shift, out=plane, casting="unsafe")  # type: ignore[no-any-return]
+        return values.view(np.uint8) if values.itemsize == 1 else expanded(values, np.uint8)
+    plane = allocate(len(values), np.uint8)
+    return np.right_shift(values, shift, out=plane, casting="unsafe")
 
 
 def _interleaved(planes: Sequence[Values]) -> _Frame:

@@ -3,6 +3,7 @@
 A struct is a dict by field number. A Python `int` is an i64, and a narrower integer has its class.
 """
 
+import functools
 import itertools
 from typing import Any
 
@@ -25,22 +26,22 @@ class Double(bytes):
     """Its eight bytes. Nothing here needs the value."""
 
 
-_TRUE, _FALSE, _INT8, _INT16, _INT32, _INT64, _DOUBLE, _BINARY, _LIST = range(1, 10)
-_STRUCT = 12
-_CODES: dict[type, int] = {Int8: _INT8, Int16: _INT16, Int32: _INT32, int: _INT64, Double: _DOUBLE}
-_CODES |= {bytes: _BINARY, list: _LIST, dict: _STRUCT}
-_VARINTS: dict[int, type] = {_INT16: Int16, _INT32: Int32, _INT64: int}
-_LONG = 15
-"""A list of this many items has its length after its header."""
-
-
 class Encoded(bytes):
     """A struct that is already in its bytes."""
 
 
-_CODES[Encoded] = _STRUCT
+_TRUE, _FALSE, _INT8, _INT16, _INT32, _INT64, _DOUBLE, _BINARY, _LIST = range(1, 10)
+_STRUCT = 12
+_CODES: dict[type, int] = {Int8: _INT8, Int16: _INT16, Int32: _INT32, int: _INT64, Double: _DOUBLE}
+_CODES |= {bool: _TRUE, Encoded: _STRUCT, bytes: _BINARY, list: _LIST, dict: _STRUCT}
+_VARINTS: dict[int, type] = {_INT16: Int16, _INT32: Int32, _INT64: int}
+_LONG = 15
+"""A list of this many items has its length after its header."""
+_LONGEST_STEP = 15
+"""A field whose number is further than this from the last one's has it in full."""
 
 
+@functools.lru_cache(maxsize=1024)
 def varint(number: int) -> bytes:
     result = bytearray()
     while number > 0x7F:
@@ -51,35 +52,43 @@ def varint(number: int) -> bytes:
 
 
 def encode(struct: Struct) -> Encoded:
-    parts = []
+    _write_struct(output := bytearray(), struct)
+    return Encoded(output)
+
+
+def _write_struct(output: bytearray, struct: Struct) -> None:
     previous = 0
     for number in sorted(struct):
         value = struct[number]
-        is_flag = type(value) is bool
-        code = (_TRUE if value else _FALSE) if is_flag else _CODES[type(value)]
-        if number - previous <= 15:
-            parts.append(bytes([(number - previous) << 4 | code]))
+        code = _FALSE if value is False else _CODES[type(value)]
+        if number - previous <= _LONGEST_STEP:
+            output.append((number - previous) << 4 | code)
         else:
-            parts.append(bytes([code]) + varint(number << 1))
-        if not is_flag:
-            parts.append(_encode_value(code, value))
+            output += bytes([code]) + varint(number << 1)
+        if code in _VARINTS:  # Most fields are integers, and a call for each would be slow.
+            output += varint(value << 1 ^ value >> 63)
+        elif code > _FALSE:
+            _write_value(output, code, value)
         previous = number
-    return Encoded(b"".join(parts) + b"\0")
+    output.append(0)
 
 
-def _encode_value(code: int, value: Any) -> bytes:
+def _write_value(output: bytearray, code: int, value: Any) -> None:
     if code in _VARINTS:
-        return varint(value << 1 ^ value >> 63)
-    if code == _BINARY:
-        return varint(len(value)) + bytes(value)
-    if code == _LIST:
+        output += varint(value << 1 ^ value >> 63)
+    elif code == _BINARY:
+        output += varint(len(value)) + value
+    elif code == _LIST:
         item = _CODES[type(value[0])] if value else _STRUCT
-        length = varint(len(value)) if len(value) >= _LONG else b""
-        head = bytes([min(len(value), _LONG) << 4 | item]) + length
-        return head + b"".join([_encode_value(item, each) for each in value])
-    if code == _INT8:
-        return bytes([value])
-    return encode(value) if type(value) is dict else bytes(value)
+        output.append(min(len(value), _LONG) << 4 | item)
+        if len(value) >= _LONG:
+            output += varint(len(value))
+        for each in value:
+            _write_value(output, item, each)
+    elif type(value) is dict:
+        _write_struct(output, value)
+    else:
+        output += bytes([value]) if code == _INT8 else value
 
 
 def decode(data: bytes) -> Struct:

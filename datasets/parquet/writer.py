@@ -38,10 +38,7 @@ class Encoder:
     def __init__(self, schema: pa.Schema, sample: Block, statistics: Collection[str]) -> None:
         """Every integer column gets statistics, and so do the float columns that are named."""
         self._schema = schema
-        floats = {
-            field.name: sample.arrow(field.name) for field in schema if field.type == pa.float64()
-        }
-        self._arrow = borrowed.tune(pa.table(floats), statistics)
+        self._arrow = _tuned(schema, sample, statistics)
         self._empty_footer = borrowed.read_footer(borrowed.empty_file(schema))
         elements = self._empty_footer[FileMetaData.SCHEMA]
         self._empty_footer[FileMetaData.SCHEMA] = list(map(thrift.encode, elements))
@@ -61,7 +58,7 @@ class Encoder:
         chunks: dict[str, list[Chunk]] = {}
         others = []
         for field in self._schema:
-            chunk = pages.column_chunk(field, compact(block.columns[field.name]), block.rows)
+            chunk = None if field.name in self._arrow.methods else _own_chunk(field, block)
             if chunk is None:
                 others.append(field)
             else:
@@ -101,6 +98,21 @@ class Encoder:
         }
         footer = thrift.encode(self._empty_footer | fields)
         sink.write(checksum.sealed(footer + struct.pack("<I", len(footer)) + MAGIC, crc))
+
+
+def _own_chunk(field: pa.Field, block: Block) -> Chunk | None:
+    return pages.column_chunk(field, compact(block.columns[field.name]), block.rows)
+
+
+def _tuned(schema: pa.Schema, sample: Block, statistics: Collection[str]) -> borrowed.ArrowEncoder:
+    if pa.float64() not in schema.types:
+        return borrowed.ArrowEncoder()
+    numeric = [field for field in schema if field.type in (pa.int64(), pa.float64())]
+    chunks = {field.name: _own_chunk(field, sample) for field in numeric if sample.rows}
+    own_sizes = {name: len(chunk.pages) for name, chunk in chunks.items() if chunk}
+    floats = [field.name for field in numeric if field.type == pa.float64()]
+    table = pa.table({name: sample.arrow(name) for name in (*floats, *own_sizes)})
+    return borrowed.tune(table, own_sizes, statistics)
 
 
 def _described(group: Group, start: int) -> thrift.Encoded:

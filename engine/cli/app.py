@@ -11,6 +11,9 @@ import tilewright as tw
 from tilewright.cli import golden_commands, tuning_commands
 from tilewright.cli.options import Cases, Chip, Json, Overwrite, Scheduler, Threads
 
+_COLLECTION_THRESHOLD = 200_000
+"""New objects between two garbage collections. At Python's 700, importing takes a tenth longer."""
+
 app = typer.Typer(
     help="What will this tile cost, and what must it output?",
     add_completion=False,
@@ -236,6 +239,7 @@ class _WithoutPandas:
 
 
 def main() -> None:
+    gc.set_threshold(_COLLECTION_THRESHOLD)
     sys.meta_path.insert(0, _WithoutPandas())
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

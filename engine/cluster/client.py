@@ -1,6 +1,5 @@
 """A `map` over a Dask cluster, with a bound on the tasks in flight."""
 
-import asyncio
 import concurrent.futures
 import contextlib
 import queue
@@ -31,7 +30,13 @@ CONNECT_SECONDS, PATIENCE_SECONDS = 10, 30
 _POLL_SECONDS = 2
 _LEAST_ROUNDS = 16
 """Items share a task only while each thread still gets this many tasks."""
-_LOST = (OSError, RuntimeError, asyncio.CancelledError, concurrent.futures.CancelledError)
+
+
+def _lost() -> tuple[type[BaseException], ...]:
+    """What a lost connection raises. asyncio is slow to import, and most runs have no cluster."""
+    import asyncio
+
+    return OSError, RuntimeError, asyncio.CancelledError, concurrent.futures.CancelledError
 
 
 @contextlib.contextmanager
@@ -56,7 +61,7 @@ def connected(scheduler: Any, model: str | None = None) -> Iterator["Cluster | N
     try:
         yield Cluster(client, model)
     finally:
-        with contextlib.suppress(*_LOST):
+        with contextlib.suppress(*_lost()):
             client.close(timeout=2)
 
 
@@ -175,7 +180,7 @@ class Cluster:
             yield
         except KilledWorker:
             raise OutputError(f"{self._label}: several workers died on one task") from None
-        except _LOST as error:
+        except _lost() as error:
             raise OutputError(f"{self._label} failed: {first_line(error)}") from None
 
 

@@ -80,7 +80,7 @@ def evaluate(query: Query) -> dict[str, Any]:
     """The status and the outputs. The bundled formulas run as Python, which needs no compiling."""
     model = query.model
     if model in _SECTIONS:
-        return model.decode(model.result_values(query.run(model.formula)))
+        return model.decode(model.result_values(model.run(query.number)))
     job = Job(TableSource(*open_cases(model.name, [query.given], query.chip.path)), None)
     row = job.sample(1).table().to_pylist()[0]
     return {name: row[name] for name in model.results}

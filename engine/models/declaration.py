@@ -11,6 +11,7 @@ from tilewright.chips.chip import Chip
 from tilewright.chips.fields import ChipField
 from tilewright.datasets.errors import notice, unknown
 from tilewright.datasets.text import canonical_name
+from tilewright.kernels import jit
 from tilewright.models.tilings import Tilings
 from tilewright.values.dtypes import DType
 from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType, Kind
@@ -152,6 +153,8 @@ class Model:
                 raise ValueError(f"model {self.name}: {output.name!r} cannot be of that kind")
         if self.objective not in [output.name for output in self.outputs]:
             raise ValueError(f"model {self.name}: the objective {self.objective!r} is no output")
+        if self.tilings and self.tilings.screen and self.results[self.objective].kind is not REAL:
+            raise ValueError(f"model {self.name}: a screen needs an objective that is a float")
         shapes = {column.name for column in self.inputs if column.kind is SHAPE}
         if shapes.intersection(self.prepare_arguments):
             raise ValueError(f"model {self.name}: `prepare` cannot take a shape")
@@ -205,6 +208,11 @@ class Model:
         """The columns that follow the outputs in a ranking."""
         return [*self.baseline_names, *[GAIN] * bool(self.baseline_names), REJECTIONS, VALIDATED]
 
+    @cached_property
+    def is_bundled(self) -> bool:
+        """Whether its formula and stages are tilewright's own."""
+        return all(map(jit.is_bundled, (self.formula, *self.stages.values())))
+
     def announce_defaults(self, given: Collection[str]) -> None:
         for column in self.inputs:
             if column.announced and column.name not in given:
@@ -253,6 +261,21 @@ class Model:
         if paths.keys() == self.results.keys():
             return {name: paths[name] for name in self.results}
         return {name: (position,) for position, name in enumerate(self.results)}
+
+    @cached_property
+    def formula_needs(self) -> list[str]:
+        return self.needs([self.formula])
+
+    def run(self, argument: Callable[[str], Any], call: Callable[..., Any] = operator.call) -> Any:
+        """Run the stages and then the formula as plain Python. `argument` gives each by name."""
+        known: dict[str, Any] = {}
+
+        def apply(function: Callable[..., Any]) -> Any:
+            return call(function, *[known[name] for name in arguments_of(function)])
+
+        for name in self.formula_needs:
+            known[name] = apply(self.stages[name]) if name in self.stages else argument(name)
+        return apply(self.formula)
 
     def result_values(self, result: Sequence[Any]) -> list[Any]:
         """What the formula returned, as the status and then each output."""

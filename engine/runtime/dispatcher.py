@@ -21,10 +21,10 @@ def dispatcher(program: Program, signature: Signature) -> Any:
     name = cache.entry_name(f"{program.identity(signature)} {numba.__version__}")
     try:
         path = _store(name, program.source)
-        loop = program.define(name, path, cache=True)
+        loop = program.define(name, path, cache=True, nogil=True)
     except (OSError, RuntimeError):  # RuntimeError: no home, or numba found nowhere to write
         cache.warn_of_no_cache()
-        path, loop = None, program.define(name, None, cache=False)
+        path, loop = None, program.define(name, None, cache=False, nogil=True)
     if not hasattr(loop, "compile"):  # the CUDA simulator runs the text as it is
         return loop
     if _loaded_quickly(loop, numba_types(signature)):
@@ -38,7 +38,7 @@ def dispatcher(program: Program, signature: Signature) -> Any:
         if path is None:
             raise
         _forget(name, Path(loop.stats.cache_path))
-        loop = loop if loop.signatures else program.define(name, None, cache=False)
+        loop = loop if loop.signatures else program.define(name, None, cache=False, nogil=True)
         compile_loop(loop, signature, program.label)
     loop.disable_compile()
     return loop

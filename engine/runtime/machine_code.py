@@ -31,8 +31,9 @@ class Effort(Enum):
     LEAST = 0
     """For a loop that runs for milliseconds."""
     QUICK = 1
-    """A few cheap passes. They take 40% of the time of the full ones."""
+    """A few cheap passes over the IR, and then ordinary code generation."""
     FULL = 3
+    """numba's own optimisation comes first."""
 
 
 @functools.cache
@@ -64,7 +65,7 @@ def _target_machine(processor: Processor, level: int) -> Any:
 
 
 def object_file(module: Any, effort: Effort, processor: Processor | None = None) -> bytes:
-    """Optimise and compile a module, which is changed in place."""
+    """Tidy and compile a module, which is changed in place."""
     processor = processor or host()
     machine = _target_machine(processor, effort.value)
     module.triple = processor.triple
@@ -72,11 +73,8 @@ def object_file(module: Any, effort: Effort, processor: Processor | None = None)
     for symbol in (*module.functions, *module.global_variables):
         if not symbol.is_declaration and symbol.name != ENTRY:
             symbol.linkage = "internal"
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.slp_vectorization = False
-    builder = llvm.create_pass_builder(machine, options)
-    passes = builder.getModulePassManager() if effort is Effort.FULL else _cheap_passes()
-    passes.run(module, builder)
+    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+    _cheap_passes().run(module, builder)
     return bytes(machine.emit_object(module))
 
 

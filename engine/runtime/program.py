@@ -12,7 +12,7 @@ from tilewright.kernels.jit import OPTIONS
 from tilewright.runtime.fingerprint import fingerprint, source_digest
 from tilewright.runtime.machine_code import Effort
 
-CPU_DECORATOR = "@njit(nogil=True, **OPTIONS)"
+CPU_DECORATOR = "@njit(**OPTIONS)"
 RAISED = -(2**63)
 """What a standalone loop returns when it raises an exception."""
 _STANDALONE_DIGEST = source_digest(

@@ -12,12 +12,14 @@ from numba.core.compiler_lock import global_compiler_lock
 from tilewright.kernels.inlining import InliningCompiler
 from tilewright.runtime import cache, machine_code
 from tilewright.runtime.compiling import compile_loop
+from tilewright.runtime.machine_code import Effort
 from tilewright.runtime.program import RAISED, Program, Signature
 
 _WORD = ir.IntType(64)
 
 
 def compile_standalone(program: Program, signature: Signature) -> bytes:
+    # With the same options as a formula, a function that both call is compiled only once.
     loop = program.define(
         cache.entry_name(program.source),
         None,
@@ -29,7 +31,12 @@ def compile_standalone(program: Program, signature: Signature) -> bytes:
     (result,) = loop.overloads.values()
     with global_compiler_lock:
         module = llvm.parse_assembly(str(_entry_module(result)))
-        module.link_in(result.library._get_module_for_linking())
+        library = result.library
+        is_full = program.effort is Effort.FULL
+        module.link_in(
+            library.optimised_module() if is_full else library.unoptimised_module(),
+            preserve=is_full,
+        )
         return machine_code.object_file(module, program.effort)
 
 

@@ -21,6 +21,7 @@ from tilewright.datasets.arrays import (
     labelled,
     take,
     to_numpy,
+    trimmed,
 )
 from tilewright.datasets.errors import unknown
 from tilewright.datasets.text import canonical_name
@@ -160,7 +161,7 @@ class Shape(Kind):
             bare = pc.replace_substring(pc.ascii_trim(array, "[]"), "x", ",")
             return pc.split_pattern(pc.replace_substring(bare, " ", ""), ",").cast(SHAPE_TYPE)
         if is_list(array.type) and pa.types.is_integer(array.type.value_type):
-            result = array.cast(SHAPE_TYPE)
+            result = array if array.type == SHAPE_TYPE else trimmed(array).cast(SHAPE_TYPE)
             return None if result.values.null_count else result
         return None
 

@@ -13,6 +13,7 @@ import pytest
 import tilewright as tw
 from oracles.broadcast_selector import leaf
 from support import DATA, printed, refusal, softmax_grid
+from tilewright.cost.sweep import csv_lines
 
 
 def test_pitfall_4_every_reader_sees_every_label():
@@ -113,3 +114,34 @@ def test_a_csv_result_reads_back_as_cases():
     rows = tw.evaluate("broadcast", "out.csv")
     assert (rows["cycles"] == rows["cycles_input"]).all()
     assert (rows["branch"] == rows["branch_input_input"]).all()
+
+
+def test_a_large_csv_result_has_the_text_of_a_small_one(monkeypatch):
+    """A compiled loop writes the first, and Arrow's string functions the second."""
+    edges = [
+        sign * (10**power + step) for power in range(19) for step in (-1, 0) for sign in (1, -1)
+    ]
+    extra = {
+        "edge": [*edges, None, 2**63 - 1],
+        "lowest": [-(2**63), 0] * 39,
+        "flag": [True, None, False] * 26,
+    }
+    extra |= {"note": ['=a,"b"', None, "\u00e9" * 40] * 26, "real": [1.0, 0.25] * 39}
+    shapes = {"src": [[4, 1], [1], [3, 3, 3]] * 26, "dst": [[4, 70_000], [9], [3, 3, 3]] * 26}
+    axes = {"dtype": ["int8", "float64"], "rows": range(-1, 40), "cols": [1, 300]}
+    grid = {
+        "model": "broadcast",
+        "axes": axes,
+        "inputs": {"src": ["rows", 1], "dst": ["rows", "cols"]},
+    }
+
+    def texts():
+        tw.sweep(
+            "broadcast", "table.csv", cases={"dtype": "fp16", **shapes, **extra}, overwrite=True
+        )
+        tw.sweep(grid, "grid.csv", overwrite=True)
+        return [Path(name).read_bytes() for name in ("table.csv", "grid.csv")]
+
+    by_arrow = texts()
+    monkeypatch.setattr(csv_lines, "_LEAST_COMPILED_ROWS", 0)
+    assert texts() == by_arrow

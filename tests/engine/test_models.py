@@ -1,14 +1,20 @@
 """A user's own model."""
 
 import dataclasses
+import random
+import sys
 import types
+from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pytest
+from polars.testing import assert_frame_equal
 
 import tilewright as tw
-from support import refusal, swept, write
+from support import DATA, refusal, run, swept, write
 from tilewright import models
+from tilewright.cost.sweep import uncompiled
 from tilewright.models import registry
 from tilewright.runtime.fingerprint import fingerprint
 
@@ -83,6 +89,92 @@ def test_a_bundled_name_is_taken():
 def test_a_faulty_declaration_is_refused(change, words):
     with pytest.raises(ValueError, match=words):
         dataclasses.replace(COPY, **change)
+
+
+class Copy(NamedTuple):
+    size: int
+    bursts: int
+
+
+class Verdict(NamedTuple):
+    large: bool
+    status: int
+
+
+class CopyCost(NamedTuple):
+    verdict: Verdict
+    time_ns: float
+
+
+@models.formula
+def copy_cost(copy, link_gb_per_s) -> CopyCost:
+    verdict = Verdict(large=copy.size > 100, status=int(copy.size < 1))
+    return CopyCost(verdict=verdict, time_ns=copy.bursts * copy.size / link_gb_per_s)
+
+
+def test_records_are_filled_and_read_by_field_name(registered):
+    models.register(dataclasses.replace(COPY, formula=copy_cost, derived={"copy": Copy}))
+    sizes = {"size": [16, 400, 0]}
+    for rows in (tw.evaluate("copy", sizes), swept({"model": "copy", "axes": sizes})):
+        expected = [("ok", 4.0, False), ("ok", 100.0, True), ("size", None, None)]
+        assert rows.select("status", "time_ns", "large").rows() == expected
+
+
+@pytest.mark.parametrize(
+    ("formula", "words"),
+    [
+        (
+            lambda size: (256, 1.0, False),
+            "returns 256 for status, but its declaration allows only 0 to 1",
+        ),
+        (lambda size: (size * 2**40, 1.0, False), "returns 3298534883328 for status"),
+        (lambda size: (0, 1.0, False, size), "must return a tuple of status, time_ns, large"),
+        (lambda size: (0, 1.0), "must return a tuple of status, time_ns, large"),
+        (
+            lambda size: (0, 1.0, size / 2),
+            "float64 for large, which must be an integer or a boolean",
+        ),
+    ],
+)
+def test_a_result_that_disagrees_with_the_declaration_is_refused(registered, formula, words):
+    models.register(dataclasses.replace(COPY, formula=models.formula(formula)))
+    spec = {"model": "copy", "axes": {"size": [3]}}
+    assert words in refusal(tw.evaluate, "copy", spec["axes"])
+    assert words in refusal(swept, spec)
+    assert words in refusal(tw.best, spec)
+
+
+def test_a_users_own_compiled_function_can_call_a_formula():
+    script = """
+        from tilewright.models import multiples
+        import numba
+        assert numba.njit(lambda last: multiples(8, last).size)(100) == 12
+    """
+    result = run(sys.executable, write("script.py", script))
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize(
+    "model", ["broadcast", "softmax", "attention", "matmul", "gpu_matmul", "gpu_attention"]
+)
+def test_a_few_rows_run_as_python_and_equal_the_compiled_loop(monkeypatch, model):
+    recorded = DATA / (
+        f"h200_timings/{model[4:]}.parquet" if "gpu" in model else f"{model}.parquet"
+    )
+    cases = pl.read_parquet(recorded).sample(100, seed=0)
+    cases = cases.select(
+        name for name in cases.columns if name in registry.find_model(model).settable
+    )
+    chance, hostile = random.Random(0), [-1, 0, 2**16, 2**31 - 1, 2**36, 2**61, 2**63 - 1]
+    rows = cases.to_dicts()
+    integers = [name for name, dtype in cases.schema.items() if dtype.is_integer()]
+    for row in rows[40:]:
+        row |= {name: chance.choice(hostile) for name in chance.choices(integers, k=2)}
+    compiled = tw.evaluate(model, rows)
+    monkeypatch.setattr(uncompiled, "MOST_ROWS", 100)
+    monkeypatch.setattr(uncompiled, "_rows_left", 100)
+    assert_frame_equal(tw.evaluate(model, rows), compiled, check_exact=True)
+    assert uncompiled._rows_left == 0
 
 
 def test_the_fingerprint_follows_calls_constants_and_modules():

@@ -16,11 +16,12 @@ from polars.testing import assert_frame_equal
 import tilewright as tw
 from support import COMMAND, ROOT, run, softmax_grid, swept, write
 
-CASES = "batch,q,k,dtype\n1,100,1000,bf16\n"
+CASES = "batch,q,k,dtype\n" + "1,100,1000,bf16\n" * 101
+"""Fewer rows would need no compiling."""
 
 
-def sweep_in_a_process(**environment):
-    result = run(*COMMAND, "sweep", "softmax", "--cases", "cases.csv", env=environment)
+def sweep_in_a_process(source=("softmax", "--cases", "cases.csv"), **environment):
+    result = run(*COMMAND, "sweep", *source, env=environment)
     assert result.returncode == 0, result.stderr
     return result
 
@@ -77,6 +78,12 @@ def test_pitfall_3_six_processes_fill_an_empty_cache():
     assert "Compiling" not in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stderr
 
 
+def test_a_later_run_does_not_import_numba():
+    write("cases.csv", CASES)
+    sweep_in_a_process()
+    assert " numba\n" not in sweep_in_a_process(PYTHONPROFILEIMPORTTIME="1").stderr
+
+
 def test_a_damaged_cache_mends_itself():
     write("cases.csv", CASES)
     sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache")
@@ -94,16 +101,21 @@ def test_pitfall_3_nowhere_to_write():
     assert "No writable cache folder" in result.stderr
 
 
-def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect():
+@pytest.mark.parametrize("source", [("softmax", "--cases", "cases.csv"), ("spec.yaml",)])
+def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect(source):
     write("cases.csv", CASES)
+    write(
+        "spec.yaml",
+        "{model: softmax, axes: {q: [7, 100]}, inputs: {batch: 1, k: 1000, dtype: bf16}}",
+    )
     shutil.copytree(ROOT / "engine", "copy/tilewright")
     for name in ("kernels", "datasets"):
         shutil.copytree(ROOT / name, f"copy/tilewright/{name}")
     environment = {"PYTHONPATH": "copy", "PYTHONDONTWRITEBYTECODE": "1"}
-    assert " 4181744 " in sweep_in_a_process(**environment).stdout
+    assert " 4181744 " in sweep_in_a_process(source, **environment).stdout
     helper = Path("copy/tilewright/kernels/arithmetic.py")
     helper.write_text(helper.read_text().replace("(x + unit - 1) & -unit", "x & -unit"))
-    assert f" {96 * (37 * 992 + 41)} " in sweep_in_a_process(**environment).stdout
+    assert f" {96 * (37 * 992 + 41)} " in sweep_in_a_process(source, **environment).stdout
 
 
 @pytest.mark.parametrize("threads", [1, 2])

@@ -20,6 +20,8 @@ from tilewright.models.declaration import Model, arguments_of
 from tilewright.runtime.machine_code import Effort
 from tilewright.runtime.program import CPU_DECORATOR, Program
 
+_PREFETCHED_STREAMS = 8
+
 
 class Passed(Enum):
     """How an argument reaches the loop, as the expression that reads it."""
@@ -68,7 +70,8 @@ def scalar_program(model: Model, layout: Layout, effort: Effort) -> Program:
     body = ["start, stop = uint64(bounds[run]), uint64(bounds[run + 1])"]
     body += [f"the_{argument.name} = {argument.expression}" for argument in once]
     body += _stages(model, layout, values, by_row=False)
-    body += ["for i in range(start, stop):", *indented(_row(model, layout, values))]
+    ahead = _prefetches(layout) if effort is Effort.FULL else []
+    body += ["for i in range(start, stop):", *indented([*ahead, *_row(model, layout, values)])]
     lines = [
         CPU_DECORATOR,
         f"def loop({', '.join(['fault', 'bounds', 'slots', *arrays, *outputs])}):",
@@ -77,12 +80,25 @@ def scalar_program(model: Model, layout: Layout, effort: Effort) -> Program:
     return cpu_program(f"{model.name} kernel", lines, functions_of(model), effort)
 
 
+def _prefetches(layout: Layout) -> list[str]:
+    """A processor prefetches only a few streams by itself, and each output is one.
+
+    The distances differ, so that the columns do not all reach a new cache line in the same row.
+    """
+    if len(layout.outputs) <= _PREFETCHED_STREAMS:
+        return []
+    return [
+        f"prefetch(out_{name}, int64(i) + {16 + number % 8})"
+        for number, name in enumerate(layout.outputs)
+    ]
+
+
 def _stages(model: Model, layout: Layout, values: dict[str, str], by_row: bool) -> list[str]:
     """The stages that run for each row, or else those that run once a run."""
     steady = (Passed.BY_RUN, Passed.BY_SLOT, Passed.CONSTANT)
     varying = {argument.name for argument in layout.arguments if argument.passed not in steady}
     lines = []
-    for name in model.needs([model.formula]):
+    for name in model.formula_needs:
         stage = model.stages.get(name)
         if stage and by_row == bool(varying.intersection(model.needs([stage]))):
             arguments = ", ".join(values[argument] for argument in arguments_of(stage))

@@ -27,6 +27,7 @@ def functions_of(model: Model) -> dict[str, Callable[..., Any]]:
         "formula": model.formula,
         "expect_result": jit.expect_result,
         "window": jit.window,
+        "prefetch": jit.prefetch,
         **stages,
     }
 
@@ -53,9 +54,12 @@ def type_check(model: Model) -> str:
 
 
 def label_check(model: Model, name: str) -> list[str]:
-    """Statements that skip a row whose status or label is not declared, and note it in `fault`."""
+    """Statements that skip a row whose status or label is not declared, and note it in `fault`.
+
+    A bundled formula takes its codes from the tables that declare them, and is not checked.
+    """
     kind = model.results[name].kind
-    if not isinstance(kind, Choice):
+    if not isinstance(kind, Choice) or model.is_bundled:
         return []
     code = f"int64({result_field(model, name)})"
     position = list(model.results).index(name)

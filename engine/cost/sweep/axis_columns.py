@@ -1,6 +1,6 @@
 """The columns of a space's dimensions, as a vector loop reads them and as a dataset stores them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +15,9 @@ from tilewright.datasets.arrays import SHAPE_TYPE, Array, list_offsets, take, to
 from tilewright.datasets.columns import Column, Extents, Flat, Repeated, Values, expanded
 from tilewright.models.binding import default_code
 from tilewright.models.declaration import Input
+
+Positions = Callable[[int], Values]
+"""Gives some points' positions along a dimension."""
 
 
 class LabelFacts(NamedTuple):
@@ -84,12 +87,12 @@ class AxisColumn:
         value = variables[self._name]
         return Label(value, *self.label_facts) if self.label_facts.labels else value
 
-    def variable_values(self, positions: Sequence[Values], rows: int) -> dict[str, Values]:
+    def variable_values(self, positions: Positions, rows: int) -> dict[str, Values]:
         """Each of `variables`, at the points with these positions along the dimensions."""
         own = self._positions(positions, rows)
         chosen = own.values if isinstance(own, Repeated) else own
         if isinstance(self._source, Stepped):
-            stepped = chosen.astype(np.int64) * self._source.step + self._source.first
+            stepped = chosen * self._source.step + self._source.first
             found = {self._name: stepped.astype(self.variables[self._name].dtype)}
         else:
             found = {name: table.take(chosen) for name, table in self._tables.items()}
@@ -98,9 +101,7 @@ class AxisColumn:
             for name, values in found.items()
         }
 
-    def column(
-        self, positions: Sequence[Values], variables: Mapping[str, Values], rows: int
-    ) -> Column:
+    def column(self, positions: Positions, variables: Mapping[str, Values], rows: int) -> Column:
         """The column to store. `variables` has what `variable_values` gave for the same points."""
         if isinstance(self._source, Stepped):
             return Flat(variables[self._name])
@@ -118,8 +119,8 @@ class AxisColumn:
                 return flat
         return take(listed, to_arrow(expanded(self._positions(positions, rows))))
 
-    def _positions(self, positions: Sequence[Values], rows: int) -> Values:
-        return Repeated.constant(0, rows) if self._dimension is None else positions[self._dimension]
+    def _positions(self, positions: Positions, rows: int) -> Values:
+        return Repeated.constant(0, rows) if self._dimension is None else positions(self._dimension)
 
 
 def _extents(name: str, shapes: pa.Array) -> list[Array]:

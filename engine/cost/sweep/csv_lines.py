@@ -1,5 +1,6 @@
 """A large result's CSV lines from one compiled loop. The bytes are those of `csv_rows`."""
 
+import functools
 from typing import NamedTuple
 
 import numpy as np
@@ -20,11 +21,18 @@ from tilewright.datasets.columns import (
 )
 from tilewright.datasets.csv_file import csv_cells, csv_rows
 from tilewright.kernels.arithmetic import ABSENT
-from tilewright.kernels.csv_encoder import INTEGERS, MOST_INTEGER_BYTES, join_lines
+from tilewright.kernels.csv_encoder import (
+    INTEGERS,
+    MOST_INTEGER_BYTES,
+    SLACK_BYTES,
+    SMALL,
+    join_lines,
+)
 from tilewright.runtime.native import Native
 
 _LEAST_COMPILED_ROWS = 1 << 16
 """Arrow writes a smaller result in less time than the loop takes to compile."""
+_SHORT_TEXT_BYTES = 32
 _join_lines = Native(join_lines, is_standalone=True)
 
 
@@ -56,8 +64,8 @@ def _parts(column: Column, rows: int) -> list[_Field | str]:
         parts = [part for axis in column.columns for part in (",", _integers(axis, None))]
         return ['"[', *parts[1:], ']"']
     if isinstance(column, Flat) and (column.labels is not None or column.values.dtype == bool):
-        labels = pa.array([False, True]) if column.labels is None else column.labels
-        return [_labels(column, csv_cells(labels))]
+        labels = (False, True) if column.labels is None else tuple(column.labels.to_pylist())
+        return [_labels(column, _label_cells(labels))]
     if (
         isinstance(column, Flat)
         and column.type == pa.int64()
@@ -74,13 +82,24 @@ def _integers(values: Values, valid: Array | None) -> _Field | str:
     return str(stored[0]) if is_constant(stored) else _Field(expanded(values))
 
 
+@functools.lru_cache(maxsize=16)
+def _label_cells(labels: tuple[str | bool, ...]) -> pa.Array:
+    return csv_cells(pa.array(labels))
+
+
 def _labels(column: Flat, texts: pa.Array) -> _Field | str:
     if column.valid is not None:
         codes = np.where(column.valid, expanded(column.values, np.int64), len(texts))
         return _Field(codes, pa.concat_arrays([texts, pa.array([""])]))
     if is_constant(codes := stored_values(column.values)):
         return str(texts[int(codes[0])])
-    return _Field(expanded(column.values, np.int64), texts)
+    return _Field(expanded(column.values), texts)
+
+
+@functools.cache
+def _digits() -> Array:
+    text = "".join(f"{number:04}" for number in range(SMALL)) + " " * SLACK_BYTES
+    return np.frombuffer(text.encode(), np.uint8)
 
 
 def _joined(fields: list[_Field], following: list[str], rows: int) -> pa.Buffer:
@@ -96,15 +115,20 @@ def _joined(fields: list[_Field], following: list[str], rows: int) -> pa.Buffer:
         else:
             first_texts[i] = sum(map(len, groups))
             groups.append(field.texts)
-            most_bytes += int(to_numpy(pc.binary_length(field.texts)).take(field.values).sum())
-    texts = pa.concat_arrays([group.cast(pa.large_string()) for group in groups])
+            lengths = to_numpy(pc.binary_length(field.texts))
+            is_short = lengths.max() <= _SHORT_TEXT_BYTES
+            most_bytes += rows * _SHORT_TEXT_BYTES if is_short else int(lengths[field.values].sum())
+    texts = pa.concat_arrays(
+        [group.cast(pa.large_string()) for group in (*groups, pa.array([" " * SLACK_BYTES]))]
+    )
     _, offsets, characters = texts.buffers()
-    out = allocate(most_bytes, np.uint8)
+    out = allocate(most_bytes + SLACK_BYTES, np.uint8)
     size = _join_lines(
         matrix,
         first_texts,
         np.frombuffer(characters, np.uint8),
         np.frombuffer(offsets, np.int64),
+        _digits(),
         out,
         rows,
     )

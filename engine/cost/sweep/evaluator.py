@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tilewright.cost.codegen.scalar_loop import Argument, Layout, Passed, scalar_program
 from tilewright.cost.codegen.source import new_fault, refuse_fault
+from tilewright.cost.sweep import uncompiled
 from tilewright.datasets.arrays import (
     Array,
     allocate,
@@ -50,7 +51,7 @@ class Evaluator:
         self.model = model = hardware.model
         self.outputs = [output for output in model.outputs if output.name in outputs]
         self.binding = Binding(hardware)
-        names = model.needs([model.formula])
+        names = model.formula_needs
         self._arguments = [model.arguments[name] for name in names if name in model.arguments]
         # A long formula gains little from folding defaults in, and would compile for each header.
         self._is_general = bool(model.derived)
@@ -69,6 +70,8 @@ class Evaluator:
 
     def results(self, block: Block) -> dict[str, Values]:
         """The status and the outputs as the formula gives them."""
+        if uncompiled.is_worthwhile(self.model, self._total_rows, block.rows):
+            return dict(uncompiled.results(self.binding, self.outputs, block))
         columns = [self.model.status, *self.outputs]
         values = [allocate(block.rows, storage(c.kind), i) for i, c in enumerate(columns)]
         self.fill(block, values)

@@ -12,9 +12,9 @@ import pyarrow as pa
 from tilewright.cost.codegen.vector.graph import Untraceable
 from tilewright.cost.space.space import Frame
 from tilewright.cost.sweep.evaluator import Evaluator
-from tilewright.cost.sweep.sources import Piece, Source, SpaceSource, block_of
+from tilewright.cost.sweep.sources import PART_ROWS, Piece, Source, SpaceSource, TableRows, block_of
 from tilewright.cost.sweep.vector_space import VectorSpace
-from tilewright.cost.sweep.vector_table import table_loop
+from tilewright.cost.sweep.vector_table import VectorTable
 from tilewright.datasets.columns import (
     Block,
     Column,
@@ -31,8 +31,9 @@ from tilewright.models.cases import stored_names
 from tilewright.models.declaration import VALIDATED
 from tilewright.values.block import BLOCK_ROWS
 
-VECTOR_BLOCK_ROWS = 4 * BLOCK_ROWS
-"""A vector loop's columns are narrow, so its blocks can be whole row groups."""
+_BLOCK_BYTES = 64 << 20
+"""A vector loop's columns are narrow, so its blocks may be longer: up to a part, or this much."""
+_FIRST_SAMPLE_ROWS = 1024
 _TUNING_SHARE = 256
 """Encodings are tried on one row in this many, which keeps the trials to a few percent."""
 
@@ -53,7 +54,7 @@ class Job:
     def __getstate__(self) -> dict[str, Any]:
         """A worker gets all that the sample decides. It compiles for its own processor."""
         decided = {name: getattr(self, name) for name in ("schema", "encoder", "manifest")}
-        own = ("tuning_sample", "_vector_space")
+        own = ("first_sample", "tuning_sample", "_vector_space")
         return {name: x for name, x in vars(self).items() if name not in own} | decided
 
     @cached_property
@@ -78,9 +79,10 @@ class Job:
         """Why the scalar loop runs, or None if a vector loop does."""
         if isinstance(self.source, SpaceSource):
             return self._vector_space if isinstance(self._vector_space, str) else None
+        (first,) = self.source.probe(BLOCK_ROWS)
+        assert isinstance(first, TableRows)
         try:
-            first = block_of(self.source.probe(BLOCK_ROWS)[0])
-            table_loop(self._evaluator.binding, self._evaluator.outputs, first)
+            VectorTable(self._evaluator.binding, self._evaluator.outputs, first)
         except Untraceable as error:
             return str(error)
         return None
@@ -88,7 +90,11 @@ class Job:
     @property
     def block_rows(self) -> int:
         """How many indices to cost at once."""
-        return VECTOR_BLOCK_ROWS if isinstance(self._vector_space, VectorSpace) else BLOCK_ROWS
+        vector, rows = self._vector_space, BLOCK_ROWS
+        if isinstance(vector, VectorSpace) and not vector.may_give_up:
+            while rows < PART_ROWS and 2 * rows * vector.loop.bytes_a_row <= _BLOCK_BYTES:
+                rows *= 2
+        return rows
 
     @property
     def may_meet_bad_input(self) -> bool:
@@ -110,20 +116,25 @@ class Job:
     def _costed(self, piece: Piece) -> tuple[Block, dict[str, Values]]:
         """By a vector loop if there is one and it accepts every row, or else by the scalar loop."""
         evaluator = self._evaluator
-        if not isinstance(piece, Frame):
+        if isinstance(piece, TableRows):
             with contextlib.suppress(Untraceable):
-                loop, columns = table_loop(evaluator.binding, evaluator.outputs, piece)
-                if results := loop(columns, piece.rows):
-                    return piece, results
-        elif isinstance(self._vector_space, VectorSpace) and (
-            found := self._vector_space.evaluate(piece)
-        ):
-            return found
+                table = VectorTable(evaluator.binding, evaluator.outputs, piece)
+                if results := table.results():
+                    return table.block, results
+        elif isinstance(piece, Frame) and isinstance(self._vector_space, VectorSpace):
+            found = self._vector_space.evaluate(piece)
+            if found is not None:
+                return found
         block = block_of(piece)
         return block, evaluator.results(block)
 
     def sample(self, rows: int) -> Block:
         return concatenated([self.rows(piece) for piece in self.source.probe(rows)])
+
+    @cached_property
+    def first_sample(self) -> Block:
+        """Enough rows to know each column's type and its size in memory."""
+        return self.sample(_FIRST_SAMPLE_ROWS)
 
     @cached_property
     def tuning_sample(self) -> Block:
@@ -133,14 +144,15 @@ class Job:
     @cached_property
     def schema(self) -> pa.Schema:
         required = {"status", VALIDATED, *map(self._given.get, self.source.never_blank)}
-        columns = self.tuning_sample.columns
+        columns = self.first_sample.columns
         return pa.schema(
             [pa.field(name, c.type, name not in required) for name, c in columns.items()]
         )
 
     @cached_property
     def encoder(self) -> Encoder:
-        return Encoder(self.schema, self.tuning_sample, statistics=list(self._given.values()))
+        sample = self.tuning_sample if pa.float64() in self.schema.types else self.first_sample
+        return Encoder(self.schema, sample, statistics=list(self._given.values()))
 
     @cached_property
     def manifest(self) -> Manifest:

@@ -12,7 +12,7 @@ import pyarrow as pa
 from tilewright.cluster.client import Cluster
 from tilewright.cost.sweep.job import Job, count_statuses
 from tilewright.cost.sweep.progress import Advance
-from tilewright.cost.sweep.sources import Piece, TableSource, Task
+from tilewright.cost.sweep.sources import Piece, TableSource, Task, block_of
 from tilewright.datasets.columns import Block
 from tilewright.datasets.folder import Folder
 from tilewright.datasets.manifest import status_metadata
@@ -86,7 +86,10 @@ def on_a_cluster(
 ) -> Iterator[Written]:
     """A worker makes a space's rows from the part's number. A table's are sent to it."""
     if isinstance(job.source, TableSource):
-        read = ((index, [task() for task in tasks]) for index, tasks in _with_tasks(job, indices))
+        read = (
+            (index, [block_of(task()) for task in tasks])
+            for index, tasks in _with_tasks(job, indices)
+        )
         results = cluster.map(partial(_part_of_a_table, job, folder), read)
     else:
         batch = cluster.batch(len(indices), MOST_PARTS_A_TASK)

@@ -1,8 +1,8 @@
 """Where the rows of a sweep come from: a space, or a table of cases."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from tilewright.cost.space.census import Count, count_rows, draws_needed, shuffled_frame
 from tilewright.cost.space.sampling import Shuffle
@@ -14,17 +14,36 @@ from tilewright.datasets.tables import Batch, Table
 from tilewright.models.cases import check_columns, read_columns
 from tilewright.models.hardware import Hardware
 from tilewright.values.block import BLOCK_ROWS
+from tilewright.values.kinds import INTEGER, Kind
 
 PART_ROWS = 1 << 20
 MAX_PART_SPAN = 1 << 26
 
-Piece = Block | Frame
-"""Some rows of a table, or some points of a space that `where` has not yet filtered."""
+
+class TableRows(NamedTuple):
+    """Some rows of a table, whose values have not been read yet."""
+
+    batch: Batch
+    kinds: Mapping[str, Kind]
+    required: Collection[str]
+
+    def block(self, unchecked: Collection[str] = ()) -> Block:
+        """Those of the `unchecked` columns that are int64 already are not searched for -2^63."""
+        schema = self.batch.data.schema
+        skipped = {name for name in unchecked if schema.field(name).type == INTEGER.arrow_type}
+        kinds = {name: kind for name, kind in self.kinds.items() if name not in skipped}
+        return Block(read_columns(self.batch, kinds, self.required), len(self.batch.data))
+
+
+Piece = Block | TableRows | Frame
+"""Rows to cost. A `Frame` has points of a space that `where` has not yet filtered."""
 Task = Callable[[], Piece]
 
 
 def block_of(piece: Piece) -> Block:
-    return piece.filtered().block() if isinstance(piece, Frame) else piece
+    if isinstance(piece, Frame):
+        return piece.filtered().block()
+    return piece.block() if isinstance(piece, TableRows) else piece
 
 
 class Source(Protocol):
@@ -104,7 +123,9 @@ class SpaceSource:
         ):  # `where` passes little there
             shuffle = Shuffle(self.space.sizes, 0)
             frames.append(
-                shuffled_frame(self.space, shuffle, range(min(BLOCK_ROWS, shuffle.length)))
+                shuffled_frame(
+                    self.space, shuffle, range(min(16 * rows, BLOCK_ROWS, shuffle.length))
+                )
             )
         return frames
 
@@ -134,8 +155,8 @@ class TableSource:
     def count(self, thorough: bool) -> Count:
         return Count(self.candidates, True)
 
-    def block(self, batch: Batch) -> Block:
-        return Block(read_columns(batch, self.hardware.kinds, self.never_blank), len(batch.data))
+    def _rows(self, batch: Batch) -> TableRows:
+        return TableRows(batch, self.hardware.kinds, self.never_blank)
 
     def tasks(self, blocks: Iterable[range], size: int = BLOCK_ROWS) -> Iterator[Task]:
         batches = self._table.batches(size)
@@ -143,7 +164,7 @@ class TableSource:
             batch = next((batch for batch in batches if batch.start == indices.start), None)
             if batch is None or len(batch.data) != len(indices):
                 raise InputError(f"{self.label}: the file changed while it was being read")
-            yield partial(self.block, batch)
+            yield partial(self._rows, batch)
 
     def probe(self, rows: int) -> Sequence[Piece]:
-        return [self.block(next(self._table.batches(min(rows, BLOCK_ROWS))))]
+        return [self._rows(next(self._table.batches(min(rows, BLOCK_ROWS))))]

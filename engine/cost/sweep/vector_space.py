@@ -1,6 +1,7 @@
 """The points of a space through vector loops: one for `where`, and one for the model."""
 
 import ast
+import functools
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
@@ -16,7 +17,8 @@ from tilewright.cost.codegen.vector.values import Value
 from tilewright.cost.space.axes import Listed
 from tilewright.cost.space.expression import Expression
 from tilewright.cost.space.space import Alias, Frame, Space
-from tilewright.cost.sweep.axis_columns import AxisColumn, extent_name
+from tilewright.cost.sweep.axis_columns import AxisColumn, Positions, extent_name
+from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import (
     Block,
     Column,
@@ -99,8 +101,10 @@ class VectorSpace:
     def evaluate(self, frame: Frame) -> tuple[Block, dict[str, Values]] | None:
         """The points that pass `where`, and their results. None if the scalar loop must do it."""
         rows = frame.rows
-        positions = [frame.compact_positions(i) for i in range(len(self._space.dimensions))]
-        columns = self.columns(positions, rows)
+        positions: Positions = frame.compact_positions
+        columns: dict[str, Values] = {}
+        for name in self._read:
+            columns |= self._axes[name].variable_values(positions, rows)
         if self._filter and rows:
             found = self._filter(columns, rows)
             if found is None:
@@ -108,8 +112,8 @@ class VectorSpace:
             keep = expanded(found["passes"])
             rows = int(np.count_nonzero(keep))
             if rows < frame.rows:
-                positions = [selected(each, keep, rows) for each in positions]
-                columns = self.columns(positions, rows)
+                columns = {name: selected(each, keep, rows) for name, each in columns.items()}
+                positions = functools.partial(_selected_positions, frame, keep, rows)
         results = self.loop(columns, rows)
         if results is None:
             return None
@@ -118,13 +122,6 @@ class VectorSpace:
             for name in self._stored
         }
         return Block(given, rows), results
-
-    def columns(self, positions: Sequence[Values], rows: int) -> dict[str, Values]:
-        """The loops' variables, given the positions along each dimension."""
-        columns: dict[str, Values] = {}
-        for name in self._read:
-            columns |= self._axes[name].variable_values(positions, rows)
-        return columns
 
     def _given_names(self) -> list[str]:
         constants = [name for name, each in self._space.inputs.items() if isinstance(each, Listed)]
@@ -195,7 +192,7 @@ class VectorSpace:
             yield source if source in self._axes and self._axes[source].holds_integers else None
 
     def _stored_column(
-        self, name: str, positions: Sequence[Values], found: Mapping[str, Values], rows: int
+        self, name: str, positions: Positions, found: Mapping[str, Values], rows: int
     ) -> Column:
         """`found` has the loop's variables and its outputs."""
         if name not in self._computed:
@@ -204,3 +201,7 @@ class VectorSpace:
             return Flat(found[name])
         sources = enumerate(self._extent_sources(name))
         return Extents(tuple(found[source or extent_name(name, i)] for i, source in sources), rows)
+
+
+def _selected_positions(frame: Frame, keep: Array, rows: int, dimension: int) -> Values:
+    return selected(frame.compact_positions(dimension), keep, rows)

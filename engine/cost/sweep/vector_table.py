@@ -13,20 +13,21 @@ from tilewright.cost.codegen.vector.building import Request
 from tilewright.cost.codegen.vector.formula import TracedFormula
 from tilewright.cost.codegen.vector.graph import (
     EITHER,
-    INT64_MAX,
     UNKNOWN,
     Bounds,
     Untraceable,
     Variable,
 )
-from tilewright.cost.codegen.vector.loop import VectorLoop, vector_loop
+from tilewright.cost.codegen.vector.loop import vector_loop
 from tilewright.cost.codegen.vector.path import Path
 from tilewright.cost.codegen.vector.values import Value
+from tilewright.cost.sweep.sources import TableRows
 from tilewright.datasets.arrays import Array, is_constant
-from tilewright.datasets.columns import Block
+from tilewright.datasets.columns import Values
 from tilewright.models.binding import Binding
 from tilewright.models.declaration import Output
 from tilewright.values.kinds import INTEGER, SHAPE
+from tilewright.values.literals import INT64_MAX
 
 LEAST_ROWS = 1 << 16
 """Fewer rows do not repay tracing, since the scalar loop serves tables of every range."""
@@ -39,54 +40,56 @@ _OPERATIONS = 1 << 12
 """Neighbouring rows of a table disagree, so only a formula with few paths gains."""
 
 
-def table_loop(
-    binding: Binding, outputs: Sequence[Output], block: Block
-) -> tuple[VectorLoop, dict[str, Array]]:
-    """The loop and its variables. Raises `Untraceable` if there is none for this block."""
-    model = binding.model
-    if any(column.kind is SHAPE for column in model.inputs):
-        raise Untraceable("a table's shapes may differ in rank")
-    if block.rows < LEAST_ROWS:
-        raise Untraceable(f"the table has fewer than {LEAST_ROWS:,} rows")
-    slots = binding.slots(block)
-    used_slots = (
-        [int(slots[0])] if is_constant(slots) else np.flatnonzero(np.bincount(slots)).tolist()
-    )
-    given = [
-        model.arguments[name]
-        for name in model.needs([model.formula])
-        if name in model.arguments and name in block.columns
-    ]
-    columns = {column.name: binding.values(column, block, slots) for column in given}
-    guesses = {
-        name: _guessed_bounds(column)
-        for name, column in columns.items()
-        if column.dtype == np.int64
-    }
-    variables = {name: _any_value(column) for name, column in columns.items()}
-    variables[_SLOT] = Variable(slots.dtype.name, Bounds(used_slots[0], used_slots[-1]))
-    formula = TracedFormula(binding, outputs, used_slots)
+class VectorTable:
+    """Raises `Untraceable` if these rows have no vector loop."""
 
-    def row(path: Path, cells: Mapping[str, Value]) -> Mapping[str, Value]:
-        for name, bounds in guesses.items():
+    def __init__(self, binding: Binding, outputs: Sequence[Output], rows: TableRows) -> None:
+        model = binding.model
+        if any(column.kind is SHAPE for column in model.inputs):
+            raise Untraceable("the shapes of a table may differ in rank")
+        if len(rows.batch.data) < LEAST_ROWS:
+            raise Untraceable(f"the table has fewer than {LEAST_ROWS:,} rows")
+        needed = set(model.formula_needs).intersection(rows.batch.data.column_names)
+        given = [column for name, column in model.settable.items() if name in needed]
+        # The loop checks these columns against their bounds, which saves reading them twice.
+        guarded = [
+            c.name for c in given if c.kind is INTEGER and not rows.batch.data[c.name].null_count
+        ]
+        self.block = block = rows.block(unchecked=guarded)
+        slots = binding.slots(block)
+        self._slots = (
+            [int(slots[0])] if is_constant(slots) else np.flatnonzero(np.bincount(slots)).tolist()
+        )
+        self._columns = {column.name: binding.values(column, block, slots) for column in given}
+        self._guesses = {name: _guessed_bounds(self._columns[name]) for name in guarded}
+        variables = {name: _any_value(column) for name, column in self._columns.items()}
+        variables[_SLOT] = Variable(slots.dtype.name, Bounds(self._slots[0], self._slots[-1]))
+        self._columns[_SLOT] = slots
+        self._formula = TracedFormula(binding, outputs, self._slots)
+        request = Request(
+            label=f"{model.name} vector loop",
+            function=self._traced_outputs,
+            identity=f"a table with {self._guesses} {self._formula.identity}",
+            variables=variables,
+            wide_outputs=frozenset(output.name for output in outputs if output.kind is INTEGER),
+            operations=_OPERATIONS,
+        )
+        self._loop = vector_loop(request)
+
+    def results(self) -> dict[str, Values] | None:
+        """None if the scalar loop must do it. `block` may then hold a value that is not allowed."""
+        return self._loop(self._columns, self.block.rows)
+
+    def _traced_outputs(self, path: Path, cells: Mapping[str, Value]) -> Mapping[str, Value]:
+        for name, bounds in self._guesses.items():
             values.require((cells[name] >= bounds.low) & (cells[name] <= bounds.high))
-        return formula(path, cells, values.pick(cells[_SLOT], used_slots))
-
-    request = Request(
-        label=f"{model.name} vector loop",
-        function=row,
-        identity=f"a table with {guesses} {formula.identity}",
-        variables=variables,
-        wide_outputs=frozenset(output.name for output in outputs if output.kind is INTEGER),
-        operations=_OPERATIONS,
-    )
-    return vector_loop(request), columns | {_SLOT: slots}
+        return self._formula(path, cells, values.pick(cells[_SLOT], self._slots))
 
 
 def _guessed_bounds(column: Array) -> Bounds:
     sample = column[:: len(column) // _SAMPLE_ROWS]
     low, high = Variable.covering(np.append(sample, 1)).bounds
-    return Bounds(low, min(high * _HEADROOM, INT64_MAX))
+    return Bounds(max(low, -INT64_MAX), min(high * _HEADROOM, INT64_MAX))
 
 
 def _any_value(column: Array) -> Variable:

@@ -33,6 +33,8 @@ from tilewright.models.registry import all_models
 from tilewright.runtime.threads import in_order
 from tilewright.values.block import BLOCK_ROWS, blocks_of
 
+_MOST_EXPANSION = 8
+"""No file format takes more than this many times the bytes of the same rows in memory."""
 _OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".yaml")
 
 
@@ -134,11 +136,9 @@ def _write_parquet(
 def _write_folder(job: Job, path: Place, options: Options) -> Summary:
     check_folder(path, options.resume, options.overwrite)
     with open_folder(path) as folder:
-        # The folder is checked again under the lock, and this time its parts are read.
+        # The folder is checked again under the lock. This time, parts to keep are read whole.
         check = Check.ROWS if options.resume else Check.FOOTER
-        found = check_folder(
-            path, options.resume, options.overwrite, check
-        )
+        found = check_folder(path, options.resume, options.overwrite, check)
         kept = _resumable(job, found) if options.resume else Survey(path)
         done = {part.index for part in kept.parts}
         if len(done) < job.manifest.parts:
@@ -169,9 +169,7 @@ def _resumable(job: Job, found: Survey) -> Survey:
         )
     for file in found.damaged:
         if not job.manifest.has_file(file.name):
-            raise InputError(
-                f"{file} is damaged and is no part of this sweep; remove it, or choose another folder"
-            )
+            raise InputError(f"{file} is damaged and is no part of this sweep; remove it first")
         notice(f"{file} is damaged, and will be written again.")
     return found
 
@@ -225,8 +223,12 @@ def _free_bytes(path: Place) -> int:
 def _check_room(job: Job, path: Place, share: float, freed: int) -> None:
     """Refuse a sweep whose unwritten `share` is larger than the disk, or could never end."""
     rows, free = job.source.count(thorough=False).rows, _free_bytes(path) + freed
-    size = _likely_bytes(job, path, rows, job.tuning_sample)
-    if size > free / share:  # a closer look first: a small sample overstates the size
+    # Each estimate takes longer than the last and is lower, so most sweeps stop at the first.
+    sample = job.first_sample
+    size = _MOST_EXPANSION * sample.table().nbytes * rows // max(1, sample.rows)
+    if size > free / share:
+        size = _likely_bytes(job, path, rows, job.tuning_sample)
+    if size > free / share:
         size = _likely_bytes(job, path, rows, job.sample(2 * BLOCK_ROWS))
     if size > free / share:
         raise InputError(

@@ -28,8 +28,8 @@ COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     ">": operator.gt,
 }
 _ON_INTEGERS: dict[str, Callable[[Any, Any], Any]] = {**DIVISIONS, "min": min, "max": max}
-_NEGATED = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
-_MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">=": "<=", ">": "<"}
+NEGATED = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
+MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">=": "<=", ">": "<"}
 
 _cached = functools.lru_cache(maxsize=1 << 14)
 
@@ -212,7 +212,7 @@ class Comparison:
         scale, core, offset = (self.left - self.right).linear
         if not scale:
             return bool(COMPARISONS[self.op](offset, 0))
-        op = self.op if scale > 0 else _MIRRORED[self.op]
+        op = self.op if scale > 0 else MIRRORED[self.op]
         limit, remainder = divmod(-offset, scale)
         if remainder:  # the limit lies between two integers, and has been rounded down
             return op == "!=" if op in ("==", "!=") else (core, "<=" if "<" in op else ">", limit)
@@ -253,7 +253,7 @@ def join(op: str, conditions: Iterable[Condition]) -> Condition:
 
 def negate(condition: Condition) -> Condition:
     if isinstance(condition, Comparison):
-        return compare(condition.left, _NEGATED[condition.op], condition.right)
+        return compare(condition.left, NEGATED[condition.op], condition.right)
     if isinstance(condition, Junction):
         return join("or" if condition.op == "and" else "and", map(negate, condition.parts))
     return not condition

@@ -8,6 +8,7 @@ import llvmlite.binding as llvm
 
 from tilewright.cost.codegen.vector.emitting import loop_ir
 from tilewright.cost.codegen.vector.graph import Lane, Untraceable, Variable
+from tilewright.cost.codegen.vector.shortcuts import with_shortcuts
 from tilewright.cost.codegen.vector.tracing import Output, RowFunction, trace
 from tilewright.datasets.columns import narrowest
 from tilewright.runtime import cache
@@ -33,6 +34,7 @@ def cache_entry(request: Request, processor: Processor | None = None) -> bytes:
         traced = trace(request.function, request.variables, request.operations)
     except Untraceable as error:
         return json.dumps({"reason": str(error)}).encode()
+    traced = traced._replace(tree=with_shortcuts(traced.tree, request.variables))
     constants: dict[str, Any] = {}
     outputs: dict[str, str] = {}
     for name, output in traced.outputs.items():
@@ -43,7 +45,7 @@ def cache_entry(request: Request, processor: Processor | None = None) -> bytes:
             outputs[name] = "int64" if name in request.wide_outputs else _dtype(output)
     variables = {name: each for name, each in request.variables.items() if not each.is_constant}
     cache.announce_compiling(request.label)
-    module = llvm.parse_assembly(loop_ir(traced, variables, outputs))
+    module = llvm.parse_assembly(loop_ir(traced, variables, outputs, bool(request.wide_outputs)))
     layout = {
         "variables": {name: variable.dtype for name, variable in variables.items()},
         "constants": constants,

@@ -12,7 +12,7 @@ from tilewright.cost.codegen.vector.path import Path
 from tilewright.cost.codegen.vector.rebinding import Rebinder, Table
 from tilewright.cost.codegen.vector.values import Value, lift
 from tilewright.models.binding import Binding, default_code
-from tilewright.models.declaration import Input, Model, Output, arguments_of
+from tilewright.models.declaration import Input, Model, Output
 from tilewright.runtime.fingerprint import fingerprint
 from tilewright.values.kinds import BOOLEAN, REAL, Choice
 
@@ -26,7 +26,6 @@ class TracedFormula:
         self._tables = binding.tables
         self._outputs = outputs
         self._rebind = Rebinder()
-        self._needs = model.needs([model.formula])
         constants = {name: table[slots].tolist() for name, table in self._tables.items()}
         self.identity = (
             f"{_identity(model)} {[output.name for output in outputs]} {slots} {constants}"
@@ -35,13 +34,10 @@ class TracedFormula:
     def __call__(self, path: Path, given: Mapping[str, Any], slot: int) -> dict[str, Value]:
         """The status, and each output that the status leaves valid."""
         model = self._model
-        known: dict[str, Any] = {}
-        for name in self._needs:
-            if name in model.stages:
-                known[name] = self._call(model.stages[name], known)
-            else:
-                known[name] = given[name] if name in given else self._fixed(path, name, slot)
-        result = self._call(model.formula, known)
+        result = model.run(
+            argument=lambda name: given[name] if name in given else self._fixed(path, name, slot),
+            call=lambda function, *arguments: self._rebind(function)(*arguments),
+        )
         if _count(result) != len(model.results):
             raise Untraceable("the formula's result does not have the declared length")
         found = dict(zip(model.results, model.result_values(result), strict=True))
@@ -52,9 +48,6 @@ class TracedFormula:
             output.name: _as_declared(output, lift(path, found[output.name])) for output in valid
         }
         return {"status": lift(path, status), **outputs}
-
-    def _call(self, function: Any, known: Mapping[str, Any]) -> Any:
-        return self._rebind(function)(*[known[name] for name in arguments_of(function)])
 
     def _fixed(self, path: Path, name: str, slot: int) -> Any:
         """An input's default, or the chip's value of a parameter."""

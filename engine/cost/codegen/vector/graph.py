@@ -9,9 +9,9 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import narrowest
+from tilewright.values.literals import INT64_MAX
 
-INT64_MAX = 2**63 - 1
-LANES = 16
+LANES = 32
 """The rows that one iteration of a vector loop costs."""
 
 
@@ -64,7 +64,7 @@ def integer_lane(*bounds: Bounds) -> Lane:
 class Node:
     """One operation. Equal operations are one object, so nodes compare by identity.
 
-    `op` is `constant`, `variable`, or an operation that `emitting` knows. The arguments are nodes,
+    `op` is `constant`, `variable`, or an operation of `instructions`. The arguments are nodes,
     except for a constant's value and a variable's name. No operation can trap, so a lane may run
     one that lies on another lane's path.
     """

@@ -29,49 +29,44 @@ class VectorLoop:
         self._function = machine_code.Function(code)
         self._variables: dict[str, str] = layout["variables"]
         self._constants: dict[str, Any] = layout["constants"]
-        self.outputs: dict[str, str] = layout["outputs"]
+        self._outputs: dict[str, str] = layout["outputs"]
         """The dtype of each output that varies."""
         self.has_guards: bool = layout["has_guards"]
 
+    @property
+    def bytes_a_row(self) -> int:
+        return sum(np.dtype(dtype).itemsize for dtype in self._outputs.values())
+
     def __call__(self, columns: Mapping[str, Values], rows: int) -> dict[str, Values] | None:
         """The outputs, or None if a row fails a guard. One that matters in no row is left out."""
-        outputs = {
-            name: allocate(max(rows, LANES), dtype, position)
-            for position, (name, dtype) in enumerate(self.outputs.items())
-        }
-        if rows and not self.fill(columns, rows, outputs):
+        whole = rows - rows % LANES
+        arrays = [
+            allocate(whole + LANES, dtype, i) for i, dtype in enumerate(self._outputs.values())
+        ]
+        if whole and not self._run(columns, whole, arrays):
             return None
+        if whole < rows:  # The last iteration fills its spare lanes with the last row.
+            last = np.minimum(np.arange(whole, whole + LANES), rows - 1)
+            tail = {name: _at(columns[name], last) for name in self._variables}
+            if not self._run(tail, LANES, [array[whole:] for array in arrays]):
+                return None
+        outputs = {name: array[:rows] for name, array in zip(self._outputs, arrays, strict=True)}
         constants = {
             name: Repeated.constant(value, rows) for name, value in self._constants.items()
         }
-        return {**{name: array[:rows] for name, array in outputs.items()}, **constants}
+        return {**outputs, **constants}
 
-    def fill(self, columns: Mapping[str, Values], rows: int, outputs: Mapping[str, Array]) -> bool:
-        """Write into arrays of at least LANES rows. Returns whether every row passed the guards."""
-        whole = rows - rows % LANES
-        if whole and not self._run(columns, 0, whole, outputs):
-            return False
-        if whole == rows:
-            return True
-        # The last iteration overlaps the one before. With fewer rows than lanes, some are repeated.
-        start = max(0, rows - LANES)
-        last = np.minimum(np.arange(start, start + LANES), rows - 1)
-        tail = {name: _at(columns[name], last) for name in self._variables}
-        return self._run(tail, start, LANES, outputs)
-
-    def _run(
-        self, columns: Mapping[str, Values], start: int, rows: int, outputs: Mapping[str, Array]
-    ) -> bool:
-        arrays = [_readable(columns[name], dtype) for name, dtype in self._variables.items()]
-        words = [rows, *(word for _, reader in arrays for word in reader)]
-        words += [outputs[name][start:].ctypes.data for name in self.outputs]
-        return self._function(words) == 0
+    def _run(self, columns: Mapping[str, Values], rows: int, outputs: list[Array]) -> bool:
+        """Returns whether every row passed the guards."""
+        inputs = [_readable(columns[name], dtype) for name, dtype in self._variables.items()]
+        words = [rows, *(word for _, reader in inputs for word in reader)]
+        return self._function([*words, *(array.ctypes.data for array in outputs)]) == 0
 
 
 def _at(column: Values, rows: Array) -> Array:
     if isinstance(column, Repeated):
         return column.values[(column.start + rows) // column.stride % len(column.values)]  # type: ignore[no-any-return]
-    return column[rows]  # type: ignore[no-any-return]
+    return column[rows]
 
 
 def _readable(column: Values, dtype: str) -> tuple[Array, Reader]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from tilewright.cost.codegen.vector.graph import Bounds, Graph, Lane, Node, Untraceable
+from tilewright.cost.symbolic.algebra import NEGATED
 
 MAX_CONDITIONS = 64
 """On one path. A loop whose length depends on the row would otherwise never end."""
-_OPPOSITES = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
 
 
 class Decision(NamedTuple):
@@ -58,9 +58,9 @@ class Path:
         elif condition.op == ("&" if answer else "|"):
             for part in condition.arguments:
                 self._assume(part, answer)
-        elif condition.op in _OPPOSITES and condition.arguments[0].lane is not Lane.REAL:
+        elif condition.op in NEGATED and condition.arguments[0].lane is not Lane.REAL:
             self._assume_order(
-                condition.op if answer else _OPPOSITES[condition.op], *condition.arguments
+                condition.op if answer else NEGATED[condition.op], *condition.arguments
             )
 
     def _assume_order(self, op: str, left: Node, right: Node) -> None:

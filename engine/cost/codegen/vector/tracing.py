@@ -35,7 +35,7 @@ class Output(NamedTuple):
 class Trace(NamedTuple):
     tree: Tree
     outputs: dict[str, Output]
-    variables: list[Node]
+    variables: dict[str, Node]
     has_guards: bool
 
 
@@ -45,7 +45,7 @@ def trace(function: RowFunction, variables: Mapping[str, Variable], operations: 
     tree = tracer.grow([])
     if tree is None:
         raise Untraceable("a count may overflow, or a divisor be zero, in every row")
-    return Trace(tree, tracer.outputs, list(tracer.variables.values()), tracer.has_guards)
+    return Trace(tree, tracer.outputs, tracer.variables, tracer.has_guards)
 
 
 class _Tracer:

@@ -14,7 +14,6 @@ import numpy as np
 
 from tilewright.cost.codegen.vector.graph import (
     EITHER,
-    INT64_MAX,
     UNKNOWN,
     Bounds,
     Lane,
@@ -24,6 +23,8 @@ from tilewright.cost.codegen.vector.graph import (
     spanning,
 )
 from tilewright.cost.codegen.vector.path import Path
+from tilewright.cost.symbolic.algebra import COMPARISONS, MIRRORED
+from tilewright.values.literals import INT64_MAX
 
 EXACT = 2**51
 """Integers below this convert to float64 and back exactly, and by two cheap instructions."""
@@ -42,14 +43,6 @@ _BITWISE: dict[str, Callable[[Any, Any], Any]] = {
     "&": operator.and_,
     "|": operator.or_,
     "^": operator.xor,
-}
-_ORDERS: dict[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
 }
 
 
@@ -148,8 +141,8 @@ class Value:
     __rshift__, __rrshift__ = _operator(lambda a, b: shift(">>", a, b))
     __lt__ = _operator(lambda a, b: compare("<", a, b))[0]
     __le__ = _operator(lambda a, b: compare("<=", a, b))[0]
-    __eq__ = _operator(lambda a, b: compare("==", a, b))[0]
-    __ne__ = _operator(lambda a, b: compare("!=", a, b))[0]
+    __eq__ = _operator(lambda a, b: compare("==", a, b))[0]  # type: ignore[assignment]
+    __ne__ = _operator(lambda a, b: compare("!=", a, b))[0]  # type: ignore[assignment]
     __ge__ = _operator(lambda a, b: compare(">=", a, b))[0]
     __gt__ = _operator(lambda a, b: compare(">", a, b))[0]
 
@@ -310,6 +303,8 @@ def _real_arithmetic(op: str, left: Value, right: Value) -> Value:
 
 
 def compare(op: str, left: Value, right: Value) -> Value:
+    if left.constant is not None and right.constant is None:  # One form for each comparison.
+        return compare(MIRRORED[op], right, left)
     if left.is_real or right.is_real:
         left, right = as_real(left), as_real(right)
     if op in ("==", "!=") and left.is_flag and right.is_flag:
@@ -317,7 +312,7 @@ def compare(op: str, left: Value, right: Value) -> Value:
             if known.constant is not None:
                 return other if known.constant == (op == "==") else ~other
     a, b = left.bounds, right.bounds
-    holds = _ORDERS[op]
+    holds = COMPARISONS[op]
     if UNKNOWN in (a, b):
         bounds = EITHER
     elif left._node is right._node:
@@ -405,7 +400,8 @@ def floor_divide(dividend: Value, divisor: Value) -> Value:
 def remainder(dividend: Value, divisor: Value) -> Value:
     b = _whole(divisor, "%").bounds
     if b.low == b.high and _is_power_of_two(b.low):
-        return as_integer(_whole(dividend, "%")) & (b.low - 1)
+        low_bits: Value = as_integer(_whole(dividend, "%")) & (b.low - 1)
+        return low_bits
     result = dividend - dividend // divisor * divisor
     b = divisor.bounds
     result.path.narrow(result._node, Bounds(min(0, b.low + 1), max(0, b.high - 1)))

@@ -1,0 +1,149 @@
+"""The Parquet writer, judged by three independent readers."""
+
+from pathlib import Path
+
+import duckdb
+import numpy as np
+import polars as pl
+import pyarrow as pa
+import pyarrow.dataset as ds
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import tilewright as tw
+from support import softmax_grid
+from tilewright.datasets.arrays import SHAPE_TYPE
+from tilewright.datasets.columns import Block, Extents, Flat, Repeated
+from tilewright.datasets.parquet.writer import Encoder
+
+RANGES = [
+    (5, 5),
+    (0, 1),
+    (0, 255),
+    (250, 260),
+    (65_536, 65_700),
+    (-3, 3),
+    (-300, -200),
+    (0, 2**40),
+    (-(2**63), 2**63 - 1),
+]
+LABELS = ["b", "a", "", "\u00e9\u4e2d", "z" * 300]
+
+
+def write(path, blocks, nullable=True):
+    schema = pa.schema(
+        [(name, column.type, nullable) for name, column in blocks[0].columns.items()]
+    )
+    encoder = Encoder(schema, blocks[0], statistics=())
+    with pa.OSFile(path, "wb") as sink:
+        encoder.write(sink, encoder.groups(blocks), {b"key": "value"})
+    return schema
+
+
+def assert_read_by_all(path, expected):
+    """`expected` has a list of Python values for each column."""
+    assert pq.read_table(path, page_checksum_verification=True).to_pydict() == expected
+    assert pl.read_parquet(path).to_dict(as_series=False) == expected
+    assert duckdb.read_parquet(path).fetchall() == list(zip(*expected.values(), strict=True))
+
+
+@settings(max_examples=60)
+@given(
+    st.sampled_from([1, 7, 8, 9, 64, 1000]),
+    st.sampled_from(RANGES),
+    st.sampled_from([0, 0, 0.3, 1]),
+    st.integers(0, 99),
+)
+def test_every_kind_of_column_with_and_without_nulls(rows, bounds, null_share, seed):
+    random = np.random.default_rng(seed)
+
+    def integers(count):
+        return random.integers(*bounds, count, endpoint=True).tolist()
+
+    def with_nulls(values):
+        return [None if random.random() < null_share else value for value in values]
+
+    expected = {
+        "integer": with_nulls(integers(rows)),
+        "flag": with_nulls((random.random(rows) < seed / 99).tolist()),
+        "label": with_nulls(random.choice(LABELS[: 1 + seed % 5], rows).tolist()),
+        "shape": with_nulls([integers(rank) for rank in random.integers(seed % 2, 5, rows)]),
+        "real": with_nulls(random.random(rows).tolist()),
+        "many labels": with_nulls([str(number) for number in range(rows)]),
+        "a.b": with_nulls([{"x": number, "y": ["text"]} for number in range(rows)]),
+    }
+    types = [
+        pa.int64(),
+        pa.bool_(),
+        pa.dictionary(pa.int8(), pa.string()),
+        SHAPE_TYPE,
+        pa.float64(),
+    ]
+    types += [
+        pa.dictionary(pa.int32(), pa.string()),
+        pa.struct({"x": pa.int32(), "y": pa.list_(pa.string())}),
+    ]
+    columns = {
+        name: pa.array(values, kind)
+        for (name, values), kind in zip(expected.items(), types, strict=True)
+    }
+    cut = seed % rows
+    blocks = [
+        Block({name: column[part] for name, column in columns.items()}, len(range(rows)[part]))
+        for part in (slice(cut, None), slice(cut))
+    ]
+    schema = write("rows.parquet", blocks, nullable=null_share > 0)
+    assert_read_by_all(
+        "rows.parquet", {name: values[cut:] + values[:cut] for name, values in expected.items()}
+    )
+    assert pq.read_schema("rows.parquet").types[:6] == schema.types[:6]
+
+
+@pytest.mark.parametrize("nullable", [False, True])
+@pytest.mark.parametrize("rows", [1, 13, 3000])
+def test_axes_constants_and_narrow_integers(rows, nullable):
+    indices = range(77, 77 + rows)
+    slow = Repeated.positions(indices, stride=100, size=7)
+    fast = Repeated.positions(indices, stride=1, size=300)
+    narrow = np.array([index * 13 % 60_000 for index in indices], np.uint16)
+    columns = {
+        "slow": Flat(slow.holding(slow.values * 1000 - 2500)),
+        "label": Flat(slow, labels=pa.array(list("abcdefg")), label_type=pa.int8()),
+        "true": Flat(Repeated.constant(True, rows)),
+        "axes": Extents((slow, 1, fast), rows),
+        "mixed": Extents((narrow, fast, 2**33), rows),
+    }
+    write("rows.parquet", [Block(columns, rows)], nullable)
+    expected = {
+        "slow": [index // 100 % 7 * 1000 - 2500 for index in indices],
+        "label": ["abcdefg"[index // 100 % 7] for index in indices],
+        "true": [True] * rows,
+        "axes": [[index // 100 % 7, 1, index % 300] for index in indices],
+        "mixed": [[index * 13 % 60_000, index % 300, 2**33] for index in indices],
+    }
+    assert_read_by_all("rows.parquet", expected)
+
+
+def test_statistics_let_a_filter_skip_row_groups():
+    tw.sweep(softmax_grid(), "out")
+    dataset = ds.dataset("out")
+    for condition in (ds.field("q") == 300, ds.field("vec_real") > 1023 * (37 * 512 + 41)):
+        parts = [part for part in dataset.get_fragments() if part.split_by_row_group(condition)]
+        assert len(parts) == 1
+    assert pl.scan_parquet("out").filter(q=300).collect().height == 512
+    assert duckdb.sql("select count(*) from 'out/*.parquet' where q = 300").fetchall() == [(512,)]
+
+
+def test_every_page_has_a_crc():
+    tw.sweep(softmax_grid(40, 40), "rows.parquet")
+    sound = Path("rows.parquet").read_bytes()
+    group = pq.read_metadata("rows.parquet").row_group(0)
+    for chunk in map(group.column, range(group.num_columns)):
+        start = chunk.dictionary_page_offset or chunk.data_page_offset
+        ends = {start + chunk.total_compressed_size, chunk.data_page_offset} - {start}
+        for end in ends:
+            damaged = sound[: end - 1] + bytes([sound[end - 1] ^ 1]) + sound[end:]
+            with pytest.raises(OSError, match="CRC"):
+                pq.read_table(pa.BufferReader(damaged), page_checksum_verification=True)
