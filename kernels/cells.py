@@ -4,14 +4,17 @@ Row `j` of `places` locates column `j` in `words`: its offset, and a mask for th
 is 0 where one value stands for every row.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.kernels.arithmetic import MOST_SCREENED
 from tilewright.kernels.jit import formula
 from tilewright.kernels.ranking import Words
 from tilewright.kernels.steps import Steps, nth
 
+SCREEN_LANES = 32
+"""The values of the last axis that a search screens together."""
 DEFAULT, STEPPED, LISTED = range(3)
 """Where a loop's values come from: the model's steps, a range or constant, or a list in `words`."""
 
@@ -62,3 +65,16 @@ def axis_value(words: Words, course: Course, default: Steps, position: int) -> i
     return (
         nth(default, position) if course.source == DEFAULT else given_value(words, course, position)
     )
+
+
+@formula
+def fill_lanes(lanes: Any, words: Words, course: Course, default: Steps, first: int) -> None:
+    """The axis's values as floats, from position `first` on. Lanes past its end hold any value."""
+    step = default.step if course.source == DEFAULT else course.step
+    start = axis_value(words, course, default, first)
+    if course.source != LISTED and step != 0 and max(abs(start), abs(step)) <= MOST_SCREENED:
+        for lane in range(SCREEN_LANES):
+            lanes[lane] = float(start) + float(step) * np.int32(lane)
+    else:
+        for lane in range(min(SCREEN_LANES, course.size - first)):
+            lanes[lane] = axis_value(words, course, default, first + lane)

@@ -39,6 +39,12 @@ def real_key(value: float) -> int:
 
 
 @formula
+def key_real(key: int) -> float:
+    """The float that has this key. LARGEST gives NaN, above which nothing lies."""
+    return np.int64(key ^ (key >> 63 & LARGEST)).view(np.float64)
+
+
+@formula
 def precedes(a: Entry, b: Entry) -> bool:
     for i in range(len(a)):
         if a[i] != b[i]:
@@ -87,6 +93,20 @@ def is_beaten(keeper: Keeper, slot: int, limit: int, first_key: int, second_key:
         return first_key > limit
     is_full = keeper.counts[slot] == keeper.top
     return is_full and precedes(keeper.entries[keeper.starts[slot]][:2], (first_key, second_key))
+
+
+@formula
+def front_limit(keeper: Keeper, slot: int, first_key: int) -> int:
+    """The highest second key that can still join a front, with a first key of at least this."""
+    first = keeper.starts[slot]
+    at, high = first, first + keeper.counts[slot]
+    while at < high:
+        middle = (at + high) >> 1
+        at, high = (middle + 1, high) if keeper.entries[middle, 0] <= first_key else (at, middle)
+    if at == first:
+        return LARGEST
+    second_key: int = keeper.entries[at - 1, 1]
+    return second_key if keeper.entries[at - 1, 0] == first_key else second_key - 1
 
 
 @formula

@@ -175,6 +175,8 @@ ATTENTION = Model(
         refusal=search.refusal,
         limits=[Limit(search.too_tall, ["tile_q"]), Limit(search.too_large, ["tile_k"])],
         floors=[search.uncut_time, search.unpadded_time],
+        screen=search.screen,
+        footprint_floor=search.footprint,
         cautions=_cautions,
     ),
 )

@@ -185,6 +185,7 @@ MATMUL = Model(
             Limit(search.overfills_l1, ["k_l1"]),
         ],
         floors=[search.ideal_time],
+        footprint_floor=search.footprint,
         cautions=_cautions,
     ),
 )

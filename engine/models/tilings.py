@@ -45,6 +45,17 @@ class Tilings:
     the first of `ties`."""
     cautions: Callable[[Mapping[str, Any]], Iterable[str]] = lambda row: ()
     """Plain Python: what a reader should know, given a row's inputs, hardware and outputs."""
+    screen: Callable[..., float] | None = None
+    """Gives a lower bound on a float objective, and takes the last axis's value as a float.
+
+    The search runs it on many values of that axis at once, in vector lanes, and costs only the
+    tilings that it leaves in the running. So it should not branch or loop on that value.
+    """
+    footprint_floor: Callable[..., int] | None = None
+    """Gives a lower bound on an integer footprint, which never falls as the last axis rises.
+
+    With it, a Pareto search can use the floors and the screen.
+    """
 
     def __post_init__(self) -> None:
         if stray := [name for name in self.axes if name not in self.fields]:
@@ -52,5 +63,7 @@ class Tilings:
 
     @property
     def functions(self) -> list[Callable[..., Any]]:
-        optional = filter(None, (self.baseline, self.refusal, *self.floors))
+        optional = filter(
+            None, (self.baseline, self.refusal, *self.floors, self.screen, self.footprint_floor)
+        )
         return [*self.axes.values(), *(limit.exceeded for limit in self.limits), *optional]

@@ -1,12 +1,34 @@
 """The tiles that a causal mask spares: query `i` sees the keys up to `i + kv_len - q_len`."""
 
-from tilewright.kernels.arithmetic import pieces, quotient, share_of
+import numpy as np
+
+from tilewright.kernels.arithmetic import JUST_UNDER_1, pieces, quotient, real, share_of
 from tilewright.kernels.attention.problem import Problem
-from tilewright.kernels.attention.tiles import Keys, Work, cut_rows, key_tiles, work
-from tilewright.kernels.jit import formula
+from tilewright.kernels.attention.tiles import Keys, Rows, Work, cut_rows, key_tiles, work
+from tilewright.kernels.jit import compiled_as, formula
 
 
 @formula
+def _area_under_floor(x: float) -> float:
+    """The integral of the floor function from 0 to `x`."""
+    whole = np.floor(x)
+    return whole * (x - (whole + 1) / 2)  # type: ignore[no-any-return]
+
+
+def _floor_sum_at_least(terms: float, start: float, step: float, divisor: float) -> float:
+    """The better of two lower bounds that need no loop.
+
+    No term is rounded down by a whole unit. And the floor function never falls, so each term is at
+    least its mean over the step before. That is the closer bound where the steps are short.
+    """
+    slope, first = step / divisor, start / divisor
+    by_rounding = terms * (first + slope * (terms - 1) / 2 - 1)
+    area = _area_under_floor(first + slope * (terms - 1))
+    by_area = (area * JUST_UNDER_1 - _area_under_floor(first - slope)) * divisor / step
+    return max(by_rounding + terms / divisor, by_area)
+
+
+@compiled_as(for_floats=_floor_sum_at_least)
 def floor_sum(terms: int, start: int, step: int, divisor: int) -> int:
     """The sum of `(start + i * step) // divisor` for `i` below `terms`, in logarithmic time.
 
@@ -53,3 +75,37 @@ def unmasked(problem: Problem, core: Work, keys: Keys, tile_q: int, tile_k: int)
         lmem_bytes=core.lmem_bytes - share_of(core.lmem_bytes, spared.lmem_bytes, head.lmem_bytes),
         kv_bytes=core.kv_bytes - share_of(core.kv_bytes, spared.kv_bytes, head.kv_bytes),
     )
+
+
+@formula
+def _least_kept(spared: float, whole: float) -> float:
+    return max(0.0, JUST_UNDER_1 - spared / whole)
+
+
+@formula
+def least_unmasked(problem: Problem, rows: Rows, tile_q: int) -> Work:
+    """Lower bounds on a core's work under the mask, for these row tiles and any `tile_k`.
+
+    Tiles of one key spare the most keys, and the rest are counted with no padding and no fills.
+    A core's cycles are a head's times a ratio that lies between those of their lane groups and of
+    their row tiles, so the lesser ratio is taken.
+    """
+    chip, height, kv_len = problem.chip, min(tile_q, rows.rows), real(problem.sizes.kv_len)
+    head = cut_rows(chip, problem.q_len, height)
+    tile = cut_rows(chip, height, height)
+    spared_tiles = real(masked_keys(problem, height, 1).keys) / kv_len
+    heads = min(rows.lane_groups / head.lane_groups, rows.tiles / head.tiles)
+    kept_groups = _least_kept(spared_tiles * tile.lane_groups, real(head.lane_groups))
+    kept = Rows(
+        tiles=rows.tiles * _least_kept(spared_tiles, real(head.tiles)),
+        rows=rows.rows * _least_kept(spared_tiles * height, real(head.rows)),
+        lane_groups=heads * head.lane_groups * kept_groups,
+    )
+    keys = Keys(
+        tiles=0.0,
+        keys=kv_len,
+        cube_n_groups=kv_len / chip.cube_n,
+        cube_depth_groups=kv_len / chip.cube_depth,
+        eu_groups=kv_len / chip.eu_block,
+    )
+    return work(1.0, problem, kept, keys)

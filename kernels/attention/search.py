@@ -1,18 +1,25 @@
 """Attention's default tiles, what a search may skip among them, and the baseline's pick."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from tilewright.kernels.arithmetic import overflows, padded
+from tilewright.kernels.arithmetic import JUST_UNDER_1, MOST_SCREENED, overflows, padded
 from tilewright.kernels.attention.analytic import analytic
+from tilewright.kernels.attention.causal import least_unmasked, unmasked
 from tilewright.kernels.attention.cost import times
 from tilewright.kernels.attention.hardware import overlapped
 from tilewright.kernels.attention.problem import Problem
-from tilewright.kernels.attention.tiles import Rows, buffer_bytes, key_tiles, safe, sram, work
-from tilewright.kernels.jit import formula
+from tilewright.kernels.attention.tiles import (
+    Rows,
+    buffer_bytes,
+    cut_keys,
+    key_tiles,
+    safe,
+    sram,
+    work,
+)
+from tilewright.kernels.jit import approximate, formula
 from tilewright.kernels.steps import Steps, multiples
-
-_JUST_UNDER_1 = 1 - 1e-12
 
 
 @formula
@@ -52,13 +59,11 @@ class Least(NamedTuple):
 
 
 @formula
-def least(problem: Problem, rows: Rows) -> Least:
-    """Cutting the keys only adds padding, pipeline fills and softmax's steps for each row.
-
-    Under a causal mask it also spares work, so nothing is promised there.
-    """
+def least(problem: Problem, rows: Rows, tile_q: int) -> Least:
+    """Cutting the keys only adds padding, pipeline fills and softmax's steps for each row."""
     if problem.causal:
-        return Least(compute_us=0.0, each_further_tile_us=0.0, dram_us=0.0)
+        spent = times(problem, least_unmasked(problem, rows, safe(tile_q)))
+        return Least(compute_us=spent.compute_us, each_further_tile_us=0.0, dram_us=spent.dram_us)
     all_keys = key_tiles(problem.chip, 1, problem.sizes.kv_len, 0, 0)
     uncut = times(problem, work(1, problem, rows, all_keys))
     no_keys = key_tiles(problem.chip, 1, 0, 0, 0)
@@ -79,8 +84,30 @@ def uncut_time(problem: Problem, least: Least) -> tuple[float, int]:
 def unpadded_time(problem: Problem, least: Least, tile_k: int) -> tuple[float, int]:
     """One division, where the exact time takes a dozen. The factor covers the other rounding."""
     further_tiles = max(0.0, float(problem.sizes.kv_len) / safe(tile_k) - 1)
-    compute_us = (least.compute_us + least.each_further_tile_us * further_tiles) * _JUST_UNDER_1
+    compute_us = (least.compute_us + least.each_further_tile_us * further_tiles) * JUST_UNDER_1
     return overlapped(problem.chip, compute_us, least.dram_us), 0
+
+
+@approximate
+def screen(problem: Problem, rows: Rows, tile_q: int, tile_k: Any) -> float:
+    """A lower bound on `total_us`: the model's own formulas, on a `tile_k` that is a float.
+
+    Without a mask it is short only by rounding. With one, it counts the spared tiles generously.
+    """
+    keys = cut_keys(problem.chip, problem.sizes.kv_len, tile_k)
+    core = work(1.0, problem, rows, keys)
+    if problem.causal:
+        height: Any = float(tile_q)
+        core = unmasked(problem, core, keys, height, tile_k)
+    spent = times(problem, core)
+    bound = overlapped(problem.chip, spent.compute_us, spent.dram_us) * JUST_UNDER_1
+    longest = max(problem.sizes.rows, problem.q_len, problem.sizes.kv_len)
+    return bound if (longest <= MOST_SCREENED) & (tile_k <= MOST_SCREENED) else 0.0
+
+
+@formula
+def footprint(sram: int) -> int:
+    return sram
 
 
 @formula

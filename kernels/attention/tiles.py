@@ -18,21 +18,21 @@ SCORE_BUFFERS, OUTPUT_BUFFERS = 2, 4
 
 
 class Rows(NamedTuple):
-    """Sums over row tiles."""
+    """Sums over row tiles. They are integers, or in a lower bound floats."""
 
-    tiles: int
-    rows: int
-    lane_groups: int
+    tiles: Any
+    rows: Any
+    lane_groups: Any
 
 
 class Keys(NamedTuple):
-    """Sums over key tiles. Each tile is rounded up to each unit on its own."""
+    """The same over key tiles. Each tile is rounded up to each unit on its own."""
 
-    tiles: int
-    keys: int
-    cube_n_groups: int
-    cube_depth_groups: int
-    eu_groups: int
+    tiles: Any
+    keys: Any
+    cube_n_groups: Any
+    cube_depth_groups: Any
+    eu_groups: Any
 
 
 class Work(NamedTuple):

@@ -119,7 +119,13 @@ def overfills_l1(
 ) -> bool:
     if not (is_extent(k_l1) and 1 <= l1_buffers <= 4):
         return True
-    return l1_used(problem, blocks, full_load, k_l1, l1_buffers, 1) > problem.chip.buffers.l1_bytes
+    return footprint(problem, blocks, full_load, k_l1, l1_buffers) > problem.chip.buffers.l1_bytes
+
+
+@formula
+def footprint(problem: Problem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int) -> int:
+    """A lower bound on `l1_used`. Loading more MX scales at once only adds to it."""
+    return l1_used(problem, blocks, full_load, k_l1, l1_buffers, 1)
 
 
 @formula

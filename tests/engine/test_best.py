@@ -95,6 +95,38 @@ def test_attention_equals_sorting_every_tile(in_small_pieces, case, top, threads
     assert best.select("baseline_tile_q", "baseline_tile_k").row(0) == baseline
 
 
+@settings(max_examples=40)
+@given(heads(), st.data())
+def test_the_screen_and_the_floors_keep_the_best_of_any_tiles(case, data):
+    """Sizes go past what floats hold exactly, and tiles need not be aligned or in order."""
+    sizes = st.one_of(st.integers(1, 3000), st.integers(1, 2**22), st.integers(2**40, 2**48))
+    case |= {name: data.draw(sizes) for name in ("q_len", "kv_len")}
+    case |= {
+        "causal": data.draw(st.sampled_from([True, True, False])),
+        "lmem_capacity_bytes": 2**62,
+    }
+    stepped = st.builds(
+        lambda first, step: range(first, first + 70 * step, step), sizes, st.integers(1, 40)
+    )
+    axes = {"tile_q": data.draw(st.lists(sizes, min_size=1, max_size=30, unique=True))}
+    axes["tile_k"] = data.draw(
+        st.one_of(stepped, st.lists(sizes, min_size=1, max_size=70, unique=True))
+    )
+    every = tw.evaluate(
+        "attention",
+        [case | {"tile_q": q, "tile_k": k} for q in axes["tile_q"] for k in axes["tile_k"]],
+    )
+    spec = {
+        "model": "attention",
+        "axes": axes,
+        "inputs": {n: v for n, v in case.items() if v is not None},
+    }
+    assert picks(tw.best(spec, top=2), "attention") == picks(
+        ranked(every, "attention").head(2), "attention"
+    )
+    assert picks(tw.best(spec, pareto=True), "attention") == front(every, "attention", "sram_bytes")
+
+
 @st.composite
 def products(draw):
     case = {"m": draw(st.integers(1, 50)), "n": draw(st.integers(1, 70))}

@@ -5,7 +5,7 @@ it. Each stage, limit and floor of the model sits in the outermost loop that kno
 The CPU's and the GPU's texts differ only in the loop over segments.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
@@ -21,7 +21,8 @@ from tilewright.cost.codegen.source import (
     type_check,
 )
 from tilewright.kernels import cells, ranking, steps
-from tilewright.kernels.arithmetic import ABSENT, quotient
+from tilewright.kernels.arithmetic import ABSENT, LARGEST, quotient
+from tilewright.kernels.cells import SCREEN_LANES
 from tilewright.models.declaration import Model, arguments_of
 from tilewright.models.tilings import Limit
 from tilewright.runtime.machine_code import Effort
@@ -36,7 +37,14 @@ ROW, START, STOP, SLOT, PROBLEM = range(5)
 _HELPERS: list[Callable[..., Any]] = [
     *(cells.cell, cells.as_real, cells.course, cells.given_value, cells.axis_value, quotient),
     *(ranking.Keeper, ranking.real_key, ranking.put, steps.holds),
-    *(ranking.keep_top, ranking.keep_front, ranking.is_beaten),
+    *(
+        ranking.keep_top,
+        ranking.keep_front,
+        ranking.is_beaten,
+        ranking.front_limit,
+        ranking.key_real,
+        cells.fill_lanes,
+    ),
 ]
 _GPU_DECORATOR = [  # link-time optimisation would fuse multiplies and adds again
     "from numba import config, cuda",
@@ -93,6 +101,21 @@ class Nest:
         is_front = self.visit is Visit.FRONT and tilings and tilings.footprint
         return [str(tilings and tilings.footprint), *keys] if is_front else keys
 
+    @property
+    def uses_bounds(self) -> bool:
+        """Whether lower bounds on the objective can rule candidates out."""
+        tilings = self.model.tilings
+        has_footprint_floor = bool(tilings and tilings.footprint_floor)
+        return self.skips and (
+            self.visit is Visit.TOP or (self.visit is Visit.FRONT and has_footprint_floor)
+        )
+
+    @property
+    def is_screened(self) -> bool:
+        """A GPU has no screen, since its threads are its lanes."""
+        tilings = self.model.tilings
+        return self.uses_bounds and not self.on_gpu and bool(tilings and tilings.screen)
+
     @cached_property
     def carried(self) -> list[str]:
         return [name for name in self.axes if name not in self.ranks_by]
@@ -115,11 +138,13 @@ class _Writer:
         self.functions = functions_of(nest.model) | {f.__name__: f for f in _HELPERS}
         self._known = set(nest.axes)
 
-    def call(self, function: Callable[..., Any]) -> str:
+    def call(self, function: Callable[..., Any], given: Mapping[str, str] | None = None) -> str:
+        """`given` has expressions that replace some of the usual arguments."""
         name = next((n for n, f in self.functions.items() if f is function), None)
         if name is None:
             self.functions[name := f"function_{len(self.functions)}"] = function
-        return f"{name}({', '.join(f'the_{argument}' for argument in arguments_of(function))})"
+        arguments = ((given or {}).get(each, f"the_{each}") for each in arguments_of(function))
+        return f"{name}({', '.join(arguments)})"
 
     def depth(self, names: Iterable[str]) -> int:
         """The number of loops around the first place where these are all known."""
@@ -166,8 +191,8 @@ class _SearchWriter(_Writer):
 
     def _level(self, depth: int) -> list[str]:
         nest = self.nest
-        lines = ["rounds += 1", *self._screens(depth)]
-        users = [*filter(None, map(self.default_axis, nest.axes)), *self._screen_functions()]
+        lines = ["rounds += 1", *self._limit_tests(depth), *self._floor_tests(depth)]
+        users = [*filter(None, map(self.default_axis, nest.axes)), *self._skipping_functions()]
         lines += self.define(users + [self.model.formula] * (nest.visit is not Visit.EVERY), depth)
         if depth == len(nest.axes):
             return lines + self._visit(f"at_{depth}")
@@ -176,13 +201,55 @@ class _SearchWriter(_Writer):
         if default := self.default_axis(name):
             lines.append(f"steps_{i} = {self.call(default)}")
             value = f"axis_value(words, course_{i}, steps_{i}, position_{i})"
-        body = [f"at_{i} = at_{depth} + position_{i} * stride_{i}", f"if at_{i} >= stop: break"]
-        body += [f"word_{name} = {value}", f"the_{name} = {self.typed(name, f'word_{name}')}"]
+        enter = [f"word_{name} = {value}", f"the_{name} = {self.typed(name, f'word_{name}')}"]
+        body = [
+            f"at_{i} = at_{depth} + position_{i} * stride_{i}",
+            f"if at_{i} >= stop: break",
+            *enter,
+        ]
+        lines.append(
+            f"first_{i} = quotient(start - at_{depth}, stride_{i}) if start > at_{depth} else 0"
+        )
+        if i == len(nest.axes) and self._screen:
+            return lines + self._screened_level(i, enter, body)
+        loop = f"for position_{i} in range(first_{i}, course_{i}.size):"
+        return [*lines, loop, *indented(body + self._level(i))]
+
+    def _screened_level(self, i: int, enter: list[str], body: list[str]) -> list[str]:
+        """The last axis in batches: a vector loop bounds the objective, and few tilings remain."""
+        assert self._screen
+        name, position = self.nest.axes[-1], f"position_{i}"
+        known = set(self._known)
+        start = [f"{position} = batch", *enter]
+        for limit in self._limits:
+            if name in limit.growing:
+                start += self.define([limit.exceeded], i)
+                start.append(f"if course_{i}.rises and {self.call(limit.exceeded)}: break")
+        if self._footprint_floor:
+            start += self.define([self._footprint_floor], i)
+            least = f"front_limit(keeper, slot, {self.call(self._footprint_floor)})"
+            start.append(f"limit = {least} if course_{i}.rises else {LARGEST}")
+        self._known = known  # What was derived for the batch's first value is derived again.
+        bound = self.call(self._screen, {name: "lanes[lane]"})
+        survivor = [
+            f"lane_bound = real_key(lanes[{position} - batch])",
+            "if lane_bound > limit: continue",
+        ]
+        batch = [
+            *start,
+            "rounds += 1",
+            f"fill_lanes(lanes, words, course_{i}, steps_{i}, batch)",
+            "highest, beaten = key_real(limit), 0",
+            f"for lane in range({SCREEN_LANES}):",
+            *indented([f"lanes[lane] = {bound}", "beaten += lanes[lane] > highest"]),
+            f"if beaten == {SCREEN_LANES}: continue",
+            f"for {position} in range(batch, min(batch + {SCREEN_LANES}, end)):",
+            *indented(survivor + body + self._level(i)),
+        ]
         return [
-            *lines,
-            f"first_{i} = quotient(start - at_{depth}, stride_{i}) if start > at_{depth} else 0",
-            f"for position_{i} in range(first_{i}, course_{i}.size):",
-            *indented(body + self._level(i)),
+            f"end = min(course_{i}.size, stop - at_{i - 1})",
+            f"for batch in range(first_{i}, end, {SCREEN_LANES}):",
+            *indented(batch),
         ]
 
     @cached_property
@@ -191,14 +258,23 @@ class _SearchWriter(_Writer):
         return [] if sees_all or not self.tilings else list(self.tilings.limits)
 
     @cached_property
+    def _footprint_floor(self) -> Callable[..., Any] | None:
+        is_used = self.nest.visit is Visit.FRONT and self.nest.skips
+        return self.tilings.footprint_floor if is_used and self.tilings else None
+
+    @cached_property
     def _floors(self) -> list[Callable[..., Any]]:
-        are_used = self.nest.visit is Visit.TOP and self.nest.skips
-        return list(self.tilings.floors) if are_used and self.tilings else []
+        return list(self.tilings.floors) if self.nest.uses_bounds and self.tilings else []
 
-    def _screen_functions(self) -> list[Callable[..., Any]]:
-        return [*(limit.exceeded for limit in self._limits), *self._floors]
+    @cached_property
+    def _screen(self) -> Callable[..., Any] | None:
+        return self.tilings.screen if self.nest.is_screened and self.tilings else None
 
-    def _screens(self, depth: int) -> list[str]:
+    def _skipping_functions(self) -> list[Callable[..., Any]]:
+        optional = filter(None, (self._screen, self._footprint_floor))
+        return [*(limit.exceeded for limit in self._limits), *self._floors, *optional]
+
+    def _limit_tests(self, depth: int) -> list[str]:
         """Without skipping, a limit only marks the candidates under it. Each is still visited."""
         nest, lines, is_out = self.nest, [], f"is_out_{depth}"
         for limit in self._limits:
@@ -213,14 +289,39 @@ class _SearchWriter(_Writer):
         if not nest.skips:
             lines.insert(0, f"{is_out} = {f'is_out_{depth - 1}' if depth else False}")
             lines += [f"if {is_out}: continue"] * (depth == len(nest.axes))
+        return lines
+
+    def _floor_tests(self, depth: int) -> list[str]:
+        """A Pareto search carries the highest bound inwards, to where the footprint is known."""
+        lines = []
+        bound = f"bound_{depth}"
+        if self._footprint_floor:
+            lines.append(f"{bound} = {f'bound_{depth - 1}' if depth else ABSENT}")
         for floor in self._floors:
             if self.tilings and self.depth(arguments_of(floor)) == depth:
+                lines += [*self.define([floor], depth), f"floor = {self.call(floor)}"]
                 ties = self.tilings.ties
                 first = self._key(self.model.objective, "floor[0]")
                 second = self._key(ties[0], "floor[1]") if ties else ABSENT
-                lines += [*self.define([floor], depth), f"floor = {self.call(floor)}"]
-                lines.append(f"if is_beaten(keeper, slot, limit, {first}, {second}): continue")
+                if self._footprint_floor:
+                    lines.append(f"{bound} = max({bound}, {first})")
+                else:
+                    lines.append(f"if is_beaten(keeper, slot, limit, {first}, {second}): continue")
+        if self._footprint_floor and depth == self._front_depth:
+            if self._screen:
+                lines.append(f"{bound} = max({bound}, lane_bound)")
+            lines += self.define([self._footprint_floor], depth)
+            least = self.call(self._footprint_floor)
+            lines.append(f"if {bound} > front_limit(keeper, slot, {least}): continue")
         return lines
+
+    @cached_property
+    def _front_depth(self) -> int:
+        """Where the footprint's floor and every bound on the objective are known."""
+        if self._screen:
+            return len(self.nest.axes)
+        functions = filter(None, (self._footprint_floor, *self._floors))
+        return max(self.depth(arguments_of(function)) for function in functions)
 
     def _key(self, name: str, value: str | None = None) -> str:
         if name == "status":
@@ -261,7 +362,8 @@ def search_program(nest: Nest) -> Program:
     """`loop` starts at segment `first`. On the CPU it returns the segment to go on from."""
     writer = _SearchWriter(nest)
     names = ["first", "top", "segments", *nest.array_names]
-    head = f"def loop({', '.join(names)}, entries, starts, counts, limits, extra, fault):"
+    names += ["entries", "starts", "counts", "limits", "extra", "fault"]
+    head = f"def loop({', '.join(names if nest.on_gpu else [*names, 'lanes'])}):"
     body = ["keeper, rounds = Keeper(entries, starts, counts, limits, top), 0"]
     label = f"{nest.model.name} {nest.visit.value}"
     if nest.on_gpu:

@@ -23,6 +23,7 @@ from tilewright.cost.search.leaders import Found
 from tilewright.cost.sweep.progress import Advance
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.arithmetic import LARGEST
+from tilewright.kernels.cells import SCREEN_LANES
 from tilewright.kernels.ranking import OVERFULL
 from tilewright.runtime.loops import compiled
 from tilewright.runtime.threads import Cancelled, in_order
@@ -95,7 +96,7 @@ class Searcher:
         # A tally needs an entry from every slot, so its slots share no limit.
         state = new_state(nest, rooms, no_limits(grid) if statuses else self._limits, tally.ravel())
         advance(len(stretch) - int(lengths.sum()))
-        for done in run(nest, piece, segments[::-1].copy(), top, state):
+        for done in run(nest, piece, _in_visiting_order(nest, segments), top, state):
             advance(done)
         if (state.counts == OVERFULL).any():
             raise Overfull
@@ -103,6 +104,17 @@ class Searcher:
         is_kept = np.arange(len(slots)) - state.starts[slots] < state.counts[slots]
         found = with_grid_rows(nest, piece, problems[slots[is_kept]], state.entries[is_kept])
         return Outcome(found, tally if statuses else None)
+
+
+def _in_visiting_order(nest: Nest, segments: Array) -> Array:
+    """The order in which the first segments rule out the most of the others."""
+    backwards = segments[::-1]  # Large tiles come last, and are mostly the better.
+    if not nest.is_screened or nest.visit is Visit.FRONT:
+        return backwards.copy()
+    # Under a mask the best tiles may lie anywhere, and on a steady approach to them every tiling
+    # would pass the screen. So every 2^k-th segment goes first, with k falling.
+    coarseness = np.gcd(np.arange(len(segments)), 1 << 20)
+    return backwards[np.argsort(-coarseness, kind="stable")]
 
 
 def stretches(grid: Grid, top: int, threads: int) -> Iterator[range]:
@@ -159,7 +171,7 @@ def prepare(grid: Grid, nest: Nest) -> None:
 def run(nest: Nest, piece: Piece, segments: Array, top: int, state: State) -> Iterator[int]:
     """Yields the candidates covered, a fraction of a second's work at a time."""
     fault = new_fault()
-    arguments = [top, segments, *piece.arrays, *state, fault]
+    arguments = [top, segments, *piece.arrays, *state, fault, np.ones(SCREEN_LANES)]
     loop = compiled(nest, lambda: search_program(nest), [0, *arguments])
     first = 0
     while first < len(segments):

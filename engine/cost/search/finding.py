@@ -1,6 +1,7 @@
 """Searching a grid: each problem's best candidates, or what stands in the way of all of them."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,8 +58,10 @@ def find_top(
     grids: Sequence[Grid], top: int, device: Device, progress: bool, skips: bool = True
 ) -> Picks:
     """The grids have the same problems, rows and names of axes."""
-    is_small = skips and grids[0].candidates <= FEW_CANDIDATES
-    nest = grids[0].nest(skips=skips, effort=Effort.QUICK if is_small else Effort.FULL)
+    nest = grids[0].nest(skips=skips)
+    # Only a full optimisation vectorises a screen.
+    if skips and not nest.is_screened and grids[0].candidates <= FEW_CANDIDATES:
+        nest = replace(nest, effort=Effort.QUICK)
     return _picks(nest, _search(grids, nest, top, device, progress))
 
 

@@ -52,7 +52,7 @@ class StoredRanking(Job):
 
     @cached_property
     def schema(self) -> pa.Schema:
-        return self.tuning_sample.table().schema
+        return self.first_sample.table().schema
 
     @cached_property
     def manifest(self) -> Manifest:
