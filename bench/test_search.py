@@ -12,7 +12,7 @@ from rivals import attention, matmul
 from support import COMMAND
 from tilewright.cost.search.api import Question, answer
 from tilewright.cost.search.cpu import Cpu
-from tilewright.cost.search.finding import find_top
+from tilewright.cost.search.finding import find_obstacles, find_top
 from tilewright.cost.search.gpu import Gpu
 from tilewright.cost.search.plan import Plan
 from tilewright.cost.search.request import read_request
@@ -46,8 +46,22 @@ def with_numpy(model, problems):
     return np.vstack(found)[:, 2:]
 
 
+@pytest.fixture
+def note_legal_tilings(benchmark, note):
+    """After a contest, its rates in legal tilings. Most of matmul's candidates are illegal."""
+
+    def write(grid):
+        _, statuses = find_obstacles(grid, Cpu(thread_count(None)), False)
+        legal = statuses[:, 0].sum()
+        note(f"  {legal:,} of {grid.candidates:,} candidates are legal")
+        for who, seconds in benchmark.extra_info["seconds"].items():
+            note(f"  {who:<34}{legal / seconds / 1e6:10.2f} M legal tilings/s")
+
+    return sized(write, lambda grid: None)
+
+
 @pytest.mark.parametrize("work", WORK)
-def test_search(contest, work):
+def test_search(contest, note_legal_tilings, work):
     model, problems = WORK[work]
     ours = {"tilewright": searched(model, problems)}
     ours |= sized({"without skipping": searched(model, problems, skips=False)}, {})
@@ -55,11 +69,22 @@ def test_search(contest, work):
     *found, sides = contest(work, ours, rival, grid_of(model, problems).candidates, 7).values()
     for picks in found:
         assert np.array_equal(np.stack(list(picks.words.values())[:2], axis=1), sides)
+    note_legal_tilings(grid_of(model, problems))
 
 
 CAUSAL = [problem | {"causal": True} for problem in every_tile_fits(sized(32768, 64))]
+
+
+def test_a_causal_search(contest, note_legal_tilings):
+    rival = {"without skipping": searched("attention", CAUSAL, skips=False)}
+    grid = grid_of("attention", CAUSAL)
+    found = contest("attention, causal", searched("attention", CAUSAL), rival, grid.candidates, 5)
+    np.testing.assert_equal(*found.values())
+    note_legal_tilings(grid)
+
+
 THREADED = {
-    "attention, causal": ("attention", CAUSAL),
+    "attention, causal": ("attention", CAUSAL * sized(16, 1)),
     "matmul": ("matmul", matmul_problems() * sized(60, 1)),
 }
 

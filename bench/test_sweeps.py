@@ -15,10 +15,8 @@ from polars.testing import assert_frame_equal
 
 import tilewright as tw
 from memory import peak_mib
-from rivals import row_scaling, softmax
+from rivals import plain_python, row_scaling, softmax
 from support import COMMAND, run
-from tilewright.cost.sweep.api import make_job
-from tilewright.values.block import blocks_of
 from workloads import SIZES, fresh_sweep, grid, mixed_ranks, sized, softmax_grid
 from workloads import row_scaling as row_scaling_spec
 
@@ -43,14 +41,6 @@ def numpy_softmax(spec):
     columns = dict(zip(axes, grid(*axes.values()), strict=True))
     out = {name: np.empty(len(columns["q"]), dtype) for name, dtype in softmax.OUTPUTS.items()}
     return columns | softmax.in_chunks(**columns, out=out)
-
-
-def encoder_alone(spec):
-    """The limit that Arrow sets: finished rows into memory, in the sweep's own encodings."""
-    job = make_job(spec, None, None, None)
-    blocks = blocks_of(range(job.source.candidates))
-    tables = [job.table(task()) for task in job.source.tasks(blocks)]
-    return lambda: job.encoder.write(pa.MockOutputStream(), job.schema, tables)
 
 
 SIDE = sized(1024, 4)
@@ -80,11 +70,8 @@ def test_to_disk(contest, note, workload, tmp_path):
         pq.write_table(pa.table(columns(spec)), file)
         return file.stat().st_size
 
-    rivals = {"NumPy and write_table": write, "the encoder alone": encoder_alone(spec)}
-    sweep = partial(fresh_sweep, spec, path, 1)
-    ours, size, _ = contest(
-        f"spec to Parquet: {workload}", sweep, rivals, len(expected), 9
-    ).values()
+    rival, sweep = {"NumPy and write_table": write}, partial(fresh_sweep, spec, path, 1)
+    ours, size = contest(f"spec to Parquet: {workload}", sweep, rival, len(expected), 9).values()
     assert_frame_equal(tw.scan(path).select(expected.columns).collect(), expected)
     note(
         f"  {ours.size_bytes / ours.rows:.2f} bytes a row, which is "
@@ -93,7 +80,7 @@ def test_to_disk(contest, note, workload, tmp_path):
 
 
 THREADED = {
-    "broadcast, every column": (row_scaling_spec(2 * SIDE), 8192 * SIDE),
+    "broadcast, every column": (row_scaling_spec(8 * SIDE), SIDE << 15),
     "softmax": (
         softmax_grid(batch=range(1, 17), q=range(1, SIDE + 1), k=range(1, 1025)),
         SIDE << 14,
@@ -132,14 +119,33 @@ def test_start_up(contest, tmp_path):
 
 
 @pytest.mark.study
-def test_peak_memory(note, tmp_path):
-    def sweep_mib(rows):
-        peak = peak_mib(command(row_scaling_spec(rows), tmp_path))
-        assert tw.scan(tmp_path / "out").select(pl.len()).collect().item() == 4096 * rows
-        return round(peak)
+def test_memory_up_to_a_billion_rows(note, tmp_path):
+    """The grid of `make run` with more rows, and every column."""
+    for side in sized([2442, 2442, 24_415, 244_141], [1]):  # The first may compile.
+        start = time.perf_counter()
+        peak = peak_mib(command(row_scaling_spec(side), tmp_path))
+        seconds = time.perf_counter() - start
+        size = sum(part.stat().st_size for part in (tmp_path / "out").iterdir())
+        note(f"{4096 * side:,} rows: {seconds:.1f} s, {peak:.0f} MiB at most, {size / 1e6:.0f} MB")
 
-    peaks = [sweep_mib(rows) for rows in sized([1, 2442, 24415], [1])]  # the first may compile
-    note(f"peak MiB of a sweep at 10 and 100 million rows: {peaks[1:]}")
+    start = time.perf_counter()
+    rows = tw.scan(tmp_path / "out")
+    tally = rows.group_by("branch").agg(pl.len(), pl.col("cycles").max())
+    assert tally.collect(engine="streaming")["len"].sum() == 4096 * side
+    note(f"  polars groups them by branch in {time.perf_counter() - start:.1f} s")
+
+    start = time.perf_counter()
+    found = rows.filter(dtype="float16", rows=side, cols=200).collect()
+    note(f"  polars finds one of them in {time.perf_counter() - start:.1f} s")
+    case = {"dtype": "float16", "src": [side, 1], "dst": [side, 200]}
+    expected = plain_python.evaluate(pl.DataFrame([case | {"const_rank": 2}])).drop("const_rank")
+    assert found.select(expected.columns).rows() == expected.rows()
+
+
+@pytest.mark.study
+def test_a_reports_memory(note, tmp_path):
+    rows = fresh_sweep(row_scaling_spec(sized(24_415, 1)), tmp_path / "out", None).rows
     start = time.perf_counter()
     peak = peak_mib([*COMMAND, "report", tmp_path / "out", "-o", tmp_path / "page.html"])
-    note(f"a report on the last: {time.perf_counter() - start:.0f} s and {peak:.0f} MiB")
+    assert f"{rows:,}" in (tmp_path / "page.html").read_text()
+    note(f"a report on {rows:,} rows: {time.perf_counter() - start:.0f} s and {peak:.0f} MiB")

@@ -62,3 +62,10 @@ def divisions_alone(issued, traffic, divisors, t_vec, t_lmem):
     for i in range(len(issued)):
         t_vec[i] = issued[i] / units / ghz / size / 1e3
         t_lmem[i] = traffic[i] / bandwidth / 1e3
+
+
+@numba.njit(nogil=True)
+def traffic_alone(batch, q, k, theo, real, t_vec, traffic, t_lmem, total):
+    """The other limit: three columns read and six written."""
+    for i in range(len(q)):
+        theo[i] = real[i] = t_vec[i] = traffic[i] = t_lmem[i] = total[i] = batch[i] + q[i] + k[i]
