@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import numpy as np
@@ -93,7 +94,21 @@ def test_two_threads(contest, workload, tmp_path):
     spec, rows = THREADED[workload]
     one, two = (partial(fresh_sweep, spec, tmp_path / "out", threads) for threads in (1, 2))
     name = f"spec to Parquet on two threads: {workload}"
-    assert {s.rows for s in contest(name, two, {"one thread": one}, rows, 5).values()} == {rows}
+    assert {s.rows for s in contest(name, two, {"one thread": one}, rows, 9).values()} == {rows}
+
+
+@pytest.mark.study
+def test_the_machines_limit_on_two_threads(contest):
+    """Compression shares no data and never holds the GIL, so no sweep can scale better."""
+    noise = np.random.default_rng(0).integers(0, 16, 1 << 20, np.uint8)
+
+    def compress(threads):
+        with ThreadPoolExecutor(threads) as pool:
+            return sum(map(len, pool.map(pa.Codec("zstd", 3).compress, [noise] * sized(128, 2))))
+
+    rival = {"one thread": partial(compress, 1)}
+    two, one = contest("Zstandard alone on two threads", partial(compress, 2), rival).values()
+    assert two == one
 
 
 def test_two_threads_in_memory(contest):

@@ -2,6 +2,7 @@
 
 from tilewright.chips.fields import ChipField
 from tilewright.kernels.jit import formula
+from tilewright.kernels.status import OK, StatusTable
 from tilewright.kernels.steps import Steps, doublings, multiples
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.registry import register
@@ -11,6 +12,7 @@ from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Eleme
 __all__ = [
     "BOOLEAN",
     "INTEGER",
+    "OK",
     "REAL",
     "SHAPE",
     "ChipField",
@@ -21,6 +23,7 @@ __all__ = [
     "Model",
     "Output",
     "Parameter",
+    "StatusTable",
     "Steps",
     "Tilings",
     "doublings",
