@@ -3,14 +3,15 @@
 Integers are BYTE_STREAM_SPLIT: the first bytes of all values, then the second bytes, and so on.
 Each such plane is a Zstandard frame of its own, and a page is its frames end to end. So a plane
 that does not vary, or that repeats one of the last row group, is neither built nor compressed.
-A constant is a dictionary of one value and a single run.
+A constant is a dictionary of one value and a single run, and a slow axis a dictionary and its runs.
 """
 
 import functools
+import itertools
 import struct
 import zlib
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import numpy as np
 import pyarrow as pa
@@ -43,6 +44,8 @@ _MOST_EXTENTS = 1 << 26
 """Of one page, whose size must fit in 32 bits."""
 _MOST_REMEMBERED = 1 << 14
 """The most values of an axis whose planes are kept for later row groups."""
+_LEAST_RUN = 256
+"""An axis whose values each repeat this often is written as runs, which readers decode faster."""
 _CODEC = pa.Codec("zstd", 1)
 
 
@@ -121,6 +124,11 @@ def _integers(axes: Sequence[Values]) -> _Encoded:
     if low == high:
         page = _dictionary_page(1, struct.pack("<q", low))
         return _Encoded(parquet.INT64, parquet.RLE_DICTIONARY, [_run(count, 0)], page, (low, high))
+    axis = axes[0]
+    if len(axes) == 1 and _has_long_runs(axis):
+        page = _dictionary_page(len(axis.values), axis.values.astype("<i8").tobytes())
+        runs = _runs_of_an_axis(len(axis.values), axis.stride, axis.start, count)
+        return _Encoded(parquet.INT64, parquet.RLE_DICTIONARY, [runs], page, (low, high))
     dtype = narrowest(low, high)
     axes = [
         axis
@@ -135,6 +143,23 @@ def _integers(axes: Sequence[Values]) -> _Encoded:
         else:
             frames.append(_interleaved([_plane(axis, shift) for axis in axes]))
     return _Encoded(parquet.INT64, parquet.BYTE_STREAM_SPLIT, frames, None, (low, high))
+
+
+def _has_long_runs(values: Values) -> TypeGuard[Repeated]:
+    if not isinstance(values, Repeated):
+        return False
+    return values.stride >= _LEAST_RUN and len(values.values) <= _MOST_REMEMBERED
+
+
+@functools.lru_cache(maxsize=128)
+def _runs_of_an_axis(size: int, stride: int, start: int, rows: int) -> _Frame:
+    """Return 16-bit dictionary codes that count up to `size` in runs, as a `Repeated` does."""
+    edges = [0, *range(stride - start, rows, stride), rows]
+    runs = [
+        varint((stop - first) << 1) + struct.pack("<H", number % size)
+        for number, (first, stop) in enumerate(itertools.pairwise(edges))
+    ]
+    return _frame(b"\x10" + b"".join(runs))
 
 
 def _plane(values: Values, shift: int) -> Values:
@@ -253,7 +278,7 @@ def _labels_page(labels: tuple[str, ...]) -> _Frame:
     return _dictionary_page(len(labels), b"".join(_with_length(label.encode()) for label in labels))
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=256)
 def _dictionary_page(count: int, values: bytes) -> _Frame:
     header = {ValuesHeader.NUM_VALUES: Int32(count), ValuesHeader.ENCODING: parquet.PLAIN}
     fields = {PageHeader.TYPE: parquet.DICTIONARY_PAGE, PageHeader.DICTIONARY_PAGE_HEADER: header}

@@ -107,9 +107,11 @@ def test_axes_constants_and_narrow_integers(rows, nullable):
     indices = range(77, 77 + rows)
     slow = Repeated.positions(indices, stride=100, size=7)
     fast = Repeated.positions(indices, stride=1, size=300)
+    runs = Repeated.positions(indices, stride=300, size=4)
     narrow = np.array([index * 13 % 60_000 for index in indices], np.uint16)
     columns = {
         "slow": Flat(slow.holding(slow.values * 1000 - 2500)),
+        "runs": Flat(runs.holding(np.array([-(2**40), 5, 5, 9])[runs.values])),
         "label": Flat(slow, labels=pa.array(list("abcdefg")), label_type=pa.int8()),
         "true": Flat(Repeated.constant(True, rows)),
         "axes": Extents((slow, 1, fast), rows),
@@ -118,6 +120,7 @@ def test_axes_constants_and_narrow_integers(rows, nullable):
     write("rows.parquet", [Block(columns, rows)], nullable)
     expected = {
         "slow": [index // 100 % 7 * 1000 - 2500 for index in indices],
+        "runs": [[-(2**40), 5, 5, 9][index // 300 % 4] for index in indices],
         "label": ["abcdefg"[index // 100 % 7] for index in indices],
         "true": [True] * rows,
         "axes": [[index // 100 % 7, 1, index % 300] for index in indices],
