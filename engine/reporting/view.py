@@ -126,7 +126,7 @@ def choose_view(
     legal = legal_rows(stored, _matching(everything, pinned)).filter(
         pl.col(stored.model.objective) > 0
     )
-    first = collected(legal.head(1))
+    first = collected(legal.select(stored.model.objective, *_others(stored, [])).head(1))
     if pinned and first.is_empty():
         raise InputError(f"{stored.survey.path}: no legal row has {shown(dict(where))}")
     stated = [typed and stored.column(typed, f"--{flag}") for flag, typed in (("x", x), ("y", y))]
