@@ -119,7 +119,10 @@ def test_two_threads_in_memory(contest):
 
 
 def command(spec, folder):
-    (folder / "spec.yaml").write_text(json.dumps(spec, default=list))
+    text = json.dumps(
+        spec, default=lambda axis: {"from": axis[0], "to": axis[-1], "step": axis.step}
+    )
+    (folder / "spec.yaml").write_text(text)
     shutil.rmtree(folder / "out", ignore_errors=True)
     return [*COMMAND, "sweep", folder / "spec.yaml", "-o", folder / "out"]
 
@@ -135,18 +138,24 @@ def test_start_up(contest, tmp_path):
 
 @pytest.mark.study
 def test_memory_up_to_a_billion_rows(note, tmp_path):
-    """The grid of `make run` with more rows, and every column."""
-    for side in sized([2442, 2442, 24_415, 244_141], [1]):  # The first may compile.
+    """The grid of `make run` with longer axes, and every column."""
+    for side in sized([1582, 1582, 5000, 15_812], [200]):  # The first may compile.
+        spec = row_scaling_spec(side)
+        spec["axes"]["cols"] = range(1, side + 1)
+        count = len(SIZES) * side**2
         start = time.perf_counter()
-        peak = peak_mib(command(row_scaling_spec(side), tmp_path))
+        peak = peak_mib(command(spec, tmp_path))
         seconds = time.perf_counter() - start
         size = sum(part.stat().st_size for part in (tmp_path / "out").iterdir())
-        note(f"{4096 * side:,} rows: {seconds:.1f} s, {peak:.0f} MiB at most, {size / 1e6:.0f} MB")
+        note(f"{count:,} rows: {seconds:.1f} s, {peak:.0f} MiB at most, {size / 1e6:.0f} MB")
 
     start = time.perf_counter()
     rows = tw.scan(tmp_path / "out")
-    tally = rows.group_by("branch").agg(pl.len(), pl.col("cycles").max())
-    assert tally.collect(engine="streaming")["len"].sum() == 4096 * side
+    note(f"  tw.scan checks every part in {time.perf_counter() - start:.1f} s")
+
+    start = time.perf_counter()
+    tally = rows.group_by("branch").agg(pl.col("cycles").count())
+    assert tally.collect(engine="streaming")["cycles"].sum() == count
     note(f"  polars groups them by branch in {time.perf_counter() - start:.1f} s")
 
     start = time.perf_counter()
