@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint typecheck bench studies track fuzz matrix support mutate clean
+.PHONY: run test lint typecheck layers linked-tree bench studies track fuzz matrix support mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
@@ -22,12 +22,18 @@ lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 
-# mypy cannot follow setuptools' folder mapping, so it reads a folder of links laid out as installed.
-typecheck: $(READY)
+typecheck: $(READY) linked-tree
+	$(BIN)/mypy -p tilewright
+
+layers: $(READY) linked-tree
+	PYTHONPATH=build/typecheck $(BIN)/lint-imports --no-cache
+
+# mypy and import-linter cannot follow setuptools' folder mapping, so they read a folder of links
+# that is laid out like the installed package.
+linked-tree:
 	rm -rf build/typecheck
 	mkdir -p build/typecheck/tilewright
 	for path in engine/* kernels datasets; do ln -s "../../../$$path" build/typecheck/tilewright/; done
-	$(BIN)/mypy -p tilewright
 
 # ONLY=softmax picks benchmarks by name.
 bench: $(READY)

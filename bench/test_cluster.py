@@ -14,7 +14,7 @@ import pytest
 import servers
 import tilewright as tw
 from support import COMMAND
-from tilewright.cluster.client import connected
+from tilewright.runtime.cluster.client import connected
 from workloads import fresh_sweep, sized, softmax_grid
 
 

@@ -8,13 +8,13 @@ from polars.testing import assert_frame_equal
 
 import tilewright as tw
 from rivals import plain_python, row_scaling, softmax
-from tilewright.cost.sweep.api import make_job
-from tilewright.cost.sweep.evaluator import Evaluator
+from tilewright.cost.api import make_job
+from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.cost.sweep.vector_space import VectorSpace
 from tilewright.cost.sweep.vector_table import VectorTable
 from tilewright.datasets.arrays import allocate
 from tilewright.datasets.columns import expanded
-from tilewright.models.binding import Binding
+from tilewright.models.binding import ModelBinding
 from workloads import SIZES, grid, mixed_ranks, sized, softmax_blocks
 from workloads import row_scaling as row_scaling_spec
 
@@ -35,7 +35,7 @@ def softmax_outputs(rows):
 def softmax_kernel(cases, rows):
     hardware, piece = whole_table("softmax", cases, rows)
     outputs = [hardware.model.results[name] for name in softmax.OUTPUTS]
-    return VectorTable(Binding(hardware), outputs, piece).results
+    return VectorTable(ModelBinding(hardware), outputs, piece).results
 
 
 def test_softmax(contest):
@@ -67,7 +67,7 @@ def grid_kernel(spec):
     source = make_job(spec, None, None, None).source
     space, results = source.space, source.hardware.model.results
     outputs = [results["branch"], results["cycles"]]
-    kernel = VectorSpace(space, Binding(source.hardware), outputs, [], space.size, ["cycles"])
+    kernel = VectorSpace(space, ModelBinding(source.hardware), outputs, [], space.size, ["cycles"])
     labels, points = results["branch"].kind.labels, space.frame(range(space.size))
 
     def run():
@@ -123,7 +123,7 @@ def test_broadcast_grid(contest):
 def cycles_alone(frame):
     """The scalar loop on rows that are already read, storing one column instead of 35."""
     hardware, piece = whole_table("broadcast", frame, len(frame))
-    return partial(Evaluator(hardware, ["cycles"]).results, piece.block())
+    return partial(ScalarEvaluator(hardware, ["cycles"]).results, piece.block())
 
 
 def test_broadcast_mixed_ranks(contest):

@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 from oracles.programs import numpy_version, swap_is_caught, verify
-from tilewright.generating.batches import generate_cases, numbered
-from tilewright.generating.drawing import Wishes
-from tilewright.generating.steps import STEPS
-from tilewright.golden.batches import Target
+from tilewright.cases.batches import CaseDestination
 from tilewright.numerics import FORMATS
+from tilewright.pypto.generate.batches import generate_cases, numbered
+from tilewright.pypto.generate.drawing import GeneratorOptions
+from tilewright.pypto.generate.steps import STEPS
 from workloads import sized
 
 PROGRAMS = sized(200, 3)
@@ -21,7 +21,10 @@ PROGRAMS = sized(200, 3)
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_values(contest, dtype):
-    drawn = (numbered(0, number, Wishes(True, FORMATS[dtype])) for number in range(10 * PROGRAMS))
+    drawn = (
+        numbered(0, number, GeneratorOptions(True, FORMATS[dtype]))
+        for number in range(10 * PROGRAMS)
+    )
     pure = (each for each in drawn if {op.type.element.name for op in each.ops} == {dtype})
     made = list(islice(pure, PROGRAMS))
     rivals = [(numpy_version(each.source), each.inputs, each.output_shape) for each in made]
@@ -43,8 +46,8 @@ def test_values(contest, dtype):
 @pytest.mark.study
 def test_generate(note, tmp_path):
     for _ in range(2):  # the first may compile
-        start, target = time.perf_counter(), Target(tmp_path / "cases", True, 1)
-        assert len(generate_cases(PROGRAMS, 0, Wishes(), False, target)) == PROGRAMS
+        start, target = time.perf_counter(), CaseDestination(tmp_path / "cases", True, 1)
+        assert len(generate_cases(PROGRAMS, 0, GeneratorOptions(), False, target)) == PROGRAMS
     note(f"generate, with goldens on disk: {PROGRAMS / (time.perf_counter() - start):.0f} a second")
 
 
@@ -52,7 +55,7 @@ def test_generate(note, tmp_path):
 def test_ten_thousand_programs(note):
     counts, caught, chance = Counter(), Counter(), random.Random(0)
     for number in range(sized(10_000, 20)):
-        made = numbered(0, number, Wishes(is_classic=number % 5 == 0))
+        made = numbered(0, number, GeneratorOptions(is_classic=number % 5 == 0))
         caught[swap_is_caught(made, verify(made), chance)] += 1
         counts.update(made.operations if number % 5 else ())
     total = sum(step.weight for step in STEPS.values())

@@ -11,11 +11,12 @@ from memory import peak_mib
 from rivals import attention, matmul
 from support import COMMAND
 from tilewright.cost.search.api import Question, answer
-from tilewright.cost.search.cpu import Cpu
+from tilewright.cost.search.cpu import CpuDevice
 from tilewright.cost.search.finding import find_obstacles, find_top
-from tilewright.cost.search.gpu import Gpu
+from tilewright.cost.search.gpu import CudaDevice
 from tilewright.cost.search.plan import Plan
 from tilewright.cost.search.request import read_request
+from tilewright.runtime.executor import ThreadExecutor
 from tilewright.runtime.threads import thread_count
 from workloads import ROOT, SMALL, attention_problems, every_tile_fits, matmul_problems, sized
 
@@ -34,7 +35,7 @@ def grid_of(model, problems):
 
 def searched(model, problems, skips=True, device=None):
     grid = grid_of(model, problems)
-    return lambda: find_top([grid], TOP, device or Cpu(1), False, skips)
+    return lambda: find_top([grid], TOP, device or CpuDevice(ThreadExecutor(1)), False, skips)
 
 
 def with_numpy(model, problems):
@@ -51,7 +52,7 @@ def note_legal_tilings(benchmark, note):
     """After a contest, its rates in legal tilings. Most of matmul's candidates are illegal."""
 
     def write(grid):
-        _, statuses = find_obstacles(grid, Cpu(thread_count(None)), False)
+        _, statuses = find_obstacles(grid, CpuDevice(ThreadExecutor(thread_count(None))), False)
         legal = statuses[:, 0].sum()
         note(f"  {legal:,} of {grid.candidates:,} candidates are legal")
         for who, seconds in benchmark.extra_info["seconds"].items():
@@ -91,7 +92,9 @@ THREADED = {
 
 @pytest.mark.parametrize("work", THREADED)
 def test_threads(contest, work):
-    one, two = (searched(*THREADED[work], device=Cpu(threads)) for threads in (1, 2))
+    one, two = (
+        searched(*THREADED[work], device=CpuDevice(ThreadExecutor(threads))) for threads in (1, 2)
+    )
     candidates = grid_of(*THREADED[work]).candidates
     found = contest(f"{work}, two threads", two, {"one thread": one}, candidates, 5)
     np.testing.assert_equal(*found.values())
@@ -123,8 +126,12 @@ ON_A_GPU = {
 @pytest.mark.parametrize("work", ON_A_GPU)
 def test_gpu(contest, work):
     ours = {"tilewright": True, "without skipping": False}
-    ours = {name: searched(*ON_A_GPU[work], skips, Gpu()) for name, skips in ours.items()}
-    rival = {"every CPU core": searched(*ON_A_GPU[work], device=Cpu(thread_count(None)))}
+    ours = {name: searched(*ON_A_GPU[work], skips, CudaDevice()) for name, skips in ours.items()}
+    rival = {
+        "every CPU core": searched(
+            *ON_A_GPU[work], device=CpuDevice(ThreadExecutor(thread_count(None)))
+        )
+    }
     candidates = grid_of(*ON_A_GPU[work]).candidates
     *found, expected = contest(f"{work}, on the GPU", ours, rival, candidates, 3).values()
     np.testing.assert_equal(found, [expected] * 2)

@@ -8,7 +8,7 @@ import pytest
 
 from oracles.programs import program
 from simulated import DATA, KERNELS, ORDERS, OUTPUTS, ROWS, Device, F, faults, source
-from tilewright.comparing.rules import Rule
+from tilewright.golden.comparison.rules import Rule
 from workloads import sized
 
 DEPTHS = sized((32, 136, 1000, 4104, 16384), (32,))

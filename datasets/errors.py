@@ -9,7 +9,7 @@ from contextvars import ContextVar
 _listener: ContextVar[list[str] | None] = ContextVar("listener", default=None)
 
 
-def notice(text: str) -> None:
+def warn(text: str) -> None:
     """Tell the user something that is not an error. By default it goes to standard error."""
     if (notices := _listener.get()) is None:
         logging.getLogger("tilewright").warning(text)
@@ -18,7 +18,7 @@ def notice(text: str) -> None:
 
 
 @contextmanager
-def overheard() -> Iterator[list[str]]:
+def capture_warnings() -> Iterator[list[str]]:
     """Keep this thread's notices from the user, in a list."""
     notices: list[str] = []
     token = _listener.set(notices)
@@ -43,7 +43,7 @@ def missing_extra(feature: str, extra: str) -> InputError:
     return InputError(f"{feature} needs the {extra} extra: pip install 'tilewright[{extra}]'")
 
 
-def shown(value: object) -> str:
+def quote(value: object) -> str:
     """A user's value, quoted, on one line and short enough for a message."""
     text = repr(value)
     return text if len(text) <= 70 else f"{text[:60]}...{text[-1]}"
@@ -58,7 +58,7 @@ def nearest(name: str, options: Iterable[str], likeness: float = 0.0) -> str | N
 def unknown(what: str, name: str, options: Iterable[str]) -> str:
     """The message for a misspelt name, with the nearest valid one."""
     options = list(options)
-    message = f"unknown {what} {shown(name)}"
+    message = f"unknown {what} {quote(name)}"
     if not options:
         return message
     choices = f" (valid: {', '.join(options)})" if 1 < len(options) <= 12 else ""

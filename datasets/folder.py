@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tilewright.datasets.errors import InputError, notice, writing
+from tilewright.datasets.errors import InputError, warn, writing
 from tilewright.datasets.staging import require_shared
 from tilewright.datasets.stores import Place, Remote
 from tilewright.datasets.survey import STAGING, Check, Survey, survey
@@ -44,7 +44,7 @@ def check_folder(path: Place, resume: bool, overwrite: bool, check: Check = Chec
 
 
 @dataclass(frozen=True)
-class Folder:
+class DatasetFolder:
     """A dataset folder that one run is writing, from any number of processes."""
 
     path: Place
@@ -80,10 +80,10 @@ def buffered(path: Path) -> pa.NativeFile:
 
 
 @contextlib.contextmanager
-def open_folder(path: Place) -> Iterator[Folder]:
+def open_folder(path: Place) -> Iterator[DatasetFolder]:
     """Create and lock the folder. One that is new and stays empty through bad input is removed."""
     if isinstance(path, Remote):
-        yield Folder(path, path, None)
+        yield DatasetFolder(path, path, None)
         return
     with writing(path):
         is_new = not path.exists()
@@ -93,7 +93,7 @@ def open_folder(path: Place) -> Iterator[Folder]:
             staging = _make_staging(path.resolve())
             (own := staging / uuid.uuid4().hex).mkdir()
         try:
-            yield Folder(path, path.resolve(), own)
+            yield DatasetFolder(path, path.resolve(), own)
         except InputError:
             if is_new:
                 with contextlib.suppress(OSError):
@@ -105,7 +105,7 @@ def open_folder(path: Place) -> Iterator[Folder]:
 
 def warn_of_strays(found: Survey) -> None:
     if found.foreign:
-        notice(
+        warn(
             f"{found.foreign[0]} is not part of the dataset and was left alone. "
             "polars.read_parquet refuses a folder that holds other files."
         )

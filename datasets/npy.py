@@ -16,7 +16,7 @@ from typing import IO
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, first_line, reading, shown
+from tilewright.datasets.errors import InputError, first_line, quote, reading
 from tilewright.datasets.text import require_file
 
 MAX_ELEMENTS = 1 << 28
@@ -47,7 +47,7 @@ def _header(file: IO[bytes], label: str) -> tuple[np.dtype[np.generic], tuple[in
         raise InputError(f"{label}: the array's header is damaged") from None
     kind = kind.replace("f1", "V1") if kind.endswith("f1") else kind
     if not re.fullmatch(r"[<>|=]?(b1|[iuV][1248]|f[248])", kind):
-        raise InputError(f"{label}: holds {shown(kind)}; only real numbers are read")
+        raise InputError(f"{label}: holds {quote(kind)}; only real numbers are read")
     if len(shape) > 32 or not all(type(extent) is int and extent >= 0 for extent in shape):
         raise InputError(f"{label}: the array's header is damaged")
     if math.prod(max(extent, 1) for extent in shape) > MAX_ELEMENTS:
@@ -98,7 +98,7 @@ def read_npz(path: Path, wanted: Collection[str] | None = None) -> dict[str, Arr
     with _archive(path) as archive:
         for name in names:
             with archive.open(f"{name}.npy") as file:
-                arrays[name] = _read(file, f"{path}, array {shown(name)}")
+                arrays[name] = _read(file, f"{path}, array {quote(name)}")
     return arrays
 
 

@@ -6,8 +6,9 @@ import os
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tilewright.datasets.errors import InputError, writing
-from tilewright.datasets.single_file import new_file, not_ours
+from tilewright.datasets.destination import check_destination
+from tilewright.datasets.errors import InputError
+from tilewright.datasets.single_file import has_metadata_key, new_file
 from tilewright.datasets.text import user_path
 
 _KEY, FORMAT_VERSION = b"tilewright.results", 1
@@ -20,17 +21,7 @@ class ResultFile:
         self.path, self._kind = user_path(given), kind
         if self.path.suffix.lower() != ".parquet":
             raise InputError(f"-o writes a .parquet file, not {self.path}")
-        with writing(self.path):
-            if not self.path.exists():
-                return
-        if not overwrite:
-            raise InputError(f"{self.path}: already exists; pass --overwrite to replace it")
-        try:
-            is_ours = _KEY in (pq.read_schema(self.path).metadata or {})
-        except (pa.ArrowException, OSError):
-            is_ours = False
-        if not is_ours:
-            raise not_ours(self.path)
+        check_destination(self.path, overwrite, lambda path: has_metadata_key(path, _KEY))
 
     def write(self, rows: pa.Table, **about: object) -> None:
         metadata = json.dumps({"format": self._kind, "version": FORMAT_VERSION, **about})

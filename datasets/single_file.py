@@ -7,7 +7,11 @@ import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-from tilewright.datasets.errors import InputError, writing
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tilewright.datasets.destination import check_destination
+from tilewright.datasets.errors import writing
 from tilewright.datasets.survey import survey
 from tilewright.datasets.text import user_path
 
@@ -19,43 +23,43 @@ def check_file(path: Path, overwrite: bool, outputs: Collection[str]) -> None:
 
     A CSV has no metadata. It counts as ours when its header ends in `status` and then `outputs`.
     """
-    with writing(path):
-        if not path.exists():
-            return
-        if not overwrite:
-            raise InputError(f"{path}: already exists; pass --overwrite to replace it")
-        is_csv = path.suffix.lower() == ".csv"
-        ours = path.is_file() and (_has_result(path, outputs) if is_csv else _is_our_parquet(path))
-    if not ours:
-        raise not_ours(path)
 
+    def is_ours(file: Path) -> bool:
+        if not file.is_file():
+            return False
+        if file.suffix.lower() == ".csv":
+            return _has_result(file, outputs)
+        return _is_our_parquet(file)
 
-def not_ours(path: Path) -> InputError:
-    return InputError(
-        f"{path}: tilewright did not write this and will not replace it; "
-        "move it or choose another name"
-    )
+    check_destination(path, overwrite, is_ours)
 
 
 class TextFile:
     """A place for a report, checked before the work starts. One of ours has `mark` near its top."""
 
     def __init__(self, given: str | os.PathLike[str], mark: str, overwrite: bool) -> None:
-        self.path = path = user_path(given)
-        with writing(path):
-            if not path.exists():
-                return
-            if not overwrite:
-                raise InputError(f"{path}: already exists; pass --overwrite to replace it")
-            if not path.is_file():
-                raise not_ours(path)
-            with path.open("rb") as file:
-                if mark.encode() not in file.read(1024):
-                    raise not_ours(path)
+        self.path = user_path(given)
+        check_destination(self.path, overwrite, lambda file: mark.encode() in first_bytes(file))
 
     def write(self, content: str | bytes) -> None:
         with new_file(self.path) as temporary:
             temporary.write_bytes(content.encode() if isinstance(content, str) else content)
+
+
+def first_bytes(path: Path) -> bytes:
+    """Return the first kilobyte of a regular file, or nothing for any other kind of path."""
+    if not path.is_file():
+        return b""
+    with path.open("rb") as file:
+        return file.read(1024)
+
+
+def has_metadata_key(path: Path, key: bytes) -> bool:
+    """Return whether the path is a Parquet file whose metadata has this key."""
+    try:
+        return path.is_file() and key in (pq.read_schema(path).metadata or {})
+    except (pa.ArrowException, OSError):
+        return False
 
 
 def _is_our_parquet(path: Path) -> bool:

@@ -6,8 +6,8 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tilewright.datasets.errors import InputError, OutputError, writing
-from tilewright.datasets.single_file import not_ours
+from tilewright.datasets.destination import check_destination, not_ours
+from tilewright.datasets.errors import OutputError, writing
 
 Owned = Callable[[Path], list[Path]]
 """The files that an earlier run wrote in a folder. No files means that the folder is not ours."""
@@ -17,10 +17,8 @@ def check_folder(path: Path, overwrite: bool, owned: Owned) -> list[Path]:
     with writing(path):
         if not path.exists() or (path.is_dir() and not any(path.iterdir())):
             return []
-        if not overwrite:
-            raise InputError(f"{path}: already exists; pass --overwrite to replace it")
-        if not (path.is_dir() and (files := owned(path))):
-            raise not_ours(path)
+        files = owned(path) if overwrite and path.is_dir() else []
+    check_destination(path, overwrite, lambda _: bool(files))
     return files
 
 

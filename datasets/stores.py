@@ -14,7 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 
-from tilewright.datasets.errors import InputError, first_line, shown
+from tilewright.datasets.errors import InputError, first_line, quote
 from tilewright.datasets.text import user_path
 
 SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
@@ -102,7 +102,7 @@ def place(given: str | os.PathLike[str]) -> Place:
         return Path(unquote(urlsplit(f"file://{rest}").path))
     if scheme.lower() not in SCHEMES:
         raise InputError(
-            f"cannot reach {shown(f'{scheme}://')}; the stores are {', '.join(SCHEMES)}"
+            f"cannot reach {quote(f'{scheme}://')}; the stores are {', '.join(SCHEMES)}"
         )
     remote = Remote(f"{scheme.lower()}://{rest}")
     try:

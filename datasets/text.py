@@ -5,8 +5,9 @@ import os
 import re
 from pathlib import Path
 
-from tilewright.datasets.errors import InputError, notice, reading
+from tilewright.datasets.errors import InputError, reading, warn
 
+PathLike = str | os.PathLike[str]
 _MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
     (codecs.BOM_UTF32_LE, "utf-32"),
     (codecs.BOM_UTF32_BE, "utf-32"),
@@ -49,7 +50,7 @@ def detect_encoding(path: Path) -> str:
     for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
         if _decodes(path, encoding):
             if encoding == "cp1252":
-                notice(f"{path} is not UTF-8, so it is read as Windows-1252.")
+                warn(f"{path} is not UTF-8, so it is read as Windows-1252.")
             return encoding
     raise InputError(f"{path}: the text is damaged or in an unknown encoding; save it as UTF-8")
 

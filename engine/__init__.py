@@ -10,22 +10,22 @@ tw.best("matmul", {"m": 4096, "n": 4096, "k": 4096, "dtype": "bf16", "out_bytes"
 
 from typing import TYPE_CHECKING
 
-from tilewright.values.lazy import lazy_names
+from tilewright.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tilewright import golden, models, numerics, pypto, tuners
-    from tilewright.calibrating.api import Calibration, calibrate, score
-    from tilewright.calibrating.scoring import Score
+    from tilewright.cost.api import evaluate, sweep
+    from tilewright.cost.calibrate.api import Calibration, calibrate, score
+    from tilewright.cost.calibrate.scoring import Score
+    from tilewright.cost.explain.api import explain
+    from tilewright.cost.explain.explanation import Explanation
+    from tilewright.cost.explain.tree import Tree
+    from tilewright.cost.report.api import report
     from tilewright.cost.search.api import best
-    from tilewright.cost.sweep.api import evaluate, sweep
     from tilewright.cost.sweep.summary import Summary
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
-    from tilewright.designs.api import Design, design
-    from tilewright.explanations.api import explain
-    from tilewright.explanations.explanation import Explanation
-    from tilewright.explanations.tree import Tree
-    from tilewright.reporting.api import report
+    from tilewright.matmul.design.api import Design, design
 
 __version__ = "0.1.0"
 __all__ = [
@@ -55,17 +55,17 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "": "golden models numerics pypto tuners",
-        "calibrating.api": "Calibration calibrate score",
-        "calibrating.scoring": "Score",
-        "reporting.api": "report",
+        "cost.calibrate.api": "Calibration calibrate score",
+        "cost.calibrate.scoring": "Score",
+        "cost.report.api": "report",
         "datasets.errors": "InputError",
         "datasets.survey": "scan",
-        "designs.api": "Design design",
-        "explanations.api": "explain",
-        "explanations.explanation": "Explanation",
-        "explanations.tree": "Tree",
+        "matmul.design.api": "Design design",
+        "cost.explain.api": "explain",
+        "cost.explain.explanation": "Explanation",
+        "cost.explain.tree": "Tree",
         "cost.search.api": "best",
-        "cost.sweep.api": "evaluate sweep",
+        "cost.api": "evaluate sweep",
         "cost.sweep.summary": "Summary",
     },
 )

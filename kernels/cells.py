@@ -19,7 +19,7 @@ DEFAULT, STEPPED, LISTED = range(3)
 """Where a loop's values come from: the model's steps, a range or constant, or a list in `words`."""
 
 
-class Course(NamedTuple):
+class LoopRange(NamedTuple):
     """What one loop runs through, for one row."""
 
     source: int
@@ -42,9 +42,9 @@ def as_real(word: int) -> float:
 
 
 @formula
-def course(words: Words, places: Words, column: int, row: int) -> Course:
+def course(words: Words, places: Words, column: int, row: int) -> LoopRange:
     """The five columns from `column` on."""
-    return Course(
+    return LoopRange(
         cell(words, places, column, row),
         cell(words, places, column + 1, row),
         cell(words, places, column + 2, row),
@@ -54,21 +54,21 @@ def course(words: Words, places: Words, column: int, row: int) -> Course:
 
 
 @formula
-def given_value(words: Words, course: Course, position: int) -> int:
+def given_value(words: Words, course: LoopRange, position: int) -> int:
     if course.source == LISTED:
         return words[course.first + position]  # type: ignore[no-any-return]
     return course.first + course.step * position
 
 
 @formula
-def axis_value(words: Words, course: Course, default: Steps, position: int) -> int:
+def axis_value(words: Words, course: LoopRange, default: Steps, position: int) -> int:
     return (
         nth(default, position) if course.source == DEFAULT else given_value(words, course, position)
     )
 
 
 @formula
-def fill_lanes(lanes: Any, words: Words, course: Course, default: Steps, first: int) -> None:
+def fill_lanes(lanes: Any, words: Words, course: LoopRange, default: Steps, first: int) -> None:
     """The axis's values as floats, from position `first` on. Lanes past its end hold any value."""
     step = default.step if course.source == DEFAULT else course.step
     start = axis_value(words, course, default, first)

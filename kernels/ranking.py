@@ -19,7 +19,7 @@ OVERFULL = -1
 """The count of a slot whose Pareto front outgrew it."""
 
 
-class Keeper(NamedTuple):
+class TopKBuffer(NamedTuple):
     entries: Words
     starts: Words
     counts: Words
@@ -59,7 +59,7 @@ def put(entries: Words, row: int, entry: Entry) -> None:
 
 
 @formula
-def keep_top(keeper: Keeper, slot: int, problem: int, entry: Entry) -> int:
+def keep_top(keeper: TopKBuffer, slot: int, problem: int, entry: Entry) -> int:
     """Offer an entry to a heap that has its worst first. Returns the problem's limit."""
     entries, first, count = keeper.entries, keeper.starts[slot], keeper.counts[slot]
     if count < keeper.top:
@@ -87,7 +87,7 @@ def keep_top(keeper: Keeper, slot: int, problem: int, entry: Entry) -> int:
 
 
 @formula
-def is_beaten(keeper: Keeper, slot: int, limit: int, first_key: int, second_key: int) -> bool:
+def is_beaten(keeper: TopKBuffer, slot: int, limit: int, first_key: int, second_key: int) -> bool:
     """Whether no entry whose first two keys are at least these can be kept."""
     if first_key != limit:
         return first_key > limit
@@ -96,7 +96,7 @@ def is_beaten(keeper: Keeper, slot: int, limit: int, first_key: int, second_key:
 
 
 @formula
-def front_limit(keeper: Keeper, slot: int, first_key: int) -> int:
+def front_limit(keeper: TopKBuffer, slot: int, first_key: int) -> int:
     """The highest second key that can still join a front, with a first key of at least this."""
     first = keeper.starts[slot]
     at, high = first, first + keeper.counts[slot]
@@ -110,7 +110,7 @@ def front_limit(keeper: Keeper, slot: int, first_key: int) -> int:
 
 
 @formula
-def keep_front(keeper: Keeper, slot: int, entry: Entry) -> None:
+def keep_front(keeper: TopKBuffer, slot: int, entry: Entry) -> None:
     """Offer an entry to a Pareto front, along which the first key rises and the second falls."""
     entries, first, count = keeper.entries, keeper.starts[slot], keeper.counts[slot]
     if count == OVERFULL:

@@ -20,23 +20,23 @@ from tilewright.kernels.jit import formula
 from tilewright.kernels.status import OK, StatusTable
 
 
-class Step(NamedTuple):
+class SoftmaxStep(NamedTuple):
     name: str
     per: str
     operations: int
 
 
 STEPS = (
-    Step("add", "element", 1),
-    Step("row maximum", "row", 1),
-    Step("merge with the running maximum", "row", 1),
-    Step("exponential of the scores", "element", 35),
-    Step("exponential of the rescale factor", "row", 35),
-    Step("row sum", "row", 1),
-    Step("rescale the running sum", "row", 1),
-    Step("add to the running sum", "row", 1),
-    Step("copy", "row", 1),
-    Step("convert type", "element", 1),
+    SoftmaxStep("add", "element", 1),
+    SoftmaxStep("row maximum", "row", 1),
+    SoftmaxStep("merge with the running maximum", "row", 1),
+    SoftmaxStep("exponential of the scores", "element", 35),
+    SoftmaxStep("exponential of the rescale factor", "row", 35),
+    SoftmaxStep("row sum", "row", 1),
+    SoftmaxStep("rescale the running sum", "row", 1),
+    SoftmaxStep("add to the running sum", "row", 1),
+    SoftmaxStep("copy", "row", 1),
+    SoftmaxStep("convert type", "element", 1),
 )
 PER_ELEMENT = sum(step.operations for step in STEPS if step.per == "element")
 PER_ROW = sum(step.operations for step in STEPS if step.per == "row")

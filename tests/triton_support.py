@@ -4,7 +4,7 @@ import sys
 from itertools import groupby
 from pathlib import Path
 
-from tilewright.programs.functions import FUNCTIONS
+from tilewright.ir.functions import FUNCTIONS
 from tilewright.triton import libdevice, ptx, translator
 
 HEADER = "| Kind | Supported |\n"

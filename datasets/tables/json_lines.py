@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tilewright.datasets.errors import InputError, first_line, reading, shown
+from tilewright.datasets.errors import InputError, first_line, quote, reading
 from tilewright.datasets.tables.table import FileTable, Piece, column_names, read_block
 from tilewright.datasets.text import detect_encoding
 
@@ -57,10 +57,10 @@ class JsonLinesTable(FileTable):
             pairs = decoder.decode(text)
         except (ValueError, RecursionError) as error:
             reason = error.msg if isinstance(error, json.JSONDecodeError) else first_line(error)
-            message = f"{shown(text)} is not one JSON object ({reason})"
+            message = f"{quote(text)} is not one JSON object ({reason})"
             raise InputError(f"{self.label}, line {number}: {message}") from None
         if not isinstance(pairs, tuple) or not pairs:
-            message = f"{shown(text)} is not one JSON object with at least one key"
+            message = f"{quote(text)} is not one JSON object with at least one key"
             raise InputError(f"{self.label}, line {number}: {message}")
         keys, values = zip(*pairs, strict=True)
         if keys not in self._names:

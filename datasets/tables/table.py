@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, reading, shown
+from tilewright.datasets.errors import InputError, quote, reading
 from tilewright.datasets.text import canonical_name
 
 MAX_COLUMNS = 1000
@@ -96,8 +96,8 @@ def column_names(label: str, names: Sequence[str], expected: Collection[str]) ->
     for name in names:
         proper = name if name in expected else spelling.get(canonical_name(name), name.strip())
         if proper in result:
-            both = f"{shown(result[proper])} and {shown(name)}"
-            raise InputError(f"{label}: two columns are named {shown(proper)}: {both}")
+            both = f"{quote(result[proper])} and {quote(name)}"
+            raise InputError(f"{label}: two columns are named {quote(proper)}: {both}")
         result[proper] = name
     return list(result)
 

@@ -11,10 +11,10 @@ from typing import Any
 
 from tilewright.chips.coverage import Coverage, read_coverage
 from tilewright.chips.fields import ChipField
-from tilewright.datasets.errors import InputError, shown, unknown
+from tilewright.core.literals import BadValue, parse_boolean
+from tilewright.core.yaml_tree import check_version, parse_document, read_document
+from tilewright.datasets.errors import InputError, quote, unknown
 from tilewright.datasets.text import user_path
-from tilewright.values.document import check_version, parse_document, read_document
-from tilewright.values.literals import BadValue, parse_boolean
 
 FORMAT_VERSION = 1
 FOLDER = Path(__file__).parent
@@ -78,7 +78,7 @@ def find_chip(reference: str, folder: Path) -> Path:
             if os.path.exists(candidate):  # noqa: PTH110 - Path's raises on a very long name
                 return candidate
     if set(reference) & set("./\\"):
-        raise BadValue(f"no chip file {shown(str(folder / reference))}")
+        raise BadValue(f"no chip file {quote(str(folder / reference))}")
     raise BadValue(unknown("chip", reference, bundled))
 
 

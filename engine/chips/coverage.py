@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright.values.document import Node
-from tilewright.values.literals import parse_boolean, parse_real
+from tilewright.core.literals import parse_boolean, parse_real
+from tilewright.core.yaml_tree import YamlNode
 
 FAR = 2
 """A size is far outside the measured range at this many times its end."""
@@ -34,14 +34,14 @@ class Coverage:
         return f"{name}={value} is far outside the measured {low:,.0f} to {high:,.0f}"
 
 
-def _range(node: Node) -> tuple[float, float]:
+def _range(node: YamlNode) -> tuple[float, float]:
     if len(node.items()) != 2:
         raise node.error("needs a least and a greatest value")
     low, high = (item.read(parse_real) for item in node.items())
     return low, high
 
 
-def read_coverage(node: Node) -> Coverage:
+def read_coverage(node: YamlNode) -> Coverage:
     fields = node.fields(_RECORD, required=("validated", "sha256", "ranges", "labels"))
     return Coverage(
         fields["validated"].read(parse_boolean),

@@ -1,23 +1,23 @@
 """The fields that describe an Ascend chip's cube cores."""
 
 from tilewright.chips.fields import CORES, DRAM_RATE, FREQUENCY, ChipField, cost, count
-from tilewright.values.document import Node
-from tilewright.values.dtypes import parse_dtype
-from tilewright.values.kinds import Choice
-from tilewright.values.literals import parse_boolean, parse_integer
+from tilewright.core.dtypes import parse_dtype
+from tilewright.core.kinds import Choice
+from tilewright.core.literals import parse_boolean, parse_integer
+from tilewright.core.yaml_tree import YamlNode
 
 CUBE_DTYPES = ("float32", "float16", "bfloat16", "int8", "float8", "mxfp8", "mxfp4")
 _BASELINES = Choice(["balanced", "fixed"])
 
 
-def _head(node: Node) -> int:
+def _head(node: YamlNode) -> int:
     value = node.read(parse_integer)
     if value < 0:
         raise node.error(f"must be at least 0, not {value}")
     return value
 
 
-def _dtypes(node: Node) -> list[str]:
+def _dtypes(node: YamlNode) -> list[str]:
     for item in node.items():
         if not item.read(parse_dtype).is_among(CUBE_DTYPES):
             raise item.error(f"the cube takes {', '.join(CUBE_DTYPES)}, not {item.text()}")

@@ -5,12 +5,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright.values.document import Node
-from tilewright.values.dtypes import parse_dtype
-from tilewright.values.literals import BadValue, parse_integer, parse_real
+from tilewright.core.dtypes import parse_dtype
+from tilewright.core.literals import BadValue, parse_integer, parse_real
+from tilewright.core.yaml_tree import YamlNode
 
 
-def count(node: Node) -> int:
+def count(node: YamlNode) -> int:
     """A whole number of at least 1."""
     value = node.read(parse_integer)
     if value < 1:
@@ -18,7 +18,7 @@ def count(node: Node) -> int:
     return value
 
 
-def rate(node: Node) -> float:
+def rate(node: YamlNode) -> float:
     """A positive, finite number."""
     value = node.read(parse_real)
     if not 0 < value < math.inf:
@@ -26,28 +26,28 @@ def rate(node: Node) -> float:
     return value
 
 
-def cost(node: Node) -> float:
+def cost(node: YamlNode) -> float:
     value = node.read(parse_real)
     if not 0 <= value < math.inf:
         raise node.error(f"must be at least 0 and finite, not {value:g}")
     return value
 
 
-def share(node: Node) -> float:
+def share(node: YamlNode) -> float:
     value = node.read(parse_real)
     if not 0 <= value <= 1:
         raise node.error(f"must be from 0 to 1, not {value:g}")
     return value
 
 
-def utilisation(node: Node) -> float:
+def utilisation(node: YamlNode) -> float:
     value = node.read(parse_real)
     if not 0 < value <= 1:
         raise node.error(f"must be above 0 and at most 1, not {value:g}")
     return value
 
 
-def count_by_dtype(node: Node) -> dict[str, int]:
+def count_by_dtype(node: YamlNode) -> dict[str, int]:
     result: dict[str, int] = {}
     for key, value in node.entries().items():
         try:
@@ -68,7 +68,7 @@ class ChipField:
 
     name: str
     unit: str
-    read: Callable[[Node], Any] = rate
+    read: Callable[[YamlNode], Any] = rate
     parts: tuple["ChipField", ...] = ()
     """Of a section."""
 
@@ -77,7 +77,7 @@ def section(name: str, parts: Sequence[ChipField]) -> ChipField:
     """One model's own constants, under its name. All are required."""
     known = {part.name: part for part in parts}
 
-    def read(node: Node) -> dict[str, Any]:
+    def read(node: YamlNode) -> dict[str, Any]:
         nodes = node.fields(known, required=known)
         return {key: part.read(nodes[key]) for key, part in known.items()}
 

@@ -3,10 +3,10 @@
 from typing import Any, NamedTuple
 
 from tilewright.chips.fields import ChipField
+from tilewright.core.dtypes import parse_dtype
+from tilewright.core.literals import parse_integer
+from tilewright.core.yaml_tree import YamlNode
 from tilewright.kernels.broadcast.limits import MAX_PRICE
-from tilewright.values.document import Node
-from tilewright.values.dtypes import parse_dtype
-from tilewright.values.literals import parse_integer
 
 PLACEHOLDER = "placeholder"
 
@@ -32,14 +32,14 @@ def price_of(table: PriceTable, api: str, dtype: str) -> Price:
     return Price(latency, throughput, "table")
 
 
-def _cycles(node: Node) -> int:
+def _cycles(node: YamlNode) -> int:
     value = node.read(parse_integer)
     if not 0 <= value <= MAX_PRICE:
         raise node.error(f"must be from 0 to {MAX_PRICE:,} cycles, not {value}")
     return value
 
 
-def _read_prices(node: Node) -> str | dict[str, list[int]]:
+def _read_prices(node: YamlNode) -> str | dict[str, list[int]]:
     if isinstance(node.value, str):
         if node.text().lower() != PLACEHOLDER:
             raise node.error(f"expected a list of prices, or {PLACEHOLDER!r}")
@@ -62,7 +62,7 @@ def _read_prices(node: Node) -> str | dict[str, list[int]]:
     return prices
 
 
-def _read_table(node: Node) -> dict[str, Any]:
+def _read_table(node: YamlNode) -> dict[str, Any]:
     table: PriceTable = {}
     for api, prices in node.entries().items():
         if api.lower() in table:

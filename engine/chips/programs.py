@@ -3,8 +3,8 @@
 import math
 
 from tilewright.chips.fields import ChipField
-from tilewright.values.document import Node
-from tilewright.values.literals import parse_real
+from tilewright.core.literals import parse_real
+from tilewright.core.yaml_tree import YamlNode
 
 _NAMES = (
     *(
@@ -18,7 +18,7 @@ _NAMES = (
 )
 
 
-def _read(node: Node) -> dict[str, float]:
+def _read(node: YamlNode) -> dict[str, float]:
     costs = {}
     for name, entry in node.fields(_NAMES, _NAMES).items():
         costs[name] = value = entry.read(parse_real)

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.chips.chip import TEMPLATE, Chip, as_seen_by, bundled_chips, find_chip, load_chip
+from tilewright.core.text_layout import printable, table
+from tilewright.core.yaml_tree import read_document
 from tilewright.models.declaration import Column, Model
 from tilewright.models.registry import all_models, find_model, known_chip_fields
-from tilewright.values.document import read_document
-from tilewright.values.layout import printable, table
 
 
 def models_text() -> str:

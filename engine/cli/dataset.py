@@ -6,12 +6,12 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tilewright.core.text_layout import plural, printable, status_text, table
+from tilewright.core.validation_gate import caveat
 from tilewright.cost.sweep.summary import size_text
 from tilewright.datasets.arrays import SHAPE_TYPE
 from tilewright.datasets.stores import open_file, place
 from tilewright.datasets.survey import Check, survey
-from tilewright.values.gate import caveat
-from tilewright.values.layout import plural, printable, status_text, table
 
 
 def dataset_text(given: str) -> str:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from tilewright.cli.settings import read_settings
-from tilewright.datasets.errors import InputError, shown
-from tilewright.explanations.api import as_tree, explain_query
-from tilewright.explanations.query import read_query
+from tilewright.cost.explain.api import as_tree, explain_query
+from tilewright.cost.explain.query import read_query
+from tilewright.datasets.errors import InputError, quote
 from tilewright.models.registry import find_model
 
 
@@ -18,7 +18,7 @@ def answer(
     emit: str | None,
 ) -> str:
     if emit is not None and (as_json or emit.lower() != "c"):
-        raise InputError(f"--emit takes c, and goes without --json; not {shown(emit)}")
+        raise InputError(f"--emit takes c, and goes without --json; not {quote(emit)}")
     settings = read_settings(words)
     if chip is not None and "chip" in settings:
         raise InputError("'chip' is given twice")

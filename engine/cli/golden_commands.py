@@ -25,7 +25,7 @@ _Passes = Annotated[int | None, typer.Option(help="Of a Triton program's loops; 
 
 
 def _read_grid(text: str | None) -> list[int] | None:
-    from tilewright.values.literals import parse_shape
+    from tilewright.core.literals import parse_shape
 
     return None if text is None else parse_shape(text if text.lstrip()[:1] in "([" else f"[{text}]")
 
@@ -97,10 +97,10 @@ def compare(
     overwrite: Overwrite = False,
 ) -> None:
     """Judge a device's output, and say where and why it differs. Exits with 1 on a mismatch."""
+    from tilewright.cases.index import INDEX
     from tilewright.cli import goldens
-    from tilewright.comparing.rules import Rule
     from tilewright.datasets.text import user_path
-    from tilewright.golden.index import INDEX
+    from tilewright.golden.comparison.rules import Rule
 
     rule, is_many = Rule(exact, rtol, atol, finite), (user_path(golden) / INDEX).is_file()
     if plot if is_many else out:

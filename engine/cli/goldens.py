@@ -5,18 +5,18 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from tilewright.comparing import api, plot
-from tilewright.comparing.rules import Rule
-from tilewright.datasets.errors import InputError, notice
+from tilewright.cases import batches, index
+from tilewright.cases.golden import Golden
+from tilewright.cases.program import Program
+from tilewright.core.text_layout import plural, printable, status_text, table
+from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.result_file import ResultFile
 from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.staging import check_folder, new_folder
 from tilewright.datasets.stores import place
 from tilewright.datasets.text import user_path
-from tilewright.golden import batches, folder, index
-from tilewright.golden.program import Program
-from tilewright.golden.result import Golden
-from tilewright.values.layout import plural, printable, status_text, table
+from tilewright.golden.comparison import api, plot
+from tilewright.golden.comparison.rules import Rule
 
 _SHOWN_CASES = 20
 
@@ -24,7 +24,7 @@ _SHOWN_CASES = 20
 def golden_cases(
     program: Program, cases: str, options: dict[str, Any], out: str, overwrite: bool, scheduler: Any
 ) -> str:
-    target = batches.Target(place(out), overwrite, options.get("threads"), scheduler)
+    target = batches.CaseDestination(place(out), overwrite, options.get("threads"), scheduler)
     if "args" in options:
         raise InputError("--inputs are of one size, so they do not go with --cases")
     rows = batches.golden_cases(program, user_path(cases), with_seed(options, False), target)
@@ -36,13 +36,13 @@ def golden(program: Program, out: str, options: dict[str, Any], overwrite: bool)
     with_seed(options, "args" in options or bool(program.inputs_path))
     found = program.golden(**options).warn()
     with new_folder(path, overwrite, index.owned_files) as staged:
-        folder.write(found, staged)
+        found.write_into(staged)
     return f"Wrote {path}\n{_golden_text(found)}"
 
 
 def with_seed(options: dict[str, Any], has_inputs: bool) -> dict[str, Any]:
     if "seed" not in options and not has_inputs:
-        notice("No --seed is given, so it is taken as 0.")
+        warn("No --seed is given, so it is taken as 0.")
         options["seed"] = 0
     if "profile" in options and "seed" not in options:
         raise InputError("--profile is for seeded inputs; give --seed too")
@@ -50,9 +50,9 @@ def with_seed(options: dict[str, Any], has_inputs: bool) -> dict[str, Any]:
 
 
 def _golden_text(found: Golden) -> str:
-    rows = [("input", str(given.slot), str(given.slot.layout)) for given in found.given.values()]
-    rows += [("output", str(each.slot), str(each.slot.layout)) for each in found.expected.values()]
-    rule = found.about["tolerance"]["rule"]
+    rows = [("input", str(given.spec), str(given.spec.layout)) for given in found.given.values()]
+    rows += [("output", str(each.spec), str(each.spec.layout)) for each in found.expected.values()]
+    rule = found.metadata["tolerance"]["rule"]
     return f"{table(rows, indent='  ')}\nThe tolerance is {rule}. Nothing has been run on a device."
 
 
@@ -76,7 +76,7 @@ def compare(
 def compare_cases(
     source: str, dumps: str, rule: Rule, as_json: bool, options: Mapping[str, Any]
 ) -> tuple[str, int]:
-    from tilewright.comparing.batches import compare_cases
+    from tilewright.golden.comparison.batches import compare_cases
 
     file = options["out"] and ResultFile(options["out"], "verdicts", options["overwrite"])
     found = compare_cases(user_path(source), user_path(dumps), rule, options["threads"])

@@ -4,16 +4,16 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tilewright.cases import batches, folder
 from tilewright.cli.goldens import with_seed
-from tilewright.datasets.errors import InputError, notice
+from tilewright.core.text_layout import cell, plural, table
+from tilewright.core.validation_gate import caveat
+from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.result_file import ResultFile
 from tilewright.datasets.staging import check_folder
 from tilewright.datasets.stores import place
 from tilewright.datasets.text import user_path
-from tilewright.golden import batches, folder
 from tilewright.golden.loading import load
-from tilewright.values.gate import caveat
-from tilewright.values.layout import cell, plural, table
 
 _RANGE = re.compile(r"(\d+)\s*\.\.\s*(\d+)(?:\s*([:*])\s*(\d+))?")
 _PRINTED_ROWS = 1000
@@ -49,7 +49,7 @@ def cost(
     if options["as_json"]:
         return rows.write_json()  # type: ignore[no-any-return]
     if len(rows) > _PRINTED_ROWS:
-        notice(f"Only the first {_PRINTED_ROWS:,} rows are shown. Pass -o to store them all.")
+        warn(f"Only the first {_PRINTED_ROWS:,} rows are shown. Pass -o to store them all.")
     shown = rows.drop("unpriced", "problem", "validated").head(_PRINTED_ROWS)
     cells = [
         [f"{x:,.1f}" if isinstance(x, float) else cell(x) for x in row] for row in shown.rows()
@@ -66,12 +66,15 @@ def generate(
     threads: int | None,
     scheduler: str | None,
 ) -> str:
-    from tilewright.generating.batches import coverage_text, generate_cases
-    from tilewright.generating.generators import wishes_of
+    from tilewright.pypto.generate.batches import coverage_text, generate_cases
+    from tilewright.pypto.generate.generators import wishes_of
 
     is_any = str(wanted["pattern"]).lower() == "any"
     named: dict[str, Any] = {**wanted, "pattern": None if is_any else wanted["pattern"]}
-    wishes, target = wishes_of(**named), batches.Target(place(out), overwrite, threads, scheduler)
+    wishes, target = (
+        wishes_of(**named),
+        batches.CaseDestination(place(out), overwrite, threads, scheduler),
+    )
     rows = generate_cases(count, seed, wishes, is_any, target)
     return f"{target.summary(count)}\n\n{coverage_text(rows, wishes.is_classic)}"
 
@@ -84,7 +87,7 @@ def reduce(
     loading: Mapping[str, Any],
     overwrite: bool,
 ) -> str:
-    from tilewright.generating import reducing
+    from tilewright.pypto.generate import reducing
     from tilewright.pypto.program import Pypto
 
     program, path = load(source, **loading), user_path(out)

@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.text_layout import cell, plural, printable, status_text, table
+from tilewright.core.validation_gate import Gate, caveat, is_time
 from tilewright.cost.search.api import Answer, Question, answer, checked_output
 from tilewright.cost.search.results import rows_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.columns import Block
-from tilewright.datasets.errors import notice
+from tilewright.datasets.errors import warn
 from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
-from tilewright.values.gate import Gate, caveat, is_time
-from tilewright.values.layout import cell, plural, printable, status_text, table
 
 PRINTED_ROWS = 1000
 _WIDTH = 120
@@ -59,7 +59,7 @@ def _give_cautions(answer: Answer) -> None:
     rows = rows_of(answer.evaluator, block)
     counts = Counter(text for row in rows for text in plan.model.tilings.cautions(row))
     for text, count in counts.items():
-        notice(f"For {count:,} of {plural(block.rows, 'problem')}: {text}")
+        warn(f"For {count:,} of {plural(block.rows, 'problem')}: {text}")
 
 
 def _ranking_text(answer: Answer) -> str:
@@ -67,7 +67,7 @@ def _ranking_text(answer: Answer) -> str:
     model, names, kept = answer.plan.model, answer.table.column_names, answer.kept
     rows = answer.table.slice(0, PRINTED_ROWS).to_pylist()
     if len(rows) < len(answer.table):
-        notice(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
+        warn(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
     stated, searched = (
         names[: names.index(RANK)],
         names[names.index(RANK) + 1 : names.index("status")],

@@ -5,16 +5,16 @@ from collections import Counter
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tilewright.cost.sweep.api import make_job
+from tilewright.core.blocks import blocks_of
+from tilewright.core.text_layout import plural, status_text, table
+from tilewright.core.validation_gate import Gate, caveat, is_time
+from tilewright.cost.api import make_job
 from tilewright.cost.sweep.job import Job, count_statuses
 from tilewright.cost.sweep.sources import TableSource
 from tilewright.cost.sweep.summary import Summary, size_text
-from tilewright.datasets.errors import notice
+from tilewright.datasets.errors import warn
 from tilewright.models.declaration import VALIDATED
-from tilewright.runtime.threads import in_order, thread_count
-from tilewright.values.block import blocks_of
-from tilewright.values.gate import Gate, caveat, is_time
-from tilewright.values.layout import plural, status_text, table
+from tilewright.runtime.threads import ordered_map, thread_count
 
 PREVIEW_ROWS = 1000
 _PREVIEW_CANDIDATES = 1 << 26
@@ -59,11 +59,11 @@ def preview(
     idle = [] if columns else [o.name for o in job.model.outputs if _is_all_zero(rows, o.name)]
     rows = rows.drop_columns([*idle, *[VALIDATED] * (VALIDATED in job.names and not columns)])
     if not is_whole:
-        notice(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
+        warn(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
     if idle:
-        notice(f"Not shown, being 0 in every row: {', '.join(idle)}.")
+        warn(f"Not shown, being 0 in every row: {', '.join(idle)}.")
     gate = _gate(job, rows, job.source.hardware.validated and validated is not False)
-    notice(f"Status: {status_text(statuses)}. {gate.closing()}")
+    warn(f"Status: {status_text(statuses)}. {gate.closing()}")
     units = [job.model.results.get(name, job.model.status).unit for name in rows.column_names]
     numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
     cells = [[gate.cell(v, unit) for v in _values(c)] for c, unit in zip(rows, units, strict=True)]
@@ -89,7 +89,7 @@ def _first_rows(job: Job, threads: int) -> tuple[pa.Table, Counter[str], bool]:
     tasks = job.source.tasks(blocks_of(range(visited)))
     tables: list[pa.Table] = []
     statuses: Counter[str] = Counter()
-    for rows in in_order(lambda task: job.rows(task()), tasks, threads if is_table else 1):
+    for rows in ordered_map(lambda task: job.rows(task()), tasks, threads if is_table else 1):
         if statuses.total() <= PREVIEW_ROWS:
             tables.append(rows.table().slice(0, PREVIEW_ROWS))
         statuses += count_statuses(rows)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Sequence
 
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.text import canonical_name
 
 
@@ -16,8 +16,8 @@ def read_settings(
     for pair in pairs:
         name, equals, value = pair.partition("=")
         if not equals or not value.strip():
-            raise InputError(f"{shown(pair)} is not of the form NAME=VALUE")
+            raise InputError(f"{quote(pair)} is not of the form NAME=VALUE")
         if proper(name) in settings:
-            raise InputError(f"{shown(name)} is given twice")
+            raise InputError(f"{quote(name)} is given twice")
         settings[proper(name)] = value.strip()
     return settings

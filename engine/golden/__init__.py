@@ -2,15 +2,15 @@
 
 from typing import TYPE_CHECKING
 
-from tilewright.values.lazy import lazy_names
+from tilewright.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tilewright.comparing.api import assert_matches, compare
-    from tilewright.comparing.comparison import Comparison
+    from tilewright.cases.golden import Golden
+    from tilewright.cases.program import Program
+    from tilewright.golden.comparison.api import assert_matches, compare
+    from tilewright.golden.comparison.verdict import Comparison
     from tilewright.golden.loading import load
-    from tilewright.golden.program import Program
-    from tilewright.golden.result import Golden
-    from tilewright.programs.diagnostics import ProgramFailure
+    from tilewright.ir.diagnostics import ProgramFailure
     from tilewright.triton.bridge import from_triton
     from tilewright.triton.libdevice import register_extern
 
@@ -28,12 +28,12 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "comparing.api": "assert_matches compare",
-        "comparing.comparison": "Comparison",
+        "golden.comparison.api": "assert_matches compare",
+        "golden.comparison.verdict": "Comparison",
         "golden.loading": "load",
-        "golden.program": "Program",
-        "golden.result": "Golden",
-        "programs.diagnostics": "ProgramFailure",
+        "cases.program": "Program",
+        "cases.golden": "Golden",
+        "ir.diagnostics": "ProgramFailure",
         "triton.bridge": "from_triton",
         "triton.libdevice": "register_extern",
     },

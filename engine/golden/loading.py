@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tilewright.cases.case_file import read_case
+from tilewright.cases.program import Program, refuse_options
+from tilewright.core.yaml_tree import from_python, read_document
 from tilewright.datasets.errors import InputError, reading
 from tilewright.datasets.text import require_file, user_path
-from tilewright.golden.case_file import read_case
-from tilewright.golden.program import Program, refuse_options
-from tilewright.values.document import from_python, read_document
 
 PROGRAM_FILES = ("matmul.yaml", "program.py", "kernel.ttir")
 
@@ -58,9 +58,9 @@ def load(source: str | os.PathLike[str] | Mapping[str, Any], **options: Any) -> 
 
 
 def _contract(source: Path | Mapping[str, Any], options: Mapping[str, Any]) -> Program:
-    from tilewright.contracts.contract import SIZES
-    from tilewright.contracts.reading import open_fields, read_contract
-    from tilewright.golden.matmul import Matmul
+    from tilewright.matmul.contract import SIZES
+    from tilewright.matmul.program import Matmul
+    from tilewright.matmul.reading import open_fields, read_contract
 
     refuse_options({name: None for name in options if name != "sizes"}, "a matmul contract")
     sizes = from_python(options.get("sizes", {}), "sizes").fields(SIZES)
@@ -71,11 +71,11 @@ def _pypto(
     path: Path, entry: str | None = None, sizes: Mapping[str, Any] | None = None, **others: Any
 ) -> Program:
     from tilewright.pypto.program import Pypto
-    from tilewright.pypto.source import Source
+    from tilewright.pypto.source import SourceFile
 
     refuse_options(others, "a PyPTO program")
     case = read_case(beside(path, "case.json"))
-    return Pypto(Source(read_document(path), str(path)), case, entry, sizes or {})
+    return Pypto(SourceFile(read_document(path), str(path)), case, entry, sizes or {})
 
 
 def _ttir(

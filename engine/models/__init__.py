@@ -1,13 +1,13 @@
 """Cost models, and what it takes to add one: see docs/architecture.md."""
 
 from tilewright.chips.fields import ChipField
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType
 from tilewright.kernels.jit import formula
 from tilewright.kernels.status import OK, StatusTable
 from tilewright.kernels.steps import Steps, doublings, multiples
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.registry import register
 from tilewright.models.tilings import Limit, Tilings
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType
 
 __all__ = [
     "BOOLEAN",

@@ -5,18 +5,18 @@ from typing import Any
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import TPU_FIELDS
+from tilewright.core.dtypes import DType
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.attention import search
 from tilewright.kernels.attention.cost import BOTTLENECKS, attention
 from tilewright.kernels.attention.hardware import TpuParameters, tpu
-from tilewright.kernels.attention.problem import ProblemInputs, problem
+from tilewright.kernels.attention.problem import AttentionInputs, problem
 from tilewright.kernels.attention.statuses import STATUSES
 from tilewright.kernels.attention.tiles import core_rows, sram
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.tilings import Limit, Tilings
-from tilewright.values.dtypes import DType
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 
 _DTYPES = ("int8", "float8", "bfloat16", "float16")
 
@@ -148,7 +148,7 @@ ATTENTION = Model(
     derived={
         "tpu_parameters": TpuParameters,
         "tpu": tpu,
-        "problem_inputs": ProblemInputs,
+        "problem_inputs": AttentionInputs,
         "problem": problem,
         "rows": core_rows,
         "least": search.least,

@@ -7,13 +7,13 @@ import numpy as np
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.coverage import Coverage
+from tilewright.core.dtypes import DTYPES, DType
+from tilewright.core.kinds import BOOLEAN, REAL, Choice, Kind
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.columns import Block, Flat, Repeated
-from tilewright.datasets.errors import notice
+from tilewright.datasets.errors import warn
 from tilewright.models.declaration import Input, Parameter
 from tilewright.models.hardware import Hardware
-from tilewright.values.dtypes import DTYPES, DType
-from tilewright.values.kinds import BOOLEAN, REAL, Choice, Kind
 
 
 def storage(kind: Kind) -> type:
@@ -36,7 +36,7 @@ def _table(parameter: Parameter, chip: Chip, dtypes: tuple[DType, ...]) -> Array
     return np.array([parameter.value(chip, dtype) for dtype in dtypes], storage(parameter.kind))
 
 
-class Binding:
+class ModelBinding:
     """A *slot* is a pair of chip and dtype. Each parameter has a table of values by slot."""
 
     def __init__(self, hardware: Hardware) -> None:
@@ -107,7 +107,7 @@ class Binding:
         if outside.any() and name not in self._warned:
             self._warned.add(name)
             words = coverage.words(name, column.kind.from_code(values[outside.argmax()]))
-            notice(f"{words}, so the calibration does not cover such rows.")
+            warn(f"{words}, so the calibration does not cover such rows.")
         return outside  # type: ignore[no-any-return]
 
     def values(self, column: Input | Parameter, block: Block, slots: Array | None) -> Array:

@@ -4,6 +4,8 @@ from typing import Any, NamedTuple
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.microapi import VECTOR_CORE_FIELDS, Price, price_of
+from tilewright.core.dtypes import DType
+from tilewright.core.kinds import BOOLEAN, INTEGER, SHAPE, Choice, ElementType
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.broadcast.cost import broadcast
@@ -11,8 +13,6 @@ from tilewright.kernels.broadcast.instructions import Counts
 from tilewright.kernels.broadcast.leaves import BRANCHES
 from tilewright.kernels.broadcast.limits import STATUSES
 from tilewright.models.declaration import Input, Model, Output, Parameter
-from tilewright.values.dtypes import DType
-from tilewright.values.kinds import BOOLEAN, INTEGER, SHAPE, Choice, ElementType
 
 SUPPORTED = (
     *("int8", "uint8", "int16", "uint16", "float16", "bfloat16"),

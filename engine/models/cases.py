@@ -5,11 +5,11 @@ from collections.abc import Collection, Mapping, Sequence
 
 import pyarrow as pa
 
-from tilewright.datasets.errors import InputError, nearest, notice, shown
+from tilewright.core.kinds import Kind, require_values
+from tilewright.core.literals import BadValue
+from tilewright.datasets.errors import InputError, nearest, quote, warn
 from tilewright.datasets.tables import Batch, Table
 from tilewright.models.declaration import Model
-from tilewright.values.kinds import Kind, require_values
-from tilewright.values.literals import BadValue
 
 _ALIKE = 0.8
 
@@ -40,7 +40,7 @@ def check_columns(
     for name in required:
         if name not in names:
             similar = nearest(name, spare, likeness=0.6)
-            hint = f"; is {shown(similar)} meant to be it?" if similar else ""
+            hint = f"; is {quote(similar)} meant to be it?" if similar else ""
             needs = f"{model.name} needs {', '.join(required)}"
             raise InputError(f"{table.label}: no column {name!r} ({needs}){hint}")
     warn_of_near_misses(table.label, spare, names, known)
@@ -53,7 +53,7 @@ def warn_of_near_misses(
     absent = [name for name in known if name not in given]
     for name in spare:
         if name not in known and (meant := nearest(_without_unit(name), absent, _ALIKE)):
-            notice(f"{label}: column {shown(name)} has no effect; did you mean {meant!r}?")
+            warn(f"{label}: column {quote(name)} has no effect; did you mean {meant!r}?")
 
 
 def _without_unit(name: str) -> str:

@@ -9,13 +9,13 @@ from typing import Any, get_type_hints
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import ChipField
-from tilewright.datasets.errors import notice, unknown
+from tilewright.core.dtypes import DType
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType, Kind
+from tilewright.core.literals import BadValue
+from tilewright.datasets.errors import unknown, warn
 from tilewright.datasets.text import canonical_name
 from tilewright.kernels import jit
 from tilewright.models.tilings import Tilings
-from tilewright.values.dtypes import DType
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType, Kind
-from tilewright.values.literals import BadValue
 
 PREPARED = "prepared"
 VALIDATED, TREES = "validated", "trees"
@@ -216,7 +216,7 @@ class Model:
     def announce_defaults(self, given: Collection[str]) -> None:
         for column in self.inputs:
             if column.announced and column.name not in given:
-                notice(f"No {column.name} is given, so it is taken as {column.default}.")
+                warn(f"No {column.name} is given, so it is taken as {column.default}.")
 
     def overrun(self, status: str, value: Callable[[str], Any]) -> str:
         """By how much a row with this status is too large, or nothing."""

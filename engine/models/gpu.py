@@ -6,11 +6,11 @@ from typing import Any
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import FREQUENCY, ChipField, cost, count, rate, section
 from tilewright.chips.trees import CORRECTION, flattened, trees_field
+from tilewright.core.dtypes import DType
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 from tilewright.kernels.gpu import attention, hardware, matmul, timing
 from tilewright.models.declaration import TREES, Input, Model, Output, Parameter
 from tilewright.models.tilings import Tilings
-from tilewright.values.dtypes import DType
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 
 _DTYPES = ("bfloat16", "float16", "float32", "tfloat32", "float8", "int8")
 _DEVICE = [

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.chips.chip import Chip, as_seen_by, bundled_chips, find_chip, load_chip
+from tilewright.core.kinds import Kind, Text
+from tilewright.core.literals import BadValue
 from tilewright.models.declaration import Model
 from tilewright.models.registry import known_chip_fields
-from tilewright.values.kinds import Kind, Text
-from tilewright.values.literals import BadValue
 
 MAX_CHIPS = 1000
 

@@ -5,19 +5,19 @@ from typing import Any
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.cube import CUBE_FIELDS
+from tilewright.core.dtypes import DType
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.matmul import search
 from tilewright.kernels.matmul.baseline import baseline
 from tilewright.kernels.matmul.blocks import blocks, share
 from tilewright.kernels.matmul.budgets import FULL_LOADS, staging
 from tilewright.kernels.matmul.cost import BOTTLENECKS, matmul
-from tilewright.kernels.matmul.hardware import Buffers, Pipes, npu
-from tilewright.kernels.matmul.problem import Operands, ProblemInputs, problem, row_bytes
+from tilewright.kernels.matmul.hardware import Buffers, PipeRates, npu
+from tilewright.kernels.matmul.problem import MatmulInputs, Operands, problem, row_bytes
 from tilewright.kernels.matmul.statuses import MAX_UNITS, RULES, STATUSES
 from tilewright.models.declaration import Input, Model, Output, Parameter
 from tilewright.models.tilings import Limit, Tilings
-from tilewright.values.dtypes import DType
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 
 _CAPACITIES = ("l1_bytes", "l0a_bytes", "l0b_bytes", "l0c_bytes", "ub_bytes")
 _RATES = ("l2_rate", "l0a_rate", "l0b_rate", "fix_rate", "ub_rate")
@@ -142,10 +142,10 @@ MATMUL = Model(
     },
     derived={
         "buffers": Buffers,
-        "pipes": Pipes,
+        "pipes": PipeRates,
         "npu": npu,
         "operands": Operands,
-        "problem_inputs": ProblemInputs,
+        "problem_inputs": MatmulInputs,
         "problem": problem,
         "blocks": blocks,
         "share": share,

@@ -1,7 +1,11 @@
 """The models that commands and functions can name."""
 
+import copyreg
+from typing import Any
+
 from tilewright.chips.fields import ChipField
 from tilewright.chips.programs import PROGRAM_COSTS
+from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.models.attention import ATTENTION
@@ -10,7 +14,6 @@ from tilewright.models.declaration import Model
 from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.matmul import MATMUL
 from tilewright.models.softmax import SOFTMAX
-from tilewright.values.literals import BadValue
 
 _BUNDLED = (BROADCAST, SOFTMAX, ATTENTION, MATMUL, GPU_MATMUL, GPU_ATTENTION)
 _MODELS = {model.name: model for model in _BUNDLED}
@@ -33,6 +36,22 @@ def find_model(name: str) -> Model:
     if model is None:
         raise BadValue(unknown("model", str(name), _MODELS))
     return model
+
+
+def model_version(name: str) -> dict[str, str]:
+    """Return the version of a model for a cluster's check, or nothing if it is not registered."""
+    model = _MODELS.get(canonical_name(name))
+    return {f"the {name} model": str(model.version)} if model else {}
+
+
+def _pickled(model: Model) -> Any:
+    """Pickle a registered model by its name, so that another process uses its own copy."""
+    if _MODELS.get(canonical_name(model.name)) is model:
+        return find_model, (model.name,)
+    return model.__reduce_ex__(4)
+
+
+copyreg.pickle(Model, _pickled)
 
 
 def known_chip_fields() -> dict[str, ChipField]:

@@ -2,11 +2,11 @@
 
 from tilewright.chips.chip import Chip
 from tilewright.chips.fields import TPU_FIELDS
+from tilewright.core.dtypes import DType
+from tilewright.core.kinds import INTEGER, REAL, ElementType
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.softmax import STATUSES, VectorParameters, softmax, vector_unit
 from tilewright.models.declaration import Input, Model, Output, Parameter
-from tilewright.values.dtypes import DType
-from tilewright.values.kinds import INTEGER, REAL, ElementType
 
 
 def _dtype_bytes(chip: Chip, dtype: DType) -> int:

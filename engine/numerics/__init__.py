@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from tilewright.values.lazy import lazy_names
+from tilewright.core.lazy import lazy_names
 
 if TYPE_CHECKING:
     from tilewright.numerics.casting import cast, decode, encode

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from tilewright.runtime.threads import in_order, thread_count
+from tilewright.runtime.threads import ordered_map, thread_count
 
 CHUNK = 1 << 16
 _A_THREAD = 1 << 19
@@ -16,5 +16,5 @@ def in_chunks(work: Callable[[slice], object], size: int, threads: int | None = 
             work(slice(first, first + CHUNK))
 
     count = thread_count(threads)
-    for _ in in_order(stretch, range(0, size, _A_THREAD), count if size > _A_THREAD else 1):
+    for _ in ordered_map(stretch, range(0, size, _A_THREAD), count if size > _A_THREAD else 1):
         pass

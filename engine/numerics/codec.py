@@ -33,7 +33,7 @@ def target_row(target: Format, cast: Convention = NEAREST, marks_overflow: bool 
     least = round(math.log2(target.least)) if kind == rounding.TAPERED else target.least_exponent
     sizes = target.fraction_bits, least, target.lowest, target.largest
     return np.array(
-        rounding.Target(kind, mode, *sizes, below, above, nan, has_negative_zero), float
+        rounding.CastTarget(kind, mode, *sizes, below, above, nan, has_negative_zero), float
     )
 
 
@@ -56,10 +56,10 @@ def rounded(
     if target.is_float:
         return out
     if target.bits < 64:
-        return out.astype(target.carrier)
+        return out.astype(target.compute_dtype)
     is_top = out >= float(target.largest)  # the nearest float64 is past the largest integer
-    whole = np.where(is_top, 0, out).astype(target.carrier)
-    return np.where(is_top, target.carrier.type(target.largest), whole)
+    whole = np.where(is_top, 0, out).astype(target.compute_dtype)
+    return np.where(is_top, target.compute_dtype.type(target.largest), whole)
 
 
 def as_floats(values: Array) -> Array:
@@ -154,7 +154,7 @@ def decoded(found: Array, source: Format) -> Array:
     if source is TFLOAT32:
         return (found & np.uint32(0xFFFF_E000)).view(np.float32)
     if not source.is_float or source.bits > 16:
-        return found.view(source.carrier)
+        return found.view(source.compute_dtype)
     out = np.empty(found.shape, np.float32)
     if source is BFLOAT16:
         _widen(found.ravel(), out.ravel())
@@ -165,20 +165,20 @@ def decoded(found: Array, source: Format) -> Array:
 
 def carried(array: Array, source: Format) -> Array:
     """An array of a format's `dtype`, in its `carrier` type."""
-    if source.dtype == source.carrier:
+    if source.dtype == source.compute_dtype:
         return array
     return decoded(array.view(source.code_dtype), source)
 
 
 def typed(values: Array, target: Format) -> Array:
     """The reverse of `carried`."""
-    if target.dtype == target.carrier:
+    if target.dtype == target.compute_dtype:
         return values
     return encoded(values, target).view(target.dtype)
 
 
 def codes_of(values: Array, target: Format) -> Array:
     """Of values in the format's `carrier` type."""
-    if target.carrier.itemsize * 8 == target.stored_bits:
+    if target.compute_dtype.itemsize * 8 == target.stored_bits:
         return values.view(target.code_dtype)
     return encoded(values, target)

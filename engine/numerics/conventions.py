@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from tilewright.datasets.errors import shown, unknown
+from tilewright.core.literals import BadValue
+from tilewright.datasets.errors import quote, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.numerics.formats import E4M3, TFLOAT32, Format
-from tilewright.values.literals import BadValue
 
 ROUNDINGS = ("rint", "round", "floor", "ceil", "trunc", "odd")
 OVERFLOWS = ("saturate", "nonfinite")
@@ -40,7 +40,7 @@ class Convention(NamedTuple):
 def one_of(what: str, text: object, options: tuple[str, ...] | dict[str, Preset]) -> str:
     name = canonical_name(str(text))
     if name == "hybrid" and options is ROUNDINGS:
-        raise BadValue(f"the rounding {shown(text)} is stochastic, so it has no golden value")
+        raise BadValue(f"the rounding {quote(text)} is stochastic, so it has no golden value")
     if name not in options:
         raise BadValue(unknown(what, str(text), options))
     return name

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.datasets.errors import nearest, shown
-from tilewright.values.dtypes import spellings_of, undecorated
-from tilewright.values.literals import BadValue
+from tilewright.core.dtypes import spellings_of, undecorated
+from tilewright.core.literals import BadValue
+from tilewright.datasets.errors import nearest, quote
 
 
 class Encoding(Enum):
@@ -122,7 +122,7 @@ class Format:
         return np.dtype(self.name if self.is_numpys else "float32" if self.is_float else "int8")
 
     @cached_property
-    def carrier(self) -> np.dtype[Any]:
+    def compute_dtype(self) -> np.dtype[Any]:
         """The type that values are computed in: float32 for every float that fits in it."""
         return np.dtype("float32") if self.is_float and self.bits < 32 else self.wide_dtype
 
@@ -185,9 +185,9 @@ def find_format(dtype: Any) -> Format:
     if not is_other_e4m3 and (found := _PLAIN.get(undecorated(text))):
         return found
     if undecorated(text) in ("fp8", "float8", "f8"):
-        raise BadValue(f"{shown(text)} is ambiguous: write {E4M3} or {E5M2}")
+        raise BadValue(f"{quote(text)} is ambiguous: write {E4M3} or {E5M2}")
     meant = _SPELLINGS[nearest(text, _SPELLINGS) or ""]
-    raise BadValue(f"unknown dtype {shown(text)}; did you mean {meant.name!r}?")
+    raise BadValue(f"unknown dtype {quote(text)}; did you mean {meant.name!r}?")
 
 
 def find_element(dtype: Any) -> Format:

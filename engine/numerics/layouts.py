@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 from tilewright.numerics.casting import decode, encode, numbers
 from tilewright.numerics.conventions import one_of
 from tilewright.numerics.formats import Format, find_format
@@ -107,7 +107,7 @@ class Layout(NamedTuple):
 def _layout(name: str, transposed: bool, c0: int | None) -> Layout:
     name = one_of("layout", name, LAYOUTS[:2])
     if c0 is not None and (name != "nz" or not hasattr(c0, "__index__") or c0 < 1):
-        raise InputError(f"c0 is a whole number from 1, and goes with NZ; not {shown(c0)}")
+        raise InputError(f"c0 is a whole number from 1, and goes with NZ; not {quote(c0)}")
     return Layout(name, bool(transposed), c0)
 
 

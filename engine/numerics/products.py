@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 from tilewright.kernels.numerics import tensor_core
 from tilewright.numerics import codec
 from tilewright.numerics.casting import numbers
@@ -68,7 +68,11 @@ class Dot:
         total = total if is_float else total.astype(np.int64)
         if c is not None:
             total = np.add(total, c, out=total if len(total) >= len(c) else None)
-        return codec.rounded(total, self.result) if is_float else total.astype(self.result.carrier)
+        return (
+            codec.rounded(total, self.result)
+            if is_float
+            else total.astype(self.result.compute_dtype)
+        )
 
     def hopper(self, a: Array, b: Array, c: Array) -> Array:
         (_, m, k), n = a.shape, b.shape[-1]
@@ -150,7 +154,7 @@ def _interleaved(a: Array, b: Array) -> tuple[Array, Array]:
 
 def check_warps(num_warps: Any) -> int:
     if num_warps not in (1, 2, 4, 8, 16, 32):
-        raise InputError(f"num_warps is a power of two from 1 to 32, not {shown(num_warps)}")
+        raise InputError(f"num_warps is a power of two from 1 to 32, not {quote(num_warps)}")
     return int(num_warps)
 
 
@@ -204,7 +208,7 @@ def dot(
     formats, window = [find_format(x.dtype) for x in arrays], max_num_imprecise_acc
     check_formats(*formats)
     if window is not None and not (hasattr(window, "__index__") and window >= 0):
-        raise InputError(f"max_num_imprecise_acc is a whole number from 0, not {shown(window)}")
+        raise InputError(f"max_num_imprecise_acc is a whole number from 0, not {quote(window)}")
     precision = one_of("input_precision", input_precision or "tf32", PRECISIONS)
     product = Dot(formats[0], formats[1], formats[2], precision, window, check_warps(num_warps))
     run = getattr(product, one_of("rule", rule, RULES))

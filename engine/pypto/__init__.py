@@ -2,14 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from tilewright.values.lazy import lazy_names
+from tilewright.core.lazy import lazy_names
 
 if TYPE_CHECKING:
-    from tilewright.generating.generators import Generated, KernelGenerator, OrchestratorGenerator
     from tilewright.pypto.alignment import (
         generate_aligned_shape,
         get_aligned_shapes,
         is_shape_aligned,
+    )
+    from tilewright.pypto.generate.generators import (
+        Generated,
+        KernelGenerator,
+        OrchestratorGenerator,
     )
 
 __all__ = [
@@ -23,7 +27,7 @@ __all__ = [
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "generating.generators": "Generated KernelGenerator OrchestratorGenerator",
+        "pypto.generate.generators": "Generated KernelGenerator OrchestratorGenerator",
         "pypto.alignment": "generate_aligned_shape get_aligned_shapes is_shape_aligned",
     },
 )

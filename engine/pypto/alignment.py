@@ -4,7 +4,7 @@ import random
 from collections.abc import Sequence
 from typing import Any
 
-from tilewright.datasets.errors import InputError, notice, shown
+from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.numerics.formats import FORMATS, Format, find_format
 
 BLOCK_BYTES = 32
@@ -21,7 +21,7 @@ _ROWS = (32, 64, 80, 96, 128)
 def tile_format(dtype: Any) -> Format:
     element = find_format(dtype)
     if element not in DTYPE_NAMES:
-        raise InputError(f"PyPTO's types are {', '.join(DTYPES)}, not {shown(str(dtype))}")
+        raise InputError(f"PyPTO's types are {', '.join(DTYPES)}, not {quote(str(dtype))}")
     return element
 
 
@@ -31,7 +31,7 @@ def _unit(dtype: Any) -> int:
 
 def _checked(sizes: Sequence[int], what: str) -> tuple[int, ...]:
     if not len(sizes) or not all(hasattr(size, "__index__") and size >= 1 for size in sizes):
-        raise InputError(f"{what} needs whole sizes from 1, not {shown(tuple(sizes))}")
+        raise InputError(f"{what} needs whole sizes from 1, not {quote(tuple(sizes))}")
     return tuple(map(int, sizes))
 
 
@@ -68,7 +68,5 @@ def repaired(shape: Sequence[int], dtype: Any, what: str) -> tuple[int, ...]:
     fixed = aligned(shape, dtype)
     if fixed != tuple(shape):
         name = DTYPE_NAMES[tile_format(dtype)]
-        notice(
-            f"Warning: the {what} {tuple(shape)} is not aligned in {name}, so it is now {fixed}."
-        )
+        warn(f"Warning: the {what} {tuple(shape)} is not aligned in {name}, so it is now {fixed}.")
     return fixed

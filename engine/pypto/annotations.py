@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.ir.diagnostics import RuleViolation
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
-from tilewright.programs.diagnostics import Broken
 from tilewright.pypto.alignment import DTYPE_NAMES
 from tilewright.pypto.arguments import Name, described, dtype_of, is_number, whole
 from tilewright.pypto.builder import TENSOR, TILE, UNKNOWN, Ref
-from tilewright.pypto.expressions import Evaluator, Frame, FreeName, construct
+from tilewright.pypto.expressions import CallFrame, ExpressionEvaluator, FreeName, construct
 
 SCALAR = "scalar"
 _KINDS = {"Tensor": TENSOR, "Tile": TILE, "Scalar": SCALAR}
@@ -26,7 +26,7 @@ class Declared(NamedTuple):
     direction: str = "In"
 
 
-def declared(evaluator: Evaluator, node: ast.expr | None, frame: Frame) -> Declared:
+def declared(evaluator: ExpressionEvaluator, node: ast.expr | None, frame: CallFrame) -> Declared:
     head = node.value if isinstance(node, ast.Subscript) else node
     name = evaluator.source.pl_name(head) if head else None
     if head is None or (name is None and ast.unparse(head) in ("int", "float", "bool", "None")):
@@ -37,7 +37,7 @@ def declared(evaluator: Evaluator, node: ast.expr | None, frame: Frame) -> Decla
         found = frame.scope.find(head.id) if isinstance(head, ast.Name) else None
         if found and isinstance(found[1].value, ast.Subscript) and head is node:
             return declared(evaluator, found[1].value, frame)
-        raise Broken("unsupported", f"the annotation {construct(head)} is not supported")
+        raise RuleViolation("unsupported", f"the annotation {construct(head)} is not supported")
     if not isinstance(node, ast.Subscript):
         return Declared(_KINDS[name])
     if name == "Scalar":
@@ -45,10 +45,10 @@ def declared(evaluator: Evaluator, node: ast.expr | None, frame: Frame) -> Decla
         return Declared(SCALAR, None, element if isinstance(element, Format) else dtype_of(element))
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else []
     if len(parts) < 2:
-        raise Broken("unsupported", f"{construct(node)} needs a shape and a type")
+        raise RuleViolation("unsupported", f"{construct(node)} needs a shape and a type")
     for extra in (evaluator.value(part, frame) for part in parts[2:]):
         if not (isinstance(extra, Name) and extra.text.startswith(("Mem", "ND"))):
-            raise Broken("unsupported", f"the layout {described(extra)} is not supported")
+            raise RuleViolation("unsupported", f"the layout {described(extra)} is not supported")
     return Declared(
         _KINDS[name],
         _extents(evaluator, parts[0], frame),
@@ -56,7 +56,9 @@ def declared(evaluator: Evaluator, node: ast.expr | None, frame: Frame) -> Decla
     )
 
 
-def _extents(evaluator: Evaluator, node: ast.expr, frame: Frame) -> tuple[int | str | None, ...]:
+def _extents(
+    evaluator: ExpressionEvaluator, node: ast.expr, frame: CallFrame
+) -> tuple[int | str | None, ...]:
     def extent(part: ast.expr) -> int | str | None:
         try:
             value = evaluator.value(part, frame)
@@ -70,14 +72,16 @@ def _extents(evaluator: Evaluator, node: ast.expr, frame: Frame) -> tuple[int | 
 
 
 def held_to(
-    wanted: Declared, value: Any, what: str, frame: Frame, is_returned: bool = False
+    wanted: Declared, value: Any, what: str, frame: CallFrame, is_returned: bool = False
 ) -> Any:
     """The value, if it is as declared. Free names take its sizes, and a scalar takes the type."""
     if value is UNKNOWN or wanted.kind is None or (value is None and is_returned):
         return value
     kind = value.kind if isinstance(value, Ref) else SCALAR if is_number(value) else None
     if kind != wanted.kind and not (is_returned and (kind, wanted.kind) == (TILE, TENSOR)):
-        raise Broken("kind", f"{what} is declared a {wanted.kind}, and is {described(value)}")
+        raise RuleViolation(
+            "kind", f"{what} is declared a {wanted.kind}, and is {described(value)}"
+        )
     if kind == SCALAR:
         return as_scalar(value, wanted.element)
     if value.storage.is_open or (
@@ -91,14 +95,14 @@ def held_to(
         shape = [frame.names.get(e) if isinstance(e, str) else e for e in wanted.shape]
         pairs = zip(shape, value.shape, strict=False)
         if len(shape) != len(value.shape) or any(e not in (None, size) for e, size in pairs):
-            raise Broken(
+            raise RuleViolation(
                 "shape",
                 f"{what} is declared {shape}, and is {list(value.shape)}",
                 "correct one of them",
             )
     if wanted.element not in (None, value.element):
         assert wanted.element
-        raise Broken(
+        raise RuleViolation(
             "dtype",
             f"{what} is declared {DTYPE_NAMES[wanted.element]}, and is {value}",
             "correct it, or cast",

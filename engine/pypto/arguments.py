@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tilewright.datasets.errors import shown
+from tilewright.datasets.errors import quote
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import Shape
 from tilewright.numerics.formats import Format
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.ir import Shape
 from tilewright.pypto.alignment import DTYPE_NAMES
-from tilewright.pypto.builder import L0A, L0B, L0C, L1, TENSOR, TILE, UB, Builder, Ref
+from tilewright.pypto.builder import L0A, L0B, L0C, L1, TENSOR, TILE, UB, OpBuilder, Ref
 
 SPACES = {1: UB, 2: L1, 3: L0A, 4: L0B}
 _SPACE_NAMES = {"Vec": UB, "Mat": L1, "Left": L0A, "Right": L0B, "Acc": L0C}
@@ -22,7 +22,7 @@ class Name(NamedTuple):
 
 @dataclass(frozen=True)
 class Call:
-    builder: Builder
+    builder: OpBuilder
     name: str
     only: str | None
     """The kind that the spelling or the operation allows, if it is just one."""
@@ -34,23 +34,23 @@ class Call:
         """The one kind of the operands that are no scalars."""
         for operand in operands:
             if not isinstance(operand, Ref):
-                raise Broken(
+                raise RuleViolation(
                     "kind", f"needs a {self.only or 'tile or a tensor'}, not {described(operand)}"
                 )
         kinds = {operand.kind for operand in operands}
         listed = " and ".join(map(str, operands))
         if len(kinds) > 1:
-            raise Broken("kind", f"mixes {listed}", "load the tensor with pl.load first")
+            raise RuleViolation("kind", f"mixes {listed}", "load the tensor with pl.load first")
         if self.only and kinds != {self.only}:
             fix = "load it with pl.load first" if self.only == TILE else "store the tile first"
-            raise Broken("kind", f"takes {self.only}s, not {listed}", fix)
+            raise RuleViolation("kind", f"takes {self.only}s, not {listed}", fix)
         return kinds.pop()  # type: ignore[no-any-return]
 
     def computes(self, *operands: Any) -> str:
         kind = self.refs(*operands)
         if kind == TENSOR and self.is_classic and self.is_generic:
             fix = f"load them with pl.load, or write pl.tensor.{self.name}"
-            raise Broken(
+            raise RuleViolation(
                 "kind", f"the classic form needs tiles, not {' and '.join(map(str, operands))}", fix
             )
         return kind
@@ -59,7 +59,7 @@ class Call:
 def described(value: Any) -> str:
     if isinstance(value, Name):
         return f"pl.{value.text}"
-    return str(value) if isinstance(value, Ref | Format) else shown(value)
+    return str(value) if isinstance(value, Ref | Format) else quote(value)
 
 
 def is_number(value: Any) -> bool:
@@ -68,36 +68,38 @@ def is_number(value: Any) -> bool:
 
 def whole(value: Any, what: str) -> int:
     if not isinstance(value, int):
-        raise Broken("shape", f"{what} must be a whole number, not {described(value)}")
+        raise RuleViolation("shape", f"{what} must be a whole number, not {described(value)}")
     return int(value)
 
 
 def wholes(values: Any, what: str) -> Shape:
     if not isinstance(values, list | tuple):
-        raise Broken("shape", f"{what} must be a list of whole numbers, not {described(values)}")
+        raise RuleViolation(
+            "shape", f"{what} must be a list of whole numbers, not {described(values)}"
+        )
     return tuple(whole(value, f"each of {what}") for value in values)
 
 
 def shape_of(values: Any) -> Shape:
     shape = wholes(values, "a shape")
     if not shape or min(shape) < 1:
-        raise Broken("shape", f"a shape needs extents from 1, not {list(shape)}")
+        raise RuleViolation("shape", f"a shape needs extents from 1, not {list(shape)}")
     return shape
 
 
 def dtype_of(value: Any) -> Format:
     if not isinstance(value, Format):
-        raise Broken(
+        raise RuleViolation(
             "unsupported" if isinstance(value, Name) else "dtype", f"the type {described(value)}"
         )
     if value not in DTYPE_NAMES:
-        raise Broken("unsupported", f"tiles and tensors of {value}")
+        raise RuleViolation("unsupported", f"tiles and tensors of {value}")
     return value
 
 
 def axis_of(value: Any, ref: Ref) -> int:
     if not -len(ref.shape) <= whole(value, "an axis") < len(ref.shape):
-        raise Broken("shape", f"{ref} has no axis {value}")
+        raise RuleViolation("shape", f"{ref} has no axis {value}")
     return int(value) % len(ref.shape)
 
 

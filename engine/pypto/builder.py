@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.errors import InputError
+from tilewright.ir.diagnostics import Diagnostic, RuleViolation
+from tilewright.ir.functions import FunctionDomain
+from tilewright.ir.movement import check_window
+from tilewright.ir.ops import MAX_ELEMENTS, Location, Op, Shape, Type, Value
+from tilewright.ir.ranges import Range, anything, domain_level, range_of
+from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import Format
-from tilewright.programs.diagnostics import Broken, Diagnostic
-from tilewright.programs.functions import Domain
-from tilewright.programs.ir import MAX_ELEMENTS, Location, Op, Shape, Type, Value
-from tilewright.programs.movement import check_window
-from tilewright.programs.ranges import Range, anything, domain_level, range_of
-from tilewright.programs.table import OPERATIONS
 from tilewright.pypto.alignment import DTYPE_NAMES, aligned
 
 TILE, TENSOR = "tile", "tensor"
@@ -28,10 +28,10 @@ MAX_OPS, MAX_WORK, MAX_RANK = 200_000, 1 << 36, 8
 MAX_UB_BYTES = 184 * 1024
 """What PyPTO lets a kernel use of the 910B's unified buffer (hw-native-sys/pypto e2d0f78)."""
 _GUARDS = {
-    Domain.NONZERO: "guard it with pl.maximum(b, pl.expands(b, 0.01))",
-    Domain.NONNEGATIVE: "guard it with pl.abs(x)",
-    Domain.POSITIVE: "guard it with pl.add(pl.abs(x), 1e-6)",
-    Domain.MODERATE: "subtract the row's maximum, or clamp it with pl.minimum",
+    FunctionDomain.NONZERO: "guard it with pl.maximum(b, pl.expands(b, 0.01))",
+    FunctionDomain.NONNEGATIVE: "guard it with pl.abs(x)",
+    FunctionDomain.POSITIVE: "guard it with pl.add(pl.abs(x), 1e-6)",
+    FunctionDomain.MODERATE: "subtract the row's maximum, or clamp it with pl.minimum",
 }
 
 
@@ -90,7 +90,7 @@ class Ref:
         return replace(self, offset=tuple(starts), extents=tuple(sizes), shape=tuple(extents))
 
 
-class Builder:
+class OpBuilder:
     def __init__(self, file: str) -> None:
         self.file, self.location, self.spelling, self.kernel = file, Location(0), "", 0
         self.ops: list[Op] = []
@@ -132,7 +132,7 @@ class Builder:
             raise self.refusal(f"unrolled, the program is past the limit of {limits}")
         return value
 
-    def _check_domain(self, domain: Domain, operand: Range, op: Op) -> None:
+    def _check_domain(self, domain: FunctionDomain, operand: Range, op: Op) -> None:
         if level := domain_level(domain, operand, op.operands[-1].type.element):
             found = f"is {operand}" if operand.low == operand.high else f"may be {operand}"
             self.report(level, "domain", f"{domain.value}, and it {found}", _GUARDS[domain])
@@ -169,7 +169,7 @@ class Builder:
         """What is in global memory is loaded."""
         storage = ref.storage
         if storage.is_open:
-            raise Broken("", "")
+            raise RuleViolation("", "")
         storage.is_read = True
         storage.is_private &= not ref.is_whole
         value = self.reshaped(storage.value, ref.whole)

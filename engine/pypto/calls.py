@@ -6,10 +6,10 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tilewright.datasets.errors import nearest
-from tilewright.programs.diagnostics import Broken
+from tilewright.ir.diagnostics import RuleViolation
 from tilewright.pypto import computing, moving
 from tilewright.pypto.arguments import Call
-from tilewright.pypto.builder import TENSOR, TILE, UNKNOWN, Builder, Ref
+from tilewright.pypto.builder import TENSOR, TILE, UNKNOWN, OpBuilder, Ref
 
 
 class Entry(NamedTuple):
@@ -87,7 +87,7 @@ def find_entry(spelling: str) -> Entry:
     namespace, name = split_name(spelling)
     if namespace not in _NAMESPACES or name not in ENTRIES:
         meant = nearest(name, ENTRIES, 0.8) if name not in ENTRIES else None
-        raise Broken(
+        raise RuleViolation(
             "unsupported",
             "this operation is not supported",
             f"did you mean pl.{meant}?" * bool(meant),
@@ -105,7 +105,9 @@ def _parameters(translate: Callable[..., Any]) -> tuple[list[str], list[str]]:
 def _bound(entry: Entry, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
     names, required = _parameters(entry.translate)
     if len(positional) > len(names):
-        raise Broken("unsupported", f"{len(positional)} arguments; it takes {', '.join(names)}")
+        raise RuleViolation(
+            "unsupported", f"{len(positional)} arguments; it takes {', '.join(names)}"
+        )
     given = dict(zip(names, positional, strict=False))
     if isinstance(given.get("shape"), Ref) and "output_tensor" not in given:
         given["output_tensor"] = given.pop("shape")
@@ -115,12 +117,12 @@ def _bound(entry: Entry, positional: Sequence[Any], keywords: Mapping[str, Any])
         if keyword in _IGNORED or (name == "tmp" and name not in names):
             continue
         if name not in names or name in given:
-            raise Broken(
+            raise RuleViolation(
                 "unsupported", f"the argument {keyword}{' is given twice' * (name in given)}"
             )
         given[name] = value
     if missing := [name for name in required if name not in given]:
-        raise Broken("unsupported", f"a call without its argument {missing[0]}")
+        raise RuleViolation("unsupported", f"a call without its argument {missing[0]}")
     return given
 
 
@@ -129,7 +131,7 @@ def has_unknown(value: Any) -> bool:
 
 
 def translate(
-    builder: Builder,
+    builder: OpBuilder,
     spelling: str,
     positional: Sequence[Any],
     keywords: Mapping[str, Any],
@@ -139,7 +141,7 @@ def translate(
     given = _bound(entry, positional, keywords)
     call = Call(builder, name, entry.only or _NAMESPACES[namespace], is_classic, not namespace)
     if entry.only and _NAMESPACES[namespace] not in (None, entry.only):
-        raise Broken("kind", f"only {entry.only}s have this operation")
+        raise RuleViolation("kind", f"only {entry.only}s have this operation")
     is_scalar_call = name.endswith("s") or name == "full"
     for key, value in given.items():
         is_open = (

@@ -4,12 +4,12 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.elementwise import COMPARISONS
+from tilewright.ir.operation import promoted
+from tilewright.ir.ops import Value
 from tilewright.numerics.conventions import ROUNDINGS, Convention
 from tilewright.numerics.formats import FLOAT32, INT32, Format
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.elementwise import COMPARISONS
-from tilewright.programs.ir import Value
-from tilewright.programs.operation import promoted
 from tilewright.pypto.arguments import Call, Name, axis_of, described, dtype_of, is_number
 from tilewright.pypto.builder import L0C, TENSOR, TILE, UNKNOWN, Ref
 
@@ -47,7 +47,9 @@ def _operands(call: Call, op: str, lhs: Any, rhs: Any) -> tuple[str, list[Value]
 
 def _require_equal_types(lhs: Ref, rhs: Ref) -> None:
     if lhs.element is not rhs.element:
-        raise Broken("dtype", f"needs one type, not {lhs} and {rhs}", "cast one with pl.cast")
+        raise RuleViolation(
+            "dtype", f"needs one type, not {lhs} and {rhs}", "cast one with pl.cast"
+        )
 
 
 def binary(op: str, call: Call, lhs: Any, rhs: Any) -> Any:
@@ -61,7 +63,7 @@ def binary(op: str, call: Call, lhs: Any, rhs: Any) -> Any:
 
 def _require_scalar(value: Any) -> None:
     if not _is_scalar(value):
-        raise Broken(
+        raise RuleViolation(
             "kind", f"needs a scalar, not {described(value)}", "drop the final s of the name"
         )
 
@@ -81,7 +83,7 @@ def unary(op: str, call: Call, tile: Any, tmp: Any = None) -> Any:
 
 def compare(call: Call, lhs: Any, rhs: Any, cmp_type: Any = 0) -> Ref:
     if cmp_type not in range(len(COMPARISONS)):
-        raise Broken("unsupported", f"the cmp_type {described(cmp_type)}", "use 0 to 5")
+        raise RuleViolation("unsupported", f"the cmp_type {described(cmp_type)}", "use 0 to 5")
     kind, operands = _operands(call, "compare", lhs, rhs)
     result = call.builder.hold(
         kind, call.builder.emit("compare", operands, test=list(COMPARISONS)[int(cmp_type)])
@@ -93,7 +95,7 @@ def compare(call: Call, lhs: Any, rhs: Any, cmp_type: Any = 0) -> Ref:
 def select(call: Call, mask: Any, lhs: Any, rhs: Any, tmp: Any = None) -> Ref:
     kind, builder = call.computes(mask, lhs, rhs), call.builder
     if not mask.shape == lhs.shape == rhs.shape:
-        raise Broken("shape", f"needs one shape, not {mask}, {lhs} and {rhs}")
+        raise RuleViolation("shape", f"needs one shape, not {mask}, {lhs} and {rhs}")
     scratch = [tmp.storage.value] if isinstance(tmp, Ref) else []
     return builder.hold(
         kind, builder.emit("select", list(map(builder.read, (mask, lhs, rhs))), scratch=scratch)
@@ -107,7 +109,7 @@ def _require_vector(axis: int, tile: Ref, vector: Ref) -> None:
         wanted[axis] = 1
     if list(vector.shape) != wanted or len(wanted) < 2:
         message = f"{list(tile.shape)} needs the vector {wanted}, not {list(vector.shape)}"
-        raise Broken("shape", message, f"reduce, slice or reshape the vector to {wanted}")
+        raise RuleViolation("shape", message, f"reduce, slice or reshape the vector to {wanted}")
 
 
 def expanding(op: str, axis: int, call: Call, tile: Any, vector: Any, tmp: Any = None) -> Ref:
@@ -161,7 +163,7 @@ def reduce_rows(op: str, call: Call, tile: Any, tmp: Any = None) -> Ref:
     if call.computes(tile) == TILE:
         fix = f"pass pl.create_tile({list(tile.shape)}, dtype=...) of the tile's type"
         if tmp is None:
-            raise Broken("shape", f"needs a scratch tile, no smaller than {tile}", fix)
+            raise RuleViolation("shape", f"needs a scratch tile, no smaller than {tile}", fix)
         call.refs(tile, tmp)
         if tmp.element is not tile.element:
             call.builder.report("error", "dtype", f"the scratch for {tile} is {tmp}", fix)
@@ -181,7 +183,9 @@ def cast(call: Call, tile: Any, target_type: Any, mode: Any = "round", tmp: Any 
     kind, target, builder = call.computes(tile), dtype_of(target_type), call.builder
     name = mode.text.rpartition(".")[2].lower() if isinstance(mode, Name) else mode
     if name not in MODES and name not in range(len(MODES)):
-        raise Broken("unsupported", f"the mode {described(mode)}", f"use one of {', '.join(MODES)}")
+        raise RuleViolation(
+            "unsupported", f"the mode {described(mode)}", f"use one of {', '.join(MODES)}"
+        )
     if target is tile.element:
         builder.report("error", "dtype", f"{tile} has that type already", "leave the cast out")
     rounding = name if isinstance(name, str) else MODES[int(name)]
@@ -215,7 +219,7 @@ def _product(
 ) -> Ref:
     kind, builder = call.computes(lhs, rhs), call.builder
     if len(lhs.shape) != 2 or len(rhs.shape) != 2:
-        raise Broken(
+        raise RuleViolation(
             "shape", f"needs two matrices, not {lhs} and {rhs}", "reshape them to two axes"
         )
     own = promoted([lhs.element, rhs.element], {})
@@ -225,7 +229,7 @@ def _product(
     element = out or (wide if kind == TILE or (acc and acc.element is wide) else own)
     if (acc and acc.element is not element) or (kind == TILE and element is not wide):
         made = wide if kind == TILE else element
-        raise Broken("dtype", f"the product of {lhs} and {rhs} is {made}, not {acc or out}")
+        raise RuleViolation("dtype", f"the product of {lhs} and {rhs} is {made}, not {acc or out}")
     values = [builder.read(lhs), builder.read(rhs)]
     values = [
         builder.emit("transpose", [value], order=(1, 0), is_free=True) if flip else value

@@ -9,14 +9,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import Location, Shape
 from tilewright.numerics.formats import FORMATS, INT64
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.ir import Location, Shape
 from tilewright.pypto import calls, moving
 from tilewright.pypto.alignment import DTYPES
 from tilewright.pypto.arguments import Name, described, is_number, whole
-from tilewright.pypto.builder import TILE, UNKNOWN, Builder, Ref
-from tilewright.pypto.source import Kernel, Scope, Source, dotted
+from tilewright.pypto.builder import TILE, UNKNOWN, OpBuilder, Ref
+from tilewright.pypto.source import KernelDefinition, Scope, SourceFile, dotted
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -54,15 +54,15 @@ _SCALAR_TYPES = {"INDEX": INT64, "INT64": INT64, "UINT32": FORMATS["uint32"], "B
 MAX_STEPS = 3_000_000
 
 
-class FreeName(Broken):
+class FreeName(RuleViolation):
     def __init__(self, name: str) -> None:
         super().__init__("unsupported", f"the name {name} is not defined in this file")
         self.name = name
 
 
 @dataclass
-class Frame:
-    kernel: Kernel
+class CallFrame:
+    kernel: KernelDefinition
     scope: Scope
     names: dict[str, Any] = field(default_factory=dict)
     before: int | None = None
@@ -75,10 +75,10 @@ def construct(node: ast.AST) -> str:
     return f"{type(node).__name__} `{text if len(text) <= 60 else text[:57] + '...'}`"
 
 
-class Evaluator(ABC):
-    def __init__(self, source: Source, sizes: Mapping[str, Any]) -> None:
+class ExpressionEvaluator(ABC):
+    def __init__(self, source: SourceFile, sizes: Mapping[str, Any]) -> None:
         """`sizes` gives free names their values, and replaces constants."""
-        self.source, self.builder, self.sizes = source, Builder(source.file), dict(sizes)
+        self.source, self.builder, self.sizes = source, OpBuilder(source.file), dict(sizes)
         self.constants: dict[str, Any] = {}
         """Those that have been used."""
         self._known: dict[tuple[ast.expr, tuple[int, ...]], Any] = {}
@@ -91,7 +91,7 @@ class Evaluator(ABC):
         builder.location, builder.spelling = Location(node.lineno, node.col_offset), spelling  # type: ignore[attr-defined]
         try:
             yield
-        except Broken as broken:
+        except RuleViolation as broken:
             if broken.rule:
                 builder.report("error", broken.rule, broken.message, broken.fix)
         except (ArithmeticError, ValueError, TypeError) as error:
@@ -108,22 +108,22 @@ class Evaluator(ABC):
                 f"unrolling takes more than the limit of {MAX_STEPS:,} steps"
             )
 
-    def value(self, node: ast.expr, frame: Frame) -> Any:
+    def value(self, node: ast.expr, frame: CallFrame) -> Any:
         self.step()
         method = getattr(self, f"_{type(node).__name__.lower()}", None)
         if method is None:
-            raise Broken("unsupported", f"{construct(node)} is not supported")
+            raise RuleViolation("unsupported", f"{construct(node)} is not supported")
         return method(node, frame)
 
-    def _constant(self, node: ast.Constant, frame: Frame) -> Any:
+    def _constant(self, node: ast.Constant, frame: CallFrame) -> Any:
         return node.value
 
-    def _list(self, node: ast.List | ast.Tuple, frame: Frame) -> tuple[Any, ...]:
+    def _list(self, node: ast.List | ast.Tuple, frame: CallFrame) -> tuple[Any, ...]:
         return tuple(self.value(item, frame) for item in node.elts)
 
     _tuple = _list
 
-    def _name(self, node: ast.Name, frame: Frame) -> Any:
+    def _name(self, node: ast.Name, frame: CallFrame) -> Any:
         name = node.id
         if name in frame.names:
             return frame.names[name]
@@ -135,7 +135,7 @@ class Evaluator(ABC):
         else:
             scope, (expression, path, line) = found
             if (expression, path) not in self._known:
-                value = self.value(expression, Frame(frame.kernel, scope, before=line))
+                value = self.value(expression, CallFrame(frame.kernel, scope, before=line))
                 for index in path:
                     value = _item(value, index)
                 self._known[expression, path] = value
@@ -146,29 +146,29 @@ class Evaluator(ABC):
     def _is_dynamic(self, node: ast.expr) -> bool:
         return isinstance(node, ast.Call) and self.source.pl_name(node.func) == "dynamic"
 
-    def _attribute(self, node: ast.Attribute, frame: Frame) -> Any:
+    def _attribute(self, node: ast.Attribute, frame: CallFrame) -> Any:
         name = self.source.pl_name(node)
         if name is not None:
             last = name.removeprefix("DataType.")
             return DTYPES.get(last) or _SCALAR_TYPES.get(last) or Name(name)
         if (text := ".".join(dotted(node))) in _CONSTANTS:
             return _CONSTANTS[text]
-        raise Broken("unsupported", f"{construct(node)} is not supported")
+        raise RuleViolation("unsupported", f"{construct(node)} is not supported")
 
     def arithmetic(self, node: ast.AST, op: ast.AST, *operands: Any) -> Any:
         if type(op) not in _OPERATORS:
-            raise Broken("unsupported", f"{construct(node)} is not supported")
+            raise RuleViolation("unsupported", f"{construct(node)} is not supported")
         if any(operand is UNKNOWN for operand in operands):
             return UNKNOWN
         if not all(map(is_number, operands)) and not isinstance(op, ast.Eq | ast.NotEq):
             listed = " and ".join(map(described, operands))
-            raise Broken(
+            raise RuleViolation(
                 "unsupported",
                 f"Python's operators take scalars, not {listed}",
                 "use pl.add, pl.mul and the like",
             )
         if any(isinstance(operand, Ref) for operand in operands):
-            raise Broken("unsupported", f"{construct(node)} compares data", "use pl.cmp")
+            raise RuleViolation("unsupported", f"{construct(node)} compares data", "use pl.cmp")
         if isinstance(op, ast.Pow | ast.LShift) and abs(operands[1]) > 1024:
             raise OverflowError("the exponent is over 1,024")
         result = _OPERATORS[type(op)](*operands)
@@ -176,43 +176,45 @@ class Evaluator(ABC):
             raise OverflowError("it is not real, or over 2^128")
         return result
 
-    def _binop(self, node: ast.BinOp, frame: Frame) -> Any:
+    def _binop(self, node: ast.BinOp, frame: CallFrame) -> Any:
         return self.arithmetic(
             node, node.op, self.value(node.left, frame), self.value(node.right, frame)
         )
 
-    def _unaryop(self, node: ast.UnaryOp, frame: Frame) -> Any:
+    def _unaryop(self, node: ast.UnaryOp, frame: CallFrame) -> Any:
         return self.arithmetic(node, node.op, self.value(node.operand, frame))
 
-    def _compare(self, node: ast.Compare, frame: Frame) -> Any:
+    def _compare(self, node: ast.Compare, frame: CallFrame) -> Any:
         values = [self.value(each, frame) for each in (node.left, *node.comparators)]
         holds = [self.arithmetic(node, op, *values[i : i + 2]) for i, op in enumerate(node.ops)]
         return UNKNOWN if UNKNOWN in holds else all(holds)
 
-    def condition(self, node: ast.expr, frame: Frame) -> Any:
+    def condition(self, node: ast.expr, frame: CallFrame) -> Any:
         value = self.value(node, frame)
         if isinstance(value, Ref):
-            raise Broken("unsupported", f"a condition that depends on data: {value}", "use pl.sel")
+            raise RuleViolation(
+                "unsupported", f"a condition that depends on data: {value}", "use pl.sel"
+            )
         return value
 
-    def _boolop(self, node: ast.BoolOp, frame: Frame) -> Any:
+    def _boolop(self, node: ast.BoolOp, frame: CallFrame) -> Any:
         for operand in node.values:
             value = self.condition(operand, frame)
             if value is UNKNOWN or bool(value) == isinstance(node.op, ast.Or):
                 break
         return value
 
-    def _ifexp(self, node: ast.IfExp, frame: Frame) -> Any:
+    def _ifexp(self, node: ast.IfExp, frame: CallFrame) -> Any:
         test = self.condition(node.test, frame)
         return test if test is UNKNOWN else self.value(node.body if test else node.orelse, frame)
 
-    def window(self, ref: Ref, index: ast.expr, frame: Frame) -> tuple[Shape, Shape, Shape]:
+    def window(self, ref: Ref, index: ast.expr, frame: CallFrame) -> tuple[Shape, Shape, Shape]:
         """Its offset, its extents, and its shape, in which a tile keeps two axes."""
         parts = index.elts if isinstance(index, ast.Tuple) else [index]
         if ref.storage.is_open:
-            raise Broken("", "")
+            raise RuleViolation("", "")
         if len(parts) > len(ref.shape):
-            raise Broken("shape", f"{len(parts)} indices into {ref}")
+            raise RuleViolation("shape", f"{len(parts)} indices into {ref}")
         spans = [
             self._span(part, size, frame) for part, size in zip(parts, ref.shape, strict=False)
         ]
@@ -226,26 +228,26 @@ class Evaluator(ABC):
                 else (1, *shape)
             )
         if not shape:
-            raise Broken("unsupported", "reading one element as a scalar is not supported")
+            raise RuleViolation("unsupported", "reading one element as a scalar is not supported")
         return offset, extents, shape
 
-    def _span(self, part: ast.expr, size: int, frame: Frame) -> tuple[int, int, bool]:
+    def _span(self, part: ast.expr, size: int, frame: CallFrame) -> tuple[int, int, bool]:
         def end(node: ast.expr | None, otherwise: int) -> int:
             value = otherwise if node is None else self.value(node, frame)
             if value is UNKNOWN:
-                raise Broken("", "")
+                raise RuleViolation("", "")
             return whole(value, "an index")
 
         if not isinstance(part, ast.Slice):
             return end(part, 0), 1, False
         start, stop = end(part.lower, 0), end(part.upper, size)
         if end(part.step, 1) != 1:
-            raise Broken("unsupported", "a slice with a step is not supported")
+            raise RuleViolation("unsupported", "a slice with a step is not supported")
         if stop <= start:
-            raise Broken("bounds", f"the slice {start}:{stop} of an axis of {size} is empty")
+            raise RuleViolation("bounds", f"the slice {start}:{stop} of an axis of {size} is empty")
         return start, stop - start, True
 
-    def _subscript(self, node: ast.Subscript, frame: Frame) -> Any:
+    def _subscript(self, node: ast.Subscript, frame: CallFrame) -> Any:
         held = self.value(node.value, frame)
         if not isinstance(held, Ref):
             return held if held is UNKNOWN else _item(held, self.value(node.slice, frame))
@@ -253,13 +255,13 @@ class Evaluator(ABC):
             return moving.sliced(self.builder, held, *self.window(held, node.slice, frame))
         return UNKNOWN
 
-    def arguments(self, node: ast.Call, frame: Frame) -> tuple[list[Any], dict[str, Any]]:
+    def arguments(self, node: ast.Call, frame: CallFrame) -> tuple[list[Any], dict[str, Any]]:
         if any(keyword.arg is None for keyword in node.keywords):
-            raise Broken("unsupported", "** in a call is not supported")
+            raise RuleViolation("unsupported", "** in a call is not supported")
         positional = [self.value(argument, frame) for argument in node.args]
         return positional, {str(k.arg): self.value(k.value, frame) for k in node.keywords}
 
-    def _call(self, node: ast.Call, frame: Frame) -> Any:
+    def _call(self, node: ast.Call, frame: CallFrame) -> Any:
         name = self.source.pl_name(node.func)
         with self.at(node, f"pl.{name}" if name else ""):
             if name == "yield_":
@@ -277,18 +279,18 @@ class Evaluator(ABC):
                 raise unknown_call(node)
             values = self.arguments(node, frame)[0]
             if not all(is_number(value) or isinstance(value, str) for value in values):
-                raise Broken("", "") if calls.has_unknown(values) else unknown_call(node)
+                raise RuleViolation("", "") if calls.has_unknown(values) else unknown_call(node)
             return function(*values)
         return UNKNOWN
 
     @abstractmethod
     def call_kernel(
-        self, kernel: Kernel, positional: list[Any], keywords: dict[str, Any]
+        self, kernel: KernelDefinition, positional: list[Any], keywords: dict[str, Any]
     ) -> Any: ...
 
 
-def unknown_call(node: ast.Call) -> Broken:
-    return Broken(
+def unknown_call(node: ast.Call) -> RuleViolation:
+    return RuleViolation(
         "unsupported",
         f"{construct(node)} is neither an operation nor a decorated function of this file",
     )
@@ -302,5 +304,5 @@ def _item(values: Any, index: Any) -> Any:
         or not isinstance(index, int)
         or not -len(values) <= index < len(values)
     ):
-        raise Broken("unsupported", f"item {described(index)} of {described(values)}")
+        raise RuleViolation("unsupported", f"item {described(index)} of {described(values)}")
     return values[index]

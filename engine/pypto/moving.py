@@ -3,11 +3,11 @@
 from dataclasses import replace
 from typing import Any
 
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import Shape, Type
+from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.formats import FLOAT32
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.ir import Shape, Type
-from tilewright.programs.table import OPERATIONS
 from tilewright.pypto.arguments import (
     SPACES,
     Call,
@@ -19,14 +19,14 @@ from tilewright.pypto.arguments import (
     space_of,
     wholes,
 )
-from tilewright.pypto.builder import GLOBAL, L0C, L1, TENSOR, TILE, UB, UNKNOWN, Builder, Ref
+from tilewright.pypto.builder import GLOBAL, L0C, L1, TENSOR, TILE, UB, UNKNOWN, OpBuilder, Ref
 
 _ON_CHIP = tuple(SPACES.values())
 
 
 def _require(kind: str, value: Any, role: str) -> Ref:
     if not isinstance(value, Ref) or value.kind != kind:
-        raise Broken("kind", f"{role} must be a {kind}, not {described(value)}")
+        raise RuleViolation("kind", f"{role} must be a {kind}, not {described(value)}")
     return value
 
 
@@ -50,7 +50,9 @@ def store(call: Call, tile: Any, offset: Any, shape: Any = None, output_tensor: 
         _require(TENSOR, output_tensor, "the target"),
     )
     if shape is not None and squeezed(shape_of(shape)) != squeezed(source.shape):
-        raise Broken("shape", f"the shapes are {list(shape)}, and the tile is {list(source.shape)}")
+        raise RuleViolation(
+            "shape", f"the shapes are {list(shape)}, and the tile is {list(source.shape)}"
+        )
     return write(
         call.builder, target, source, wholes(offset, "the offsets"), shape and shape_of(shape)
     )
@@ -61,7 +63,7 @@ def squeezed(shape: Shape) -> list[int]:
 
 
 def write(
-    builder: Builder, target: Ref, source: Ref, offset: Shape, extents: Shape | None = None
+    builder: OpBuilder, target: Ref, source: Ref, offset: Shape, extents: Shape | None = None
 ) -> Ref:
     """A source of lower rank goes into the last axes."""
     if target.storage.is_open:
@@ -78,7 +80,7 @@ def write(
             and before.is_float == after.is_float
             and after.bits < before.bits
         ):
-            raise Broken(
+            raise RuleViolation(
                 "dtype", f"cannot write {source} into {target}", "cast it with pl.cast first"
             )
         value = builder.emit("cast", [value], L0C, element=after, convention=codec.NEAREST)
@@ -116,7 +118,7 @@ def create(call: Call, shape: Any, dtype: Any, target_memory: Any = 1) -> Ref:
 def full(call: Call, shape: Any, dtype: Any, value: Any) -> Ref:
     """`pl.full` was a tile, and today is a tensor."""
     if not (is_number(value) or value is UNKNOWN):
-        raise Broken("kind", f"needs a scalar, not {described(value)}")
+        raise RuleViolation("kind", f"needs a scalar, not {described(value)}")
     return _filled(
         call, call.only or (TILE if call.is_classic else TENSOR), shape, dtype, value, UB
     )
@@ -126,7 +128,7 @@ def reshape(call: Call, tile: Any, shape: Any) -> Ref:
     """A whole tensor keeps its memory."""
     kind, builder, extents = call.refs(tile), call.builder, shape_of(shape)
     if tile.storage.is_open:
-        raise Broken("", "")
+        raise RuleViolation("", "")
     OPERATIONS["reshape"].shape([tile.shape], {"shape": extents})
     builder.check_aligned(extents, tile.element, "error")
     if kind == TENSOR and tile.is_whole:
@@ -136,10 +138,10 @@ def reshape(call: Call, tile: Any, shape: Any) -> Ref:
     )
 
 
-def sliced(builder: Builder, ref: Ref, offset: Shape, extents: Shape, shape: Shape) -> Ref:
+def sliced(builder: OpBuilder, ref: Ref, offset: Shape, extents: Shape, shape: Shape) -> Ref:
     """A tensor's window shares its memory, and a tile's is a copy."""
     if ref.storage.is_open:
-        raise Broken("", "")
+        raise RuleViolation("", "")
     window = replace(ref.window(offset, extents), shape=shape)
     if shape[-1:] != ref.shape[-1:]:
         builder.check_aligned(shape, ref.element, "warning")

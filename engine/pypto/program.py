@@ -7,35 +7,36 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tilewright.cases.case_file import Case, Known, case_text, read_setting
+from tilewright.cases.data import GoldenData
+from tilewright.cases.expected import Expected, expected_of, materialize
+from tilewright.cases.golden import FaultHypothesis, Golden
+from tilewright.cases.program import InputSource, Program, refuse_options
+from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.golden.case_file import Case, Known, case_text, read_setting
-from tilewright.golden.expecting import expected_of, spelt_out
-from tilewright.golden.program import Program, Supply, Trial, refuse_options
-from tilewright.golden.result import Expected, Given, Golden
-from tilewright.golden.tensors import Slot, as_array
+from tilewright.ir.diagnostics import Diagnostics, Log
+from tilewright.ir.operation import moved
+from tilewright.ir.ops import Op
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import ROUNDINGS
 from tilewright.numerics.formats import FORMATS
-from tilewright.programs.diagnostics import Findings, Log
-from tilewright.programs.ir import Op
-from tilewright.programs.operation import moved
+from tilewright.numerics.sums import tolerance_text
 from tilewright.pypto.running import Runner, named_values, observed, require_runnable
-from tilewright.pypto.source import Kernel, Source
-from tilewright.pypto.tracing import Trace, trace
-from tilewright.tolerances.sums import tolerance_text
+from tilewright.pypto.source import KernelDefinition, SourceFile
+from tilewright.pypto.tracing import ProgramTrace, trace
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from tilewright.costing.estimate import Estimate
+    from tilewright.pypto.cost.estimate import Estimate
 
 
 class Pypto(Program):
     kind = "pypto"
 
     def __init__(
-        self, source: Source, case: Case, entry: str | None, sizes: Mapping[str, Any]
+        self, source: SourceFile, case: Case, entry: str | None, sizes: Mapping[str, Any]
     ) -> None:
         self.source, self._case, self._entries = source, case, source.entries(entry or case.entry)
         self._settings = {
@@ -47,7 +48,7 @@ class Pypto(Program):
         return vars(self) | {"_runners": {}}
 
     @property
-    def entry(self) -> Kernel:
+    def entry(self) -> KernelDefinition:
         if len(self._entries) > 1:
             names = ", ".join(kernel.name for kernel in self._entries)
             raise InputError(
@@ -74,8 +75,11 @@ class Pypto(Program):
         return known
 
     def traced(
-        self, arrays: Mapping[str, Any], kernel: Kernel | None = None, is_lenient: bool = False
-    ) -> Trace:
+        self,
+        arrays: Mapping[str, Any],
+        kernel: KernelDefinition | None = None,
+        is_lenient: bool = False,
+    ) -> ProgramTrace:
         sizes = {
             name: value for name, value in self._settings.items() if not isinstance(value, Known)
         }
@@ -88,20 +92,20 @@ class Pypto(Program):
 
     def _shapes_at_hand(self) -> Mapping[str, Any]:
         """A case folder's arrays say what its `case.json` does not."""
-        return {} if self._case.arguments else self._supply(None).arrays
+        return {} if self._case.arguments else self._input_source(None).arrays
 
-    def check(self) -> Findings:
+    def check(self) -> Diagnostics:
         traces = [self.traced(self._shapes_at_hand(), kernel, True) for kernel in self._entries]
-        return Findings.of(each for found in traces for each in found.findings.diagnostics)
+        return Diagnostics.of(each for found in traces for each in found.findings.diagnostics)
 
-    def at_hand(self) -> Trace:
+    def at_hand(self) -> ProgramTrace:
         return self.traced(self._shapes_at_hand())
 
     def cost(
         self, chip: str | os.PathLike[str] | None = None, cores: int = 1, **launch: Any
     ) -> "Estimate":
-        from tilewright.costing.estimate import estimate
-        from tilewright.costing.hardware import program_chip
+        from tilewright.pypto.cost.estimate import estimate
+        from tilewright.pypto.cost.hardware import program_chip
 
         refuse_options(launch, "a PyPTO program")
         found = self.at_hand()
@@ -116,10 +120,14 @@ class Pypto(Program):
         cores: int = 1,
     ) -> "pl.DataFrame":
         from tilewright.cost.sweep.frames import to_polars
-        from tilewright.costing.hardware import program_chip
-        from tilewright.costing.sizes import swept
+        from tilewright.pypto.cost.hardware import program_chip
+        from tilewright.pypto.cost.sizes import swept
 
-        return to_polars(swept(self, axes or {}, cases, program_chip(chip, cores), cores))
+        def trace_at(sizes: Mapping[str, int]) -> ProgramTrace:
+            return self.resized(sizes).at_hand()
+
+        hardware = program_chip(chip, cores)
+        return to_polars(swept(trace_at, self.size_names, axes or {}, cases, hardware, cores))
 
     @property
     def size_names(self) -> list[str]:
@@ -148,34 +156,38 @@ class Pypto(Program):
             self._runners = {key: Runner(self.traced(arrays), self.source.file)}
         return self._runners[key]
 
-    def _run(self, supply: Supply, **launch: Any) -> dict[str, Array]:
+    def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
         refuse_options(launch, "a PyPTO program")
-        runner = self.runner(supply.arrays)
-        given = runner.arrays(supply)
+        runner = self.runner(input_source.arrays)
+        given = runner.arrays(input_source)
         results = runner.plain(runner.start(given))
         runner.log.flush()
         outputs, owners = {}, set(map(_owner, given.values()))
-        for slot, result in zip(runner.outputs, results, strict=True):
-            array = codec.typed(spelt_out(result, slot), slot.format)
+        for spec, result in zip(runner.outputs, results, strict=True):
+            array = codec.typed(materialize(result, spec), spec.format)
             is_shared = not array.flags.writeable or _owner(array) in owners
-            outputs[slot.name] = array.copy() if is_shared else array
+            outputs[spec.name] = array.copy() if is_shared else array
             owners.add(_owner(array))
         return outputs
 
-    def _golden(
-        self, supply: Supply, rule: str | None, intermediates: bool = False, **launch: Any
-    ) -> Golden:
+    def _execute(
+        self,
+        input_source: InputSource,
+        rule: str | None,
+        intermediates: bool = False,
+        **launch: Any,
+    ) -> GoldenData:
         refuse_options(launch, "a PyPTO program")
-        runner, rule, log = self.runner(supply.arrays), rule or "drift", Log(self.source.file)
-        arrays, names = runner.arrays(supply), named_values(runner) if intermediates else {}
+        runner, rule, log = self.runner(input_source.arrays), rule or "drift", Log(self.source.file)
+        arrays, names = runner.arrays(input_source), named_values(runner) if intermediates else {}
         has_sums = any(op.name in ("reduce", "dot") for op in runner.trace.ops)
         runs = [observed(runner, arrays, rule, names, log)]
         runs.append(observed(runner, arrays, "rigorous", names, Log("")) if has_sums else runs[0])
-        slots = [*runner.outputs, *(Slot(name, *op.type[:2]) for op, name in names.items())]
+        specs = [*runner.outputs, *(TensorSpec(name, *op.type[:2]) for op, name in names.items())]
         found = {
-            slot.name: expected_of(slot, *pair) for slot, *pair in zip(slots, *runs, strict=True)
+            spec.name: expected_of(spec, *pair) for spec, *pair in zip(specs, *runs, strict=True)
         }
-        about = supply.about() | {
+        metadata = {
             "entry": self.entry.name,
             "scalars": {name: value for name, (value, _) in runner.trace.scalars.items()},
             "steps": [
@@ -188,20 +200,20 @@ class Pypto(Program):
                 name: f"{op.spelling} at line {op.location}" for op, name in names.items()
             },
         }
-        given = {name: Given(runner.slots[name], values) for name, values in arrays.items()}
+        given = {name: InputTensor(runner.specs[name], values) for name, values in arrays.items()}
         steps = {name: found.pop(name) for name in names.values()}
-        return Golden(given, found, about, self, steps)
+        return GoldenData(given, found, metadata, steps)
 
     def files(self, golden: Golden) -> dict[str, str]:
-        arrays = {name: given.values for name, given in golden.given.items()} | golden.about[
+        arrays = {name: given.values for name, given in golden.given.items()} | golden.metadata[
             "scalars"
         ]
         runner = next(iter(self._runners.values()), None) or self.runner(arrays)
-        slots = {
-            n: each.slot for group in (golden.given, golden.expected) for n, each in group.items()
+        specs = {
+            n: each.spec for group in (golden.given, golden.expected) for n, each in group.items()
         }
         names = dict.fromkeys([*self.parameters, *golden.expected])
-        arguments = [_described(name, slots.get(name), golden) for name in names]
+        arguments = [_described(name, specs.get(name), golden) for name in names]
         sizes = {
             n: v
             for n, v in self._settings.items()
@@ -210,30 +222,32 @@ class Pypto(Program):
         case = case_text(entry=self.entry.name, **{"sizes": sizes} if sizes else {}, args=arguments)
         return {"program.py": self.source.text, "case.json": case}
 
-    def trials(self, golden: Golden, name: str, rows: Array) -> Iterator[Trial]:
+    def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
         arrays = {name: given.values for name, given in golden.given.items()}
         runner = self.runner(golden.inputs)
-        ops, slot = runner.trace.ops, golden.expected[name].slot
+        ops, spec = runner.trace.ops, golden.expected[name].spec
         used = {op.attrs["convention"].rounding for op in ops if op.name == "cast"}
         for mode in ROUNDINGS if used else ():
             if used != {mode}:
                 changed = [_recast(op, mode) if op.name == "cast" else op for op in ops]
-                results = runner.machine(golden.about["tolerance"]["rule"], Log(""), changed)(
+                results = runner.machine(golden.metadata["tolerance"]["rule"], Log(""), changed)(
                     runner.start(arrays)
                 )
                 result = results[list(runner.trace.outputs).index(name)]
-                yield Trial(f"the rounding mode {mode} in every cast", _rows(slot, result, rows))
+                yield FaultHypothesis(
+                    f"the rounding mode {mode} in every cast", _rows(spec, result, rows)
+                )
 
 
-def _described(name: str, slot: Slot | None, golden: Golden) -> dict[str, Any]:
-    if slot is None:
-        return {"name": name, "kind": "scalar", "value": golden.about["scalars"][name]}
+def _described(name: str, spec: TensorSpec | None, golden: Golden) -> dict[str, Any]:
+    if spec is None:
+        return {"name": name, "kind": "scalar", "value": golden.metadata["scalars"][name]}
     radii = golden.tolerance.get(name, np.zeros(1))
     fixed = {"rtol": 0.0, "atol": float(radii.max(initial=0, where=np.isfinite(radii)))}
     return {
         "name": name,
-        "dtype": slot.format.name,
-        "shape": slot.shape,
+        "dtype": spec.format.name,
+        "shape": spec.shape,
         "output": name in golden.expected,
     } | fixed
 
@@ -255,7 +269,7 @@ def _recast(op: Op, mode: str) -> Op:
     return Op(op.name, op.operands, op.results, attrs, op.location, op.spelling)
 
 
-def _rows(slot: Slot, result: Any, rows: Array) -> Expected:
-    width = (1, *slot.shape)[-1]
-    part = moved(result, lambda x: spelt_out(x, slot).reshape(-1, width)[None, rows])
-    return expected_of(Slot(slot.name, slot.format, (len(rows), width)), part, part)
+def _rows(spec: TensorSpec, result: Any, rows: Array) -> Expected:
+    width = (1, *spec.shape)[-1]
+    part = moved(result, lambda x: materialize(x, spec).reshape(-1, width)[None, rows])
+    return expected_of(TensorSpec(spec.name, spec.format, (len(rows), width)), part, part)

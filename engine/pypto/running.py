@@ -7,68 +7,70 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.cases import inputs
+from tilewright.cases.program import InputSource
+from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, notice
-from tilewright.golden import inputs
-from tilewright.golden.program import Supply
-from tilewright.golden.tensors import Slot
-from tilewright.programs.diagnostics import Log
-from tilewright.programs.ir import MAX_ELEMENTS, Op
-from tilewright.programs.operation import Settings, moved
-from tilewright.programs.straight import Straight, note_domain
-from tilewright.pypto.tracing import Trace
+from tilewright.datasets.errors import InputError, warn
+from tilewright.ir.diagnostics import Log
+from tilewright.ir.interpreter import Interpreter, note_domain
+from tilewright.ir.operation import Settings, moved
+from tilewright.ir.ops import MAX_ELEMENTS, Op
+from tilewright.pypto.tracing import ProgramTrace
 
 MAX_INTERMEDIATES = 10_000
 
 
-def require_runnable(found: Trace) -> None:
+def require_runnable(found: ProgramTrace) -> None:
     """A misaligned program still has a meaning."""
     errors = found.findings.errors
     if stopping := [error for error in errors if error.rule != "align"]:
         more = f" ({len(stopping) - 1} more: run `tilewright check`)" * (len(stopping) > 1)
         raise InputError(stopping[0].headline + more)
     for error in errors:
-        notice(error.headline)
+        warn(error.headline)
 
 
 class Runner:
     """A trace that is ready to run again and again."""
 
-    def __init__(self, found: Trace, file: str) -> None:
+    def __init__(self, found: ProgramTrace, file: str) -> None:
         require_runnable(found)
         if not found.outputs:
             raise InputError(f"{file}: {found.kernel.name} writes no tensor and returns none")
         self.trace, self.log = found, Log(file)
-        self.slots = {n: Slot(n, *value.type[:2]) for n, value in found.parameters.items()}
-        self.outputs = [Slot(name, *value.type[:2]) for name, value in found.outputs.items()]
-        self.names = {*self.slots, *found.scalars, *found.outputs}
+        self.specs = {n: TensorSpec(n, *value.type[:2]) for n, value in found.parameters.items()}
+        self.outputs = [TensorSpec(name, *value.type[:2]) for name, value in found.outputs.items()]
+        self.names = {*self.specs, *found.scalars, *found.outputs}
 
-    def machine(self, rule: str | None, log: Log, ops: list[Op] | None = None) -> Straight:
+    def machine(self, rule: str | None, log: Log, ops: list[Op] | None = None) -> Interpreter:
         values = list(self.trace.parameters.values()), list(self.trace.outputs.values())
-        return Straight(self.trace.ops if ops is None else ops, *values, Settings(rule), log)
+        return Interpreter(self.trace.ops if ops is None else ops, *values, Settings(rule), log)
 
     @cached_property
-    def plain(self) -> Straight:
+    def plain(self) -> Interpreter:
         return self.machine(None, self.log)
 
-    def arrays(self, supply: Supply) -> dict[str, Array]:
+    def arrays(self, input_source: InputSource) -> dict[str, Array]:
         """Of the tensors that are given or need data."""
-        supply.check_names(self.names)
+        input_source.check_names(self.names)
         found = {}
-        for name, slot in self.slots.items():
-            if name in supply.arrays:
-                found[name] = slot.read(supply.arrays[name], supply.label_of(name))
+        for name, spec in self.specs.items():
+            if name in input_source.arrays:
+                found[name] = spec.read(input_source.arrays[name], input_source.label_of(name))
             elif name in self.trace.inputs:
-                settings = slot.format, supply.profile, supply.threads
-                found[name] = inputs.seeded(supply.seed_for(slot), name, slot.shape, *settings)
+                settings = spec.format, input_source.profile, input_source.threads
+                found[name] = inputs.seeded(
+                    input_source.seed_for(spec), name, spec.shape, *settings
+                )
         return found
 
     def start(self, arrays: Mapping[str, Array]) -> list[Array]:
         return [
             arrays[name][None]
             if name in arrays
-            else np.zeros((1,) * (len(slot.shape) + 1), slot.format.carrier)
-            for name, slot in self.slots.items()
+            else np.zeros((1,) * (len(spec.shape) + 1), spec.format.compute_dtype)
+            for name, spec in self.specs.items()
         ]
 
 

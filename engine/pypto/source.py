@@ -12,7 +12,7 @@ from tilewright.datasets.errors import InputError, first_line, unknown
 _DECORATORS = ("function", "jit", "inline")
 
 
-class Binding(NamedTuple):
+class GlobalAssignment(NamedTuple):
     """An assignment outside any kernel. `path` picks a name's part of an unpacked value."""
 
     value: ast.expr
@@ -28,21 +28,23 @@ class Scope:
     outer: "Scope | None"
 
     @cached_property
-    def bindings(self) -> dict[str, list[Binding]]:
-        found: dict[str, list[Binding]] = {}
+    def bindings(self) -> dict[str, list[GlobalAssignment]]:
+        found: dict[str, list[GlobalAssignment]] = {}
         if isinstance(self.node, ast.FunctionDef):
             arguments = self.node.args
             for argument, default in zip(
                 arguments.args[::-1], arguments.defaults[::-1], strict=False
             ):
-                found[argument.arg] = [Binding(default, (), self.node.lineno)]
+                found[argument.arg] = [GlobalAssignment(default, (), self.node.lineno)]
         for statement in self.node.body:
             for target, value in _assignments(statement):
                 for name, path in _names(target, ()):
-                    found.setdefault(name, []).append(Binding(value, path, statement.lineno))
+                    found.setdefault(name, []).append(
+                        GlobalAssignment(value, path, statement.lineno)
+                    )
         return found
 
-    def find(self, name: str, before: int | None = None) -> tuple["Scope", Binding] | None:
+    def find(self, name: str, before: int | None = None) -> tuple["Scope", GlobalAssignment] | None:
         """The last assignment, or the last above a line."""
         earlier = [b for b in self.bindings.get(name, []) if before is None or b.line < before]
         if earlier:
@@ -69,7 +71,7 @@ def _names(target: ast.expr, path: tuple[int, ...]) -> Iterator[tuple[str, tuple
 
 
 @dataclass(frozen=True, eq=False)
-class Kernel:
+class KernelDefinition:
     node: ast.FunctionDef
     scope: Scope
     owner: ast.ClassDef | None
@@ -111,7 +113,7 @@ def dotted(node: ast.expr) -> list[str]:
     return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else []
 
 
-class Source:
+class SourceFile:
     def __init__(self, text: str, file: str) -> None:
         self.text, self.file = text, file
         try:
@@ -139,10 +141,12 @@ class Source:
         named = (each.func if isinstance(each, ast.Call) else each for each in node.decorator_list)
         return any((self.pl_name(each) or "").partition(".")[0] in marks for each in named)
 
-    def _kernels(self, node: ast.AST, scope: Scope, owner: ast.ClassDef | None) -> Iterator[Kernel]:
+    def _kernels(
+        self, node: ast.AST, scope: Scope, owner: ast.ClassDef | None
+    ) -> Iterator[KernelDefinition]:
         for child in ast.iter_child_nodes(node):
             if isinstance(child, ast.FunctionDef) and self._is_marked(child, _DECORATORS):
-                yield Kernel(
+                yield KernelDefinition(
                     child, scope, owner, bool(owner and self._is_marked(owner, ("program",)))
                 )
             elif isinstance(child, ast.FunctionDef):
@@ -152,7 +156,7 @@ class Source:
                     child, scope, child if isinstance(child, ast.ClassDef) else owner
                 )
 
-    def callee(self, caller: Kernel, function: ast.expr) -> Kernel | None:
+    def callee(self, caller: KernelDefinition, function: ast.expr) -> KernelDefinition | None:
         parts = dotted(function)
         if len(parts) != 1 and (len(parts) != 2 or parts[0] != "self"):
             return None
@@ -162,7 +166,7 @@ class Source:
             scope = scope.outer
         return found[-1] if found else None
 
-    def reached(self, entry: Kernel) -> list[Kernel]:
+    def reached(self, entry: KernelDefinition) -> list[KernelDefinition]:
         """The entry and all that it calls."""
         found = [entry]
         for kernel in found:
@@ -171,7 +175,7 @@ class Source:
             found += [callee for callee in callees if callee and callee not in found]
         return found
 
-    def entries(self, name: str | None) -> list[Kernel]:
+    def entries(self, name: str | None) -> list[KernelDefinition]:
         """The one of that name, or else all that no other calls."""
         if name is None:
             called = {callee for kernel in self.kernels for callee in self.reached(kernel)[1:]}

@@ -5,26 +5,26 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright.datasets.errors import InputError, notice
-from tilewright.golden.case_file import Known
+from tilewright.cases.case_file import Known
+from tilewright.datasets.errors import InputError, warn
+from tilewright.ir.diagnostics import Diagnostics, RuleViolation
+from tilewright.ir.interpreter import last_uses
+from tilewright.ir.ops import Op, Shape, Type, Value
 from tilewright.numerics.formats import FLOAT32, Format
-from tilewright.programs.diagnostics import Broken, Findings
-from tilewright.programs.ir import Op, Shape, Type, Value
-from tilewright.programs.straight import last_uses
 from tilewright.pypto.alignment import DTYPE_NAMES
 from tilewright.pypto.annotations import SCALAR, Declared, as_scalar, declared, held_to
 from tilewright.pypto.arguments import is_number, shape_of
 from tilewright.pypto.builder import TENSOR, UB, UNKNOWN, Ref
-from tilewright.pypto.expressions import Frame
-from tilewright.pypto.source import Kernel, Source
+from tilewright.pypto.expressions import CallFrame
+from tilewright.pypto.source import KernelDefinition, SourceFile
 from tilewright.pypto.statements import Tracer
 
 ASSUMED_SIZE, MAX_LIVE_ELEMENTS = 128, 1 << 29
 
 
 @dataclass(frozen=True)
-class Trace:
-    kernel: Kernel
+class ProgramTrace:
+    kernel: KernelDefinition
     ops: list[Op]
     parameters: dict[str, Value]
     """The tensors, as they come in."""
@@ -35,26 +35,26 @@ class Trace:
     spaces: dict[Value, str]
     sizes: dict[str, int]
     """The constants and free names that are whole numbers."""
-    findings: Findings
+    findings: Diagnostics
 
 
 class _Entry:
     def __init__(
         self,
-        source: Source,
-        kernel: Kernel,
+        source: SourceFile,
+        kernel: KernelDefinition,
         known: Mapping[str, Known],
         sizes: Mapping[str, Any],
         is_lenient: bool,
     ) -> None:
-        self._tracer, self._frame = Tracer(source, sizes), Frame(kernel, kernel.scope)
+        self._tracer, self._frame = Tracer(source, sizes), CallFrame(kernel, kernel.scope)
         self._known, self._is_lenient = known, is_lenient
         self._refs: dict[str, Ref] = {}
         self._directions: dict[str, str] = {}
         self._scalars: dict[str, tuple[float, Format | None]] = {}
         self._free: dict[str, int] = {}
 
-    def trace(self) -> Trace:
+    def trace(self) -> ProgramTrace:
         tracer, kernel = self._tracer, self._frame.kernel
         for reached in tracer.source.reached(kernel):
             tracer.scan(reached)
@@ -76,8 +76,8 @@ class _Entry:
             tracer.builder,
             {n: v for n, v in tracer.constants.items() if type(v) is int},
         )
-        findings = Findings.of(builder.diagnostics.values())
-        return Trace(
+        findings = Diagnostics.of(builder.diagnostics.values())
+        return ProgramTrace(
             kernel,
             builder.ops,
             parameters,
@@ -105,7 +105,7 @@ class _Entry:
             example = " ".join(f"{name}={ASSUMED_SIZE}" for name in missing)
             if not self._is_lenient:
                 raise InputError(f"{tracer.source.file}: free sizes need values, such as {example}")
-            notice(f"{tracer.source.file}: the free sizes are taken as {example}.")
+            warn(f"{tracer.source.file}: the free sizes are taken as {example}.")
             tracer.sizes |= dict.fromkeys(missing, ASSUMED_SIZE)
 
     def _argument(self, parameter: ast.arg) -> Any:
@@ -131,7 +131,7 @@ class _Entry:
         ref = self._refs[name] = builder.hold(wanted.kind or TENSOR, value)
         self._directions[name] = wanted.direction
         if shape is None:
-            notice(
+            warn(
                 f"{builder.file}: {name} has no shape, so what depends on it is not checked. "
                 f"Give one, as in {name}=fp32[32,64]."
             )
@@ -139,7 +139,7 @@ class _Entry:
         builder.check_aligned(value.type.shape, value.type.element, "warning")
         try:
             return held_to(wanted, ref, name, self._frame)
-        except Broken as broken:  # the argument is at fault, and not the program
+        except RuleViolation as broken:  # the argument is at fault, and not the program
             raise builder.refusal(broken.message) from None
 
     def _shape(self, wanted: Declared, known: Known) -> Shape | None:
@@ -187,12 +187,12 @@ class _Entry:
 
 
 def trace(
-    source: Source,
-    kernel: Kernel,
+    source: SourceFile,
+    kernel: KernelDefinition,
     known: Mapping[str, Known],
     sizes: Mapping[str, Any],
     is_lenient: bool = False,
-) -> Trace:
+) -> ProgramTrace:
     """`is_lenient` lets what is not known go unchecked. Such a trace cannot be run."""
     try:
         found = _Entry(source, kernel, known, sizes, is_lenient).trace()

@@ -13,7 +13,7 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from tilewright.datasets.errors import notice
+from tilewright.datasets.errors import warn
 
 T = TypeVar("T")
 
@@ -75,8 +75,8 @@ def stored(identity: str, build: Callable[[], bytes]) -> bytes:
 
 
 def warn_of_no_cache() -> None:
-    notice("No writable cache folder, so each run compiles. Set TILEWRIGHT_CACHE_DIR to one.")
+    warn("No writable cache folder, so each run compiles. Set TILEWRIGHT_CACHE_DIR to one.")
 
 
 def announce_compiling(label: str) -> None:
-    notice(f"Compiling the {label}; later runs reuse it.")
+    warn(f"Compiling the {label}; later runs reuse it.")

@@ -14,7 +14,7 @@ from numba.core import event
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.lowering import BAD_RESULT
 from tilewright.runtime.cache import announce_compiling
-from tilewright.runtime.program import ArrayType, Signature
+from tilewright.runtime.loop_source import ArrayType, Signature
 
 
 def numba_types(signature: Signature) -> tuple[Any, ...]:

@@ -14,10 +14,10 @@ from numba.core.runtime import rtsys
 from tilewright.datasets.errors import InputError
 from tilewright.runtime import cache
 from tilewright.runtime.compiling import compile_loop, numba_types
-from tilewright.runtime.program import Program, Signature
+from tilewright.runtime.loop_source import LoopSource, Signature
 
 
-def dispatcher(program: Program, signature: Signature) -> Any:
+def dispatcher(program: LoopSource, signature: Signature) -> Any:
     name = cache.entry_name(f"{program.identity(signature)} {numba.__version__}")
     try:
         path = _store(name, program.source)

@@ -12,12 +12,12 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.runtime import cache, machine_code
-from tilewright.runtime.program import RAISED, Program, Signature, signature_of
+from tilewright.runtime.loop_source import RAISED, LoopSource, Signature, signature_of
 
 Loop = Any
 
 
-def compiled(key: Hashable, program: Callable[[], Program], arguments: Sequence[Any]) -> Loop:
+def compiled(key: Hashable, program: Callable[[], LoopSource], arguments: Sequence[Any]) -> Loop:
     """The loop of a program, for arguments of these types. `key` stands for the program."""
     signature = signature_of(arguments)
     return cache.once((key, signature), lambda: _load(program(), signature))
@@ -30,7 +30,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def _load(program: Program, signature: Signature) -> Loop:
+def _load(program: LoopSource, signature: Signature) -> Loop:
     if not program.is_standalone:
         from tilewright.runtime.dispatcher import dispatcher
 
@@ -42,13 +42,15 @@ def _load(program: Program, signature: Signature) -> Loop:
         return compile_standalone(program, signature)
 
     identity = f"{program.identity(signature)} {program.effort} {machine_code.host_identity()}"
-    return _StandaloneLoop(machine_code.Function(cache.stored(identity, build)), program.label)
+    return _StandaloneLoop(
+        machine_code.LoadedFunction(cache.stored(identity, build)), program.label
+    )
 
 
 class _StandaloneLoop:
     """Passes an integer as one word, and an array as its address and then its extents."""
 
-    def __init__(self, function: machine_code.Function, label: str) -> None:
+    def __init__(self, function: machine_code.LoadedFunction, label: str) -> None:
         self._function = function
         self._label = label
 

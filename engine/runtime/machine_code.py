@@ -93,7 +93,7 @@ def _cheap_passes() -> Any:
     return passes
 
 
-class Function:
+class LoadedFunction:
     """The entry of an object file, loaded into this process. A call releases the GIL."""
 
     def __init__(self, object_bytes: bytes) -> None:

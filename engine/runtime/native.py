@@ -5,8 +5,8 @@ from collections.abc import Callable
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from tilewright.kernels.numerics import In, Out
+from tilewright.runtime.loop_source import CPU_DECORATOR, LoopSource
 from tilewright.runtime.loops import Loop, compiled, read_only
-from tilewright.runtime.program import CPU_DECORATOR, Program
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -42,11 +42,11 @@ class Native(Generic[P, R]):
         ]
         return compiled(self._formula, self._program, samples)
 
-    def _program(self) -> Program:
+    def _program(self) -> LoopSource:
         names = ", ".join(self._parameters)
         source = f"from numba import njit\n{CPU_DECORATOR}\n"
         source += f"def loop({names}):\n    return formula({names})\n"
-        return Program(
+        return LoopSource(
             f"kernel {self._formula.__name__}",
             source,
             {"formula": self._formula},

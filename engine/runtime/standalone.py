@@ -12,13 +12,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from tilewright.kernels.inlining import InliningCompiler
 from tilewright.runtime import cache, machine_code
 from tilewright.runtime.compiling import compile_loop
+from tilewright.runtime.loop_source import RAISED, LoopSource, Signature
 from tilewright.runtime.machine_code import Effort
-from tilewright.runtime.program import RAISED, Program, Signature
 
 _WORD = ir.IntType(64)
 
 
-def compile_standalone(program: Program, signature: Signature) -> bytes:
+def compile_standalone(program: LoopSource, signature: Signature) -> bytes:
     # With the same options as a formula, a function that both call is compiled only once.
     loop = program.define(
         cache.entry_name(program.source),

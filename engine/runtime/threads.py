@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 
 MAX_THREADS = 1024
 
@@ -28,11 +28,11 @@ def thread_count(threads: int | None) -> int:
         affinity = getattr(os, "sched_getaffinity", None)
         return len(affinity(0)) if affinity else os.cpu_count() or 1
     if not hasattr(threads, "__index__") or not 1 <= threads <= MAX_THREADS:
-        raise InputError(f"threads must be from 1 to {MAX_THREADS}, not {shown(threads)}")
+        raise InputError(f"threads must be from 1 to {MAX_THREADS}, not {quote(threads)}")
     return int(threads)
 
 
-def in_order(
+def ordered_map(
     work: Callable[[T], R],
     items: Iterable[T],
     threads: int,

@@ -5,12 +5,12 @@ from functools import partial
 
 import numpy as np
 
-from tilewright.datasets.errors import nearest, shown
+from tilewright.datasets.errors import nearest, quote
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import Type, Value
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BOOL, FLOAT32, FORMATS, Format
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.ir import Type, Value
 from tilewright.triton import ptx
 from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
 from tilewright.triton.libdevice import EXTERNS
@@ -113,7 +113,9 @@ def _constant(emit: Emitter, parts: Parts) -> Value:
         found = np.frombuffer(bytes.fromhex(texts[0][3:-1]), kind.element.code_dtype)
         values = codec.decoded(found, kind.element)
     else:
-        values = np.array([_number(text, kind.element) for text in texts], kind.element.carrier)
+        values = np.array(
+            [_number(text, kind.element) for text in texts], kind.element.compute_dtype
+        )
     require(values.size in (1, kind.size), "shape", f"{values.size} values for {kind}")
     return emit.op("constant", kind=kind, values=values)
 
@@ -230,7 +232,7 @@ def _extern(emit: Emitter, parts: Parts) -> Value:
             if meant
             else "give it a meaning with tw.golden.register_extern"
         )
-        raise Broken("unsupported", f"the symbol {shown(symbol)}", fix)
+        raise RuleViolation("unsupported", f"the symbol {quote(symbol)}", fix)
     _same_shapes(parts)
     return EXTERNS[symbol](emit, parts.operands, parts.results[0])
 

@@ -6,14 +6,13 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.arrays import Array
+from tilewright.ir.operation import BoundedValue, span_of, values_of
+from tilewright.ir.ops import Op
 from tilewright.kernels.numerics import memory as kinds
-from tilewright.numerics import codec
+from tilewright.numerics import codec, intervals, sums
 from tilewright.numerics.formats import FLOAT32, Format
-from tilewright.programs.ir import Op
-from tilewright.programs.operation import Ranged, span_of, values_of
+from tilewright.numerics.intervals import Interval, point
 from tilewright.runtime.native import Native
-from tilewright.tolerances import intervals, sums
-from tilewright.tolerances.intervals import Interval, point
 from tilewright.triton.memory import ByElement, Memory
 
 _on_integers, _on_floats = Native(kinds.integer_atomics), Native(kinds.float_atomics)
@@ -55,10 +54,10 @@ class Atomics:
             op, places, lanes, [span_of(each) for each in (before, x, expected)], after
         )
         memory.write(
-            places, element, Ranged(after, span.lost(is_shared & (op.attrs["kind"] in SWAPS)))
+            places, element, BoundedValue(after, span.lost(is_shared & (op.attrs["kind"] in SWAPS)))
         )
         found = span_of(before).moved(lambda end: end[lanes])
-        return Ranged(old, found.lost(is_shared[lanes]))
+        return BoundedValue(old, found.lost(is_shared[lanes]))
 
     def _span(
         self, op: Op, places: Array, lanes: Array, spans: list[Interval], after: Array
@@ -103,7 +102,7 @@ def _applied(
             kind,
             op.attrs.get("flushes", False),
         )
-        return state.astype(element.carrier), old.astype(element.carrier)
+        return state.astype(element.compute_dtype), old.astype(element.compute_dtype)
     signed = f"i{element.code_dtype.itemsize}"
     values, expected, state = (
         codec.codes_of(x, element).view(signed).astype(np.int64) for x in (values, expected, state)

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.cases import inputs
+from tilewright.cases.case_file import CaseArgument, Known
+from tilewright.cases.program import InputSource
+from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.golden import inputs
-from tilewright.golden.case_file import Argument, Known
-from tilewright.golden.program import Supply
-from tilewright.golden.result import Given
-from tilewright.golden.tensors import Slot, as_array
+from tilewright.ir.ops import Type
 from tilewright.numerics import codec
 from tilewright.numerics.formats import BOOL, FORMATS
-from tilewright.programs.ir import Type
 from tilewright.triton.memory import Memory
 from tilewright.triton.operands import is_block_pointer
 
@@ -32,7 +31,7 @@ def scalar(number: Any, kind: Type, name: str) -> Array:
         math.isfinite(value) and value == int(value) and element.lowest <= value < 2**element.bits
     ):
         raise InputError(f"{name} is {value}, which {element} does not hold")
-    return np.array([int(value) % 2**element.bits], element.code_dtype).view(element.carrier)
+    return np.array([int(value) % 2**element.bits], element.code_dtype).view(element.compute_dtype)
 
 
 def descriptor(address: int, shape: tuple[int, ...], strides: list[int], padding: int = 1) -> Array:
@@ -42,13 +41,13 @@ def descriptor(address: int, shape: tuple[int, ...], strides: list[int], padding
 class Bound(NamedTuple):
     """A launch's arguments."""
 
-    given: dict[str, Given]
+    given: dict[str, InputTensor]
     scalars: dict[str, Any]
     values: list[Array]
 
     @property
     def buffers(self) -> list[tuple[str, Array]]:
-        return [(name, each.slot.packed(each.values)) for name, each in self.given.items()]
+        return [(name, each.spec.packed(each.values)) for name, each in self.given.items()]
 
 
 class Binder(NamedTuple):
@@ -57,12 +56,14 @@ class Binder(NamedTuple):
     """Scalars' values, and what is known of each pointer's array."""
     sizes: Mapping[str, int]
 
-    def bind(self, parameters: Iterable[tuple[Argument, Type]], supply: Supply) -> Bound:
+    def bind(
+        self, parameters: Iterable[tuple[CaseArgument, Type]], input_source: InputSource
+    ) -> Bound:
         bound = Bound({}, {}, [])
         for argument, kind in parameters:
-            name, label = argument.name, supply.label_of(argument.name)
+            name, label = argument.name, input_source.label_of(argument.name)
             if kind.pointee is None:
-                number = supply.arrays.get(name, self.settings.get(name, argument.value))
+                number = input_source.arrays.get(name, self.settings.get(name, argument.value))
                 if number is None or isinstance(number, Known) or kind.shape:
                     raise InputError(
                         f"{self.file}: the scalar {name} needs a value, such as {name}=1"
@@ -70,22 +71,26 @@ class Binder(NamedTuple):
                 bound.values.append(scalar(number, kind, label))
                 bound.scalars[name] = bound.values[-1].item()
                 continue
-            array = as_array(supply.arrays[name], label) if name in supply.arrays else None
-            slot = self._slot(argument, kind, array)
+            array = (
+                as_array(input_source.arrays[name], label) if name in input_source.arrays else None
+            )
+            spec = self._spec(argument, kind, array)
             if array is None:
                 values = inputs.seeded(
-                    supply.seed_for(slot),
+                    input_source.seed_for(spec),
                     name,
-                    slot.shape,
-                    slot.format,
-                    supply.profile,
-                    supply.threads,
+                    spec.shape,
+                    spec.format,
+                    input_source.profile,
+                    input_source.threads,
                 )
-            bound.given[name] = Given(slot, values if array is None else slot.read(array, label))
-            bound.values.append(_pointer(slot, kind, Memory.address(len(bound.given))))
+            bound.given[name] = InputTensor(
+                spec, values if array is None else spec.read(array, label)
+            )
+            bound.values.append(_pointer(spec, kind, Memory.address(len(bound.given))))
         return bound
 
-    def _slot(self, argument: Argument, kind: Type, array: Array | None) -> Slot:
+    def _spec(self, argument: CaseArgument, kind: Type, array: Array | None) -> TensorSpec:
         assert kind.pointee
         name, held = argument.name, kind.pointee.element
         known = setting if isinstance(setting := self.settings.get(name), Known) else Known()
@@ -110,16 +115,18 @@ class Binder(NamedTuple):
         for extent in shape:
             if isinstance(extent, str) and self.sizes.get(extent, -1) < 0:
                 raise InputError(f"{name}: the size {extent} needs a value from 0")
-        return Slot(name, element, tuple(self.sizes[e] if isinstance(e, str) else e for e in shape))
+        return TensorSpec(
+            name, element, tuple(self.sizes[e] if isinstance(e, str) else e for e in shape)
+        )
 
 
-def _pointer(slot: Slot, kind: Type, address: int) -> Array:
+def _pointer(spec: TensorSpec, kind: Type, address: int) -> Array:
     """A descriptor describes the whole array."""
     if not is_block_pointer(kind):
         return np.array([address])
     assert kind.pointee
-    if len(slot.shape) != len(kind.pointee.shape):
-        raise InputError(f"{slot} has another rank than its descriptor's block, {kind.pointee}")
+    if len(spec.shape) != len(kind.pointee.shape):
+        raise InputError(f"{spec} has another rank than its descriptor's block, {kind.pointee}")
     return descriptor(
-        address, slot.shape, [math.prod(slot.shape[i + 1 :]) for i in range(len(slot.shape))]
+        address, spec.shape, [math.prod(spec.shape[i + 1 :]) for i in range(len(spec.shape))]
     )

@@ -8,12 +8,12 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
+from tilewright.cases.case_file import Case, CaseArgument
+from tilewright.cases.golden import Golden
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, missing_extra
-from tilewright.golden.case_file import Argument, Case
-from tilewright.golden.result import Golden
 from tilewright.triton.binding import descriptor, scalar
-from tilewright.triton.launching import Options
+from tilewright.triton.launching import LaunchOptions
 from tilewright.triton.machine import MAX_PASSES
 from tilewright.triton.memory import Memory
 from tilewright.triton.program import Ttir, reported
@@ -53,7 +53,7 @@ class _Buffers:
 
 @lru_cache(maxsize=64)
 def _program(text: str, file: str, names: Sequence[str]) -> Ttir:
-    arguments = tuple(Argument(name, None, None, None, None) for name in names)
+    arguments = tuple(CaseArgument(name, None, None, None, None) for name in names)
     return Ttir(text, file, Case(arguments=arguments), None, {})
 
 
@@ -99,7 +99,7 @@ class FromTriton(Launcher[dict[str, Array]]):
         super().__init__(self._run)
         self._file = f"{compiling.unwrapped(kernel).__name__}.ttir"
         self._compile = partial(compiling.compiled, kernel)
-        self._options = Options.of(1, dot, max_passes=max_passes)
+        self._options = LaunchOptions.of(1, dot, max_passes=max_passes)
         self.golden = Launcher(self._golden)
         """`golden[grid](...)` changes no argument, and gives the outputs with their tolerances."""
 
@@ -107,9 +107,11 @@ class FromTriton(Launcher[dict[str, Array]]):
         """The text that these arguments compile to."""
         return self._compile(args, keywords).text
 
-    def _prepared(self, grid: Any, found: "Compiled") -> tuple[Ttir, Options, _Buffers]:
+    def _prepared(self, grid: Any, found: "Compiled") -> tuple[Ttir, LaunchOptions, _Buffers]:
         sizes = grid(found.named) if callable(grid) else grid
-        options = Options.of(sizes, self._options.dot, found.num_warps, self._options.max_passes)
+        options = LaunchOptions.of(
+            sizes, self._options.dot, found.num_warps, self._options.max_passes
+        )
         arrays = {name: x for name, each in found.arguments if (x := _array_of(each)) is not None}
         names = tuple(name for name, _ in found.arguments)
         return _program(found.text, self._file, names), options, _Buffers(arrays)

@@ -14,9 +14,9 @@ from triton.runtime.autotuner import Autotuner, Heuristics
 from triton.runtime.jit import JITFunction, TensorWrapper, create_function_from_signature
 from triton.tools.tensor_descriptor import TensorDescriptor
 
+from tilewright.cases.tensors import as_array
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, shown
-from tilewright.golden.tensors import as_array
+from tilewright.datasets.errors import InputError, quote
 
 _TARGET = GPUTarget("cuda", 90, 32)
 _texts: "WeakKeyDictionary[Any, dict[str, str]]" = WeakKeyDictionary()
@@ -51,7 +51,7 @@ def unwrapped(kernel: Any) -> Any:
     if triton.knobs.runtime.interpret:
         raise InputError("from_triton compiles the kernel, so unset TRITON_INTERPRET")
     if not isinstance(kernel, JITFunction):
-        raise InputError(f"from_triton takes a @triton.jit function, not {shown(kernel)}")
+        raise InputError(f"from_triton takes a @triton.jit function, not {quote(kernel)}")
     return kernel
 
 

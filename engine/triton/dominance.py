@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
-from tilewright.programs.ir import Block, Value
+from tilewright.ir.ops import BasicBlock, Value
 from tilewright.triton.emitter import require
 
 MAX_BLOCKS = 1000
 
 
-def _used(block: Block) -> Iterator[Value]:
+def _used(block: BasicBlock) -> Iterator[Value]:
     for op in block.ops:
         yield from op.operands
         for region in op.regions:
@@ -16,8 +16,8 @@ def _used(block: Block) -> Iterator[Value]:
                 yield from _used(inner)
 
 
-def _reached(entry: Block, avoided: Block) -> set[Block]:
-    found, waiting = set[Block](), [entry]
+def _reached(entry: BasicBlock, avoided: BasicBlock) -> set[BasicBlock]:
+    found, waiting = set[BasicBlock](), [entry]
     while waiting:
         if (block := waiting.pop()) is not avoided and block not in found:
             found.add(block)
@@ -25,7 +25,7 @@ def _reached(entry: Block, avoided: Block) -> set[Block]:
     return found
 
 
-def check_paths(blocks: Sequence[Block]) -> None:
+def check_paths(blocks: Sequence[BasicBlock]) -> None:
     problem = f"{len(blocks):,} blocks; a region's limit is {MAX_BLOCKS:,}"
     require(len(blocks) <= MAX_BLOCKS, "unsupported", problem)
     require(any(each.ops[-1].name == "return" for each in blocks), "syntax", "it never returns")

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.text_layout import printable
 from tilewright.datasets.arrays import Array
+from tilewright.ir.diagnostics import Log, ProgramFailure
+from tilewright.ir.elementwise import unsigned
+from tilewright.ir.operation import BoundedValue, moved, values_of
+from tilewright.ir.ops import Op, Type
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
-from tilewright.programs.diagnostics import Log, ProgramFailure
-from tilewright.programs.elementwise import unsigned
-from tilewright.programs.ir import Op, Type
-from tilewright.programs.operation import Ranged, moved, values_of
 from tilewright.triton.atomics import Atomics
-from tilewright.triton.frames import Frame, combined, spelt, undecided
+from tilewright.triton.frames import ValueFrame, combined, spelt, undecided
 from tilewright.triton.memory import Memory
-from tilewright.triton.tally import Tally
-from tilewright.values.layout import printable
+from tilewright.triton.op_counts import OpCounts
 
 MAX_PRINTED_LINES = 100_000
 
@@ -27,7 +27,7 @@ class Launch(Log):
 
     def __init__(self, file: str, grid: Sequence[int]) -> None:
         super().__init__(file)
-        self.grid, self.frame = tuple(grid), Frame.of(np.zeros(1, np.int64))
+        self.grid, self.frame = tuple(grid), ValueFrame.of(np.zeros(1, np.int64))
         self.printed: list[str] = []
 
     def coordinate(self, programs: Array, axis: int) -> Array:
@@ -40,13 +40,13 @@ class Launch(Log):
         row = f"{super().row_name(place)} of " * (len(place) > 1)
         return f"{row or 'the row of '}program {self.name_of(self.frame.programs[place[0]])}"
 
-    def lane_name(self, frame: Frame, lane: int, shape: Sequence[int]) -> str:
+    def lane_name(self, frame: ValueFrame, lane: int, shape: Sequence[int]) -> str:
         runner, *index = map(int, np.unravel_index(lane, (frame.count, *shape)))
         return f"program {self.name_of(frame.programs[runner])}" + f", lane {index}" * bool(index)
 
 
 def _doubt(x: Any, kind: Type, count: int) -> Array | None:
-    if type(x) is not Ranged:
+    if type(x) is not BoundedValue:
         return None
     return spelt(x.span.low < x.span.high, kind, count)  # type: ignore[no-any-return]
 
@@ -55,20 +55,25 @@ class Effects:
     """Each method takes an op, the frame, and the op's operands."""
 
     def __init__(
-        self, launch: Launch, memory: Memory, atomics: Atomics, tally: Tally | None, has_locks: bool
+        self,
+        launch: Launch,
+        memory: Memory,
+        atomics: Atomics,
+        tally: OpCounts | None,
+        has_locks: bool,
     ) -> None:
         self._launch, self._memory, self._atomics = launch, memory, atomics
         self._tally, self._has_locks = tally, has_locks
 
-    def program_id(self, op: Op, frame: Frame) -> Array:
+    def program_id(self, op: Op, frame: ValueFrame) -> Array:
         found = self._launch.coordinate(frame.programs, op.attrs["axis"])
         return found[:1] if (found == found[0]).all() else found
 
-    def num_programs(self, op: Op, frame: Frame) -> Array:
+    def num_programs(self, op: Op, frame: ValueFrame) -> Array:
         return np.array([self._launch.grid[op.attrs["axis"]]], np.int32)
 
     def _index(
-        self, op: Op, frame: Frame, count: int, pointers: Any, mask: Any, element: Format
+        self, op: Op, frame: ValueFrame, count: int, pointers: Any, mask: Any, element: Format
     ) -> Array:
         """For `count` runners: all, or one if they are alike."""
         kind, lanes = op.operands[0].type, None if mask is None else values_of(mask)
@@ -85,7 +90,9 @@ class Effects:
             self._tally.access(op, index, frame.count // count, element)
         return index
 
-    def load(self, op: Op, frame: Frame, pointers: Any, mask: Any = None, other: Any = None) -> Any:
+    def load(
+        self, op: Op, frame: ValueFrame, pointers: Any, mask: Any = None, other: Any = None
+    ) -> Any:
         count = max(len(values_of(x)) for x in (pointers, mask) if x is not None)
         index, kind = self._index(op, frame, count, pointers, mask, op.type.element), op.type
         found = moved(
@@ -99,7 +106,7 @@ class Effects:
         )
         return undecided(found, _doubt(mask, kind, count))
 
-    def _unsettle(self, op: Op, frame: Frame, index: Array, pointers: Any, mask: Any) -> None:
+    def _unsettle(self, op: Op, frame: ValueFrame, index: Array, pointers: Any, mask: Any) -> None:
         """After a write. One to an undecided address might have gone anywhere in its buffer."""
         kind, memory, count = op.operands[1].type, self._memory, frame.count
         if (doubt := _doubt(mask, kind, count)) is not None:
@@ -111,7 +118,9 @@ class Effects:
             for number in memory.buffers_at(index[doubt.ravel()], kind.element):
                 memory.loosen(memory.index_of(number, kind.element), kind.element)
 
-    def store(self, op: Op, frame: Frame, pointers: Any, values: Any, mask: Any = None) -> None:
+    def store(
+        self, op: Op, frame: ValueFrame, pointers: Any, values: Any, mask: Any = None
+    ) -> None:
         kind = op.operands[1].type
         index = self._index(op, frame, frame.count, pointers, mask, kind.element)
         values = spelt(undecided(values, frame.is_doubted), kind, frame.count)
@@ -126,7 +135,7 @@ class Effects:
             self._launch.add(op, "race", f"{who} both write {place} without an atomic", count)
 
     def atomic(
-        self, op: Op, frame: Frame, pointers: Any, values: Any, mask: Any, expected: Any = None
+        self, op: Op, frame: ValueFrame, pointers: Any, values: Any, mask: Any, expected: Any = None
     ) -> Any:
         kind = op.type
         index = self._index(op, frame, frame.count, pointers, mask, kind.element)
@@ -144,7 +153,7 @@ class Effects:
         found = undecided(moved(old, placed), _doubt(mask, kind, frame.count))
         return undecided(found, _doubt(pointers, kind, frame.count))
 
-    def assert_(self, op: Op, frame: Frame, holds: Any) -> None:
+    def assert_(self, op: Op, frame: ValueFrame, holds: Any) -> None:
         kind = op.operands[0].type
         if not values_of(holds).all():
             who = self._launch.lane_name(
@@ -156,7 +165,7 @@ class Effects:
                 )
             )
 
-    def print(self, op: Op, frame: Frame, *operands: Any) -> None:
+    def print(self, op: Op, frame: ValueFrame, *operands: Any) -> None:
         """A device repeats a line for each thread that holds the element. Here it comes once."""
         printed = self._launch.printed
         for runner, program in enumerate(frame.programs.tolist()):

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any
 
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import Location, Op, Region, Shape, Type, Value
+from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BOOL, Format
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.ir import Location, Op, Region, Shape, Type, Value
-from tilewright.programs.table import OPERATIONS
 
 
 def expect(found: Sequence[Type], wanted: Sequence[Type], what: str = "the operands") -> None:
     if list(found) != list(wanted):
         rule = "shape" if [t.shape for t in found] != [t.shape for t in wanted] else "dtype"
         listed = [", ".join(map(str, types)) or "none" for types in (found, wanted)]
-        raise Broken(rule, f"{what} are {listed[0]}; expected {listed[1]}")
+        raise RuleViolation(rule, f"{what} are {listed[0]}; expected {listed[1]}")
 
 
 def types_of(values: Sequence[Value]) -> list[Type]:
@@ -25,7 +25,7 @@ def types_of(values: Sequence[Value]) -> list[Type]:
 
 def require(holds: object, rule: str, message: str) -> None:
     if not holds:
-        raise Broken(rule, message)
+        raise RuleViolation(rule, message)
 
 
 def require_kind(kind: Type, is_float: bool) -> None:

@@ -6,22 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.programs.ir import Op
-from tilewright.programs.operation import moved, values_of
-from tilewright.triton.frames import Frame, combined, spelt
+from tilewright.ir.operation import moved, values_of
+from tilewright.ir.ops import Op
+from tilewright.triton.frames import ValueFrame, combined, spelt
 
-Body = Callable[[Frame, Sequence[Any]], list[Any]]
+Body = Callable[[ValueFrame, Sequence[Any]], list[Any]]
 """Runs the op's region."""
 
 
-def _on_elements(body: Body, frame: Frame, arrays: Sequence[Any]) -> list[Any]:
+def _on_elements(body: Body, frame: ValueFrame, arrays: Sequence[Any]) -> list[Any]:
     shape = values_of(arrays[0]).shape
     inner = frame.spread(math.prod(shape[1:]))
     results = body(inner, [moved(x, np.ravel) for x in arrays])
     return [moved(x, lambda a: np.broadcast_to(a, inner.count).reshape(shape)) for x in results]
 
 
-def _along_last(op: Op, frame: Frame, operands: Sequence[Any]) -> list[Any]:
+def _along_last(op: Op, frame: ValueFrame, operands: Sequence[Any]) -> list[Any]:
     arrays = [
         spelt(x, value.type, frame.count) for x, value in zip(operands, op.operands, strict=True)
     ]
@@ -39,7 +39,7 @@ def _joined(*groups: Sequence[Any]) -> list[Any]:
     ]
 
 
-def fold(body: Body, op: Op, frame: Frame, *operands: Any) -> list[Any]:
+def fold(body: Body, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
     """As a tree over neighbours, which keeps left and right in their order."""
     arrays = _along_last(op, frame, operands)
     while (size := values_of(arrays[0]).shape[-1]) > 1:
@@ -50,7 +50,7 @@ def fold(body: Body, op: Op, frame: Frame, *operands: Any) -> list[Any]:
     return _cut(arrays, 0)
 
 
-def scan(body: Body, op: Op, frame: Frame, *operands: Any) -> list[Any]:
+def scan(body: Body, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
     """By doubling the reach of each element, so the region need not commute."""
     order = slice(None, None, -1 if op.attrs["reverse"] else 1)
     arrays, reach = _cut(_along_last(op, frame, operands), order), 1
@@ -64,7 +64,7 @@ def scan(body: Body, op: Op, frame: Frame, *operands: Any) -> list[Any]:
     ]
 
 
-def map_(body: Body, op: Op, frame: Frame, *operands: Any) -> list[Any]:
+def map_(body: Body, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
     """With a pack of 2 the region takes a0, a1, b0, b1, and groups its results likewise."""
     pack, shape = op.attrs["pack"], (frame.count, *op.type.shape)
     packs = [

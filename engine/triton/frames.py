@@ -7,38 +7,41 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.programs.ir import Type
-from tilewright.programs.operation import Ranged, moved, span_of, values_of
-from tilewright.tolerances.intervals import Interval
+from tilewright.ir.operation import BoundedValue, moved, span_of, values_of
+from tilewright.ir.ops import Type
+from tilewright.numerics.intervals import Interval
 
 
 def picked(x: Any, lanes: Array) -> Any:
     return x if len(values_of(x)) == 1 else moved(x, lambda array: array[lanes])
 
 
-class Frame(dict[int, Any]):
+class ValueFrame(dict[int, Any]):
     """The values of `count` runners, by number. Runners are programs, or the elements of a region.
 
     What it lacks it takes from its parent, of whose runners `lanes` says which each of its own is.
     """
 
     def __init__(
-        self, count: int, parent: "Frame | None" = None, lanes: Callable[[], Array] | None = None
+        self,
+        count: int,
+        parent: "ValueFrame | None" = None,
+        lanes: Callable[[], Array] | None = None,
     ) -> None:
         self.count, self._parent, self._find_lanes = count, parent, lanes
 
     @staticmethod
-    def of(programs: Array) -> "Frame":
-        frame = Frame(len(programs))
+    def of(programs: Array) -> "ValueFrame":
+        frame = ValueFrame(len(programs))
         frame.programs, frame.is_doubted = programs, np.zeros(1, bool)
         return frame
 
-    def part(self, lanes: Array) -> "Frame":
-        return Frame(len(lanes), self, lambda: lanes)
+    def part(self, lanes: Array) -> "ValueFrame":
+        return ValueFrame(len(lanes), self, lambda: lanes)
 
-    def spread(self, each: int) -> "Frame":
+    def spread(self, each: int) -> "ValueFrame":
         """With this many runners for each of these."""
-        return Frame(self.count * each, self, lambda: np.arange(self.count * each) // each)
+        return ValueFrame(self.count * each, self, lambda: np.arange(self.count * each) // each)
 
     @cached_property
     def _lanes(self) -> Array:
@@ -66,7 +69,7 @@ class Frame(dict[int, Any]):
         assert self._parent is not None
         return self._inherited(self._parent.is_doubted)  # type: ignore[no-any-return]
 
-    def doubting(self, doubt: Array | None) -> "Frame":
+    def doubting(self, doubt: Array | None) -> "ValueFrame":
         if doubt is None:
             return self
         frame = self.part(np.arange(self.count))
@@ -76,7 +79,7 @@ class Frame(dict[int, Any]):
 
 def doubt_in(*values: Any) -> Array | None:
     """Of scalars: the runners for which one is not known."""
-    doubts = [x.span.low < x.span.high for x in values if type(x) is Ranged]
+    doubts = [x.span.low < x.span.high for x in values if type(x) is BoundedValue]
     return np.logical_or.reduce(np.broadcast_arrays(*doubts)) if doubts else None
 
 
@@ -86,14 +89,14 @@ def undecided(x: Any, doubt: Array | None) -> Any:
         return x
     values = values_of(x)
     span = span_of(x).lost(doubt.reshape(*doubt.shape, *[1] * (values.ndim - doubt.ndim)))
-    return Ranged(np.broadcast_to(values, span.low.shape), span)
+    return BoundedValue(np.broadcast_to(values, span.low.shape), span)
 
 
 def combined(parts: Sequence[Any], combine: Callable[[Sequence[Array]], Array]) -> Any:
     values = combine([values_of(part) for part in parts])
-    if not any(type(part) is Ranged for part in parts):
+    if not any(type(part) is BoundedValue for part in parts):
         return values
-    return Ranged(values, Interval(*map(combine, zip(*map(span_of, parts), strict=True))))
+    return BoundedValue(values, Interval(*map(combine, zip(*map(span_of, parts), strict=True))))
 
 
 def merged(

@@ -9,20 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
+from tilewright.ir.operation import Settings
+from tilewright.ir.ops import BasicBlock, Op, Region
 from tilewright.kernels.numerics.memory import SWAP_IF_EQUAL
 from tilewright.numerics.conventions import one_of
 from tilewright.numerics.formats import Format
 from tilewright.numerics.products import RULES, check_warps
-from tilewright.programs.ir import Block, Op, Region
-from tilewright.programs.operation import Settings
 from tilewright.triton.atomics import SWAPS, Atomics
 from tilewright.triton.effects import Effects, Launch
-from tilewright.triton.frames import Frame
+from tilewright.triton.frames import ValueFrame
 from tilewright.triton.machine import MAX_PASSES, Machine
 from tilewright.triton.memory import Memory
-from tilewright.triton.tally import Tally
-from tilewright.triton.translator import Function
+from tilewright.triton.op_counts import OpCounts
+from tilewright.triton.translator import TtirFunction
 
 MAX_PROGRAMS = 2**31 - 2
 BATCH_ELEMENTS = 1 << 16
@@ -30,7 +30,7 @@ BATCH_ELEMENTS = 1 << 16
 _UNDER_A_LOCK = 2.0
 
 
-class Options(NamedTuple):
+class LaunchOptions(NamedTuple):
     grid: tuple[int, ...]
     dot: str = "fast"
     num_warps: int = 4
@@ -39,29 +39,31 @@ class Options(NamedTuple):
     @staticmethod
     def of(
         grid: Any, dot: str = "fast", num_warps: int = 4, max_passes: int = MAX_PASSES
-    ) -> "Options":
+    ) -> "LaunchOptions":
         sizes = tuple(grid) if isinstance(grid, Sequence | np.ndarray) else (grid,)
         if not 1 <= len(sizes) <= 3 or not all(
             hasattr(size, "__index__") and size >= 0 for size in sizes
         ):
-            raise InputError(f"a grid is one to three whole numbers, not {shown(grid)}")
+            raise InputError(f"a grid is one to three whole numbers, not {quote(grid)}")
         whole = tuple(int(size) for size in (*sizes, 1, 1)[:3])
         if max(math.prod(whole), *whole) > MAX_PROGRAMS:
             raise InputError(
                 f"the grid {whole} has more than the limit of {MAX_PROGRAMS:,} programs"
             )
         if not hasattr(max_passes, "__index__") or not 1 <= max_passes < 2**62:
-            raise InputError(f"max_passes is a whole number from 1, not {shown(max_passes)}")
-        return Options(whole, one_of("dot rule", dot, RULES), check_warps(num_warps), max_passes)
+            raise InputError(f"max_passes is a whole number from 1, not {quote(max_passes)}")
+        return LaunchOptions(
+            whole, one_of("dot rule", dot, RULES), check_warps(num_warps), max_passes
+        )
 
 
-class Outcome(NamedTuple):
+class LaunchResult(NamedTuple):
     memory: Memory
     launch: Launch
     contended: Mapping[Format, Array]
 
 
-def _reached(region: Region, seen: set[Block]) -> Iterator[Op]:
+def _reached(region: Region, seen: set[BasicBlock]) -> Iterator[Op]:
     """Each op once, however often its function is called."""
     for block in region:
         if block not in seen:
@@ -73,8 +75,8 @@ def _reached(region: Region, seen: set[Block]) -> Iterator[Op]:
 
 
 @dataclass(frozen=True)
-class Kernel:
-    function: Function
+class TritonKernel:
+    function: TtirFunction
     file: str
 
     @cached_property
@@ -105,10 +107,10 @@ class Kernel:
         self,
         buffers: Sequence[tuple[str, Array]],
         arguments: Sequence[Array],
-        options: Options,
+        options: LaunchOptions,
         rule: str | None = None,
-        tally: Tally | None = None,
-    ) -> Outcome:
+        tally: OpCounts | None = None,
+    ) -> LaunchResult:
         contended = (
             self.run(buffers, arguments, options).contended if rule and self._sees_order else {}
         )
@@ -129,5 +131,5 @@ class Kernel:
         total = math.prod(options.grid)
         for first in range(0, total, step):
             machine.passes = 0
-            body(Frame.of(np.arange(first, min(first + step, total))), arguments)
-        return Outcome(memory, launch, atomics.contended() if self._sees_order else {})
+            body(ValueFrame.of(np.arange(first, min(first + step, total))), arguments)
+        return LaunchResult(memory, launch, atomics.contended() if self._sees_order else {})

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
+from tilewright.ir.bitwise import on_exact_values
+from tilewright.ir.elementwise import of_function
+from tilewright.ir.functions import ElementwiseFunction, monotone
+from tilewright.ir.operation import Operation
+from tilewright.ir.ops import Type, Value
+from tilewright.numerics import intervals
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import FLOAT32, FLOAT64
-from tilewright.programs.bitwise import on_exact_values
-from tilewright.programs.elementwise import of_function
-from tilewright.programs.functions import Function, monotone
-from tilewright.programs.ir import Type, Value
-from tilewright.programs.operation import Operation
-from tilewright.tolerances import intervals
-from tilewright.tolerances.intervals import Real
+from tilewright.numerics.intervals import Real
 from tilewright.triton.emitter import Emitter, require, require_kind
 from tilewright.triton.mathematics import FAST, FLOATS, approximate
 
@@ -25,7 +25,7 @@ Extern = Callable[[Emitter, Sequence[Value], Type], Value]
 """Takes the operands and the result's type."""
 
 
-def applied(emit: Emitter, function: Function, operands: Sequence[Value]) -> Value:
+def applied(emit: Emitter, function: ElementwiseFunction, operands: Sequence[Value]) -> Value:
     require(
         len(operands) == function.arity,
         "shape",
@@ -34,7 +34,7 @@ def applied(emit: Emitter, function: Function, operands: Sequence[Value]) -> Val
     return emit.op(function.name, *operands, kind=operands[0].type, operation=of_function(function))
 
 
-def _of_floats(function: Function) -> Extern:
+def _of_floats(function: ElementwiseFunction) -> Extern:
     def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
         require_kind(operands[0].type, is_float=True)
         return applied(emit, function, [emit.cast(x, result.element) for x in operands])
@@ -50,7 +50,9 @@ def _custom(operation: Operation) -> Extern:
 
 def _exact(name: str, function: Real) -> Extern:
     return _custom(
-        on_exact_values(name, lambda op, _: lambda *x: function(*x).astype(op.type.element.carrier))
+        on_exact_values(
+            name, lambda op, _: lambda *x: function(*x).astype(op.type.element.compute_dtype)
+        )
     )
 
 
@@ -229,13 +231,13 @@ def register_extern(
             undecided wherever an operand is not exact.
     """
     if not callable(function) or not 0 <= ulps < math.inf:
-        raise InputError(f"{shown(symbol)} needs a function, and finite ulps from 0")
+        raise InputError(f"{quote(symbol)} needs a function, and finite ulps from 0")
 
     def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
         if not result.element.is_float:
             return _exact(symbol, function)(emit, operands, result)
         enclose = partial(intervals.corners if is_monotone else intervals.pointwise, function)
-        operation = of_function(Function(symbol, function, enclose, len(operands), ulps))
+        operation = of_function(ElementwiseFunction(symbol, function, enclose, len(operands), ulps))
         return _custom(operation)(emit, operands, result)
 
     EXTERNS[symbol] = extern

@@ -8,15 +8,15 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line
-from tilewright.programs.binding import bound_op
-from tilewright.programs.elementwise import unsigned
-from tilewright.programs.ir import Block, Op, Region, Type, Value, walk
-from tilewright.programs.operation import Settings, values_of
+from tilewright.ir.binding import bound_op
+from tilewright.ir.elementwise import unsigned
+from tilewright.ir.operation import Settings, values_of
+from tilewright.ir.ops import BasicBlock, Op, Region, Type, Value, walk
 from tilewright.triton import folding
 from tilewright.triton.effects import Effects, Launch
 from tilewright.triton.emitter import types_of
-from tilewright.triton.frames import Frame, doubt_in, merged, picked, undecided
-from tilewright.triton.tally import Tally
+from tilewright.triton.frames import ValueFrame, doubt_in, merged, picked, undecided
+from tilewright.triton.op_counts import OpCounts
 from tilewright.triton.undefined import undefined_for
 
 MAX_PASSES = 250_000
@@ -24,7 +24,7 @@ _EFFECTS = ("program_id", "num_programs", "load", "store", "atomic", "assert", "
 _FOLDS = {"fold": folding.fold, "scan": folding.scan, "map": folding.map_}
 _ANY_ORDER = 2.0
 """Extra last places for each rounding in a region whose order of use the device chooses."""
-Step = Callable[[Frame], None]
+Step = Callable[[ValueFrame], None]
 Body = folding.Body
 
 
@@ -39,7 +39,7 @@ def _used(op: Op) -> list[Value]:
 
 class Machine:
     def __init__(
-        self, launch: Launch, effects: Effects, tally: Tally | None, max_passes: int
+        self, launch: Launch, effects: Effects, tally: OpCounts | None, max_passes: int
     ) -> None:
         self._launch, self._effects, self._tally, self._max_passes = (
             launch,
@@ -49,7 +49,7 @@ class Machine:
         )
         self.passes = 0
         """Of all loops, for the batch in hand."""
-        self._bodies: dict[tuple[Block, Settings], Body] = {}
+        self._bodies: dict[tuple[BasicBlock, Settings], Body] = {}
 
     def body(self, region: Region, settings: Settings) -> Body:
         """A function from a frame and the region's arguments to its results."""
@@ -59,7 +59,11 @@ class Machine:
         return self._bodies[key]
 
     def _run(
-        self, blocks: dict[Block, list[Step]], block: Block, frame: Frame, arguments: Sequence[Any]
+        self,
+        blocks: dict[BasicBlock, list[Step]],
+        block: BasicBlock,
+        frame: ValueFrame,
+        arguments: Sequence[Any],
     ) -> list[Any]:
         while True:
             for value, x in zip(block.arguments, arguments, strict=True):
@@ -82,10 +86,10 @@ class Machine:
 
     def _jump(
         self,
-        blocks: dict[Block, list[Step]],
-        target: tuple[Block, slice],
+        blocks: dict[BasicBlock, list[Step]],
+        target: tuple[BasicBlock, slice],
         given: list[Any],
-        frame: Frame,
+        frame: ValueFrame,
         lanes: Array | None,
     ) -> list[Any]:
         arguments = [x if lanes is None else picked(x, lanes) for x in given[target[1]]]
@@ -94,7 +98,7 @@ class Machine:
     def _either(
         self,
         op: Op,
-        frame: Frame,
+        frame: ValueFrame,
         test: Any,
         ways: Sequence[Callable[..., list[Any]]],
         kinds: Sequence[Type],
@@ -131,7 +135,7 @@ class Machine:
                 "the loop never ends or waits for a later program"
             )
 
-    def _steps(self, block: Block, settings: Settings, frees: bool) -> list[Step]:
+    def _steps(self, block: BasicBlock, settings: Settings, frees: bool) -> list[Step]:
         """Values are dropped after their last use, so that the next ones find the memory warm."""
         own = {result for op in block.ops for result in op.results} if frees else set()
         seen, steps = set(block.ops[-1].operands), []
@@ -148,7 +152,7 @@ class Machine:
         )
         is_single, launch, tally = not op.regions and len(results) == 1, self._launch, self._tally
 
-        def step(frame: Frame) -> None:
+        def step(frame: ValueFrame) -> None:
             launch.frame, given = frame, [frame[number] for number in operands]
             try:
                 found = run(op, frame, *given) if takes_frame else run(*given)
@@ -193,16 +197,16 @@ class Machine:
 
         return watching, False
 
-    def _call(self, body: Body, op: Op, frame: Frame, *arguments: Any) -> list[Any]:
+    def _call(self, body: Body, op: Op, frame: ValueFrame, *arguments: Any) -> list[Any]:
         self._pass(op)
         return body(frame, arguments)
 
-    def _if(self, then: Body, otherwise: Body, op: Op, frame: Frame, test: Any) -> list[Any]:
+    def _if(self, then: Body, otherwise: Body, op: Op, frame: ValueFrame, test: Any) -> list[Any]:
         ways = [lambda part, _, body=body: body(part, ()) for body in (then, otherwise)]
         return self._either(op, frame, test, ways, types_of(op.results))
 
-    def _for(self, body: Body, op: Op, frame: Frame, *operands: Any) -> list[Any]:
-        doubt, dtype = self._doubt(op, *operands[:3]), op.operands[0].type.element.carrier
+    def _for(self, body: Body, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
+        doubt, dtype = self._doubt(op, *operands[:3]), op.operands[0].type.element.compute_dtype
         read = unsigned if op.attrs["unsigned"] else np.asarray
         start, stop, step = (read(values_of(x)).astype(object) for x in operands[:3])
         if ((step <= 0) & (start < stop)).any():
@@ -228,7 +232,9 @@ class Machine:
                 index, stride, *carried = (picked(x, left) for x in (index, stride, *carried))
         return [undecided(x, doubt) for x in merged(total, finished, types_of(op.results))]
 
-    def _while(self, before: Body, after: Body, op: Op, frame: Frame, *carried: Any) -> list[Any]:
+    def _while(
+        self, before: Body, after: Body, op: Op, frame: ValueFrame, *carried: Any
+    ) -> list[Any]:
         total, lanes = frame.count, np.arange(frame.count)
         finished: list[tuple[Array, list[Any]]] = []
         doubts = np.zeros(total, bool)

@@ -8,29 +8,29 @@ from functools import partial
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.programs.functions import FUNCTIONS, Function, monotone, special, turning
-from tilewright.tolerances import intervals
-from tilewright.tolerances.intervals import Interval, Real
+from tilewright.ir.functions import FUNCTIONS, ElementwiseFunction, monotone, special, turning
+from tilewright.numerics import intervals
+from tilewright.numerics.intervals import Interval, Real
 
 
 def _between(
     name: str, real: Real, ulps: float | None, breaks: Callable[..., Array], arity: int = 1
-) -> Function:
+) -> ElementwiseFunction:
     """One that is monotone in each argument, wherever `breaks` is false of the intervals."""
 
     def enclose(*operands: Interval) -> Interval:
         is_open = sum(x.low < x.high for x in operands) > 0
         return intervals.corners(real, *operands).lost(breaks(*operands) & is_open)
 
-    return Function(name, real, enclose, arity, ulps)
+    return ElementwiseFunction(name, real, enclose, arity, ulps)
 
 
 def _spans_zero(x: Interval) -> Array:
     return (x.low <= 0) & (x.high >= 0) & (x.low < x.high)
 
 
-def _rough(name: str, real: Real, ulps: float | None, arity: int = 1) -> Function:
-    return Function(name, real, partial(intervals.pointwise, real), arity, ulps)
+def _rough(name: str, real: Real, ulps: float | None, arity: int = 1) -> ElementwiseFunction:
+    return ElementwiseFunction(name, real, partial(intervals.pointwise, real), arity, ulps)
 
 
 def _round(x: Array) -> Array:
@@ -38,7 +38,7 @@ def _round(x: Array) -> Array:
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
-def _exact_half_turns(function: Real) -> Function:
+def _exact_half_turns(function: Real) -> ElementwiseFunction:
     def real(x: Array) -> Array:
         value = function(np.pi * np.fmod(x, 2))
         return np.where((np.fmod(x, 0.5) == 0) & (np.abs(value) < 1e-9), 0.0, value)
@@ -50,7 +50,7 @@ def _exact_half_turns(function: Real) -> Function:
             else intervals.corners(real, x)
         )
 
-    return Function(f"{function.__name__}pi", real, enclose, ulps=2)
+    return ElementwiseFunction(f"{function.__name__}pi", real, enclose, ulps=2)
 
 
 def _remainder(a: Array, b: Array) -> Array:
@@ -116,7 +116,7 @@ FLOATS = {
         "copysign", np.copysign, None, lambda a, b: _spans_zero(a) | _spans_zero(b), 2
     ),
     "fdim": monotone("fdim", lambda a, b: np.maximum(a - b, 0), 0, arity=2),
-    "hypot": Function("hypot", np.hypot, _hypot, 2, 4),
+    "hypot": ElementwiseFunction("hypot", np.hypot, _hypot, 2, 4),
     "fmod": _between(
         "fmod", np.fmod, None, lambda a, b: np.trunc(a.low / b.high) != np.trunc(a.high / b.low), 2
     ),
@@ -151,7 +151,9 @@ FAST = {
 """The hardware's approximations, with the absolute error that each is allowed."""
 
 
-def approximate(function: Function, absolute: float, ulps: float = 64) -> Function:
+def approximate(
+    function: ElementwiseFunction, absolute: float, ulps: float = 64
+) -> ElementwiseFunction:
     def slack(found: Interval, *operands: Interval) -> Interval:
         found = function.slack(found, *operands) if function.slack else found
         return intervals.padded(found, absolute * np.maximum(1, operands[0].size / math.pi))

@@ -6,16 +6,15 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
+from tilewright.cases.expected import bounds_dtype
 from tilewright.datasets.arrays import Array
-from tilewright.golden.result import bounds_dtype
+from tilewright.ir.operation import BoundedValue, values_of
 from tilewright.kernels.numerics import memory
 from tilewright.kernels.numerics.memory import SPAN_BITS
-from tilewright.numerics import codec
+from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import BOOL, Format
-from tilewright.programs.operation import Ranged, values_of
+from tilewright.numerics.intervals import Interval, flattened
 from tilewright.runtime.native import Native
-from tilewright.tolerances import intervals
-from tilewright.tolerances.intervals import Interval, flattened
 
 _locate, _gather, _scatter = Native(memory.locate), Native(memory.gather), Native(memory.scatter)
 _shade, _UNBOUNDED = Native(memory.shade), Interval(np.array([-np.inf]), np.array([np.inf]))
@@ -131,7 +130,7 @@ class Memory:
                 span = Interval(*ends)
             else:  # the bits of a value that is not exact could be anything
                 span = span.lost(is_loose[self._covered(index, element, other)].any(axis=1))
-        return Ranged(values, span)
+        return BoundedValue(values, span)
 
     def whole(self, number: int, element: Format) -> Any:
         """What `read` gives for all of a buffer."""
@@ -142,7 +141,7 @@ class Memory:
         values = codes != 0 if element is BOOL else codec.decoded(codes, element).copy()
         first = self.starts[number] // codes.itemsize
         is_loose, *ends = (array[first : first + codes.size] for array in self._shadows[element])
-        return Ranged(
+        return BoundedValue(
             values, Interval(*(np.where(is_loose, e, values).astype(float) for e in ends))
         )
 
@@ -164,9 +163,9 @@ class Memory:
             count = _scatter(codes, index, programs, arena, self._writers[element], clash)
         self.written |= numbers
         for other, loose in self._loose.items():
-            if loose & numbers and (other is not element or type(x) is not Ranged):
+            if loose & numbers and (other is not element or type(x) is not BoundedValue):
                 self._shadows[other].is_loose[self._covered(index, element, other)] = False
-        if type(x) is Ranged:
+        if type(x) is BoundedValue:
             self.loosen(index, element, intervals.snapped(x.span, element))
         return count, int(clash[0]), int(clash[1])
 

@@ -5,10 +5,10 @@ import re
 from collections.abc import Callable, Iterator
 from functools import cached_property, lru_cache
 
-from tilewright.datasets.errors import shown
+from tilewright.datasets.errors import quote
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import Type, Value
 from tilewright.numerics.formats import BOOL, E4M3, E5M2, FORMATS, INT64, Format
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.ir import Type, Value
 from tilewright.triton.syntax import Statement, Token, Tokens, joined, split, unquoted
 
 MAX_TENSOR_ELEMENTS, MAX_RANK = 1 << 24, 24
@@ -52,11 +52,11 @@ def parse_type(text: str) -> Type:
         extents, name = re.fullmatch(r"((?:\d{1,9}x)*)(.*)", match[1] or match[2] or "?").groups()  # type: ignore[union-attr]
         shape, inner = tuple(map(int, extents.split("x")[:-1])), parse_type(name)
         if not 0 < math.prod(shape) <= MAX_TENSOR_ELEMENTS or len(shape) > MAX_RANK or inner.shape:
-            raise Broken(
-                "shape", f"a tensor has 1 to {MAX_TENSOR_ELEMENTS:,} scalars, unlike {shown(text)}"
+            raise RuleViolation(
+                "shape", f"a tensor has 1 to {MAX_TENSOR_ELEMENTS:,} scalars, unlike {quote(text)}"
             )
         return inner._replace(shape=shape)
-    raise Broken("unsupported", f"the type {shown(text)}")
+    raise RuleViolation("unsupported", f"the type {quote(text)}")
 
 
 def without_locations(tokens: Tokens) -> list[Token]:

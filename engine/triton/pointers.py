@@ -9,9 +9,9 @@ from functools import partial, reduce
 
 import numpy as np
 
+from tilewright.ir.ops import Type, Value
 from tilewright.kernels.numerics import memory
 from tilewright.numerics.formats import BOOL, INT32, INT64
-from tilewright.programs.ir import Type, Value
 from tilewright.triton.arithmetic import Translate
 from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
 from tilewright.triton.operands import Parts, is_block_pointer, names_in, signless
@@ -97,7 +97,7 @@ def _advance(emit: Emitter, parts: Parts) -> Value:
     return emit.op("add", block, _fields(emit, [*zeros, *steps], block.type), kind=block.type)
 
 
-class _Block:
+class _BlockAddresses:
     """The addresses of a block, and which of them are within its checked axes."""
 
     def __init__(
@@ -156,7 +156,7 @@ def _load(emit: Emitter, parts: Parts) -> Value:
     pointers, *rest = parts.operands
     expect([pointers.type], parts.written[:1])
     if is_block_pointer(pointers.type):
-        block = _Block(
+        block = _BlockAddresses(
             emit, pointers, None, parts.integers("boundaryCheck"), _pointee(pointers.type)
         )
         return block.load(
@@ -176,7 +176,7 @@ def _store(emit: Emitter, parts: Parts) -> list[Value]:
     expect([pointers.type], parts.written[:1])
     if is_block_pointer(pointers.type):
         expect([values.type], [_pointee(pointers.type)], "the values")
-        block = _Block(emit, pointers, None, parts.integers("boundaryCheck"), values.type)
+        block = _BlockAddresses(emit, pointers, None, parts.integers("boundaryCheck"), values.type)
         return emit.effect("store", [block.pointers, values, block.mask])
     kind = _held(pointers)
     expect(
@@ -225,9 +225,9 @@ def _atomic_cas(emit: Emitter, parts: Parts) -> list[Value]:
     return emit.effect("atomic", operands, [kind], kind=memory.SWAP_IF_EQUAL)
 
 
-def _described(emit: Emitter, parts: Parts, kind: Type) -> _Block:
+def _described(emit: Emitter, parts: Parts, kind: Type) -> _BlockAddresses:
     offsets = list(map(parts.find, names_in([token for token in parts.head if token.text == "["])))
-    return _Block(emit, parts.operands[0], offsets, range(len(offsets)), kind)
+    return _BlockAddresses(emit, parts.operands[0], offsets, range(len(offsets)), kind)
 
 
 def _descriptor_load(emit: Emitter, parts: Parts) -> Value:

@@ -3,30 +3,32 @@
 import math
 import os
 from collections.abc import Mapping
-from functools import cache, cached_property, partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 
+from tilewright.cases.case_file import Case, CaseArgument, Known, case_text, read_setting
+from tilewright.cases.data import GoldenData
+from tilewright.cases.expected import Expected, expected_of
+from tilewright.cases.golden import Golden
+from tilewright.cases.program import InputSource, Program, refuse_options
+from tilewright.cases.tensors import TensorSpec
+from tilewright.core.text_layout import printable
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.golden.case_file import Argument, Case, Known, case_text, read_setting
-from tilewright.golden.expecting import expected_of
-from tilewright.golden.program import Program, Supply, refuse_options
-from tilewright.golden.result import Expected, Golden
-from tilewright.golden.tensors import Slot
+from tilewright.ir.diagnostics import Diagnostics
+from tilewright.ir.operation import BoundedValue, moved, span_of, values_of
+from tilewright.ir.ops import Type
 from tilewright.numerics import codec
-from tilewright.programs.diagnostics import Findings
-from tilewright.programs.ir import Type
-from tilewright.programs.operation import Ranged, moved, span_of, values_of
-from tilewright.tolerances.intervals import point
-from tilewright.tolerances.sums import tolerance_text
+from tilewright.numerics.intervals import point
+from tilewright.numerics.sums import tolerance_text
 from tilewright.triton.binding import Binder, Bound
-from tilewright.triton.launching import Kernel, Options, Outcome
+from tilewright.triton.launching import LaunchOptions, LaunchResult, TritonKernel
+from tilewright.triton.op_counts import OpCounts
 from tilewright.triton.operands import is_block_pointer, signless
-from tilewright.triton.tally import Tally
 from tilewright.triton.translator import Translator
-from tilewright.values.layout import printable
 
 _GRID = ("grid_x", "grid_y", "grid_z")
 
@@ -49,13 +51,13 @@ class Ttir(Program):
         source = self._text, self._file, self._case, self._entry
         return Ttir, (*source, {}), {"_settings": self._settings}
 
-    def check(self) -> Findings:
+    def check(self) -> Diagnostics:
         if self._module.findings:
             self.kernel  # noqa: B018 - there must be one
         return self._module.findings
 
     @cached_property
-    def kernel(self) -> Kernel:
+    def kernel(self) -> TritonKernel:
         if errors := self._module.findings.errors:
             raise InputError(
                 errors[0].headline
@@ -71,17 +73,17 @@ class Ttir(Program):
             raise InputError(
                 f"{self._file}: {len(public)} public functions; a kernel needs one, or --entry"
             )
-        return Kernel(functions[self._entry or public[0]], self._file)
+        return TritonKernel(functions[self._entry or public[0]], self._file)
 
     @cached_property
-    def _parameters(self) -> list[tuple[Argument, Type]]:
+    def _parameters(self) -> list[tuple[CaseArgument, Type]]:
         """A case's arguments bind by position."""
         declared, stated = self.kernel.function.parameters, self._case.arguments
         if stated and len(stated) != len(declared):
             raise InputError(
                 f"{self._file}: {len(declared)} parameters, and its case.json lists {len(stated)}"
             )
-        named = stated or [Argument(name[1:], None, None, None, None) for name, _ in declared]
+        named = stated or [CaseArgument(name[1:], None, None, None, None) for name, _ in declared]
         return [(argument, kind) for argument, (_, kind) in zip(named, declared, strict=True)]
 
     @property
@@ -113,37 +115,39 @@ class Ttir(Program):
         vars(other).update(vars(self), _settings=self._settings | dict(sizes))
         return other
 
-    def _options(self, launch: dict[str, Any]) -> Options:
+    def _options(self, launch: dict[str, Any]) -> LaunchOptions:
         usual: dict[str, Any] = {"grid": self._case.grid, "num_warps": self._case.num_warps or 4}
-        stated = usual | {name: launch.pop(name) for name in Options._fields if name in launch}
+        stated = usual | {
+            name: launch.pop(name) for name in LaunchOptions._fields if name in launch
+        }
         refuse_options(launch, "a Triton kernel")
         if any(name in self._settings for name in _GRID):
-            before = Options.of(stated["grid"] or 1).grid
+            before = LaunchOptions.of(stated["grid"] or 1).grid
             stated["grid"] = [
                 self._settings.get(name, size) for name, size in zip(_GRID, before, strict=True)
             ]
         if stated["grid"] is None:
             raise InputError(f"{self._file}: no grid; give one, as in --grid 8,1,1")
-        return Options.of(**stated)
+        return LaunchOptions.of(**stated)
 
-    def _bind(self, supply: Supply) -> Bound:
-        supply.check_names(self.parameters)
+    def _bind(self, input_source: InputSource) -> Bound:
+        input_source.check_names(self.parameters)
         for name in self._settings.keys() - {*self.parameters, *self.size_names}:
             raise InputError(f"{self._file}: {unknown('parameter', name, self.parameters)}")
-        return Binder(self._file, self._settings, self.sizes).bind(self._parameters, supply)
+        return Binder(self._file, self._settings, self.sizes).bind(self._parameters, input_source)
 
-    def _outputs(self, bound: Bound, outcome: Outcome) -> dict[int, Slot]:
+    def _outputs(self, bound: Bound, outcome: LaunchResult) -> dict[int, TensorSpec]:
         """Those that the case marks, and any other that was written."""
         marked = {argument.name for argument, _ in self._parameters if argument.is_output}
-        numbered = enumerate((each.slot for each in bound.given.values()), start=1)
+        numbered = enumerate((each.spec for each in bound.given.values()), start=1)
         return {
-            number: slot
-            for number, slot in numbered
-            if slot.name in marked or number in outcome.memory.written
+            number: spec
+            for number, spec in numbered
+            if spec.name in marked or number in outcome.memory.written
         }
 
-    def _run(self, supply: Supply, **launch: Any) -> dict[str, Array]:
-        options, bound = self._options(launch), self._bind(supply)
+    def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
+        options, bound = self._options(launch), self._bind(input_source)
         outcome = self.kernel.run(bound.buffers, bound.values, options)
         reported(outcome)
         outputs = self._outputs(bound, outcome).items()
@@ -152,26 +156,20 @@ class Ttir(Program):
             for n, s in outputs
         }
 
-    def _golden(self, supply: Supply, rule: str | None, **launch: Any) -> Golden:
-        options, bound, rule = self._options(launch), self._bind(supply), rule or "drift"
-        bound.given.update({n: g._replace(values=g.values.copy()) for n, g in bound.given.items()})
+    def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
+        options, bound, rule = self._options(launch), self._bind(input_source), rule or "drift"
         judged = self.kernel.run(bound.buffers, bound.values, options, rule)
-        warnings, slots = reported(judged), self._outputs(bound, judged)
-        expected = {slot.name: _expected(number, slot, judged) for number, slot in slots.items()}
-
-        @cache
-        def rigorous() -> dict[str, Expected]:
-            with np.errstate(all="ignore"):
-                outer = self.kernel.run(bound.buffers, bound.values, options, "rigorous")
-                return {slot.name: _expected(number, slot, outer) for number, slot in slots.items()}
-
-        for name, each in expected.items() if self.kernel.has_sums and rule != "rigorous" else ():
-            if each.bounds:
-                later = partial(lambda name: rigorous()[name].tolerance, name)
-                expected[name] = each._replace(bounds=each.bounds._replace(rigorous=later))
+        warnings, specs = reported(judged), self._outputs(bound, judged)
+        expected = {spec.name: _expected(number, spec, judged) for number, spec in specs.items()}
+        if self.kernel.has_sums and rule != "rigorous":
+            rigorous = _RigorousRun(self, bound, options, specs)
+            for name, each in expected.items():
+                if each.bounds:
+                    bounds = each.bounds._replace(rigorous=partial(rigorous.radius, name))
+                    expected[name] = each._replace(bounds=bounds)
         if not expected:
             raise InputError(f"{self._file}: the kernel wrote nothing, so there is no golden")
-        about = supply.about() | {
+        metadata = {
             "entry": self.kernel.function.name,
             "launch": options._asdict(),
             "scalars": bound.scalars,
@@ -183,7 +181,7 @@ class Ttir(Program):
             "warnings": warnings,
             "printed": judged.launch.printed,
         }
-        return Golden(bound.given, expected, about, self)
+        return GoldenData(bound.given, expected, metadata)
 
     def cost(
         self,
@@ -191,16 +189,16 @@ class Ttir(Program):
         cores: int = 1,
         args: Any = None,
         **launch: Any,
-    ) -> Tally:
+    ) -> OpCounts:
         """The kernel is run, on the case's inputs or else on seeded ones."""
         if chip is not None or cores != 1:
             raise InputError(
                 "a Triton kernel's counts depend on no chip, so leave out --chip and --cores"
             )
-        options, given = self._options(launch), self._supply(args)
+        options, given = self._options(launch), self._input_source(args)
         bound, tally = (
-            self._bind(Supply(given.arrays, given.label, 0)),
-            Tally(self.kernel.function.name, math.prod(options.grid)),
+            self._bind(InputSource(given.arrays, given.label, 0)),
+            OpCounts(self.kernel.function.name, math.prod(options.grid)),
         )
         with np.errstate(all="ignore"):
             self.kernel.run(bound.buffers, bound.values, options, tally=tally).launch.flush()
@@ -209,24 +207,28 @@ class Ttir(Program):
     def files(self, golden: Golden) -> dict[str, str]:
         arguments: list[dict[str, Any]] = []
         for argument, kind in self._parameters:
-            name, about = argument.name, {"kind": "scalar", "dtype": kind.element.name}
+            name, metadata = argument.name, {"kind": "scalar", "dtype": kind.element.name}
             if name in golden.given:
-                slot, role = (
-                    golden.given[name].slot,
+                spec, role = (
+                    golden.given[name].spec,
                     "descriptor" if is_block_pointer(kind) else "pointer",
                 )
-                about = {"kind": role, "dtype": slot.format.name}
-                more = {"shape": slot.shape, "output": name in golden.expected}
+                metadata = {"kind": role, "dtype": spec.format.name}
+                more = {"shape": spec.shape, "output": name in golden.expected}
             arguments.append(
                 {
                     "name": name,
-                    **about,
-                    **(more if name in golden.given else {"value": golden.about["scalars"][name]}),
+                    **metadata,
+                    **(
+                        more
+                        if name in golden.given
+                        else {"value": golden.metadata["scalars"][name]}
+                    ),
                 }
             )
-        launch, printed = golden.about["launch"], golden.about["printed"]
+        launch, printed = golden.metadata["launch"], golden.metadata["printed"]
         case = case_text(
-            kernel=golden.about["entry"],
+            kernel=golden.metadata["entry"],
             grid=launch["grid"],
             num_warps=launch["num_warps"],
             args=arguments,
@@ -235,29 +237,50 @@ class Ttir(Program):
         return {"kernel.ttir": self._text, "case.json": case, **lines}
 
 
-def reported(outcome: Outcome) -> list[str]:
+@dataclass
+class _RigorousRun:
+    """A second run under the rigorous rule, put off until a radius is needed. It can be pickled."""
+
+    program: Ttir
+    bound: Bound
+    options: LaunchOptions
+    outputs: Mapping[int, TensorSpec]
+    """The output tensors, by the number of their buffer."""
+
+    def radius(self, name: str) -> Array:
+        return self._expected[name].tolerance
+
+    @cached_property
+    def _expected(self) -> dict[str, Expected]:
+        bound = self.bound
+        with np.errstate(all="ignore"):
+            result = self.program.kernel.run(bound.buffers, bound.values, self.options, "rigorous")
+            return {spec.name: _expected(n, spec, result) for n, spec in self.outputs.items()}
+
+
+def reported(outcome: LaunchResult) -> list[str]:
     """Print what the kernel did, and give its notices."""
     for line in outcome.launch.printed:
         print(printable(line))
     return outcome.launch.flush()
 
 
-def _expected(number: int, slot: Slot, outcome: Outcome) -> Expected:
-    element = signless(slot.format)
+def _expected(number: int, spec: TensorSpec, outcome: LaunchResult) -> Expected:
+    element = signless(spec.format)
     found = outcome.memory.whole(number, element)
-    if element is not slot.format:
-        found = _as_unsigned(found, values_of(found).view(slot.format.carrier))
-    found = moved(found, lambda array: array.reshape(1, *slot.shape))
-    return expected_of(slot, found, found)
+    if element is not spec.format:
+        found = _as_unsigned(found, values_of(found).view(spec.format.compute_dtype))
+    found = moved(found, lambda array: array.reshape(1, *spec.shape))
+    return expected_of(spec, found, found)
 
 
 def _as_unsigned(x: Any, values: Array) -> Any:
     """An interval of signed values holds only while it is not negative."""
-    if type(x) is not Ranged:
+    if type(x) is not BoundedValue:
         return values
     (low, high), exact = span_of(x), point(values).low
     is_open = low < high
-    return Ranged(
+    return BoundedValue(
         values,
         x.span._replace(
             low=np.where(is_open, low, exact), high=np.where(is_open, high, exact)

@@ -5,7 +5,11 @@ import struct
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tilewright.datasets.errors import shown
+from tilewright.datasets.errors import quote
+from tilewright.ir.bitwise import on_exact_values
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.functions import FUNCTIONS
+from tilewright.ir.ops import Shape, Type, Value
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import (
     BFLOAT16,
@@ -17,10 +21,6 @@ from tilewright.numerics.formats import (
     TFLOAT32,
     Format,
 )
-from tilewright.programs.bitwise import on_exact_values
-from tilewright.programs.diagnostics import Broken
-from tilewright.programs.functions import FUNCTIONS
-from tilewright.programs.ir import Shape, Type, Value
 from tilewright.triton.emitter import Emitter, require
 from tilewright.triton.libdevice import EXTERNS, applied, byte_permutation
 from tilewright.triton.mathematics import approximate
@@ -99,7 +99,7 @@ class _Assembler:
         require(
             text[:1].isdigit() or text[:1] == "-",
             "unsupported",
-            f"the register {shown(text)} has no value",
+            f"the register {quote(text)} has no value",
         )
         return self._emit.constant(
             float(text) if element.is_float else int(text.rstrip("U"), 0),
@@ -136,7 +136,7 @@ class _Assembler:
         )
         result = self._result(name, types, modifiers, sources) if types and sources else None
         if result is None:
-            raise Broken("unsupported", f"the PTX instruction {shown(opcode)}")
+            raise RuleViolation("unsupported", f"the PTX instruction {quote(opcode)}")
         names = target.strip("{}").split(",")
         part = (
             result.type.element
@@ -310,7 +310,7 @@ def assembled(
     size, letters = results[0].size, [letter.strip("=&+ ") for letter in constraints.split(",")]
     require(pack > 0 and size % pack == 0, "shape", f"{size} elements do not make packs of {pack}")
     for letter in letters:
-        require(letter in _REGISTER_BITS, "unsupported", f"the constraint {shown(letter)}")
+        require(letter in _REGISTER_BITS, "unsupported", f"the constraint {quote(letter)}")
     assembler = _Assembler(emit, (size // pack,))
 
     def sharing(element: Format) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 
 MAX_BYTES, MAX_DEPTH = 1 << 24, 100
 _WORD = r"(?:[\w$.]|-(?!>)|(?<=\d[eE])\+)"
@@ -101,7 +101,7 @@ def _tree(text: str, file: str) -> list[Token]:
     return tokens
 
 
-class _Reader:
+class _TtirParser:
     def __init__(self, file: str) -> None:
         self._file = file
         self.aliases: dict[str, Token] = {}
@@ -166,7 +166,7 @@ class _Reader:
             elif not found:
                 raise InputError(
                     f"{self._file}:{tokens[at].line}: expected an operation, "
-                    f"not {shown(str(tokens[at]))}"
+                    f"not {quote(str(tokens[at]))}"
                 )
             elif tokens[at].text == "loc" and at + 1 < len(tokens):
                 found[-1].source = self.source(tokens[at + 1])
@@ -206,7 +206,7 @@ def _without_aliases(tokens: list[Token], aliases: dict[str, Token]) -> Iterator
 
 def parse(text: str, file: str) -> list[Statement]:
     """The functions of the module."""
-    reader = _Reader(file)
+    reader = _TtirParser(file)
     statements = reader.statements(list(_without_aliases(_tree(text, file), reader.aliases)))
     return [
         each

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tilewright.ir.ops import Type, Value
 from tilewright.numerics.formats import (
     BFLOAT16,
     BOOL,
@@ -16,7 +17,6 @@ from tilewright.numerics.formats import (
     Format,
 )
 from tilewright.numerics.products import PRECISIONS
-from tilewright.programs.ir import Type, Value
 from tilewright.triton.arithmetic import Translate
 from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
 from tilewright.triton.operands import Parts

@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tilewright.datasets.errors import first_line, nearest, shown
+from tilewright.datasets.errors import first_line, nearest, quote
+from tilewright.ir.diagnostics import Diagnostic, Diagnostics, RuleViolation
+from tilewright.ir.ops import BasicBlock, Location, Region, Type, Value
 from tilewright.numerics.formats import BOOL
-from tilewright.programs.diagnostics import Broken, Diagnostic, Findings
-from tilewright.programs.ir import Block, Location, Region, Type, Value
 from tilewright.triton import arithmetic, pointers, tensors
 from tilewright.triton.dominance import check_paths
 from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
@@ -41,13 +41,13 @@ Named = Sequence[tuple[str, Type]]
 
 
 @dataclass(eq=False)
-class Function:
+class TtirFunction:
     name: str
     statement: Statement
     is_public: bool
     parameters: Named
     results: list[Type]
-    body: list[Block] = field(default_factory=list)
+    body: list[BasicBlock] = field(default_factory=list)
     is_started: bool = False
 
 
@@ -55,21 +55,21 @@ class Translator:
     def __init__(self, text: str, file: str) -> None:
         self._file, self._emit, self._diagnostics = file, Emitter(), list[Diagnostic]()
         self._names: ChainMap[str, Value | None] = ChainMap()
-        self._blocks: dict[str, Block] = {}
+        self._blocks: dict[str, BasicBlock] = {}
         self._returns: Sequence[Type] = ()
-        self.functions: dict[str, Function] = {}
+        self.functions: dict[str, TtirFunction] = {}
         statements = parse(text, file)
         for statement in statements:
             self._checked(statement, self._declare)
         for function in self.functions.values():
             self._define(function)
-        self.findings = Findings.of(self._diagnostics)
+        self.findings = Diagnostics.of(self._diagnostics)
 
     def _checked(self, statement: Statement, translate: Callable[[Statement], object]) -> bool:
         """Whether it went through. A rule with no name stands for a fault already reported."""
         try:
             translate(statement)
-        except Broken as error:
+        except RuleViolation as error:
             broken = error
         except (
             ArithmeticError,
@@ -79,7 +79,7 @@ class Translator:
             StopIteration,
             struct.error,
         ) as error:
-            broken = Broken(
+            broken = RuleViolation(
                 "syntax", f"cannot be read ({type(error).__name__}: {first_line(error)})"
             )
         else:
@@ -103,11 +103,11 @@ class Translator:
         )
         if statement.regions:
             is_public = all(token.text != "private" for token in tokens[:at])
-            self.functions[name] = Function(
+            self.functions[name] = TtirFunction(
                 name, statement, is_public, named_types(tokens[at + 1]), types_in(after[1:])
             )
 
-    def _define(self, function: Function) -> None:
+    def _define(self, function: TtirFunction) -> None:
         def translate(statement: Statement) -> None:
             function.body = self._region(
                 statement.regions[0], function.parameters, function.results
@@ -120,14 +120,14 @@ class Translator:
 
     def _find(self, name: str) -> Value:
         key = name if name in self._names else name.removesuffix("#0")
-        require(key in self._names, "syntax", f"{shown(name)} is not defined")
+        require(key in self._names, "syntax", f"{quote(name)} is not defined")
         require(value := self._names[key], "", "")
         assert value
         return value
 
     def _region(
         self, statements: Sequence[Statement], arguments: Named | None, returns: Sequence[Type]
-    ) -> list[Block]:
+    ) -> list[BasicBlock]:
         """Without `arguments`, its first label declares them."""
         emit = self._emit
         outer = emit.ops, emit.location, emit.spelling, self._names, self._blocks, self._returns
@@ -137,7 +137,7 @@ class Translator:
             s.name: named_types(s.tokens[0]) if s.tokens[0].text == "(" else [] for s in labels
         }
         self._blocks = {
-            label: Block([emit.value(kind, name) for name, kind in named])
+            label: BasicBlock([emit.value(kind, name) for name, kind in named])
             for label, named in declared.items()
         }
         blocks, self._returns = list(self._blocks.values()), returns
@@ -183,7 +183,7 @@ class Translator:
             found = [made] if isinstance(made, Value) else list(made)
         else:
             meant = nearest(name, SUPPORTED, 0.9)
-            raise Broken(
+            raise RuleViolation(
                 "unsupported",
                 "this operation is not supported",
                 f"did you mean {meant}?" * bool(meant),
@@ -208,13 +208,13 @@ class Translator:
         require(
             name in self.functions,
             "unsupported",
-            f"the function {shown(name)} has no body in this module",
+            f"the function {quote(name)} has no body in this module",
         )
         callee = self.functions[name]
         require(
             callee.body or not callee.is_started or self._diagnostics,
             "unsupported",
-            f"{shown(name)} calls itself",
+            f"{quote(name)} calls itself",
         )
         self._define(callee)
         require(callee.body, "", "")
@@ -264,7 +264,7 @@ class Translator:
         for i, token in enumerate(tokens):
             if token.text[0] == "^":
                 require(
-                    token.text in self._blocks, "syntax", f"there is no block {shown(token.text)}"
+                    token.text in self._blocks, "syntax", f"there is no block {quote(token.text)}"
                 )
                 given = list(
                     map(self._find, names_in([t for t in tokens[i + 1 : i + 2] if t.text == "("]))
@@ -287,7 +287,7 @@ class Translator:
 
     def _scalar_region(
         self, parts: Parts, arguments: Sequence[Type], results: Sequence[Type]
-    ) -> list[Block]:
+    ) -> list[BasicBlock]:
         expect(types_of(parts.operands), parts.written)
         require(
             len({kind.shape for kind in parts.written}) == 1, "shape", "the operands' shapes differ"
@@ -297,7 +297,7 @@ class Translator:
         expect(types_of(region[0].arguments), scalars[0], "the region's arguments")
         return region
 
-    def _folding(self, parts: Parts) -> tuple[list[Block], int, list[str] | None]:
+    def _folding(self, parts: Parts) -> tuple[list[BasicBlock], int, list[str] | None]:
         """The region, the axis, and each operand's function if that is all the region is."""
         region, axis = (
             self._scalar_region(parts, parts.written * 2, parts.written),

@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.programs.elementwise import unsigned
-from tilewright.programs.ir import Op
+from tilewright.ir.elementwise import unsigned
+from tilewright.ir.ops import Op
 
 Test = Callable[..., Array]
 

@@ -12,18 +12,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tilewright.cost.sweep.api import PathLike
+from tilewright.core.text_layout import plural
 from tilewright.cost.sweep.stored import Stored
 from tilewright.datasets.csv_file import write_csv
-from tilewright.datasets.errors import InputError, notice, shown, writing
-from tilewright.datasets.single_file import new_file, not_ours
+from tilewright.datasets.destination import check_destination
+from tilewright.datasets.errors import InputError, quote, warn
+from tilewright.datasets.single_file import first_bytes, has_metadata_key, new_file
 from tilewright.datasets.staging import new_folder
-from tilewright.datasets.text import user_path
+from tilewright.datasets.text import PathLike, user_path
 from tilewright.numerics.conventions import one_of
 from tilewright.tuners import formats
 from tilewright.tuners.formats import MARK
-from tilewright.tuners.rows import PROBLEM_ID, ROW_ID, SPLIT, Problem, Rows
-from tilewright.values.layout import plural
+from tilewright.tuners.rows import PROBLEM_ID, ROW_ID, SPLIT, ExportProblem, ExportRows
 
 INDEX = "export.index"
 """JSON, under a suffix that keeps it out of a search for the tuner's own files."""
@@ -51,14 +51,14 @@ class Export:
         return f"Wrote {self.path}: {counts}. The values are {self.values}."
 
 
-class _Writer:
-    def __init__(self, rows: Rows, to: str) -> None:
+class _ExportWriter:
+    def __init__(self, rows: ExportRows, to: str) -> None:
         self._rows, self._to = rows, to
         self.counts: Counter[str] = Counter()
         """Rows, by their split."""
         self.index: list[dict[str, object]] = []
 
-    def _problems(self) -> Iterator[Problem]:
+    def _problems(self) -> Iterator[ExportProblem]:
         for problem in self._rows.problems(MAX_FILES):
             self.counts[problem.about.get(SPLIT, "")] += len(problem.rows)
             if self._to == "optuna" and self.counts.total() > MAX_TRIALS:
@@ -116,7 +116,7 @@ class _Writer:
                 f"{self._rows.stored.survey.path}: no legal row has a {self._rows.value}"
             )
         if self._rows.test_share and not (self.counts["test"] and self.counts["train"]):
-            notice("Every problem fell on one side of the split; try another --seed.")
+            warn("Every problem fell on one side of the split; try another --seed.")
 
 
 def _owned(folder: Path) -> list[Path]:
@@ -126,20 +126,10 @@ def _owned(folder: Path) -> list[Path]:
     return []
 
 
-def _check_file(path: Path, overwrite: bool) -> None:
-    """A study is never replaced, since a tuner may have added its own trials to it."""
-    with writing(path):
-        if not path.exists():
-            return
-        if not overwrite:
-            raise InputError(f"{path}: already exists; pass --overwrite to replace it")
-        with path.open("rb") as file:
-            head = file.read(64).decode(errors="replace")
-    with suppress(pa.ArrowException):
-        if MARK.encode() in (pq.read_schema(path).metadata or {}):
-            return
-    if not head.startswith((f'{{"{MARK}"', f"{ROW_ID},{PROBLEM_ID},")):
-        raise not_ours(path)
+def _is_an_export(path: Path) -> bool:
+    """An Optuna study does not count, since a tuner may have added its own trials to it."""
+    starts = (f'{{"{MARK}"'.encode(), f"{ROW_ID},{PROBLEM_ID},".encode())
+    return first_bytes(path).startswith(starts) or has_metadata_key(path, MARK.encode())
 
 
 def export(
@@ -168,20 +158,20 @@ def export(
     """
     to, path = one_of("format", to, tuple(_SUFFIXES)), user_path(out)
     if top is not None and not (hasattr(top, "__index__") and top >= 1):
-        raise InputError(f"top is a whole number from 1, not {shown(top)}")
+        raise InputError(f"top is a whole number from 1, not {quote(top)}")
     if test_share is not None and not 0 <= test_share <= 1:
-        raise InputError(f"the test share is from 0 to 1, not {shown(test_share)}")
+        raise InputError(f"the test share is from 0 to 1, not {quote(test_share)}")
     if not (hasattr(seed, "__index__") and 0 <= seed < 2**64):
-        raise InputError(f"the seed is from 0 to 2^64 - 1, not {shown(seed)}")
+        raise InputError(f"the seed is from 0 to 2^64 - 1, not {quote(seed)}")
     if to == "optuna" and top is None:
         top = USUAL_TRIALS
-        notice(f"Each study gets its best {top} rows at most; --top changes that.")
+        warn(f"Each study gets its best {top} rows at most; --top changes that.")
     stored = Stored.open(dataset)
-    rows = Rows(
+    rows = ExportRows(
         stored, time_column and stored.measured(time_column), top, illegal, test_share, seed
     )
     _check_columns(rows, to)
-    writer, suffix = _Writer(rows, to), path.suffix.lower()
+    writer, suffix = _ExportWriter(rows, to), path.suffix.lower()
     if suffix not in _FILES or path.is_dir():
         with new_folder(path, overwrite, _owned) as staged:
             if to == "optuna" and (path / "studies.db").exists():
@@ -191,7 +181,7 @@ def export(
     elif _SUFFIXES[to] != (".db" if "sqlite" in suffix else suffix):
         raise InputError(f"{path}: this format goes in a folder, or a {_SUFFIXES[to]} file")
     else:
-        _check_file(path, overwrite)
+        check_destination(path, overwrite, _is_an_export)
         with new_file(path) as temporary:
             writer.file(temporary)
             writer.check()
@@ -199,7 +189,7 @@ def export(
     return Export(path=path, files=files, rows=writer.counts.total(), values=rows.about["values"])
 
 
-def _check_columns(rows: Rows, to: str) -> None:
+def _check_columns(rows: ExportRows, to: str) -> None:
     model, label = rows.stored.model, rows.stored.survey.path
     for name in (name for name in model.required if name not in rows.stored.given):
         raise InputError(f"{label}: the sweep left out {name}, which the ids need")

@@ -5,31 +5,31 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from tilewright.core.validation_gate import MICROSECONDS, is_time
 from tilewright.datasets.errors import InputError, missing_extra
-from tilewright.tuners.rows import ROW_ID, Problem, Rows
-from tilewright.values.gate import MICROSECONDS, is_time
+from tilewright.tuners.rows import ROW_ID, ExportProblem, ExportRows
 
 MARK, FORMAT_VERSION = "tilewright.export", 1
 _NO_OVERHEADS = {"compile_time": 0, "verification_time": 0, "benchmark_time": 0}
 
 
-def record(rows: Rows) -> dict[str, Any]:
+def record(rows: ExportRows) -> dict[str, Any]:
     return {"version": FORMAT_VERSION, **rows.about, "validated": rows.stored.manifest.validated}
 
 
-def _milliseconds(rows: Rows, value: float) -> float:
+def _milliseconds(rows: ExportRows, value: float) -> float:
     if not is_time(rows.unit):
         raise InputError(f"this format holds times, and {rows.value} has no unit of time")
     return value * MICROSECONDS[rows.unit] / 1e3
 
 
-def _fields(rows: Rows, problem: Problem) -> dict[str, list[Any]]:
+def _fields(rows: ExportRows, problem: ExportProblem) -> dict[str, list[Any]]:
     """The values that each tiling field takes."""
     values = {name: {row[name] for row in problem.rows} for name in rows.tiling}
     return {name: sorted(found, key=lambda v: (v is None, v)) for name, found in values.items()}
 
 
-def kernel_tuner(rows: Rows, problem: Problem) -> str:
+def kernel_tuner(rows: ExportRows, problem: ExportProblem) -> str:
     """Kernel Tuner repairs a file that does not end in three braces, so `cache` comes last."""
     cache = {}
     for row in problem.rows:
@@ -58,7 +58,7 @@ def kernel_tuner(rows: Rows, problem: Problem) -> str:
     return json.dumps(document)
 
 
-def t4(rows: Rows, problem: Problem) -> str:
+def t4(rows: ExportRows, problem: ExportProblem) -> str:
     """A prediction is named `predicted_time`, and has no `runtimes`."""
     name, results = "time" if rows.measured else "predicted_time", []
     for row in problem.rows:
@@ -79,7 +79,7 @@ def t4(rows: Rows, problem: Problem) -> str:
     return json.dumps({MARK: about, "schema_version": "1.0.0", "results": results})
 
 
-def write_studies(rows: Rows, problems: Iterable[Problem], path: Path) -> None:
+def write_studies(rows: ExportRows, problems: Iterable[ExportProblem], path: Path) -> None:
     """A study for each problem, in one SQLite file. An illegal row is a failed trial."""
     try:
         import optuna

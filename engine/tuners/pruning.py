@@ -6,17 +6,17 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cost.sweep.api import PathLike, open_rows
+from tilewright.core.dtypes import parse_dtype
+from tilewright.core.literals import BadValue
 from tilewright.cost.sweep.job import Job
+from tilewright.cost.sweep.opening import open_rows
 from tilewright.cost.sweep.sources import TableSource
 from tilewright.datasets.arrays import to_numpy
-from tilewright.datasets.errors import InputError, notice, shown, unknown
-from tilewright.datasets.text import canonical_name
+from tilewright.datasets.errors import InputError, quote, unknown, warn
+from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
-from tilewright.values.dtypes import parse_dtype
-from tilewright.values.literals import BadValue
 
 Source = str | Callable[[Mapping[str, Any]], Any]
 _SIDES = {"tile_m": "m", "tile_n": "n", "tile_k": "k"}
@@ -79,7 +79,7 @@ def triton_pruner(
     found, sources = find_model(model), dict(names or {})
     hardware = Hardware(found, chip_for(found, chip), Path())
     if not (hasattr(top, "__index__") and top >= 1):
-        raise InputError(f"top is a whole number from 1, not {shown(top)}")
+        raise InputError(f"top is a whole number from 1, not {quote(top)}")
     for name in {*sources, *fixed} - found.settable.keys():
         raise InputError(f"triton_pruner: {unknown('input', name, found.settable)}")
 
@@ -95,7 +95,7 @@ def triton_pruner(
         order = np.lexsort((costs, to_numpy(table["status"].chunk(0).indices) != 0))
         kept = [configs[i] for i in order[:top] if not np.isnan(costs[i])]
         if not kept:
-            notice(f"{found.name} gives none of these configs a cost, so all are kept.")
+            warn(f"{found.name} gives none of these configs a cost, so all are kept.")
         return kept or list(configs)
 
     return prune

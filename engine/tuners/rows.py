@@ -10,7 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from tilewright.calibrating.timings import groups_of
+from tilewright.core.blocks import BLOCK_ROWS
+from tilewright.core.validation_gate import unit_of
+from tilewright.cost.calibrate.timings import groups_of
 from tilewright.cost.sweep.stored import Stored, reading_rows
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.columns import Block
@@ -18,14 +20,12 @@ from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import open_file
 from tilewright.models.cases import stored_names
 from tilewright.models.identity import mixed, problem_ids, row_ids
-from tilewright.values.block import BLOCK_ROWS
-from tilewright.values.gate import unit_of
 
 ROW_ID, PROBLEM_ID, SPLIT = "row_id", "problem_id", "split"
 MAX_HELD_ROWS = 5_000_000
 
 
-class Problem(NamedTuple):
+class ExportProblem(NamedTuple):
     """Its rows are in the dataset's order, and have the tiling, `value`, `status` and `row_id`."""
 
     about: dict[str, Any]
@@ -37,7 +37,7 @@ class Problem(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rows:
+class ExportRows:
     stored: Stored
     measured: str | None
     top: int | None
@@ -119,7 +119,7 @@ class Rows:
     def tables(self) -> Iterator[pa.Table]:
         return iter([self._gathered()]) if self.top else self._batches()
 
-    def problems(self, most: int) -> Iterator[Problem]:
+    def problems(self, most: int) -> Iterator[ExportProblem]:
         table, model = self._gathered(), self.stored.model
         groups = sorted(groups_of(table[PROBLEM_ID].to_numpy()), key=lambda rows: rows[:1].tolist())
         if len(groups) > most:
@@ -132,4 +132,4 @@ class Rows:
         own = own.append_column("value", values).combine_chunks()
         for rows in filter(len, groups):
             unique = {row[ROW_ID]: row for row in own.take(rows).to_pylist()}
-            yield Problem(about.slice(rows[0], 1).to_pylist()[0], list(unique.values()))
+            yield ExportProblem(about.slice(rows[0], 1).to_pylist()[0], list(unique.values()))

@@ -3,8 +3,8 @@
 import numpy as np
 
 from tilewright.kernels.arithmetic import JUST_UNDER_1, pieces, quotient, real, share_of
-from tilewright.kernels.attention.problem import Problem
-from tilewright.kernels.attention.tiles import Keys, Rows, Work, cut_rows, key_tiles, work
+from tilewright.kernels.attention.problem import AttentionProblem
+from tilewright.kernels.attention.tiles import Keys, RowTiles, Work, cut_rows, key_tiles, work
 from tilewright.kernels.jit import compiled_as, formula
 
 
@@ -47,7 +47,7 @@ def floor_sum(terms: int, start: int, step: int, divisor: int) -> int:
 
 
 @formula
-def masked_keys(problem: Problem, tile_q: int, tile_k: int) -> Keys:
+def masked_keys(problem: AttentionProblem, tile_q: int, tile_k: int) -> Keys:
     """The key tiles wholly beyond the mask, summed over the row tiles of one head.
 
     A head's last row sees every key, so only row tiles of full height lose any.
@@ -63,7 +63,7 @@ def masked_keys(problem: Problem, tile_q: int, tile_k: int) -> Keys:
 
 
 @formula
-def unmasked(problem: Problem, core: Work, keys: Keys, tile_q: int, tile_k: int) -> Work:
+def unmasked(problem: AttentionProblem, core: Work, keys: Keys, tile_q: int, tile_k: int) -> Work:
     """A core's work, less the share of each count that the mask spares one head."""
     chip, height = problem.chip, min(tile_q, problem.sizes.rows)
     head = work(1, problem, cut_rows(chip, problem.q_len, height), keys)
@@ -83,7 +83,7 @@ def _least_kept(spared: float, whole: float) -> float:
 
 
 @formula
-def least_unmasked(problem: Problem, rows: Rows, tile_q: int) -> Work:
+def least_unmasked(problem: AttentionProblem, rows: RowTiles, tile_q: int) -> Work:
     """Lower bounds on a core's work under the mask, for these row tiles and any `tile_k`.
 
     Tiles of one key spare the most keys, and the rest are counted with no padding and no fills.
@@ -96,7 +96,7 @@ def least_unmasked(problem: Problem, rows: Rows, tile_q: int) -> Work:
     spared_tiles = real(masked_keys(problem, height, 1).keys) / kv_len
     heads = min(rows.lane_groups / head.lane_groups, rows.tiles / head.tiles)
     kept_groups = _least_kept(spared_tiles * tile.lane_groups, real(head.lane_groups))
-    kept = Rows(
+    kept = RowTiles(
         tiles=rows.tiles * _least_kept(spared_tiles, real(head.tiles)),
         rows=rows.rows * _least_kept(spared_tiles * height, real(head.rows)),
         lane_groups=heads * head.lane_groups * kept_groups,

@@ -7,11 +7,11 @@ from tilewright.kernels.attention import statuses
 from tilewright.kernels.attention.analytic import Analytic, analytic, padded_traffic
 from tilewright.kernels.attention.causal import unmasked
 from tilewright.kernels.attention.hardware import SCORE_BYTES, overlapped
-from tilewright.kernels.attention.problem import MAX_SIZE, Problem
+from tilewright.kernels.attention.problem import MAX_SIZE, AttentionProblem
 from tilewright.kernels.attention.tiles import (
     TIU_FILL_CYCLES,
     Keys,
-    Rows,
+    RowTiles,
     Work,
     buffer_bytes,
     cut_keys,
@@ -63,7 +63,7 @@ class AttentionCost(NamedTuple):
 
 
 @formula
-def times(problem: Problem, counts: Work) -> Times:
+def times(problem: AttentionProblem, counts: Work) -> Times:
     """The three steps run in series, and so do softmax's arithmetic and its LMEM traffic."""
     chip = problem.chip
     qk_us = microseconds(counts.qk_cycles, chip.tiu_frequency_ghz)
@@ -82,7 +82,7 @@ def times(problem: Problem, counts: Work) -> Times:
 
 @formula
 def every_count(
-    one: Number, problem: Problem, rows: Rows, keys: Keys, tile_q: int, tile_k: int
+    one: Number, problem: AttentionProblem, rows: RowTiles, keys: Keys, tile_q: int, tile_k: int
 ) -> tuple[Number, ...]:
     chip = problem.chip
     head_rows = cut_rows(chip, problem.q_len, min(tile_q, rows.rows)) if problem.causal else rows
@@ -100,7 +100,9 @@ def every_count(
 
 
 @formula
-def check(problem: Problem, rows: Rows, keys: Keys, sram: int, tile_q: int, tile_k: int) -> int:
+def check(
+    problem: AttentionProblem, rows: RowTiles, keys: Keys, sram: int, tile_q: int, tile_k: int
+) -> int:
     if problem.status != OK:
         return problem.status
     if tile_q < 1:
@@ -129,7 +131,9 @@ def bottleneck(spent: Times) -> int:
 
 
 @formula
-def padding_waste(problem: Problem, rows: Rows, keys: Keys, unmasked_work: Work) -> float:
+def padding_waste(
+    problem: AttentionProblem, rows: RowTiles, keys: Keys, unmasked_work: Work
+) -> float:
     """The share of the matrix unit's multiply-adds that fall on padding."""
     chip, sizes = problem.chip, problem.sizes
     fill = TIU_FILL_CYCLES * rows.tiles * keys.tiles
@@ -139,7 +143,9 @@ def padding_waste(problem: Problem, rows: Rows, keys: Keys, unmasked_work: Work)
 
 
 @formula
-def attention(problem: Problem, rows: Rows, sram: int, tile_q: int, tile_k: int) -> AttentionCost:
+def attention(
+    problem: AttentionProblem, rows: RowTiles, sram: int, tile_q: int, tile_k: int
+) -> AttentionCost:
     """A tile that does not fit still has its costs."""
     chip, sizes = problem.chip, problem.sizes
     height, width = safe(tile_q), safe(tile_k)

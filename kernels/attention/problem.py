@@ -14,7 +14,7 @@ MAX_SIZE = 2**61
 """Any larger size, or count of query rows, makes some count overflow."""
 
 
-class ProblemInputs(NamedTuple):
+class AttentionInputs(NamedTuple):
     """The problem of a row, not yet checked. `kv_group` may be absent."""
 
     batch: int
@@ -28,7 +28,7 @@ class ProblemInputs(NamedTuple):
     zigzag: bool
 
 
-STAND_IN = ProblemInputs(
+STAND_IN = AttentionInputs(
     batch=1,
     q_len=1,
     kv_len=1,
@@ -42,7 +42,7 @@ STAND_IN = ProblemInputs(
 """It replaces an invalid problem, so that the arithmetic is safe to run."""
 
 
-class Problem(NamedTuple):
+class AttentionProblem(NamedTuple):
     status: int
     chip: Tpu
     sizes: Sizes
@@ -58,7 +58,7 @@ class Problem(NamedTuple):
 
 
 @formula
-def core_sizes(chip: Tpu, given: ProblemInputs) -> Sizes:
+def core_sizes(chip: Tpu, given: AttentionInputs) -> Sizes:
     return Sizes(
         rows=pieces(given.batch * given.q_len, chip.cores),
         kv_len=given.kv_len,
@@ -69,7 +69,7 @@ def core_sizes(chip: Tpu, given: ProblemInputs) -> Sizes:
 
 
 @formula
-def check_problem(chip: Tpu, given: ProblemInputs) -> int:
+def check_problem(chip: Tpu, given: AttentionInputs) -> int:
     if given.batch < 1:
         return statuses.BAD_BATCH
     if given.q_len < 1:
@@ -94,7 +94,7 @@ def check_problem(chip: Tpu, given: ProblemInputs) -> int:
 
 
 @formula
-def problem(tpu: Tpu, problem_inputs: ProblemInputs) -> Problem:
+def problem(tpu: Tpu, problem_inputs: AttentionInputs) -> AttentionProblem:
     chip = tpu
     status = chip.status or check_problem(chip, problem_inputs)
     given = problem_inputs if status == OK else STAND_IN
@@ -102,7 +102,7 @@ def problem(tpu: Tpu, problem_inputs: ProblemInputs) -> Problem:
     span = sizes.rows if given.kv_group == ABSENT else given.kv_group * given.q_len
     per_score = operations(1, chip.eu_block) + 9 * chip.align_bytes
     per_score_too = real(given.qk_dim + given.v_dim + 44) * (2 * chip.in_bytes + 16)
-    return Problem(
+    return AttentionProblem(
         status=status,
         chip=chip,
         sizes=sizes,

@@ -8,9 +8,9 @@ from tilewright.kernels.attention.analytic import analytic
 from tilewright.kernels.attention.causal import least_unmasked, unmasked
 from tilewright.kernels.attention.cost import times
 from tilewright.kernels.attention.hardware import overlapped
-from tilewright.kernels.attention.problem import Problem
+from tilewright.kernels.attention.problem import AttentionProblem
 from tilewright.kernels.attention.tiles import (
-    Rows,
+    RowTiles,
     buffer_bytes,
     cut_keys,
     key_tiles,
@@ -23,29 +23,29 @@ from tilewright.kernels.steps import Steps, multiples
 
 
 @formula
-def refusal(problem: Problem) -> int:
+def refusal(problem: AttentionProblem) -> int:
     return problem.status
 
 
 @formula
-def tile_qs(problem: Problem) -> Steps:
+def tile_qs(problem: AttentionProblem) -> Steps:
     unit = problem.chip.cube_m
     return multiples(unit, padded(problem.sizes.rows, unit))
 
 
 @formula
-def tile_ks(problem: Problem) -> Steps:
+def tile_ks(problem: AttentionProblem) -> Steps:
     unit = max(problem.chip.cube_n, problem.chip.cube_k)
     return multiples(unit, padded(problem.sizes.kv_len, unit))
 
 
 @formula
-def too_tall(problem: Problem, tile_q: int) -> bool:
+def too_tall(problem: AttentionProblem, tile_q: int) -> bool:
     return sram(problem, tile_q, 1) > problem.chip.sram_budget
 
 
 @formula
-def too_large(problem: Problem, sram: int) -> bool:
+def too_large(problem: AttentionProblem, sram: int) -> bool:
     return sram > problem.chip.sram_budget
 
 
@@ -59,7 +59,7 @@ class Least(NamedTuple):
 
 
 @formula
-def least(problem: Problem, rows: Rows, tile_q: int) -> Least:
+def least(problem: AttentionProblem, rows: RowTiles, tile_q: int) -> Least:
     """Cutting the keys only adds padding, pipeline fills and softmax's steps for each row."""
     if problem.causal:
         spent = times(problem, least_unmasked(problem, rows, safe(tile_q)))
@@ -76,12 +76,12 @@ def least(problem: Problem, rows: Rows, tile_q: int) -> Least:
 
 
 @formula
-def uncut_time(problem: Problem, least: Least) -> tuple[float, int]:
+def uncut_time(problem: AttentionProblem, least: Least) -> tuple[float, int]:
     return overlapped(problem.chip, least.compute_us, least.dram_us), 0
 
 
 @formula
-def unpadded_time(problem: Problem, least: Least, tile_k: int) -> tuple[float, int]:
+def unpadded_time(problem: AttentionProblem, least: Least, tile_k: int) -> tuple[float, int]:
     """One division, where the exact time takes a dozen. The factor covers the other rounding."""
     further_tiles = max(0.0, float(problem.sizes.kv_len) / safe(tile_k) - 1)
     compute_us = (least.compute_us + least.each_further_tile_us * further_tiles) * JUST_UNDER_1
@@ -89,7 +89,7 @@ def unpadded_time(problem: Problem, least: Least, tile_k: int) -> tuple[float, i
 
 
 @approximate
-def screen(problem: Problem, rows: Rows, tile_q: int, tile_k: Any) -> float:
+def screen(problem: AttentionProblem, rows: RowTiles, tile_q: int, tile_k: Any) -> float:
     """A lower bound on `total_us`: the model's own formulas, on a `tile_k` that is a float.
 
     Without a mask it is short only by rounding. With one, it counts the spared tiles generously.
@@ -111,7 +111,9 @@ def footprint(sram: int) -> int:
 
 
 @formula
-def fitting_steps(problem: Problem, tile_q: int, tile_k: int, dq: int, dk: int, most: int) -> int:
+def fitting_steps(
+    problem: AttentionProblem, tile_q: int, tile_k: int, dq: int, dk: int, most: int
+) -> int:
     """How often, up to `most` times, (dq, dk) can be added to a tile so that it still fits."""
     low, high = 0, most
     while low < high:
@@ -126,7 +128,7 @@ def fitting_steps(problem: Problem, tile_q: int, tile_k: int, dq: int, dk: int, 
 
 
 @formula
-def baseline(problem: Problem) -> tuple[int, int]:
+def baseline(problem: AttentionProblem) -> tuple[int, int]:
     """Tier6-Model's pick, or the smallest tile if none fits.
 
     Of the tiles that can grow on neither axis, from the tallest down, it is the first with the

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from tilewright.kernels.arithmetic import Number, groups, padded, pieces, quotient
 from tilewright.kernels.attention.hardware import SCORE_BYTES, Tpu
-from tilewright.kernels.attention.problem import MAX_SIZE, Problem
+from tilewright.kernels.attention.problem import MAX_SIZE, AttentionProblem
 from tilewright.kernels.jit import formula
 from tilewright.kernels.softmax import operations, traffic
 
@@ -17,7 +17,7 @@ TIU_FILL_CYCLES = 44
 SCORE_BUFFERS, OUTPUT_BUFFERS = 2, 4
 
 
-class Rows(NamedTuple):
+class RowTiles(NamedTuple):
     """Sums over row tiles. They are integers, or in a lower bound floats."""
 
     tiles: Any
@@ -52,22 +52,22 @@ def safe(tile: int) -> int:
 
 
 @formula
-def cut_rows(chip: Tpu, rows: int, tile_q: int) -> Rows:
+def cut_rows(chip: Tpu, rows: int, tile_q: int) -> RowTiles:
     full = quotient(rows, tile_q)
     tail = rows - full * tile_q
     lane_groups = full * groups(tile_q, chip.lanes) + groups(tail, chip.lanes)
-    return Rows(tiles=full + (tail > 0), rows=rows, lane_groups=lane_groups)
+    return RowTiles(tiles=full + (tail > 0), rows=rows, lane_groups=lane_groups)
 
 
 @formula
-def core_rows(problem: Problem, tile_q: int) -> Rows:
+def core_rows(problem: AttentionProblem, tile_q: int) -> RowTiles:
     """A core has whole spans and then part of one, and each is cut on its own."""
     rows, span = problem.sizes.rows, problem.span
     spans = quotient(rows, span)
     whole = cut_rows(problem.chip, span, safe(tile_q))
     rest = cut_rows(problem.chip, rows - spans * span, safe(tile_q))
     lane_groups = spans * whole.lane_groups + rest.lane_groups
-    return Rows(tiles=spans * whole.tiles + rest.tiles, rows=rows, lane_groups=lane_groups)
+    return RowTiles(tiles=spans * whole.tiles + rest.tiles, rows=rows, lane_groups=lane_groups)
 
 
 @formula
@@ -90,7 +90,7 @@ def cut_keys(chip: Tpu, kv_len: int, tile_k: int) -> Keys:
 
 
 @formula
-def work(one: Number, problem: Problem, rows: Rows, keys: Keys) -> Work:
+def work(one: Number, problem: AttentionProblem, rows: RowTiles, keys: Keys) -> Work:
     """Of every row tile against every key tile."""
     chip, sizes = problem.chip, problem.sizes
     lane_groups = one * rows.lane_groups
@@ -106,13 +106,13 @@ def work(one: Number, problem: Problem, rows: Rows, keys: Keys) -> Work:
 
 
 @formula
-def one_tile(one: Number, problem: Problem, tile_q: int, tile_k: int) -> Work:
+def one_tile(one: Number, problem: AttentionProblem, tile_q: int, tile_k: int) -> Work:
     chip = problem.chip
     return work(one, problem, cut_rows(chip, tile_q, tile_q), key_tiles(chip, 1, tile_k, 0, 0))
 
 
 @formula
-def dram_traffic(one: Number, problem: Problem, kv_bytes: Number) -> Number:
+def dram_traffic(one: Number, problem: AttentionProblem, kv_bytes: Number) -> Number:
     """Over the whole chip. Q is read once and the output written once."""
     chip, (rows, _, qk_dim, v_dim, out_bytes) = problem.chip, problem.sizes
     per_row = one * qk_dim * chip.in_bytes + one * v_dim * out_bytes
@@ -121,7 +121,7 @@ def dram_traffic(one: Number, problem: Problem, kv_bytes: Number) -> Number:
 
 @formula
 def buffers(
-    one: Number, problem: Problem, tile_q: int, tile_k: int
+    one: Number, problem: AttentionProblem, tile_q: int, tile_k: int
 ) -> tuple[Number, Number, Number, Number, Number]:
     """The bytes of Q, K, V, the score buffers and the output buffers, at the nominal tile."""
     chip, sizes = problem.chip, problem.sizes
@@ -137,11 +137,11 @@ def buffers(
 
 
 @formula
-def buffer_bytes(one: Number, problem: Problem, tile_q: int, tile_k: int) -> Number:
+def buffer_bytes(one: Number, problem: AttentionProblem, tile_q: int, tile_k: int) -> Number:
     q, k, v, scores, output = buffers(one, problem, tile_q, tile_k)
     return q + k + v + scores + output
 
 
 @formula
-def sram(problem: Problem, tile_q: int, tile_k: int) -> int:
+def sram(problem: AttentionProblem, tile_q: int, tile_k: int) -> int:
     return buffer_bytes(1, problem, safe(tile_q), safe(tile_k))

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tilewright.kernels.arithmetic import pieces
 from tilewright.kernels.correction import Trees
 from tilewright.kernels.gpu import hardware, timing
-from tilewright.kernels.gpu.hardware import Gpu, is_cost
+from tilewright.kernels.gpu.hardware import GpuChip, is_cost
 from tilewright.kernels.gpu.timing import (
     MAX_STAGES,
     MAX_TILE,
@@ -13,9 +13,9 @@ from tilewright.kernels.gpu.timing import (
     WARP,
     WGMMA_ROWS,
     GpuCost,
-    Kernel,
-    Program,
-    Step,
+    KernelWork,
+    LoopIteration,
+    ProgramResources,
     buffers,
     costed,
     is_size,
@@ -84,7 +84,7 @@ def padded_width(head_dim: int) -> int:
 
 
 @formula
-def attention_kernel(gpu: Gpu, costs: SoftmaxCosts, launch: AttentionLaunch) -> Kernel:
+def attention_kernel(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -> KernelWork:
     heads, q, k, head_dim = launch.heads, launch.q, launch.k, launch.head_dim
     tile_q, tile_k, width = launch.tile_q, launch.tile_k, padded_width(head_dim)
     size, threads, is_wgmma = gpu.element_bytes, WARP * launch.warps, tile_q >= WGMMA_ROWS
@@ -100,7 +100,7 @@ def attention_kernel(gpu: Gpu, costs: SoftmaxCosts, launch: AttentionLaunch) -> 
     else:
         traffic = 2.0 * staged + size * scores * (1 + launch.warps)
         passing, fragments, serial = size * scores, queries / (4 * WARP), costs.exchange_cycles
-    program = Program(
+    program = ProgramResources(
         threads=threads,
         stages=launch.stages,
         is_wgmma=is_wgmma,
@@ -109,7 +109,7 @@ def attention_kernel(gpu: Gpu, costs: SoftmaxCosts, launch: AttentionLaunch) -> 
         fragments=fragments,
         edge_bytes=2.0 * queries,
     )
-    step = Step(
+    step = LoopIteration(
         staged_bytes=float(staged),
         fetched_bytes=2.0 * size * head_dim * k / steps,
         shared_traffic=traffic,
@@ -120,7 +120,7 @@ def attention_kernel(gpu: Gpu, costs: SoftmaxCosts, launch: AttentionLaunch) -> 
     )
     row_bytes = float(heads) * size * head_dim
     read = row_bytes * (q + 2 * k)
-    return Kernel(
+    return KernelWork(
         programs=heads * pieces(q, tile_q),
         steps=steps,
         program=program,
@@ -159,7 +159,7 @@ def check_values(costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
 
 
 @formula
-def check_fit(gpu: Gpu, launch: AttentionLaunch, program: Program) -> int:
+def check_fit(gpu: GpuChip, launch: AttentionLaunch, program: ProgramResources) -> int:
     if program.shared_bytes > gpu.capacities.shared_bytes_per_program:
         return SHARED
     if launch.warps > 4 and launch.tile_q < LEAST_ROWS_PER_WARP * launch.warps:
@@ -169,7 +169,7 @@ def check_fit(gpu: Gpu, launch: AttentionLaunch, program: Program) -> int:
 
 @formula
 def gpu_attention(
-    gpu: Gpu, trees: Trees, softmax_costs: SoftmaxCosts, launch: AttentionLaunch
+    gpu: GpuChip, trees: Trees, softmax_costs: SoftmaxCosts, launch: AttentionLaunch
 ) -> GpuCost:
     status = gpu.status or check_values(softmax_costs, launch)
     if status != OK:

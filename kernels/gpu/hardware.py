@@ -52,7 +52,7 @@ class Registers(NamedTuple):
     fragment_registers: float
 
 
-class Gpu(NamedTuple):
+class GpuChip(NamedTuple):
     status: int
     element_bytes: int
     capacities: Capacities
@@ -105,7 +105,7 @@ def check_gpu(
 @formula
 def gpu(
     element_bytes: int, capacities: Capacities, rates: Rates, delays: Delays, registers: Registers
-) -> Gpu:
+) -> GpuChip:
     status = check_gpu(element_bytes, capacities, rates, delays, registers)
     if status != OK:
         element_bytes = 1
@@ -113,7 +113,7 @@ def gpu(
         rates = UNIT_RATES
         delays = NO_DELAYS
         registers = NO_REGISTERS
-    return Gpu(
+    return GpuChip(
         status=status,
         element_bytes=element_bytes,
         capacities=capacities,

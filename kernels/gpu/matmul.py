@@ -5,15 +5,15 @@ from typing import NamedTuple
 from tilewright.kernels.arithmetic import pieces
 from tilewright.kernels.correction import Trees
 from tilewright.kernels.gpu import hardware, timing
-from tilewright.kernels.gpu.hardware import Gpu, is_cost
+from tilewright.kernels.gpu.hardware import GpuChip, is_cost
 from tilewright.kernels.gpu.timing import (
     MAX_STAGES,
     WARP,
     WGMMA_ROWS,
     GpuCost,
-    Kernel,
-    Program,
-    Step,
+    KernelWork,
+    LoopIteration,
+    ProgramResources,
     buffers,
     costed,
     is_size,
@@ -68,7 +68,7 @@ STAND_IN = MatmulLaunch(
 
 
 @formula
-def matmul_kernel(gpu: Gpu, launch: MatmulLaunch) -> Kernel:
+def matmul_kernel(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
     m, n, k = launch.m, launch.n, launch.k
     tile_m, tile_n, tile_k = launch.tile_m, launch.tile_n, launch.tile_k
     size = gpu.element_bytes
@@ -81,7 +81,7 @@ def matmul_kernel(gpu: Gpu, launch: MatmulLaunch) -> Kernel:
     slabs = tile_m / WGMMA_ROWS if is_wgmma else 1.0
     across = max(1.0, 16 * launch.warps / tile_m) if is_wgmma else float(launch.warps)
     fragments = 0.0 if is_wgmma else size * tile_k * (tile_m + tile_n / launch.warps) / (4 * WARP)
-    program = Program(
+    program = ProgramResources(
         threads=threads,
         stages=launch.stages,
         is_wgmma=is_wgmma,
@@ -90,7 +90,7 @@ def matmul_kernel(gpu: Gpu, launch: MatmulLaunch) -> Kernel:
         fragments=fragments,
         edge_bytes=float(size * tile_m * tile_n),
     )
-    step = Step(
+    step = LoopIteration(
         staged_bytes=float(staged),
         fetched_bytes=size * (k / steps) * (m / rows + n / columns),
         shared_traffic=staged + size * tile_k * (slabs * tile_n + across * tile_m),
@@ -105,7 +105,7 @@ def matmul_kernel(gpu: Gpu, launch: MatmulLaunch) -> Kernel:
     crowding = (b_bytes + size * BAND_TILES * tile_m * k) / (gpu.capacities.l2_bytes / 2)
     missed = min(max(crowding - 1, 0.0), 1.0)
     again = launch.reread * (pieces(rows, BAND_TILES) - 1) * b_bytes * missed
-    return Kernel(
+    return KernelWork(
         programs=rows * columns,
         steps=steps,
         program=program,
@@ -140,7 +140,7 @@ def check_values(launch: MatmulLaunch) -> int:
 
 
 @formula
-def check_fit(gpu: Gpu, launch: MatmulLaunch) -> int:
+def check_fit(gpu: GpuChip, launch: MatmulLaunch) -> int:
     staged = gpu.element_bytes * launch.tile_k * (launch.tile_m + launch.tile_n)
     outputs = launch.tile_m * launch.tile_n
     if launch.stages * staged > gpu.capacities.shared_bytes_per_program:
@@ -153,7 +153,7 @@ def check_fit(gpu: Gpu, launch: MatmulLaunch) -> int:
 
 
 @formula
-def gpu_matmul(gpu: Gpu, trees: Trees, launch: MatmulLaunch) -> GpuCost:
+def gpu_matmul(gpu: GpuChip, trees: Trees, launch: MatmulLaunch) -> GpuCost:
     status = gpu.status or check_values(launch)
     if status != OK:
         launch = STAND_IN

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tilewright.kernels.arithmetic import is_power_of_two, padded, pieces, quotient
 from tilewright.kernels.correction import Trees, correction
-from tilewright.kernels.gpu.hardware import Gpu
+from tilewright.kernels.gpu.hardware import GpuChip
 from tilewright.kernels.jit import formula
 
 WARP, WARP_GROUP, WGMMA_ROWS, MMA_DEPTH, COPY_BYTES = 32, 128, 64, 16, 16
@@ -26,7 +26,7 @@ FEATURES = (
 """The outputs that a correction may test. A model adds some of its inputs."""
 
 
-class Program(NamedTuple):
+class ProgramResources(NamedTuple):
     """What one program holds."""
 
     threads: int
@@ -41,7 +41,7 @@ class Program(NamedTuple):
     """Moved once, outside the loop."""
 
 
-class Step(NamedTuple):
+class LoopIteration(NamedTuple):
     """One pass of its loop."""
 
     staged_bytes: float
@@ -55,18 +55,18 @@ class Step(NamedTuple):
     serial_cycles: float
 
 
-class Kernel(NamedTuple):
+class KernelWork(NamedTuple):
     programs: int
     steps: int
-    program: Program
-    step: Step
+    program: ProgramResources
+    step: LoopIteration
     read_bytes: float
     dram_bytes: float
     """The inputs once each; and with the output, and whatever L2 cannot keep."""
     useful_multiply_adds: float
 
 
-class Pipes(NamedTuple):
+class PipeCycles(NamedTuple):
     """The cycles that one program's step takes of each."""
 
     tensor: float
@@ -134,7 +134,7 @@ def together(a: float, b: float) -> float:
 
 
 @formula
-def wanted_registers(gpu: Gpu, kernel: Kernel) -> float:
+def wanted_registers(gpu: GpuChip, kernel: KernelWork) -> float:
     each, program = gpu.registers, kernel.program
     copies = kernel.step.staged_bytes / (COPY_BYTES * program.threads)
     held = each.base_registers + each.accumulator_registers * program.accumulators
@@ -142,7 +142,7 @@ def wanted_registers(gpu: Gpu, kernel: Kernel) -> float:
 
 
 @formula
-def resident(gpu: Gpu, program: Program, registers: int) -> int:
+def resident(gpu: GpuChip, program: ProgramResources, registers: int) -> int:
     """How many programs share an SM."""
     device = gpu.capacities
     granted = padded(min(max(registers, 1), MOST_REGISTERS), REGISTER_UNIT)
@@ -153,14 +153,14 @@ def resident(gpu: Gpu, program: Program, registers: int) -> int:
 
 
 @formula
-def miss_share(kernel: Kernel) -> float:
+def miss_share(kernel: KernelWork) -> float:
     """Of the bytes fetched, those that no program has brought into L2 before."""
     fetched = float(kernel.programs) * kernel.steps * kernel.step.fetched_bytes
     return min(1.0, kernel.read_bytes / fetched)
 
 
 @formula
-def pipes(gpu: Gpu, kernel: Kernel, registers: int) -> Pipes:
+def pipes(gpu: GpuChip, kernel: KernelWork, registers: int) -> PipeCycles:
     rates, delays = gpu.rates, gpu.delays
     program, step = kernel.program, kernel.step
     rate = rates.wgmma_rate if program.is_wgmma else rates.mma_rate
@@ -176,20 +176,20 @@ def pipes(gpu: Gpu, kernel: Kernel, registers: int) -> Pipes:
     own += together(tensor, shared)
     round_trip = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel)) + own
     waiting = round_trip / (program.stages - 1) if program.stages > 1 else round_trip + load + own
-    return Pipes(
+    return PipeCycles(
         tensor=tensor, shared=shared, load=load, vector=vector, latency=together(own, waiting)
     )
 
 
 @formula
-def step_cycles(gpu: Gpu, spent: Pipes, sharing: int) -> float:
+def step_cycles(gpu: GpuChip, spent: PipeCycles, sharing: int) -> float:
     """For `sharing` programs on an SM to make a step each."""
     issue = spent.load + spent.vector + gpu.delays.contention * spent.tensor
     return together(sharing * together(together(spent.tensor, spent.shared), issue), spent.latency)
 
 
 @formula
-def wave_cycles(gpu: Gpu, kernel: Kernel, spent: Pipes, sharing: int) -> float:
+def wave_cycles(gpu: GpuChip, kernel: KernelWork, spent: PipeCycles, sharing: int) -> float:
     program, rates = kernel.program, gpu.rates
     fill = kernel.step.staged_bytes * min(program.stages - 1, kernel.steps) / rates.fill_rate
     edges = gpu.delays.program_cycles + fill + sharing * program.edge_bytes / rates.store_rate
@@ -197,7 +197,7 @@ def wave_cycles(gpu: Gpu, kernel: Kernel, spent: Pipes, sharing: int) -> float:
 
 
 @formula
-def bottleneck(gpu: Gpu, spent: Pipes, sharing: int, sm_us: float, dram_us: float) -> int:
+def bottleneck(gpu: GpuChip, spent: PipeCycles, sharing: int, sm_us: float, dram_us: float) -> int:
     if max(gpu.delays.launch_us, dram_us) > sm_us:
         return DRAM if dram_us > gpu.delays.launch_us else LAUNCH
     busiest = 0
@@ -208,7 +208,7 @@ def bottleneck(gpu: Gpu, spent: Pipes, sharing: int, sm_us: float, dram_us: floa
 
 @formula
 def costed(
-    status: int, gpu: Gpu, kernel: Kernel, trees: Trees, inputs: tuple[float, ...]
+    status: int, gpu: GpuChip, kernel: KernelWork, trees: Trees, inputs: tuple[float, ...]
 ) -> GpuCost:
     """The busiest SM runs whole waves, and then the rest together."""
     device, program = gpu.capacities, kernel.program

@@ -6,24 +6,24 @@ from tilewright.kernels.arithmetic import ABSENT, capped_product, pieces, real
 from tilewright.kernels.jit import formula
 from tilewright.kernels.matmul.blocks import blocks
 from tilewright.kernels.matmul.budgets import NONE, l0c_used, l1_used
-from tilewright.kernels.matmul.problem import ACCUMULATOR_BYTES, CUBE_SIDE, Problem, up
+from tilewright.kernels.matmul.problem import ACCUMULATOR_BYTES, CUBE_SIDE, MatmulProblem, up
 from tilewright.kernels.matmul.search import MAX_SIDE
 
 SIDE = 256
 
 
 @formula
-def elements(problem: Problem, size_bytes: int) -> int:
+def elements(problem: MatmulProblem, size_bytes: int) -> int:
     return min(size_bytes, 2**56) * 8 // problem.operands.bits
 
 
 @formula
-def tile_count(problem: Problem, rows: int, columns: int) -> int:
+def tile_count(problem: MatmulProblem, rows: int, columns: int) -> int:
     return capped_product(pieces(problem.m, rows) * pieces(problem.n, columns), problem.batch)
 
 
 @formula
-def rounds(problem: Problem, rows: int, columns: int) -> float:
+def rounds(problem: MatmulProblem, rows: int, columns: int) -> float:
     """Rounds of tiles on the cores. A last round whose tiles can be cut counts as part of one."""
     cores, tiles = problem.chip.cores, tile_count(problem, rows, columns)
     whole = (tiles - 1) // cores
@@ -35,7 +35,7 @@ def rounds(problem: Problem, rows: int, columns: int) -> float:
 
 
 @formula
-def balanced_block(problem: Problem) -> tuple[int, int]:
+def balanced_block(problem: MatmulProblem) -> tuple[int, int]:
     """By least traffic on the busiest core, then least work, then greatest height."""
     line = elements(problem, 128)
     row_step = line if problem.operands.trans_a else CUBE_SIDE
@@ -53,7 +53,7 @@ def balanced_block(problem: Problem) -> tuple[int, int]:
 
 
 @formula
-def balanced_depth(problem: Problem, base_m: int, base_n: int) -> int:
+def balanced_depth(problem: MatmulProblem, base_m: int, base_n: int) -> int:
     cap = elements(problem, problem.chip.buffers.l0a_bytes // 2) // max(base_m, base_n)
     line = elements(problem, 256)
     if up(problem.k, problem.uk) <= cap:
@@ -69,7 +69,7 @@ def balanced_depth(problem: Problem, base_m: int, base_n: int) -> int:
 
 
 @formula
-def base_tile(problem: Problem, is_balanced: bool) -> tuple[int, int, int, int]:
+def base_tile(problem: MatmulProblem, is_balanced: bool) -> tuple[int, int, int, int]:
     """`base_m`, `base_n`, `base_k` and `split_k`."""
     m, n, k, cores = problem.m, problem.n, problem.k, problem.chip.cores
     if not is_balanced or problem.operands.bits < 16:
@@ -87,7 +87,7 @@ def base_tile(problem: Problem, is_balanced: bool) -> tuple[int, int, int, int]:
 
 
 @formula
-def baseline(problem: Problem, is_balanced: bool) -> tuple[int, ...]:
+def baseline(problem: MatmulProblem, is_balanced: bool) -> tuple[int, ...]:
     """A value for each axis of the default space. On odd hardware they may be illegal."""
     base_m, base_n, base_k, split_k = base_tile(problem, is_balanced)
     cut, limits = blocks(problem, base_m, base_n, ABSENT, ABSENT, split_k), problem.chip.buffers

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from tilewright.kernels.arithmetic import ABSENT, LARGEST, capped_product, pieces, quotient
 from tilewright.kernels.jit import formula
 from tilewright.kernels.matmul import statuses
-from tilewright.kernels.matmul.problem import MX_GROUP, Problem, is_size, up
+from tilewright.kernels.matmul.problem import MX_GROUP, MatmulProblem, is_size, up
 from tilewright.kernels.matmul.statuses import MAX_BASE, MAX_EXTENT
 from tilewright.kernels.status import OK
 
@@ -74,7 +74,7 @@ def check_blocks(base_m: int, base_n: int, core_m: int, core_n: int, split_k: in
 
 @formula
 def blocks(
-    problem: Problem, base_m: int, base_n: int, core_m: int, core_n: int, split_k: int
+    problem: MatmulProblem, base_m: int, base_n: int, core_m: int, core_n: int, split_k: int
 ) -> Blocks:
     block_m = base_m if core_m == ABSENT else core_m
     block_n = base_n if core_n == ABSENT else core_n
@@ -121,7 +121,7 @@ def cut(height: int, width: int, rows: int, columns: int, copies: int) -> tuple[
 
 
 @formula
-def job_shapes(problem: Problem, blocks: Blocks) -> tuple[Tiles, ...]:
+def job_shapes(problem: MatmulProblem, blocks: Blocks) -> tuple[Tiles, ...]:
     """In the order that they are dealt: by falling area, then falling height."""
     copies = blocks.split_k * problem.batch
     full, right, bottom, corner = cut(problem.m, problem.n, blocks.core_m, blocks.core_n, copies)
@@ -150,7 +150,7 @@ def with_jobs(totals: tuple[int, ...], blocks: Blocks, jobs: Tiles) -> tuple[int
 
 
 @formula
-def share(problem: Problem, blocks: Blocks, tail_split: bool) -> Share:
+def share(problem: MatmulProblem, blocks: Blocks, tail_split: bool) -> Share:
     """A block is whole tiles, so only the matrix's own edges and a cut job have smaller ones."""
     if blocks.status != OK or problem.dram_bytes == LARGEST:  # or else the tiles can be counted
         return NO_SHARE

@@ -9,7 +9,7 @@ from tilewright.kernels.matmul.blocks import Blocks, is_extent
 from tilewright.kernels.matmul.problem import (
     ACCUMULATOR_BYTES,
     CUBE_SIDE,
-    Problem,
+    MatmulProblem,
     data_bytes,
     scale_bytes,
     up,
@@ -85,19 +85,24 @@ def staging(
 
 
 @formula
-def l0_used(problem: Problem, rows: int, base_k: int, l0_buffers: int) -> int:
+def l0_used(problem: MatmulProblem, rows: int, base_k: int, l0_buffers: int) -> int:
     return l0_buffers * rows * data_bytes(problem.operands, base_k)
 
 
 @formula
-def l0c_used(problem: Problem, base_m: int, base_n: int, l0c_buffers: int) -> int:
+def l0c_used(problem: MatmulProblem, base_m: int, base_n: int, l0c_buffers: int) -> int:
     unit = problem.chip.buffers.int8_l0c_rows if problem.operands.is_int8 else CUBE_SIDE
     return l0c_buffers * padded(base_m, unit) * base_n * ACCUMULATOR_BYTES
 
 
 @formula
 def l1_parts(
-    problem: Problem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int, scale_steps: int
+    problem: MatmulProblem,
+    blocks: Blocks,
+    full_load: int,
+    k_l1: int,
+    l1_buffers: int,
+    scale_steps: int,
 ) -> tuple[int, int, int]:
     """The bytes of A, B and the bias."""
     operands = problem.operands
@@ -115,14 +120,19 @@ def l1_parts(
 
 @formula
 def l1_used(
-    problem: Problem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int, scale_steps: int
+    problem: MatmulProblem,
+    blocks: Blocks,
+    full_load: int,
+    k_l1: int,
+    l1_buffers: int,
+    scale_steps: int,
 ) -> int:
     a, b, bias = l1_parts(problem, blocks, full_load, k_l1, l1_buffers, scale_steps)
     return capped_sum(capped_sum(a, b), bias)
 
 
 @formula
-def ub_parts(problem: Problem, blocks: Blocks) -> tuple[int, int]:
+def ub_parts(problem: MatmulProblem, blocks: Blocks) -> tuple[int, int]:
     """The bytes of a vector core's half of the tile, and of one row of each input and output."""
     row = blocks.base_n * ACCUMULATOR_BYTES
     resident = (blocks.base_m + 1) // 2 * row if blocks.parts == 0 else 0
@@ -130,7 +140,7 @@ def ub_parts(problem: Problem, blocks: Blocks) -> tuple[int, int]:
 
 
 @formula
-def budgets(problem: Problem, blocks: Blocks, staging: Staging) -> Budgets:
+def budgets(problem: MatmulProblem, blocks: Blocks, staging: Staging) -> Budgets:
     """Buffers are charged at their nominal size, even where the problem is smaller."""
     ub_used = stage_rows = workspace = 0
     if blocks.uses_vectors:
@@ -152,7 +162,7 @@ def budgets(problem: Problem, blocks: Blocks, staging: Staging) -> Budgets:
 
 
 @formula
-def first_broken(problem: Problem, blocks: Blocks, staging: Staging, used: Budgets) -> int:
+def first_broken(problem: MatmulProblem, blocks: Blocks, staging: Staging, used: Budgets) -> int:
     """Invalid values come first, because they leave no budget to give."""
     for status in (problem.status, blocks.status, staging.status):
         if OK < status < statuses.DTYPE:

@@ -23,7 +23,7 @@ from tilewright.kernels.matmul.budgets import NONE, A, B, Budgets, Staging, budg
 from tilewright.kernels.matmul.problem import (
     ACCUMULATOR_BYTES,
     CUBE_SIDE,
-    Problem,
+    MatmulProblem,
     data_bytes,
     row_bytes,
     scale_bytes,
@@ -91,7 +91,7 @@ NO_CYCLES = Cycles(mte2=0, mte1=0, cube=0, fixpipe=0, vector=0, stall=0)
 
 
 @formula
-def feed(problem: Problem, blocks: Blocks, staging: Staging) -> Feed:
+def feed(problem: MatmulProblem, blocks: Blocks, staging: Staging) -> Feed:
     ks, k_l1 = blocks.ks, staging.k_l1
     loads = pieces(ks, k_l1)
     scale_loads = groups(loads, staging.scale_steps) if problem.operands.is_mx else 0
@@ -106,7 +106,7 @@ def feed(problem: Problem, blocks: Blocks, staging: Staging) -> Feed:
 
 
 @formula
-def fetched(problem: Problem, is_b: bool, rows: int, depth: int) -> int:
+def fetched(problem: MatmulProblem, is_b: bool, rows: int, depth: int) -> int:
     """The bytes that one load of an operand moves. Each stored row takes whole cache lines."""
     operands, line = problem.operands, problem.chip.pipes.line_bytes
     scales = rows * scale_bytes(operands, depth)
@@ -118,13 +118,13 @@ def fetched(problem: Problem, is_b: bool, rows: int, depth: int) -> int:
 
 
 @formula
-def chunk(problem: Problem, full_load: int, height: int, width: int, depth: int) -> int:
+def chunk(problem: MatmulProblem, full_load: int, height: int, width: int, depth: int) -> int:
     a = 0 if full_load == A else fetched(problem, False, height, depth)
     return a + (0 if full_load == B else fetched(problem, True, width, depth))
 
 
 @formula
-def vector_cycles(problem: Problem, blocks: Blocks, height: int, width: int) -> int:
+def vector_cycles(problem: MatmulProblem, blocks: Blocks, height: int, width: int) -> int:
     if not blocks.uses_vectors:
         return 0
     pipes = problem.chip.pipes
@@ -134,7 +134,9 @@ def vector_cycles(problem: Problem, blocks: Blocks, height: int, width: int) -> 
 
 
 @formula
-def tile_cycles(problem: Problem, blocks: Blocks, feed: Feed, height: int, width: int) -> Cycles:
+def tile_cycles(
+    problem: MatmulProblem, blocks: Blocks, feed: Feed, height: int, width: int
+) -> Cycles:
     pipes, operands, staging = problem.chip.pipes, problem.operands, feed.staging
     moved = chunk(problem, staging.full_load, height, width, feed.last_depth)
     moved += feed.full_loads * chunk(problem, staging.full_load, height, width, feed.first_depth)
@@ -162,7 +164,7 @@ def tile_cycles(problem: Problem, blocks: Blocks, feed: Feed, height: int, width
 
 @formula
 def core_cycles(
-    problem: Problem, blocks: Blocks, share: Share, feed: Feed
+    problem: MatmulProblem, blocks: Blocks, share: Share, feed: Feed
 ) -> tuple[Cycles, Cycles, bool]:
     """The sums over core 0's tiles, the cycles of its last tile, and whether a sum overflows."""
     sums = last = NO_CYCLES
@@ -186,7 +188,7 @@ def core_cycles(
 
 
 @formula
-def timeline(problem: Problem, blocks: Blocks, share: Share, feed: Feed) -> Timeline:
+def timeline(problem: MatmulProblem, blocks: Blocks, share: Share, feed: Feed) -> Timeline:
     pipes, staging, full_load = problem.chip.pipes, feed.staging, feed.staging.full_load
     sums, last, overflowed = core_cycles(problem, blocks, share, feed)
     if overflowed or problem.dram_bytes == LARGEST:
@@ -220,13 +222,13 @@ def timeline(problem: Problem, blocks: Blocks, share: Share, feed: Feed) -> Time
 
 
 @formula
-def total_time(problem: Problem, cycles: int) -> float:
+def total_time(problem: MatmulProblem, cycles: int) -> float:
     chip = problem.chip
     return chip.launch_us + max(microseconds(cycles, chip.frequency_ghz), problem.dram_us)
 
 
 @formula
-def bottleneck(problem: Problem, sums: Cycles, cycles: int) -> int:
+def bottleneck(problem: MatmulProblem, sums: Cycles, cycles: int) -> int:
     if problem.dram_us > microseconds(cycles, problem.chip.frequency_ghz):
         return DRAM
     longest = 0
@@ -236,7 +238,7 @@ def bottleneck(problem: Problem, sums: Cycles, cycles: int) -> int:
 
 
 @formula
-def padding_waste(problem: Problem, blocks: Blocks) -> float:
+def padding_waste(problem: MatmulProblem, blocks: Blocks) -> float:
     """The share of the cube's multiply-adds that fall on padding."""
     area = real(up(problem.m, problem.um) * up(problem.n, problem.un))
     issued = area * real(blocks.split_k * up(blocks.ks, problem.uk))
@@ -244,7 +246,7 @@ def padding_waste(problem: Problem, blocks: Blocks) -> float:
 
 
 @formula
-def matmul(problem: Problem, blocks: Blocks, share: Share, staging: Staging) -> MatmulCost:
+def matmul(problem: MatmulProblem, blocks: Blocks, share: Share, staging: Staging) -> MatmulCost:
     """A tiling that breaks a rule still has its budgets."""
     used = budgets(problem, blocks, staging)
     status = first_broken(problem, blocks, staging, used)

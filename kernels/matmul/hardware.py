@@ -20,7 +20,7 @@ class Buffers(NamedTuple):
     l0c_to_ub: bool
 
 
-class Pipes(NamedTuple):
+class PipeRates(NamedTuple):
     """Rates are in bytes a cycle for one core, and heads in cycles."""
 
     l2_rate: int
@@ -41,14 +41,14 @@ class Npu(NamedTuple):
     status: int
     cores: int
     buffers: Buffers
-    pipes: Pipes
+    pipes: PipeRates
     frequency_ghz: float
     dram_gb_per_s: float
     launch_us: float
 
 
 UNIT_BUFFERS = Buffers._make(kind(1) for kind in Buffers.__annotations__.values())
-UNIT_PIPES = Pipes._make(1 for _ in Pipes._fields)
+UNIT_PIPES = PipeRates._make(1 for _ in PipeRates._fields)
 
 
 @formula
@@ -86,7 +86,7 @@ def check_buffers(buffers: Buffers) -> int:
 
 
 @formula
-def check_pipes(cores: int, pipes: Pipes) -> int:
+def check_pipes(cores: int, pipes: PipeRates) -> int:
     if not is_units(cores):
         return statuses.BAD_CORES
     if not is_units(pipes.l2_rate):
@@ -131,7 +131,7 @@ def check_rates(frequency_ghz: float, dram_gb_per_s: float, launch_us: float) ->
 def npu(
     cores: int,
     buffers: Buffers,
-    pipes: Pipes,
+    pipes: PipeRates,
     frequency_ghz: float,
     dram_gb_per_s: float,
     launch_us: float,

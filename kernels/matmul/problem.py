@@ -26,7 +26,7 @@ class Operands(NamedTuple):
     bias: bool
 
 
-class ProblemInputs(NamedTuple):
+class MatmulInputs(NamedTuple):
     """The sizes of a row, not yet checked."""
 
     m: int
@@ -38,11 +38,11 @@ class ProblemInputs(NamedTuple):
     vec_inputs: int
 
 
-STAND_IN = ProblemInputs(m=1, n=1, k=1, batch=1, out_bytes=1, vec_ops=0, vec_inputs=0)
+STAND_IN = MatmulInputs(m=1, n=1, k=1, batch=1, out_bytes=1, vec_ops=0, vec_inputs=0)
 """It replaces invalid sizes, so that the arithmetic is safe to run."""
 
 
-class Problem(NamedTuple):
+class MatmulProblem(NamedTuple):
     status: int
     """Also `dtype` and `fp4_odd`, under which the sizes are sound and budgets can be given."""
     chip: Npu
@@ -106,7 +106,7 @@ def is_size(size: int) -> bool:
 
 
 @formula
-def check_problem(given: ProblemInputs) -> int:
+def check_problem(given: MatmulInputs) -> int:
     if not is_size(given.m):
         return statuses.BAD_M
     if not is_size(given.n):
@@ -126,8 +126,8 @@ def check_problem(given: ProblemInputs) -> int:
 
 @formula
 def problem(
-    npu: Npu, operands: Operands, is_supported: bool, problem_inputs: ProblemInputs
-) -> Problem:
+    npu: Npu, operands: Operands, is_supported: bool, problem_inputs: MatmulInputs
+) -> MatmulProblem:
     given = problem_inputs
     status = npu.status or check_problem(given)
     if status != OK:
@@ -141,7 +141,7 @@ def problem(
     per_result = given.out_bytes + ACCUMULATOR_BYTES * given.vec_inputs
     written = capped_product(given.m * given.n, per_result)
     dram_bytes = capped_product(capped_sum(read, written), given.batch)
-    return Problem(
+    return MatmulProblem(
         status=status,
         chip=npu,
         operands=operands,

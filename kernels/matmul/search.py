@@ -14,7 +14,7 @@ from tilewright.kernels.matmul.budgets import (
     staging,
 )
 from tilewright.kernels.matmul.cost import Feed, timeline, total_time
-from tilewright.kernels.matmul.problem import Problem, up
+from tilewright.kernels.matmul.problem import MatmulProblem, up
 from tilewright.kernels.matmul.statuses import MAX_EXTENT, OVERFLOW
 from tilewright.kernels.status import OK
 from tilewright.kernels.steps import Steps, doublings, labels, multiples
@@ -24,22 +24,22 @@ MAX_STEPS_A_LOAD = 8
 
 
 @formula
-def refusal(problem: Problem) -> int:
+def refusal(problem: MatmulProblem) -> int:
     return problem.status or (OVERFLOW if problem.dram_bytes == LARGEST else OK)
 
 
 @formula
-def base_ms(problem: Problem) -> Steps:
+def base_ms(problem: MatmulProblem) -> Steps:
     return multiples(problem.um, min(MAX_SIDE, up(problem.m, problem.um)))
 
 
 @formula
-def base_ns(problem: Problem) -> Steps:
+def base_ns(problem: MatmulProblem) -> Steps:
     return multiples(problem.un, min(MAX_SIDE, up(problem.n, problem.un)))
 
 
 @formula
-def split_ks(problem: Problem) -> Steps:
+def split_ks(problem: MatmulProblem) -> Steps:
     return multiples(1, problem.chip.cores)
 
 
@@ -59,7 +59,7 @@ def l0c_buffer_counts() -> Steps:
 
 
 @formula
-def base_ks(problem: Problem) -> Steps:
+def base_ks(problem: MatmulProblem) -> Steps:
     return doublings(problem.uk, 2 * up(problem.k, problem.uk) - 1)
 
 
@@ -69,19 +69,19 @@ def k_l1s(base_k: int) -> Steps:
 
 
 @formula
-def scale_step_counts(problem: Problem) -> Steps:
+def scale_step_counts(problem: MatmulProblem) -> Steps:
     return doublings(1, 8 if problem.operands.is_mx else 1)
 
 
 @formula
-def tile_overfills_l0c(problem: Problem, base_m: int, base_n: int) -> bool:
+def tile_overfills_l0c(problem: MatmulProblem, base_m: int, base_n: int) -> bool:
     if not (is_base(base_m) and is_base(base_n)):
         return True
     return l0c_used(problem, base_m, base_n, 1) > problem.chip.buffers.l0c_bytes
 
 
 @formula
-def slices_outnumber_cores(problem: Problem, blocks: Blocks) -> bool:
+def slices_outnumber_cores(problem: MatmulProblem, blocks: Blocks) -> bool:
     return blocks.split_k > 1 and blocks.jobs > problem.chip.cores
 
 
@@ -91,7 +91,7 @@ def blocks_are_illegal(blocks: Blocks) -> bool:
 
 
 @formula
-def cannot_load_fully(problem: Problem, blocks: Blocks, full_load: int) -> bool:
+def cannot_load_fully(problem: MatmulProblem, blocks: Blocks, full_load: int) -> bool:
     if full_load == NONE:
         return False
     least = l1_used(problem, blocks, full_load, problem.uk, 1, 1)
@@ -99,13 +99,13 @@ def cannot_load_fully(problem: Problem, blocks: Blocks, full_load: int) -> bool:
 
 
 @formula
-def overfills_l0c(problem: Problem, blocks: Blocks, l0c_buffers: int) -> bool:
+def overfills_l0c(problem: MatmulProblem, blocks: Blocks, l0c_buffers: int) -> bool:
     used = l0c_used(problem, blocks.base_m, blocks.base_n, l0c_buffers)
     return used > problem.chip.buffers.l0c_bytes
 
 
 @formula
-def overfills_l0(problem: Problem, blocks: Blocks, base_k: int, l0_buffers: int) -> bool:
+def overfills_l0(problem: MatmulProblem, blocks: Blocks, base_k: int, l0_buffers: int) -> bool:
     limits = problem.chip.buffers
     return (
         l0_used(problem, blocks.base_m, base_k, l0_buffers) > limits.l0a_bytes
@@ -115,7 +115,7 @@ def overfills_l0(problem: Problem, blocks: Blocks, base_k: int, l0_buffers: int)
 
 @formula
 def overfills_l1(
-    problem: Problem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int
+    problem: MatmulProblem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int
 ) -> bool:
     if not (is_extent(k_l1) and 1 <= l1_buffers <= 4):
         return True
@@ -123,13 +123,15 @@ def overfills_l1(
 
 
 @formula
-def footprint(problem: Problem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int) -> int:
+def footprint(
+    problem: MatmulProblem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int
+) -> int:
     """A lower bound on `l1_used`. Loading more MX scales at once only adds to it."""
     return l1_used(problem, blocks, full_load, k_l1, l1_buffers, 1)
 
 
 @formula
-def deepest(problem: Problem, capacity: int, rows: int, buffers: int) -> int:
+def deepest(problem: MatmulProblem, capacity: int, rows: int, buffers: int) -> int:
     """An upper bound on the elements of K that `buffers` copies of `rows` rows can hold."""
     row_bytes = min(quotient(capacity, rows * min(max(buffers, 1), 4)), MAX_EXTENT * 8)
     return max(1, quotient(row_bytes * 8, problem.operands.bits))
@@ -137,7 +139,12 @@ def deepest(problem: Problem, capacity: int, rows: int, buffers: int) -> int:
 
 @formula
 def ideal_time(
-    problem: Problem, blocks: Blocks, share: Share, full_load: int, l1_buffers: int, l0_buffers: int
+    problem: MatmulProblem,
+    blocks: Blocks,
+    share: Share,
+    full_load: int,
+    l1_buffers: int,
+    l0_buffers: int,
 ) -> tuple[float, int]:
     """Lower bounds on `total_us` and `cycles` for any staging of these blocks.
 

@@ -13,7 +13,7 @@ RINT, ROUND, FLOOR, CEIL, TRUNC, ODD = range(6)
 FLOAT, INTEGER, TAPERED, SCALE = range(4)
 
 
-class Target(NamedTuple):
+class CastTarget(NamedTuple):
     """A format and a cast's conventions. It travels as an array of float64, in this order."""
 
     kind: int
@@ -30,9 +30,9 @@ class Target(NamedTuple):
 
 
 @formula
-def target_of(row: In) -> Target:
+def target_of(row: In) -> CastTarget:
     integers = int(row[0]), int(row[1]), int(row[2]), int(row[3])
-    return Target(*integers, row[4], row[5], row[6], row[7], row[8], row[9] != 0)
+    return CastTarget(*integers, row[4], row[5], row[6], row[7], row[8], row[9] != 0)
 
 
 @formula
@@ -43,7 +43,7 @@ def tapered_fraction_bits(exponent: int) -> int:
 
 
 @formula
-def last_place(target: Target, kind: int, value: float) -> int:
+def last_place(target: CastTarget, kind: int, value: float) -> int:
     """The exponent of the spacing around a value, with no upper limit on the format's exponent."""
     if kind == INTEGER:
         return 0
@@ -52,7 +52,7 @@ def last_place(target: Target, kind: int, value: float) -> int:
 
 
 @formula
-def rounded(target: Target, kind: int, mode: int, value: float) -> float:
+def rounded(target: CastTarget, kind: int, mode: int, value: float) -> float:
     place = last_place(target, kind, value)
     steps = abs(value) * power_of_two(-place)
     is_negative = value < 0
@@ -81,7 +81,7 @@ def rounded(target: Target, kind: int, mode: int, value: float) -> float:
 
 
 @formula
-def round_each(values: In, out: Out, target: Target, kind: int, mode: int) -> None:
+def round_each(values: In, out: Out, target: CastTarget, kind: int, mode: int) -> None:
     for i in range(len(values)):
         out[i] = rounded(target, kind, mode, np.float64(values[i]))
 

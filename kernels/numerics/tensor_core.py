@@ -7,7 +7,7 @@ import numpy as np
 from tilewright.kernels.jit import formula, fused, window
 from tilewright.kernels.numerics import In, Out
 from tilewright.kernels.numerics.bits import exponent_of, power_of_two
-from tilewright.kernels.numerics.rounding import FLOAT, Target, rounded, target_of
+from tilewright.kernels.numerics.rounding import FLOAT, CastTarget, rounded, target_of
 
 LEAST_ALIGNMENT = -133
 _NONE = -(1 << 14)
@@ -35,7 +35,7 @@ def add_block(
     row: Out,
     tops: Out,
     scales: Out,
-    target: Target,
+    target: CastTarget,
     kept: int,
 ) -> None:
     """One row of the accumulator takes one block of K. A product's exponent is the sum of its

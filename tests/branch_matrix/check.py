@@ -6,7 +6,7 @@ import random
 from branch_matrix.cases import DTYPES, LIMIT_CASES, boundary_cases, expected_rows
 from oracles import broadcast as oracle
 from oracles.broadcast_selector import BYTES
-from tilewright.explanations.query import read_query
+from tilewright.cost.explain.query import read_query
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.models.broadcast import BROADCAST
 

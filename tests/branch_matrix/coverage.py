@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from branch_matrix.cases import boundary_cases, expected_rows
 from oracles.broadcast_selector import BYTES
-from tilewright.explanations.broadcast_path import follow
+from tilewright.cost.explain.broadcast_path import follow
 
 FLAGS = ("bytes == 1", "P_kept == 1")
 """Conditions with no neighbourhood: they only hold or fail."""

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from branch_matrix.cases import DTYPES, boundary_cases, expected_rows
 from branch_matrix.coverage import approaches, family_of, paths
+from tilewright.core.text_layout import cell
 from tilewright.kernels.broadcast.leaves import BRANCHES, FAMILIES
-from tilewright.values.layout import cell
 
 TEMPLATE = Path(__file__).with_name("template.md")
 _OPPOSITE = {"==": "!=", "<": ">=", "<=": ">", ">": "<="}

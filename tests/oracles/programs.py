@@ -5,9 +5,9 @@ import re
 import numpy as np
 
 import tilewright as tw
-from tilewright.golden.case_file import Case
+from tilewright.cases.case_file import Case
 from tilewright.pypto.program import Pypto
-from tilewright.pypto.source import Source
+from tilewright.pypto.source import SourceFile
 
 NEIGHBOURS = {"add": "sub", "sub": "add", "mul": "add", "div": "mul", "max": "min", "min": "max"}
 NEIGHBOURS |= {"sum": "max", "sqrt": "rsqrt", "rsqrt": "sqrt", "exp": "neg", "log": "sqrt"}
@@ -16,7 +16,7 @@ _CALL = re.compile(rf"pl\.(?:tile\.|\w+_)?({'|'.join(NEIGHBOURS)})(?:imum)?s?\("
 
 
 def program(text):
-    return Pypto(Source(text, "program.py"), Case(), None, {})
+    return Pypto(SourceFile(text, "program.py"), Case(), None, {})
 
 
 def numpy_version(text):
@@ -52,7 +52,7 @@ def verify(made):
     golden = made.golden()
     ((name, out),) = golden.outputs.items()
     assert np.isfinite(out.astype(float)).all() and np.isfinite(golden.tolerance[name]).all()
-    assert not [text for text in golden.about["warnings"] if "exp" not in text], made.source
+    assert not [text for text in golden.metadata["warnings"] if "exp" not in text], made.source
     (read,) = made.program.at_hand().outputs.values()
     assert meaning(read, {}) == meaning(made.ops[-1].result, {}), made.source
     tensors = made.inputs | {name: np.zeros_like(out)}

@@ -17,8 +17,8 @@ from tilewright.cost.codegen.source import (
     type_check,
 )
 from tilewright.models.declaration import Model, arguments_of
+from tilewright.runtime.loop_source import CPU_DECORATOR, LoopSource
 from tilewright.runtime.machine_code import Effort
-from tilewright.runtime.program import CPU_DECORATOR, Program
 
 _PREFETCHED_STREAMS = 8
 
@@ -35,7 +35,7 @@ class Passed(Enum):
 
 
 @dataclass(frozen=True)
-class Argument:
+class LoopArgument:
     name: str
     passed: Passed
     parts: tuple[str, ...]
@@ -52,15 +52,15 @@ class Argument:
 
 
 @dataclass(frozen=True)
-class Layout:
+class LoopSignature:
     """All that the text of a loop depends on, besides the model."""
 
-    arguments: tuple[Argument, ...]
+    arguments: tuple[LoopArgument, ...]
     arrays: int
     outputs: tuple[str, ...]
 
 
-def scalar_program(model: Model, layout: Layout, effort: Effort) -> Program:
+def scalar_program(model: Model, layout: LoopSignature, effort: Effort) -> LoopSource:
     arrays = [f"a{i}" for i in range(layout.arrays)]
     outputs = [f"out_{name}" for name in ("status", *layout.outputs)]
     once = [a for a in layout.arguments if a.passed in (Passed.BY_RUN, Passed.BY_SLOT)]
@@ -80,7 +80,7 @@ def scalar_program(model: Model, layout: Layout, effort: Effort) -> Program:
     return cpu_program(f"{model.name} kernel", lines, functions_of(model), effort)
 
 
-def _prefetches(layout: Layout) -> list[str]:
+def _prefetches(layout: LoopSignature) -> list[str]:
     """A processor prefetches only a few streams by itself, and each output is one.
 
     The distances differ, so that the columns do not all reach a new cache line in the same row.
@@ -93,7 +93,7 @@ def _prefetches(layout: Layout) -> list[str]:
     ]
 
 
-def _stages(model: Model, layout: Layout, values: dict[str, str], by_row: bool) -> list[str]:
+def _stages(model: Model, layout: LoopSignature, values: dict[str, str], by_row: bool) -> list[str]:
     """The stages that run for each row, or else those that run once a run."""
     steady = (Passed.BY_RUN, Passed.BY_SLOT, Passed.CONSTANT)
     varying = {argument.name for argument in layout.arguments if argument.passed not in steady}
@@ -106,7 +106,7 @@ def _stages(model: Model, layout: Layout, values: dict[str, str], by_row: bool) 
     return lines
 
 
-def _row(model: Model, layout: Layout, values: dict[str, str]) -> list[str]:
+def _row(model: Model, layout: LoopSignature, values: dict[str, str]) -> list[str]:
     arguments = ", ".join(values[name] for name in model.formula_arguments)
     status = result_field(model, "status")
     lines = [*_stages(model, layout, values, by_row=True), f"result = formula({arguments})"]

@@ -11,6 +11,7 @@ from enum import Enum
 from functools import cached_property
 from typing import Any
 
+from tilewright.core.kinds import BOOLEAN, REAL, SHAPE
 from tilewright.cost.codegen.source import (
     IMPORTS,
     cpu_program,
@@ -25,18 +26,17 @@ from tilewright.kernels.arithmetic import ABSENT, LARGEST, quotient
 from tilewright.kernels.cells import SCREEN_LANES
 from tilewright.models.declaration import Model, arguments_of
 from tilewright.models.tilings import Limit
+from tilewright.runtime.loop_source import CPU_DECORATOR, LoopSource
 from tilewright.runtime.machine_code import Effort
-from tilewright.runtime.program import CPU_DECORATOR, Program
-from tilewright.values.kinds import BOOLEAN, REAL, SHAPE
 
-FUEL = 1 << 20
+ITERATION_BUDGET = 1 << 20
 """A call returns at the end of the segment in which it has gone round this many times."""
 ROW, START, STOP, SLOT, PROBLEM = range(5)
 """The columns of the matrix of segments."""
 
 _HELPERS: list[Callable[..., Any]] = [
     *(cells.cell, cells.as_real, cells.course, cells.given_value, cells.axis_value, quotient),
-    *(ranking.Keeper, ranking.real_key, ranking.put, steps.holds),
+    *(ranking.TopKBuffer, ranking.real_key, ranking.put, steps.holds),
     *(
         ranking.keep_top,
         ranking.keep_front,
@@ -88,7 +88,7 @@ class Nest:
 
     @cached_property
     def cells(self) -> list[str]:
-        """The columns in `words`, before each axis's `Course`. A table's cell is its row."""
+        """The columns in `words`, before each axis's `LoopRange`. A table's cell is its row."""
         return [name for name in self.arguments if name not in self.shapes]
 
     @cached_property
@@ -132,7 +132,7 @@ class Nest:
         return ["words", "places", *(f"table_{name}" for name in self.tables), *ragged]
 
 
-class _Writer:
+class _LoopWriter:
     def __init__(self, nest: Nest) -> None:
         self.nest, self.model, self.tilings = nest, nest.model, nest.model.tilings
         self.functions = functions_of(nest.model) | {f.__name__: f for f in _HELPERS}
@@ -176,14 +176,14 @@ class _Writer:
         return self.tilings.axes.get(name) if self.tilings else None
 
 
-class _SearchWriter(_Writer):
+class _SearchWriter(_LoopWriter):
     def segment(self) -> list[str]:
         nest, count = self.nest, len(self.nest.axes)
         columns = {"row": ROW, "start": START, "stop": STOP, "slot": SLOT, "problem": PROBLEM}
         lines = [f"{name} = segments[s, {column}]" for name, column in columns.items()]
         lines += ["limit, at_0, seen, wanted = limits[problem], 0, 0, starts[slot]"]
         for i in range(1, count + 1):
-            first = len(nest.cells) + len(cells.Course._fields) * (i - 1)
+            first = len(nest.cells) + len(cells.LoopRange._fields) * (i - 1)
             lines.append(f"course_{i} = course(words, places, {first}, row)")
         lines.append(f"stride_{count} = 1")
         lines += [f"stride_{i - 1} = stride_{i} * course_{i}.size" for i in range(count, 1, -1)]
@@ -358,29 +358,29 @@ class _SearchWriter(_Writer):
         return [*lines, f"if {keys[0]} <= limit: limit = keep_top(keeper, slot, problem, {entry})"]
 
 
-def search_program(nest: Nest) -> Program:
+def search_program(nest: Nest) -> LoopSource:
     """`loop` starts at segment `first`. On the CPU it returns the segment to go on from."""
     writer = _SearchWriter(nest)
     names = ["first", "top", "segments", *nest.array_names]
     names += ["entries", "starts", "counts", "limits", "extra", "fault"]
     head = f"def loop({', '.join(names if nest.on_gpu else [*names, 'lanes'])}):"
-    body = ["keeper, rounds = Keeper(entries, starts, counts, limits, top), 0"]
+    body = ["keeper, rounds = TopKBuffer(entries, starts, counts, limits, top), 0"]
     label = f"{nest.model.name} {nest.visit.value}"
     if nest.on_gpu:
         body += ["for s in range(first + cuda.grid(1), len(segments), cuda.gridsize(1)):"]
         body += indented(writer.segment())
         source = "\n".join([*IMPORTS, *_GPU_DECORATOR, head, *indented(body), ""])
-        return Program(f"{label} for the GPU", source, writer.functions)
+        return LoopSource(f"{label} for the GPU", source, writer.functions)
     body += ["for s in range(first, len(segments)):"]
-    body += indented([f"if rounds > {FUEL}: return s", *writer.segment()])
+    body += indented([f"if rounds > {ITERATION_BUDGET}: return s", *writer.segment()])
     body += ["return len(segments)"]
     return cpu_program(label, [CPU_DECORATOR, head, *indented(body)], writer.functions, nest.effort)
 
 
-def survey_program(nest: Nest) -> Program:
+def survey_program(nest: Nest) -> LoopSource:
     """For each row: its refusal, then for each axis its size, the baseline's value and whether
     that is one of the axis's values."""
-    writer, tilings = _Writer(nest), nest.model.tilings
+    writer, tilings = _LoopWriter(nest), nest.model.tilings
     assert tilings is not None
     body = []
     for name, function in (("refusal", tilings.refusal), ("baseline", tilings.baseline)):

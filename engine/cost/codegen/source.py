@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.kinds import REAL, Choice
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
 from tilewright.kernels import jit
 from tilewright.models.declaration import Model
+from tilewright.runtime.loop_source import LoopSource
 from tilewright.runtime.machine_code import Effort
-from tilewright.runtime.program import Program
-from tilewright.values.kinds import REAL, Choice
 
 IMPORTS = ["from math import inf", "from numba import njit", "from numpy import int64, uint64"]
 
@@ -34,9 +34,9 @@ def functions_of(model: Model) -> dict[str, Callable[..., Any]]:
 
 def cpu_program(
     label: str, lines: list[str], functions: Mapping[str, Callable[..., Any]], effort: Effort
-) -> Program:
+) -> LoopSource:
     is_standalone = all(map(jit.is_bundled, functions.values()))
-    return Program(label, "\n".join([*IMPORTS, *lines, ""]), functions, is_standalone, effort)
+    return LoopSource(label, "\n".join([*IMPORTS, *lines, ""]), functions, is_standalone, effort)
 
 
 def result_field(model: Model, name: str) -> str:

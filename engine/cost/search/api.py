@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
-from tilewright.cluster.client import connected
-from tilewright.cost.search.cpu import Cpu, Workers
+from tilewright.cost.search.cpu import CpuDevice
 from tilewright.cost.search.finding import Device, find_front, find_obstacles, find_top
 from tilewright.cost.search.listing import filtered_grid
 from tilewright.cost.search.plan import Plan
@@ -16,14 +16,17 @@ from tilewright.cost.search.request import read_request
 from tilewright.cost.search.results import Ranking
 from tilewright.cost.search.stored import StoredRanking
 from tilewright.cost.sweep import writing
-from tilewright.cost.sweep.api import PathLike, output_path
-from tilewright.cost.sweep.evaluator import Evaluator
+from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.cost.sweep.frames import to_polars, with_enums
+from tilewright.cost.sweep.opening import output_path
 from tilewright.cost.sweep.summary import Summary
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.stores import Place
+from tilewright.datasets.text import PathLike
 from tilewright.models.declaration import REJECTIONS
+from tilewright.models.registry import model_version
+from tilewright.runtime.executor import open_executor
 from tilewright.runtime.threads import thread_count
 
 if TYPE_CHECKING:
@@ -48,19 +51,19 @@ class Question:
     def __post_init__(self) -> None:
         top = self.top
         if top is not None and not (hasattr(top, "__index__") and 1 <= top <= MAX_TOP):
-            raise InputError(f"top must be from 1 to {MAX_TOP:,}, not {shown(top)}")
+            raise InputError(f"top must be from 1 to {MAX_TOP:,}, not {quote(top)}")
         if str(self.device).lower() not in ("cpu", "cuda"):
-            raise InputError(f"device must be cpu or cuda, not {shown(self.device)}")
+            raise InputError(f"device must be cpu or cuda, not {quote(self.device)}")
         if self.scheduler is not None and self.device.lower() == "cuda":
             raise InputError("a cluster searches on its CPUs: choose --scheduler or --device cuda")
         thread_count(self.threads)
 
-    def open_device(self) -> Device:
+    def open_gpu(self) -> Device | None:
         if self.device.lower() == "cpu":
-            return Cpu(thread_count(self.threads))
-        from tilewright.cost.search.gpu import Gpu
+            return None
+        from tilewright.cost.search.gpu import CudaDevice
 
-        return Gpu()
+        return CudaDevice()
 
 
 @dataclass(frozen=True)
@@ -73,7 +76,7 @@ class Answer:
     candidates: int
     kept: list[str] | None
     """The outputs that were asked for by name."""
-    evaluator: Evaluator
+    evaluator: ScalarEvaluator
 
     def chosen(self) -> pa.Table:
         model = self.plan.model
@@ -84,7 +87,7 @@ class Answer:
     def write(self, path: Place, overwrite: bool) -> Summary:
         asked = {"top": self.question.top, "pareto": self.question.pareto}
         job = StoredRanking(self.plan.spec, self.chosen(), asked)
-        return writing.write(job, path, writing.Options(1, False, overwrite, False))
+        return writing.write(job, path, writing.WriteOptions(1, False, overwrite, False))
 
 
 def best(
@@ -147,7 +150,8 @@ def answer(
     chip: PathLike | None = None,
     columns: Sequence[str] | None = None,
 ) -> Answer:
-    device, threads = question.open_device(), thread_count(question.threads)
+    gpu = question.open_gpu()
+    threads = thread_count(question.threads)
     plan = Plan(read_request(model, cases, chip, fix))
     kept = plan.spec.columns
     if columns is not None:
@@ -164,9 +168,10 @@ def answer(
     else:
         grids = [plan.grid, *filter(None, [plan.baseline_grid()])]
     top, progress, obstacles = question.top, question.progress, None
-    with connected(question.scheduler, plan.model.name) as cluster:
-        cpus: Device = Workers(cluster) if cluster else Cpu(threads)
-        device = cpus if cluster else device
+    versions = partial(model_version, plan.model.name)
+    with open_executor(threads, question.scheduler, versions) as executor:
+        cpus = CpuDevice(executor)
+        device = gpu or cpus
         if question.pareto:
             picks = find_front(grids, top, device, progress)
         else:

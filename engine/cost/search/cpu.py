@@ -1,13 +1,12 @@
 """Running a search's loop on this machine's threads, or on a cluster's."""
 
-import threading
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.cluster.client import Cluster
+from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.cost.codegen.search_loop import (
     PROBLEM,
     SLOT,
@@ -19,15 +18,14 @@ from tilewright.cost.codegen.search_loop import (
 )
 from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.cost.search.grid import Grid, Piece
-from tilewright.cost.search.leaders import Found
-from tilewright.cost.sweep.progress import Advance
+from tilewright.cost.search.top_k import Found
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.arithmetic import LARGEST
 from tilewright.kernels.cells import SCREEN_LANES
 from tilewright.kernels.ranking import OVERFULL
+from tilewright.runtime.executor import Executor
 from tilewright.runtime.loops import compiled
-from tilewright.runtime.threads import Cancelled, in_order
-from tilewright.values.block import BLOCK_ROWS
+from tilewright.runtime.progress import Advance
 
 SPAN = 1 << 20
 """The longest segment. The loop can be left only between two."""
@@ -43,7 +41,7 @@ class Overfull(Exception):
 
 
 class State(NamedTuple):
-    """The arrays that a loop writes: a `Keeper`'s, and the visit's own."""
+    """The arrays that a loop writes: a `TopKBuffer`'s, and the visit's own."""
 
     entries: Array
     starts: Array
@@ -52,7 +50,7 @@ class State(NamedTuple):
     extra: Array
 
 
-class Outcome(NamedTuple):
+class SearchResult(NamedTuple):
     found: Found
     tally: Array | None = None
     """For a tally: the count of each status, for each entry's piece of its problem."""
@@ -84,7 +82,7 @@ class Searcher:
     def __reduce__(self) -> tuple[Any, ...]:
         return Searcher, (self._grid, self._nest, self._top)
 
-    def __call__(self, stretch: range, advance: Advance = lambda steps: None) -> Outcome:
+    def __call__(self, stretch: range, advance: Advance = lambda steps: None) -> SearchResult:
         grid, nest, top = self._grid, self._nest, self._top
         span = min(max(len(stretch) // _USUAL_SEGMENTS, _LEAST_SPAN), SPAN)
         piece, segments = grid.segments(nest, stretch, span)
@@ -103,7 +101,7 @@ class Searcher:
         slots = np.repeat(np.arange(len(rooms)), rooms)
         is_kept = np.arange(len(slots)) - state.starts[slots] < state.counts[slots]
         found = with_grid_rows(nest, piece, problems[slots[is_kept]], state.entries[is_kept])
-        return Outcome(found, tally if statuses else None)
+        return SearchResult(found, tally if statuses else None)
 
 
 def _in_visiting_order(nest: Nest, segments: Array) -> Array:
@@ -125,40 +123,17 @@ def stretches(grid: Grid, top: int, threads: int) -> Iterator[range]:
     return grid.stretches(min(max(share, SPAN), SPAN * _MOST_SEGMENTS), rows)
 
 
-class Cpu:
-    def __init__(self, threads: int) -> None:
-        self.threads = threads
+class CpuDevice:
+    """Searches on an executor. A cluster's worker skips only by the limits that it finds itself."""
 
-    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
-        searcher, stop = Searcher(grid, nest, top), threading.Event()
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
 
-        def go_on(steps: int) -> None:
-            advance(steps)
-            if stop.is_set():
-                raise Cancelled
-
+    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[SearchResult]:
         if grid.candidates:
-            prepare(grid, nest)
-        threads = self.threads if grid.candidates > SPAN or grid.row_starts[-1] > BLOCK_ROWS else 1
-        shares = stretches(grid, top, self.threads)
-        return in_order(lambda stretch: searcher(stretch, go_on), shares, threads, stop.set)
-
-
-class Workers:
-    """The threads of a Dask cluster. Each worker skips by the limits that it has found itself."""
-
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-
-    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
-        searcher, shares = Searcher(grid, nest, top), stretches(grid, top, self._cluster.threads)
-        for outcome, covered in self._cluster.map(partial(_counted, searcher), shares):
-            advance(covered)
-            yield outcome
-
-
-def _counted(searcher: Searcher, stretch: range) -> tuple[Outcome, int]:
-    return searcher(stretch), len(stretch)
+            self._executor.warm_up(partial(prepare, grid, nest))
+        shares = stretches(grid, top, self._executor.threads)
+        return self._executor.map(Searcher(grid, nest, top), shares, advance)
 
 
 def prepare(grid: Grid, nest: Nest) -> None:

@@ -7,14 +7,14 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from tilewright.cost.codegen.search_loop import Nest, Visit
-from tilewright.cost.search.cpu import Outcome, Overfull
+from tilewright.cost.search.cpu import Overfull, SearchResult
 from tilewright.cost.search.grid import Grid
-from tilewright.cost.search.leaders import Found, Leaders
-from tilewright.cost.sweep.progress import Advance, progress_bar
+from tilewright.cost.search.top_k import Found, TopKMerger
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
 from tilewright.runtime.machine_code import Effort
+from tilewright.runtime.progress import Advance, progress_bar
 
 FRONT_ROOMS = (1 << 8, 1 << 12, 1 << 16)
 """The room for a Pareto front. The search starts again with the next if one does not fit."""
@@ -23,7 +23,9 @@ FEW_CANDIDATES = 1 << 32
 
 
 class Device(Protocol):
-    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]: ...
+    def search(
+        self, grid: Grid, nest: Nest, top: int, advance: Advance
+    ) -> Iterator[SearchResult]: ...
 
 
 class Picks(NamedTuple):
@@ -46,7 +48,7 @@ def _picks(nest: Nest, found: Found) -> Picks:
 
 
 def _search(grids: Sequence[Grid], nest: Nest, top: int, device: Device, progress: bool) -> Found:
-    leaders, total = Leaders(nest, top), sum(grid.candidates for grid in grids)
+    leaders, total = TopKMerger(nest, top), sum(grid.candidates for grid in grids)
     with progress_bar(f"{nest.model.name} {nest.visit.value}", total, 0, progress) as advance:
         for grid in grids:
             for outcome in device.search(grid, nest, top, advance):
@@ -79,7 +81,7 @@ def find_front(grids: Sequence[Grid], top: int | None, device: Device, progress:
 def find_obstacles(grid: Grid, device: Device, progress: bool) -> tuple[Picks, Array]:
     """For each problem, the candidate that passes the most rules, and the count of each status."""
     nest = grid.nest(visit=Visit.TALLY)
-    leaders, tallies = Leaders(nest, 1), []
+    leaders, tallies = TopKMerger(nest, 1), []
     with progress_bar("counting rejections", grid.candidates, 0, progress) as advance:
         for outcome in device.search(grid, nest, 1, advance):
             leaders.add(outcome.found)

@@ -14,16 +14,16 @@ from unittest import mock
 
 import numpy as np
 
+from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.cost.codegen.search_loop import START, STOP, Nest, Visit, search_program
 from tilewright.cost.codegen.source import new_fault, refuse_fault
-from tilewright.cost.search.cpu import Outcome, Overfull, no_limits, with_grid_rows
+from tilewright.cost.search.cpu import Overfull, SearchResult, no_limits, with_grid_rows
 from tilewright.cost.search.grid import Grid
-from tilewright.cost.sweep.progress import Advance
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line, missing_extra
+from tilewright.runtime.loop_source import LoopSource
 from tilewright.runtime.loops import compiled
-from tilewright.runtime.program import Program
-from tilewright.values.block import BLOCK_ROWS
+from tilewright.runtime.progress import Advance
 
 _BLOCK = 128
 _MOST_THREADS = 1 << 15
@@ -112,12 +112,12 @@ def _scouts(segments: Array, top: int) -> Array:
     return ends
 
 
-class Gpu:
+class CudaDevice:
     def __init__(self) -> None:
         self._cuda = _load_cuda()
         self._buffers: dict[str, Any] = {}
 
-    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[Outcome]:
+    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[SearchResult]:
         nest = replace(nest, on_gpu=True)
         threads = max(1, min(_MOST_THREADS, _MOST_ENTRIES // top))
         limits, stop, span = self._cuda.to_device(no_limits(grid)), grid.candidates, _FIRST_SPAN
@@ -135,7 +135,7 @@ class Gpu:
 
     def _search(
         self, grid: Grid, nest: Nest, top: int, stretch: range, span: int, limits: Any
-    ) -> list[Outcome]:
+    ) -> list[SearchResult]:
         piece, segments = grid.segments(nest, stretch, span)
         if not len(segments):
             return []
@@ -153,16 +153,16 @@ class Gpu:
             arguments = [0, top, on_device, *arrays, *state, totals, fault]
             self._launch(nest, lambda: search_program(nest), threads, arguments)
             if is_ranking:
-                tighten = functools.partial(Program, "GPU's limits", _TIGHTEN, {})
+                tighten = functools.partial(LoopSource, "GPU's limits", _TIGHTEN, {})
                 self._launch(_TIGHTEN, tighten, threads, [top, on_device, *state])
-        gather = functools.partial(Program, "GPU's gathering", _GATHER, {})
+        gather = functools.partial(LoopSource, "GPU's gathering", _GATHER, {})
         self._launch(_GATHER, gather, threads, [on_device, *state, out, totals])
         refuse_fault(nest.model, fault.copy_to_host())
         count, is_overfull = totals.copy_to_host()
         if is_overfull:
             raise Overfull
         kept = out[:count].copy_to_host() if count else np.empty((0, width + 1), np.int64)
-        return [Outcome(with_grid_rows(nest, piece, kept[:, 0], kept[:, 1:]))]
+        return [SearchResult(with_grid_rows(nest, piece, kept[:, 0], kept[:, 1:]))]
 
     def _matrix(self, name: str, rows: int, columns: int) -> Any:
         """Kept from launch to launch, since allocating takes as long as a short search."""

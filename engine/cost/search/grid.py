@@ -13,14 +13,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tilewright.core.kinds import REAL, Choice
 from tilewright.cost.codegen.search_loop import Nest
-from tilewright.cost.search.packing import Axis, pack, table_names
+from tilewright.cost.search.packing import SearchAxis, pack, table_names
 from tilewright.cost.space.space import Space
 from tilewright.datasets.arrays import Array, labelled, take, to_arrow
 from tilewright.datasets.columns import Block
-from tilewright.models.binding import Binding, storage
+from tilewright.models.binding import ModelBinding, storage
 from tilewright.models.declaration import Input, Model
-from tilewright.values.kinds import REAL, Choice
 
 
 class Piece(NamedTuple):
@@ -34,11 +34,11 @@ class Piece(NamedTuple):
 
 @dataclass(frozen=True)
 class Grid:
-    binding: Binding
+    binding: ModelBinding
     rows: Space
     row_starts: Array
     """Where each problem's rows start, and then where the last one's end."""
-    axes: tuple[Axis, ...]
+    axes: tuple[SearchAxis, ...]
     sizes: Array
     """For each problem, the number of values on each axis."""
     active: Array

@@ -7,19 +7,20 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tilewright.core.blocks import BLOCK_ROWS
+from tilewright.core.text_layout import plural
 from tilewright.cost.codegen.search_loop import PROBLEM, ROW, START, STOP, Visit
-from tilewright.cost.search.cpu import Cpu, new_state, no_limits, prepare, run
+from tilewright.cost.search.cpu import CpuDevice, new_state, no_limits, prepare, run
 from tilewright.cost.search.finding import find_obstacles
 from tilewright.cost.search.grid import Grid
 from tilewright.cost.search.plan import Plan
 from tilewright.cost.space.space import Space
-from tilewright.cost.sweep.progress import progress_bar
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import Block
-from tilewright.datasets.errors import InputError, notice
-from tilewright.runtime.threads import in_order
-from tilewright.values.block import BLOCK_ROWS
-from tilewright.values.layout import plural
+from tilewright.datasets.errors import InputError, warn
+from tilewright.runtime.executor import ThreadExecutor
+from tilewright.runtime.progress import progress_bar
+from tilewright.runtime.threads import ordered_map
 
 MAX_SEGMENTS = 1 << 23
 _SPAN = 1 << 16
@@ -89,7 +90,7 @@ class Listing:
         stretches = grid.stretches(1 << 23 if self._legal else grid.candidates, BLOCK_ROWS)
         parts, total = [], 0
         with progress_bar("counting tilings", grid.candidates, 0, progress) as advance:
-            for part in in_order(count, stretches, threads):
+            for part in ordered_map(count, stretches, threads):
                 parts.append(part)
                 if (total := total + len(part)) > MAX_SEGMENTS:
                     raise InputError(
@@ -105,11 +106,13 @@ class Listing:
             lacking[part[:, 0]] = False
         if not (self._legal and lacking.any()):
             return {}
-        picks, _ = find_obstacles(self._grids[0].only(lacking), Cpu(threads), progress)
+        picks, _ = find_obstacles(
+            self._grids[0].only(lacking), CpuDevice(ThreadExecutor(threads)), progress
+        )
         ones, places = np.ones_like(picks.rows), np.arange(len(picks.rows))
         parts.append(np.stack([picks.problems, 2 * ones, picks.rows, places, places, ones], axis=1))
         if len(places):
-            notice(
+            warn(
                 f"No legal tiling for {plural(len(places), 'problem')}. Each has one row instead, "
                 "whose status is the limit in the way."
             )

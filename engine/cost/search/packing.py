@@ -5,17 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilewright.core.kinds import Choice
 from tilewright.cost.codegen.search_loop import Nest
 from tilewright.cost.space.axes import Listed, Stepped
 from tilewright.datasets.arrays import Array, is_constant, list_offsets, to_numpy
 from tilewright.datasets.columns import Block
 from tilewright.kernels.cells import DEFAULT, LISTED, STEPPED
-from tilewright.models.binding import Binding
+from tilewright.models.binding import ModelBinding
 from tilewright.runtime.loops import read_only
-from tilewright.values.kinds import Choice
 
 
-class Axis(NamedTuple):
+class SearchAxis(NamedTuple):
     """One of the nested loops. One with neither values nor `is_default` takes its row's value."""
 
     name: str
@@ -29,15 +29,15 @@ def as_words(values: Array) -> Array:
     )
 
 
-def table_names(binding: Binding) -> tuple[str, ...]:
+def table_names(binding: ModelBinding) -> tuple[str, ...]:
     return tuple(name for name, table in binding.tables.items() if table.ndim > 1)
 
 
 def pack(
     nest: Nest,
-    binding: Binding,
+    binding: ModelBinding,
     block: Block,
-    axes: Sequence[Axis] = (),
+    axes: Sequence[SearchAxis] = (),
     sizes: Sequence[Array] = (),
 ) -> list[Array]:
     """`sizes` has each axis's number of values, for each row."""

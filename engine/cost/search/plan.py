@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tilewright.core.blocks import blocks_of
+from tilewright.core.kinds import REAL
 from tilewright.cost.codegen.search_loop import Nest, survey_program
 from tilewright.cost.search.grid import Grid
-from tilewright.cost.search.packing import Axis, pack, table_names
+from tilewright.cost.search.packing import SearchAxis, pack, table_names
 from tilewright.cost.space.axes import MAX_PROBLEMS, Dimension, Listed, Stepped
 from tilewright.cost.space.census import MAX_COUNTED
 from tilewright.cost.space.space import MAX_POINTS, Definition, Space
@@ -17,14 +19,12 @@ from tilewright.cost.space.spec import Spec
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
-from tilewright.models.binding import Binding
+from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import is_countable
 from tilewright.runtime.loops import compiled
-from tilewright.values.block import blocks_of
-from tilewright.values.kinds import REAL
 
 
-class Survey(NamedTuple):
+class DefaultSpace(NamedTuple):
     """Of the default space, for each problem. The dicts are by axis."""
 
     is_refused: Array
@@ -39,7 +39,7 @@ class Plan:
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.model, self._space = spec, spec.hardware.model, spec.space
-        self.binding = Binding(spec.hardware)
+        self.binding = ModelBinding(spec.hardware)
         space, searched = spec.space, set(spec.searched)
         dimensions = [d for d in space.dimensions if not searched.intersection(d.names)]
         stated = [d for i, d in enumerate(dimensions) if self._makes_problems(d, i)]
@@ -80,7 +80,7 @@ class Plan:
         return Listed(columns, sum(block.rows for block in blocks), None)
 
     @cached_property
-    def survey(self) -> Survey:
+    def survey(self) -> DefaultSpace:
         assert self.model.tilings
         names = tuple(self.model.tilings.axes)
         nest = Nest(self.model, names, table_names(self.binding))
@@ -93,7 +93,7 @@ class Plan:
             ]
             compiled((nest, "survey"), lambda: survey_program(nest), arrays)(*arrays)
         by_axis = (dict(zip(names, out[:, 1 + i :: 3].T, strict=True)) for i in range(3))
-        return Survey(out[:, 0] != 0, *by_axis)
+        return DefaultSpace(out[:, 0] != 0, *by_axis)
 
     def _looped(self) -> list[Stepped | Listed]:
         """The spec's dimensions that the compiled loop can run through by itself."""
@@ -116,7 +116,9 @@ class Plan:
         looped = {dimension.names[0]: dimension for dimension in self._looped()}
         own = list(self.model.tilings.axes) if self.model.tilings else []
         names = [*(name for name in looped if name not in own), *own]
-        axes = tuple(Axis(name, looped.get(name), name in self.spec.searched) for name in names)
+        axes = tuple(
+            SearchAxis(name, looped.get(name), name in self.spec.searched) for name in names
+        )
         sizes = np.ones((self.problems.size, len(axes)), np.int64)
         for i, axis in enumerate(axes):
             if axis.is_default:
@@ -160,7 +162,7 @@ class Plan:
             return None
         columns = self.problems.columns | {n: self.baselines.arrow(n) for n in self.spec.searched}
         rows = replace(self.grid.rows, dimensions=[Listed(columns, self.problems.size, None)])
-        axes = tuple(Axis(axis.name) for axis in self.grid.axes)
+        axes = tuple(SearchAxis(axis.name) for axis in self.grid.axes)
         ones = np.ones_like(self.grid.sizes)
         return replace(self.grid, rows=rows, axes=axes, sizes=ones, active=wanted)
 

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from tilewright.core.literals import BadValue
 from tilewright.cost.space.axes import Listed, list_problems
 from tilewright.cost.space.space import Space
 from tilewright.cost.space.spec import Spec, passing_through, placeholder
-from tilewright.cost.sweep.api import PathLike, open_cases, open_spec
+from tilewright.cost.sweep.opening import open_cases, open_spec
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.datasets.text import canonical_name
+from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.cases import check_columns
-from tilewright.values.literals import BadValue
 
 
 def read_request(

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from tilewright.cost.search.finding import Picks
 from tilewright.cost.search.grid import Grid
 from tilewright.cost.search.plan import Plan
-from tilewright.cost.sweep.evaluator import Evaluator
+from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.datasets.arrays import Array, labelled, take, to_arrow, to_numpy
 from tilewright.datasets.columns import Block
 from tilewright.models.cases import stored_names
@@ -25,7 +25,7 @@ class Ranking:
     def __init__(self, plan: Plan, grid: Grid, picks: Picks, lacking: Array) -> None:
         self._plan, self._grid, self._model = plan, grid, plan.model
         rows = len(picks.problems) + len(lacking)
-        self.evaluator = Evaluator(plan.spec.hardware, plan.model.results, rows)
+        self.evaluator = ScalarEvaluator(plan.spec.hardware, plan.model.results, rows)
         self._picks, self._lacking = picks, lacking
         problems = np.concatenate([picks.problems, lacking])
         self._order = np.argsort(problems, kind="stable")
@@ -95,7 +95,7 @@ class Ranking:
         return f"{rule}{f' (in the nearest miss, {excess})' * bool(excess)}. Rejected: {tally}"
 
 
-def rows_of(evaluator: Evaluator, block: Block) -> list[dict[str, Any]]:
+def rows_of(evaluator: ScalarEvaluator, block: Block) -> list[dict[str, Any]]:
     """Each row's inputs, hardware and outputs, as Python values."""
     binding, model = evaluator.binding, evaluator.model
     slots = binding.slots(block)

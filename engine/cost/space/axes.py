@@ -10,13 +10,13 @@ from typing import Any, Protocol
 import numpy as np
 import pyarrow as pa
 
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind, Text
+from tilewright.core.literals import INT64_MAX, BadValue, parse_decimal
+from tilewright.core.yaml_tree import YamlNode
 from tilewright.datasets.arrays import Array, allocate, is_text, take, to_arrow
-from tilewright.datasets.errors import InputError, shown
+from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.tables import Table, open_table
 from tilewright.models.cases import read_columns
-from tilewright.values.document import Node
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind, Text
-from tilewright.values.literals import INT64_MAX, BadValue, parse_decimal
 
 MAX_LISTED = 1_000_000
 """Of an axis whose values are held in memory: any but a range of integers with a step."""
@@ -84,7 +84,7 @@ class Dimension(Protocol):
     def has_blanks(self, name: str) -> bool: ...
 
 
-def read_axis(name: str, node: Node, kind: Kind | None) -> Dimension:
+def read_axis(name: str, node: YamlNode, kind: Kind | None) -> Dimension:
     """`kind` is None for an axis that only expressions use: its values then decide."""
     if isinstance(node.value, dict):
         return _read_range(name, node, kind)
@@ -97,18 +97,18 @@ def read_axis(name: str, node: Node, kind: Kind | None) -> Dimension:
     items = [_as_one_value(item) for item in items]
     for item in items[1:]:
         if len(item.text()) == 3 and item.text().isdigit() and item.text().startswith("0"):
-            raise item.error(f"{shown(item.value)} is ambiguous: leave out thousands separators")
+            raise item.error(f"{quote(item.value)} is ambiguous: leave out thousands separators")
     kind = kind or _guess_kind([item.text() for item in items])
     values = [item.read(kind.parse) for item in items]
     described = [str(value) for value in values] if kind is REAL else values  # JSON has no NaN
     return Listed({name: kind.from_values(values)}, len(values), described)
 
 
-def _as_one_value(node: Node) -> Node:
+def _as_one_value(node: YamlNode) -> YamlNode:
     if not isinstance(node.value, list):
         return node
     text = f"[{', '.join(item.text() for item in node.value)}]"
-    return Node(text, node.file, node.line, node.field)
+    return YamlNode(text, node.file, node.line, node.field)
 
 
 def _guess_kind(texts: list[str]) -> Kind:
@@ -127,7 +127,7 @@ def _reads(kind: Kind, text: str) -> bool:
     return True
 
 
-def _read_range(name: str, node: Node, kind: Kind | None) -> Dimension:
+def _read_range(name: str, node: YamlNode, kind: Kind | None) -> Dimension:
     fields = node.fields(("from", "to", "step", "times"), required=("from", "to"))
     if "step" in fields and "times" in fields:
         raise node.error("give 'step' or 'times', not both")
@@ -153,14 +153,14 @@ def _read_range(name: str, node: Node, kind: Kind | None) -> Dimension:
     return Listed({name: column}, len(values), described)
 
 
-def _number(node: Node, whole: bool) -> Decimal:
+def _number(node: YamlNode, whole: bool) -> Decimal:
     number = Decimal(node.read(INTEGER.parse)) if whole else node.read(parse_decimal)
     if not math.isfinite(number):
         raise node.error(f"must be finite, not {number}")
     return number
 
 
-def _geometric(node: Node, first: Decimal, last: Decimal, times: Decimal) -> list[Decimal]:
+def _geometric(node: YamlNode, first: Decimal, last: Decimal, times: Decimal) -> list[Decimal]:
     if not (0 < first <= last and times > 1):
         raise node.error(f"needs 0 < from <= to and times > 1, not {first}, {last} and {times}")
     values = [first]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 from typing import NamedTuple
 
+from tilewright.core.blocks import blocks_of
+from tilewright.core.yaml_tree import YamlNode
 from tilewright.cost.space.sampling import Shuffle
-from tilewright.cost.space.space import Frame, Space
-from tilewright.values.block import blocks_of
-from tilewright.values.document import Node
+from tilewright.cost.space.space import PointBatch, Space
 
 MAX_COUNTED = 1 << 28
 """The most points that a dry run tests one by one."""
@@ -20,8 +20,8 @@ class Count(NamedTuple):
     exact: bool
 
 
-def shuffled_frame(space: Space, shuffle: Shuffle, indices: range) -> Frame:
-    return Frame(space, len(indices), shuffle.positions(indices).__getitem__)
+def shuffled_frame(space: Space, shuffle: Shuffle, indices: range) -> PointBatch:
+    return PointBatch(space, len(indices), shuffle.positions(indices).__getitem__)
 
 
 def count_rows(space: Space, thorough: bool) -> Count:
@@ -41,7 +41,7 @@ def _conditioned_part(space: Space) -> Space:
     return replace(space, dimensions=[d for d in space.dimensions if needed.intersection(d.names)])
 
 
-def draws_needed(space: Space, shuffle: Shuffle, rows: int, origin: Node) -> tuple[int, int]:
+def draws_needed(space: Space, shuffle: Shuffle, rows: int, origin: YamlNode) -> tuple[int, int]:
     """How far into the shuffle the first `rows` passing points reach, and how many there are."""
     if not space.where:
         return min(rows, shuffle.length), min(rows, shuffle.length)

@@ -5,8 +5,8 @@ import re
 import warnings
 from dataclasses import dataclass
 
-from tilewright.datasets.errors import InputError, shown, unknown
-from tilewright.values.document import Node
+from tilewright.core.yaml_tree import YamlNode
+from tilewright.datasets.errors import InputError, quote, unknown
 
 MAX_CHARACTERS = 1000
 MAX_DEPTH = 50
@@ -39,7 +39,7 @@ _SYMBOLS = {
 @dataclass(frozen=True)
 class Expression:
     tree: ast.expr
-    origin: Node
+    origin: YamlNode
 
     def __str__(self) -> str:
         return ast.unparse(self.tree)
@@ -53,7 +53,7 @@ def names_in(tree: ast.AST) -> list[str]:
     return [n.id for n in ast.walk(tree) if isinstance(n, ast.Name) and id(n) not in called]
 
 
-def parse_expression(text: str, origin: Node) -> Expression:
+def parse_expression(text: str, origin: YamlNode) -> Expression:
     if len(text) > MAX_CHARACTERS:
         raise origin.error(f"{len(text):,} characters; an expression's limit is {MAX_CHARACTERS:,}")
     for symbol, spelling in _SYMBOLS.items():
@@ -64,12 +64,12 @@ def parse_expression(text: str, origin: Node) -> Expression:
             tree = ast.parse(" ".join(text.split()), mode="eval").body
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         hint = "; compare with ==" if re.search(r"(?<![<>=!])=(?!=)", text) else ""
-        raise origin.error(f"{shown(text)} is not an expression{hint}") from None
+        raise origin.error(f"{quote(text)} is not an expression{hint}") from None
     _check(tree, text, origin, 0)
     return Expression(tree, origin)
 
 
-def _check(node: ast.AST, text: str, origin: Node, depth: int) -> None:
+def _check(node: ast.AST, text: str, origin: YamlNode, depth: int) -> None:
     if depth > MAX_DEPTH:
         raise origin.error(f"the expression is nested deeper than the limit of {MAX_DEPTH}")
     is_odd_constant = isinstance(node, ast.Constant) and not isinstance(
@@ -77,7 +77,7 @@ def _check(node: ast.AST, text: str, origin: Node, depth: int) -> None:
     )
     if not isinstance(node, _ALLOWED) or is_odd_constant:
         raise origin.error(
-            f"{shown(text)}: only arithmetic, comparisons, and, or, not, if-else and "
+            f"{quote(text)}: only arithmetic, comparisons, and, or, not, if-else and "
             f"{', '.join(FUNCTIONS)} are allowed{_HINTS.get(type(node), '')}"
         )
     for child in ast.iter_child_nodes(node):
@@ -92,9 +92,9 @@ def _check(node: ast.AST, text: str, origin: Node, depth: int) -> None:
             raise origin.error(f"{name} takes {count} argument(s), not {len(node.args)}")
 
 
-def expression_texts(node: Node) -> list[tuple[str, Node]]:
+def expression_texts(node: YamlNode) -> list[tuple[str, YamlNode]]:
     """A list of expressions. YAML splits `[min(a, b) > 1]` at the comma, and this mends it."""
-    texts: list[tuple[str, Node]] = []
+    texts: list[tuple[str, YamlNode]] = []
     for item in node.items():
         if texts and texts[-1][0].count("(") > texts[-1][0].count(")"):
             texts[-1] = f"{texts[-1][0]}, {item.text()}", texts[-1][1]

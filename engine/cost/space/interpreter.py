@@ -7,13 +7,13 @@ from typing import Protocol
 import numpy as np
 import pyarrow as pa
 
+from tilewright.core.dtypes import DTYPES, DType
+from tilewright.core.kinds import INTEGER, ElementType, Kind, require_values
+from tilewright.core.literals import BadValue, parse_boolean
 from tilewright.cost.space.expression import Expression, names_in
 from tilewright.cost.space.operators import COMPARISONS, alike, apply, constant, narrowed
 from tilewright.datasets.arrays import SHAPE_TYPE, Array, list_offsets, to_numpy
-from tilewright.datasets.errors import InputError, shown, unknown
-from tilewright.values.dtypes import DTYPES, DType
-from tilewright.values.kinds import INTEGER, ElementType, Kind, require_values
-from tilewright.values.literals import BadValue, parse_boolean
+from tilewright.datasets.errors import InputError, quote, unknown
 
 
 def element_bytes(dtype: DType) -> int:
@@ -24,34 +24,34 @@ def element_bytes(dtype: DType) -> int:
 _DTYPE_BYTES = np.array([element_bytes(dtype) for dtype in DTYPES])
 
 
-class Rows(Protocol):
+class RowSource(Protocol):
     rows: int
 
     def resolve(self, name: str) -> str | None: ...
     def names(self) -> list[str]: ...
     def kind(self, name: str) -> Kind | None: ...
     def arrow(self, name: str) -> pa.Array: ...
-    def select(self, keep: Array) -> "Rows": ...
+    def select(self, keep: Array) -> "RowSource": ...
 
 
-def evaluate(expression: Expression, frame: Rows) -> Array:
+def evaluate(expression: Expression, frame: RowSource) -> Array:
     """Integers, floats or booleans. A failure names the part that failed, and one row's values."""
     return _Interpreter(expression, frame).value(expression.tree)
 
 
-def condition(expression: Expression, frame: Rows) -> Array:
+def condition(expression: Expression, frame: RowSource) -> Array:
     return _Interpreter(expression, frame).truth(expression.tree)
 
 
-def failure(expression: Expression, tree: ast.AST, frame: Rows, error: BadValue) -> InputError:
+def failure(expression: Expression, tree: ast.AST, frame: RowSource, error: BadValue) -> InputError:
     names = dict.fromkeys(filter(None, map(frame.resolve, names_in(tree))) if frame.rows else ())
-    values = ", ".join(f"{name}={shown(frame.arrow(name)[error.index].as_py())}" for name in names)
+    values = ", ".join(f"{name}={quote(frame.arrow(name)[error.index].as_py())}" for name in names)
     at = f" at {values}" if values else ""
-    return expression.error(f"{shown(ast.unparse(tree))}{at}: {error}")
+    return expression.error(f"{quote(ast.unparse(tree))}{at}: {error}")
 
 
 class _Interpreter:
-    def __init__(self, expression: Expression, frame: Rows) -> None:
+    def __init__(self, expression: Expression, frame: RowSource) -> None:
         self._expression, self._frame = expression, frame
 
     def value(self, node: ast.expr) -> Array:
@@ -71,7 +71,7 @@ class _Interpreter:
         return values.astype(np.int64) if values.dtype == bool else values
 
     def _error(self, node: ast.expr, message: str) -> InputError:
-        return self._expression.error(f"{shown(ast.unparse(node))} {message}")
+        return self._expression.error(f"{quote(ast.unparse(node))} {message}")
 
     def _within(self, keep: Array) -> "_Interpreter":
         """For the rows that still need a value, so that `b != 0 and a % b == 0` is safe."""

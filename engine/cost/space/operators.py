@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.literals import INT64_MAX, BadValue
 from tilewright.datasets.arrays import Array
-from tilewright.values.literals import INT64_MAX, BadValue
 
 MAX_BITS = 1000
 """Of an intermediate result. It stays within the range of a float."""

@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
+from tilewright.core.kinds import INTEGER, SHAPE, Kind
+from tilewright.core.literals import BadValue
 from tilewright.cost.space.axes import Dimension, Listed
 from tilewright.cost.space.expression import Expression, names_in
 from tilewright.cost.space.interpreter import condition, evaluate, failure
 from tilewright.datasets.arrays import Array, to_arrow, to_numpy
 from tilewright.datasets.columns import Block, Column, Extents, Repeated, Values, as_arrow, expanded
-from tilewright.values.kinds import INTEGER, SHAPE, Kind
-from tilewright.values.literals import BadValue
 
 MAX_POINTS = 10**13
 """The most that a sweep or a search may visit."""
@@ -84,7 +84,7 @@ class Space:
         """How many consecutive points share a position along the dimension."""
         return math.prod(self.sizes[dimension + 1 :])
 
-    def frame(self, indices: range | Array) -> "Frame":
+    def frame(self, indices: range | Array) -> "PointBatch":
         def positions(dimension: int) -> Values:
             stride, size = self.stride(dimension), self.sizes[dimension]
             if not len(indices):
@@ -93,7 +93,7 @@ class Space:
                 return Repeated.positions(indices, stride, size)
             return np.asarray(indices // stride % size)
 
-        return Frame(self, len(indices), positions)
+        return PointBatch(self, len(indices), positions)
 
 
 def resolve_name(typed: str, names: Sequence[str]) -> str | None:
@@ -104,7 +104,7 @@ def resolve_name(typed: str, names: Sequence[str]) -> str | None:
     return matches[0] if len(matches) == 1 else None
 
 
-class Frame:
+class PointBatch:
     """Some points of a space. Each column is worked out when it is first asked for."""
 
     def __init__(self, space: Space, rows: int, positions: Callable[[int], Values]) -> None:
@@ -131,11 +131,13 @@ class Frame:
             self._positions[dimension] = expanded(self.compact_positions(dimension))
         return self._positions[dimension]
 
-    def select(self, keep: Array) -> "Frame":
+    def select(self, keep: Array) -> "PointBatch":
         if keep.all():
             return self
         rows = np.flatnonzero(keep)
-        frame = Frame(self._space, len(rows), lambda dimension: self.positions(dimension)[rows])
+        frame = PointBatch(
+            self._space, len(rows), lambda dimension: self.positions(dimension)[rows]
+        )
         frame._kept = rows if self._kept is None else self._kept[rows]
         return frame
 
@@ -144,7 +146,7 @@ class Frame:
         """Where these points stood before any was left out."""
         return np.arange(self.rows) if self._kept is None else self._kept
 
-    def filtered(self) -> "Frame":
+    def filtered(self) -> "PointBatch":
         """The points that pass `where`. Each condition sees only those that passed the last."""
         frame = self
         for expression in self._space.where:

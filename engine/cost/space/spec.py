@@ -8,6 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Kind
+from tilewright.core.literals import BadValue
+from tilewright.core.yaml_tree import YamlNode, check_version
 from tilewright.cost.space.axes import Dimension, Listed, read_axis, read_problems
 from tilewright.cost.space.expression import (
     Expression,
@@ -16,15 +19,12 @@ from tilewright.cost.space.expression import (
     parse_expression,
 )
 from tilewright.cost.space.space import Alias, Definition, Space, resolve_name
-from tilewright.datasets.errors import shown, unknown
+from tilewright.datasets.errors import quote, unknown
 from tilewright.datasets.text import canonical_name
 from tilewright.models.cases import stored_names, warn_of_near_misses
 from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
-from tilewright.values.document import Node, check_version
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Kind
-from tilewright.values.literals import BadValue
 
 FORMAT_VERSION = 1
 MAX_AXES = 64
@@ -40,7 +40,7 @@ _LITERAL = re.compile(r"[\[(]?-?\d[\d\s.,;x]*[\])]?")
 class Sample(NamedTuple):
     rows: int
     seed: int
-    origin: Node
+    origin: YamlNode
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,10 @@ def passing_through(problems: Listed, model: Model) -> Listed:
 
 
 def read_spec(
-    root: Node, folder: Path, chip: str | os.PathLike[str] | None = None, searching: bool = False
+    root: YamlNode,
+    folder: Path,
+    chip: str | os.PathLike[str] | None = None,
+    searching: bool = False,
 ) -> Spec:
     """Paths in the spec are relative to `folder`. `chip` replaces the spec's own.
 
@@ -90,7 +93,7 @@ def read_spec(
         default = chip_for(model, chip)
     hardware = Hardware(model, default, folder)
 
-    blank = Node("", root.file, None)
+    blank = YamlNode("", root.file, None)
     nodes = {name: fields.get(name, blank) for name in _FIELDS}
     reader = _SpaceReader(hardware, nodes, searching or tilings is not None)
     space = reader.read(folder)
@@ -107,7 +110,7 @@ def read_spec(
     return Spec(root.file, hardware, space, sample, columns, description, *layout)
 
 
-def _read_sample(node: Node) -> Sample:
+def _read_sample(node: YamlNode) -> Sample:
     fields = node.fields(("rows", "seed"), required=("rows", "seed"))
     rows = fields["rows"].read(INTEGER.parse)
     if rows < 1:
@@ -128,7 +131,9 @@ def _describe(space: Space, sample: Sample | None) -> dict[str, Any]:
 
 
 class _SpaceReader:
-    def __init__(self, hardware: Hardware, fields: Mapping[str, Node], by_problem: bool) -> None:
+    def __init__(
+        self, hardware: Hardware, fields: Mapping[str, YamlNode], by_problem: bool
+    ) -> None:
         self._model, self._fields, self._by_problem = hardware.model, fields, by_problem
         self._settable = hardware.kinds
         self._table_kinds = hardware.problem_kinds if by_problem else hardware.kinds
@@ -182,8 +187,8 @@ class _SpaceReader:
         kind = self._settable[self._renamed[typed]] if typed else None
         return None if kind in (INTEGER, REAL) else kind  # numbers convert as they are used
 
-    def _axis_nodes(self) -> dict[str, Node]:
-        nodes: dict[str, Node] = {}
+    def _axis_nodes(self) -> dict[str, YamlNode]:
+        nodes: dict[str, YamlNode] = {}
         for key, node in self._fields["axes"].entries().items():
             name = canonical_name(key) if canonical_name(key) in self._settable else key
             if name in nodes:
@@ -209,7 +214,7 @@ class _SpaceReader:
         return passing_through(problems, self._model) if self._by_problem else problems
 
     def _definition(
-        self, name: str, node: Node, columns: list[str], kinds: Mapping[str, Kind]
+        self, name: str, node: YamlNode, columns: list[str], kinds: Mapping[str, Kind]
     ) -> Definition:
         kind = self._settable[name]
         if kind is SHAPE and isinstance(node.value, list):
@@ -232,7 +237,7 @@ class _SpaceReader:
             return parse_expression(f"[{text.replace(' x ', ', ')}]" if is_bare else text, node)
         return Listed({name: kind.from_values([value])}, 1, [str(value) if kind is REAL else value])
 
-    def _check(self, space: Space, axes: Mapping[str, Node]) -> None:
+    def _check(self, space: Space, axes: Mapping[str, YamlNode]) -> None:
         uses = {name: space.uses(definition) for name, definition in space.inputs.items()}
         try:
             graphlib.TopologicalSorter(uses).prepare()
@@ -260,6 +265,6 @@ class _SpaceReader:
             if name not in space.names:
                 hint = ", or add `tilings: legal`" * (name in self._model.tiling_fields)
                 raise self._fields["model"].error(
-                    f"{self._model.name} needs {shown(name)}: give it in `axes`, `inputs` or "
+                    f"{self._model.name} needs {quote(name)}: give it in `axes`, `inputs` or "
                     f"the `problems` table{hint}"
                 )

@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.cost.codegen.vector.expressions import Cell, Label
-from tilewright.cost.codegen.vector.graph import Bounds, Untraceable, Variable
-from tilewright.cost.codegen.vector.values import Value
+from tilewright.cost.codegen.vector.graph import Untraceable, ValueRange, Variable
+from tilewright.cost.codegen.vector.values import TracedValue
 from tilewright.cost.space.axes import Listed, Stepped
 from tilewright.cost.space.space import Space
 from tilewright.datasets.arrays import SHAPE_TYPE, Array, list_offsets, take, to_arrow, to_numpy
@@ -70,7 +70,9 @@ class AxisColumn:
             raise Untraceable(f"the column {name} holds {kind}")
         self.variables = {key: Variable.covering(table) for key, table in self._tables.items()}
         if used := self.label_facts.used_codes:  # A wider range would reach codes with no label.
-            self.variables[name] = self.variables[name]._replace(bounds=Bounds(used[0], used[-1]))
+            self.variables[name] = self.variables[name]._replace(
+                bounds=ValueRange(used[0], used[-1])
+            )
         self._tables = {
             key: table.astype(self.variables[key].dtype) for key, table in self._tables.items()
         }
@@ -80,7 +82,7 @@ class AxisColumn:
         variable = self.variables.get(self._name)
         return variable is not None and np.dtype(variable.dtype).kind in "iu"
 
-    def cell(self, variables: Mapping[str, Value]) -> Cell:
+    def cell(self, variables: Mapping[str, TracedValue]) -> Cell:
         """Its value in a traced row."""
         if self._name not in self.variables:
             return tuple(variables[name] for name in self.variables)

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from tilewright.cost.codegen.scalar_loop import Argument, Layout, Passed, scalar_program
+from tilewright.core.kinds import SHAPE, Choice
+from tilewright.cost.codegen.scalar_loop import LoopArgument, LoopSignature, Passed, scalar_program
 from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.cost.sweep import uncompiled
 from tilewright.datasets.arrays import (
@@ -28,18 +29,17 @@ from tilewright.datasets.columns import (
     expanded,
     stored_values,
 )
-from tilewright.models.binding import Binding, default_code, storage
+from tilewright.models.binding import ModelBinding, default_code, storage
 from tilewright.models.declaration import Input, Output, Parameter
 from tilewright.models.hardware import Hardware
 from tilewright.runtime.loops import compiled, read_only
 from tilewright.runtime.machine_code import Effort
-from tilewright.values.kinds import SHAPE, Choice
 
 FEW_ROWS = 1024
 """Even unoptimised code costs this many rows in a millisecond or two."""
 
 
-class Evaluator:
+class ScalarEvaluator:
     """Safe to share between threads."""
 
     def __init__(
@@ -50,14 +50,14 @@ class Evaluator:
         self._total_rows = total_rows
         self.model = model = hardware.model
         self.outputs = [output for output in model.outputs if output.name in outputs]
-        self.binding = Binding(hardware)
+        self.binding = ModelBinding(hardware)
         names = model.formula_needs
         self._arguments = [model.arguments[name] for name in names if name in model.arguments]
         # A long formula gains little from folding defaults in, and would compile for each header.
         self._is_general = bool(model.derived)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Evaluator, (
+        return ScalarEvaluator, (
             self._hardware,
             [output.name for output in self.outputs],
             self._total_rows,
@@ -132,7 +132,7 @@ class Evaluator:
         fault = new_fault()
         arrays = [fault, *map(read_only, (bounds, run_slots, *binder.arrays)), *results]
         kept = tuple(output.name for output in self.outputs)
-        model, layout = self.model, Layout(tuple(binder.arguments), len(binder.arrays), kept)
+        model, layout = self.model, LoopSignature(tuple(binder.arguments), len(binder.arrays), kept)
         effort = Effort.LEAST if self._total_rows <= FEW_ROWS else Effort.FULL
         loop = compiled(
             (model, layout, effort), lambda: scalar_program(model, layout, effort), arrays
@@ -168,12 +168,12 @@ class _Binder:
     """Collects a loop's arrays, and says which of them each argument is made of."""
 
     def __init__(self) -> None:
-        self.arguments: list[Argument] = []
+        self.arguments: list[LoopArgument] = []
         self.arrays: list[Array] = []
         self._names: dict[int, str] = {}
 
     def add(self, name: str, passed: Passed, *parts: Array | float) -> None:
-        self.arguments.append(Argument(name, passed, tuple(map(self._name, parts))))
+        self.arguments.append(LoopArgument(name, passed, tuple(map(self._name, parts))))
 
     def add_shapes(self, name: str, shapes: Column) -> None:
         if isinstance(shapes, Extents):

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.datasets.arrays import is_constant, take, to_arrow, to_numpy
-from tilewright.datasets.errors import InputError, first_line, shown
+from tilewright.datasets.errors import InputError, first_line, quote
 
 if TYPE_CHECKING:
     import polars as pl
@@ -37,7 +37,7 @@ def to_table(cases: Any, shapes: Collection[str]) -> pa.Table:
         for name in shapes:
             values = cases.get(name)
             if isinstance(values, list | tuple) and values[1:] and isinstance(values[0], int):
-                problem = f"{shown(values)} is ambiguous: a column of shapes is a list of lists"
+                problem = f"{quote(values)} is ambiguous: a column of shapes is a list of lists"
                 raise InputError(f"cases, column {name!r}: {problem}")
         return _from_columns(cases)
     if isinstance(cases, list | tuple) and all(isinstance(row, Mapping) for row in cases):
@@ -48,7 +48,7 @@ def to_table(cases: Any, shapes: Collection[str]) -> pa.Table:
     except _MISFITS:
         raise InputError(
             f"cases: expected a data frame, an Arrow table, a dict of columns or a path, "
-            f"not {shown(type(cases).__name__)}"
+            f"not {quote(type(cases).__name__)}"
         ) from None
 
 

@@ -9,10 +9,18 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.cost.codegen.vector.graph import Untraceable
-from tilewright.cost.space.space import Frame
-from tilewright.cost.sweep.evaluator import Evaluator
-from tilewright.cost.sweep.sources import PART_ROWS, Piece, Source, SpaceSource, TableRows, block_of
+from tilewright.cost.space.space import PointBatch
+from tilewright.cost.sweep.evaluator import ScalarEvaluator
+from tilewright.cost.sweep.sources import (
+    PART_ROWS,
+    Piece,
+    SpaceSource,
+    SweepSource,
+    TableRows,
+    block_of,
+)
 from tilewright.cost.sweep.vector_space import VectorSpace
 from tilewright.cost.sweep.vector_table import VectorTable
 from tilewright.datasets.columns import (
@@ -29,7 +37,6 @@ from tilewright.datasets.manifest import Manifest
 from tilewright.datasets.parquet.writer import Encoder
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import VALIDATED
-from tilewright.values.block import BLOCK_ROWS
 
 _BLOCK_BYTES = 64 << 20
 """A vector loop's columns are narrow, so its blocks may be longer: up to a part, or this much."""
@@ -39,10 +46,12 @@ _TUNING_SHARE = 256
 
 
 class Job:
-    def __init__(self, source: Source, columns: Sequence[str] | None) -> None:
+    def __init__(self, source: SweepSource, columns: Sequence[str] | None) -> None:
         self.source = source
         self.model = model = source.hardware.model
-        self._evaluator = Evaluator(source.hardware, columns or model.results, source.candidates)
+        self._evaluator = ScalarEvaluator(
+            source.hardware, columns or model.results, source.candidates
+        )
         dropped = {name for name in source.derived if columns and name not in columns}
         results = [*model.results, VALIDATED]
         self._given = stored_names([n for n in source.names if n not in dropped], results)
@@ -121,7 +130,7 @@ class Job:
                 table = VectorTable(evaluator.binding, evaluator.outputs, piece)
                 if results := table.results():
                     return table.block, results
-        elif isinstance(piece, Frame) and isinstance(self._vector_space, VectorSpace):
+        elif isinstance(piece, PointBatch) and isinstance(self._vector_space, VectorSpace):
             found = self._vector_space.evaluate(piece)
             if found is not None:
                 return found

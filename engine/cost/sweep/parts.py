@@ -1,6 +1,5 @@
 """Making the parts of a dataset, on threads or on a cluster."""
 
-import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
@@ -9,34 +8,33 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
-from tilewright.cluster.client import Cluster
+from tilewright.core.blocks import blocks_of
 from tilewright.cost.sweep.job import Job, count_statuses
-from tilewright.cost.sweep.progress import Advance
-from tilewright.cost.sweep.sources import Piece, TableSource, Task, block_of
+from tilewright.cost.sweep.sources import Piece, TableSource
 from tilewright.datasets.columns import Block
-from tilewright.datasets.folder import Folder
+from tilewright.datasets.folder import DatasetFolder
 from tilewright.datasets.manifest import status_metadata
-from tilewright.runtime.threads import Cancelled, in_order
-from tilewright.values.block import blocks_of
+from tilewright.runtime.executor import Executor, batch_size
+from tilewright.runtime.progress import Advance
 
 MOST_PARTS_A_TASK = 32
 
 R = TypeVar("R")
 
 
-class Written(NamedTuple):
+class WrittenPart(NamedTuple):
     statuses: Counter[str]
     size_bytes: int
 
 
-def write_part(job: Job, folder: Folder, index: int, pieces: Iterable[Piece]) -> Written:
+def write_part(job: Job, folder: DatasetFolder, index: int, pieces: Iterable[Piece]) -> WrittenPart:
     manifest, statuses = job.manifest, Counter[str]()
 
     def write(sink: pa.NativeFile) -> None:
         groups = job.encoder.groups(costed(job, pieces, statuses))
         job.encoder.write(sink, groups, manifest.metadata(index), lambda: status_metadata(statuses))
 
-    return Written(statuses, folder.add(manifest.file_name(index), write))
+    return WrittenPart(statuses, folder.add(manifest.file_name(index), write))
 
 
 def costed(job: Job, pieces: Iterable[Piece], statuses: Counter[str]) -> Iterator[Block]:
@@ -47,62 +45,47 @@ def costed(job: Job, pieces: Iterable[Piece], statuses: Counter[str]) -> Iterato
         yield block
 
 
-def _with_tasks(job: Job, indices: Sequence[int]) -> Iterator[tuple[int, list[Task]]]:
-    """Each of these parts, with a task for each of its blocks."""
-
-    def blocks(index: int) -> list[range]:
-        return list(blocks_of(job.manifest.index_range(index), job.block_rows))
-
-    tasks = job.source.tasks(block for index in indices for block in blocks(index))
-    return ((index, list(islice(tasks, len(blocks(index))))) for index in indices)
+class _PartInput(NamedTuple):
+    number: int
+    table_rows: list[Piece] | None = None
+    """The part's rows, if they come from a table. A space's rows are made from `number`."""
 
 
-def on_threads(
+def map_parts(
     job: Job,
     indices: Sequence[int],
     work: Callable[[int, Iterable[Piece]], R],
-    threads: int,
+    executor: Executor,
     advance: Advance,
 ) -> Iterator[R]:
-    """What `work` makes of each part's number and pieces, in order."""
-    stop = threading.Event()
-
-    def pieces(tasks: list[Task]) -> Iterator[Piece]:
-        for task in tasks:
-            if stop.is_set():
-                raise Cancelled
-            yield task()
-            advance(min(job.block_rows, job.manifest.part_span))
-
-    def run(part: tuple[int, list[Task]]) -> R:
-        index, tasks = part
-        return work(index, pieces(tasks))
-
-    return in_order(run, _with_tasks(job, indices), threads, stop.set)
-
-
-def on_a_cluster(
-    job: Job, folder: Folder, indices: Sequence[int], cluster: Cluster, advance: Advance
-) -> Iterator[Written]:
-    """A worker makes a space's rows from the part's number. A table's are sent to it."""
+    """Yield `work(index, pieces)` for each of these parts."""
+    run = partial(_run_part, job, work)
     if isinstance(job.source, TableSource):
-        read = (
-            (index, [block_of(task()) for task in tasks])
-            for index, tasks in _with_tasks(job, indices)
-        )
-        results = cluster.map(partial(_part_of_a_table, job, folder), read)
-    else:
-        batch = cluster.batch(len(indices), MOST_PARTS_A_TASK)
-        results = cluster.map(partial(_part_of_a_space, job, folder), indices, batch)
-    for written in results:
-        advance(job.manifest.part_span)
-        yield written
+        return executor.map(run, _table_parts(job, indices), advance)
+    batch = batch_size(executor, len(indices), MOST_PARTS_A_TASK)
+    return executor.map(run, map(_PartInput, indices), advance, batch)
 
 
-def _part_of_a_table(job: Job, folder: Folder, part: tuple[int, list[Piece]]) -> Written:
-    return write_part(job, folder, *part)
+def _blocks(job: Job, index: int) -> list[range]:
+    return list(blocks_of(job.manifest.index_range(index), job.block_rows))
 
 
-def _part_of_a_space(job: Job, folder: Folder, index: int) -> Written:
-    tasks = job.source.tasks(blocks_of(job.manifest.index_range(index), job.block_rows))
-    return write_part(job, folder, index, (task() for task in tasks))
+def _table_parts(job: Job, indices: Sequence[int]) -> Iterator[_PartInput]:
+    """Read the table once from its start, and yield the rows of each of these parts."""
+    tasks = job.source.tasks(block for index in indices for block in _blocks(job, index))
+    for index in indices:
+        yield _PartInput(index, [task() for task in islice(tasks, len(_blocks(job, index)))])
+
+
+def _run_part(
+    job: Job, work: Callable[[int, Iterable[Piece]], R], part: _PartInput, advance: Advance
+) -> R:
+    blocks = _blocks(job, part.number)
+    source = part.table_rows or (task() for task in job.source.tasks(blocks))
+
+    def pieces() -> Iterator[Piece]:
+        for indices, piece in zip(blocks, source, strict=True):
+            yield piece
+            advance(len(indices))
+
+    return work(part.number, pieces())

@@ -4,17 +4,17 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol
 
+from tilewright.core.blocks import BLOCK_ROWS
+from tilewright.core.kinds import INTEGER, Kind
 from tilewright.cost.space.census import Count, count_rows, draws_needed, shuffled_frame
 from tilewright.cost.space.sampling import Shuffle
-from tilewright.cost.space.space import Frame
+from tilewright.cost.space.space import PointBatch
 from tilewright.cost.space.spec import Spec
 from tilewright.datasets.columns import Block
-from tilewright.datasets.errors import InputError, notice
+from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.tables import Batch, Table
 from tilewright.models.cases import check_columns, read_columns
 from tilewright.models.hardware import Hardware
-from tilewright.values.block import BLOCK_ROWS
-from tilewright.values.kinds import INTEGER, Kind
 
 PART_ROWS = 1 << 20
 MAX_PART_SPAN = 1 << 26
@@ -34,19 +34,24 @@ class TableRows(NamedTuple):
         kinds = {name: kind for name, kind in self.kinds.items() if name not in skipped}
         return Block(read_columns(self.batch, kinds, self.required), len(self.batch.data))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Send a worker the values already read, since they may name files that it cannot see."""
+        block = self.block()
+        return Block, (block.columns, block.rows)
 
-Piece = Block | TableRows | Frame
-"""Rows to cost. A `Frame` has points of a space that `where` has not yet filtered."""
+
+Piece = Block | TableRows | PointBatch
+"""Rows to cost. A `PointBatch` has points of a space that `where` has not yet filtered."""
 Task = Callable[[], Piece]
 
 
 def block_of(piece: Piece) -> Block:
-    if isinstance(piece, Frame):
+    if isinstance(piece, PointBatch):
         return piece.filtered().block()
     return piece.block() if isinstance(piece, TableRows) else piece
 
 
-class Source(Protocol):
+class SweepSource(Protocol):
     label: str
     hardware: Hardware
     names: list[str]
@@ -90,7 +95,7 @@ class SpaceSource:
         if found < rows and self._shuffle.length < space.size:
             raise origin.error(f"{rows:,} rows; the limit for this space is {found:,}")
         if found < rows:
-            notice(f"{spec.label}: the sample asks for {rows:,} rows, and gets all {found:,}.")
+            warn(f"{spec.label}: the sample asks for {rows:,} rows, and gets all {found:,}.")
 
     @property
     def part_span(self) -> int:
@@ -102,7 +107,7 @@ class SpaceSource:
     def count(self, thorough: bool) -> Count:
         return count_rows(self.space, True) if thorough and not self._count.exact else self._count
 
-    def frame(self, indices: range) -> Frame:
+    def frame(self, indices: range) -> PointBatch:
         if self._shuffle:
             return shuffled_frame(self.space, self._shuffle, indices)
         return self.space.frame(indices)

@@ -7,11 +7,10 @@ from functools import cached_property
 
 import polars as pl
 
-from tilewright.cost.sweep.api import PathLike
 from tilewright.datasets.errors import InputError, first_line, unknown
 from tilewright.datasets.manifest import DAMAGE, Manifest
 from tilewright.datasets.survey import Survey, complete
-from tilewright.datasets.text import canonical_name
+from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.declaration import RANK, Model
 from tilewright.models.registry import find_model
 

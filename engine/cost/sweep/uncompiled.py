@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.kinds import SHAPE
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import Block
-from tilewright.models.binding import Binding, storage
+from tilewright.models.binding import ModelBinding, storage
 from tilewright.models.declaration import Model, Output
-from tilewright.values.kinds import SHAPE
 
 MOST_ROWS = 100
 """Of a job."""
@@ -30,7 +30,7 @@ def is_worthwhile(model: Model, total_rows: float, rows: int) -> bool:
     return True
 
 
-def results(binding: Binding, outputs: Sequence[Output], block: Block) -> dict[str, Array]:
+def results(binding: ModelBinding, outputs: Sequence[Output], block: Block) -> dict[str, Array]:
     """The status and the outputs, with 0 for an output that the status rules out."""
     model, slots = binding.model, binding.slots(block)
     columns: dict[str, list[Any]] = {}

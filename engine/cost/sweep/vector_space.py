@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cost.codegen.vector.building import Request
+from tilewright.core.kinds import SHAPE
+from tilewright.cost.codegen.vector.building import VectorLoopRequest
 from tilewright.cost.codegen.vector.expressions import Label, TracedRow
 from tilewright.cost.codegen.vector.formula import TracedFormula
 from tilewright.cost.codegen.vector.loop import vector_loop
-from tilewright.cost.codegen.vector.path import Path
-from tilewright.cost.codegen.vector.values import Value
+from tilewright.cost.codegen.vector.path import TracePath
+from tilewright.cost.codegen.vector.values import TracedValue
 from tilewright.cost.space.axes import Listed
 from tilewright.cost.space.expression import Expression
-from tilewright.cost.space.space import Alias, Frame, Space
+from tilewright.cost.space.space import Alias, PointBatch, Space
 from tilewright.cost.sweep.axis_columns import AxisColumn, Positions, extent_name
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import (
@@ -28,9 +29,8 @@ from tilewright.datasets.columns import (
     expanded,
     selected,
 )
-from tilewright.models.binding import Binding
+from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import Input, Output
-from tilewright.values.kinds import SHAPE
 
 _LEAST_OPERATIONS, _MOST_OPERATIONS = 1 << 16, 1 << 20
 _ROWS_AN_OPERATION = 32
@@ -43,7 +43,7 @@ class VectorSpace:
     def __init__(
         self,
         space: Space,
-        binding: Binding,
+        binding: ModelBinding,
         outputs: Sequence[Output],
         stored: Collection[str],
         rows: int,
@@ -73,7 +73,7 @@ class VectorSpace:
         operations = min(
             max(1 << (rows // _ROWS_AN_OPERATION).bit_length(), _LEAST_OPERATIONS), _MOST_OPERATIONS
         )
-        request = Request(
+        request = VectorLoopRequest(
             label=f"{model.name} vector loop",
             function=self._traced_outputs,
             identity=f"{identity} {self._computed} {self._formula.identity}",
@@ -98,7 +98,7 @@ class VectorSpace:
         """Whether `evaluate` can return None."""
         return self.loop.has_guards or bool(self._filter and self._filter.has_guards)
 
-    def evaluate(self, frame: Frame) -> tuple[Block, dict[str, Values]] | None:
+    def evaluate(self, frame: PointBatch) -> tuple[Block, dict[str, Values]] | None:
         """The points that pass `where`, and their results. None if the scalar loop must do it."""
         rows = frame.rows
         positions: Positions = frame.compact_positions
@@ -154,14 +154,18 @@ class VectorSpace:
             return [None]
         return self._axes[self._source(name)].label_facts.used_codes
 
-    def _traced_row(self, path: Path, variables: Mapping[str, Value]) -> TracedRow:
+    def _traced_row(self, path: TracePath, variables: Mapping[str, TracedValue]) -> TracedRow:
         cells = {name: self._axes[name].cell(variables) for name in self._read}
         return TracedRow(self._space, path, cells)
 
-    def _traced_filter(self, path: Path, variables: Mapping[str, Value]) -> dict[str, Value]:
+    def _traced_filter(
+        self, path: TracePath, variables: Mapping[str, TracedValue]
+    ) -> dict[str, TracedValue]:
         return {"passes": self._traced_row(path, variables).passes()}
 
-    def _traced_outputs(self, path: Path, variables: Mapping[str, Value]) -> dict[str, Value]:
+    def _traced_outputs(
+        self, path: TracePath, variables: Mapping[str, TracedValue]
+    ) -> dict[str, TracedValue]:
         row = self._traced_row(path, variables)
         cells: dict[str, Any] = {
             name: row.cell(name) for name in (*self._read, *self._space.inputs)
@@ -174,7 +178,7 @@ class VectorSpace:
         outputs = self._formula(path, given, slot)
         for name in self._computed:
             cell = cells[name]
-            if isinstance(cell, Value):
+            if isinstance(cell, TracedValue):
                 outputs[name] = cell
                 continue
             for i, source in enumerate(self._extent_sources(name)):
@@ -203,5 +207,5 @@ class VectorSpace:
         return Extents(tuple(found[source or extent_name(name, i)] for i, source in sources), rows)
 
 
-def _selected_positions(frame: Frame, keep: Array, rows: int, dimension: int) -> Values:
+def _selected_positions(frame: PointBatch, keep: Array, rows: int, dimension: int) -> Values:
     return selected(frame.compact_positions(dimension), keep, rows)

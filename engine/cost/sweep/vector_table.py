@@ -8,26 +8,26 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from tilewright.core.kinds import INTEGER, SHAPE
+from tilewright.core.literals import INT64_MAX
 from tilewright.cost.codegen.vector import values
-from tilewright.cost.codegen.vector.building import Request
+from tilewright.cost.codegen.vector.building import VectorLoopRequest
 from tilewright.cost.codegen.vector.formula import TracedFormula
 from tilewright.cost.codegen.vector.graph import (
     EITHER,
     UNKNOWN,
-    Bounds,
     Untraceable,
+    ValueRange,
     Variable,
 )
 from tilewright.cost.codegen.vector.loop import vector_loop
-from tilewright.cost.codegen.vector.path import Path
-from tilewright.cost.codegen.vector.values import Value
+from tilewright.cost.codegen.vector.path import TracePath
+from tilewright.cost.codegen.vector.values import TracedValue
 from tilewright.cost.sweep.sources import TableRows
 from tilewright.datasets.arrays import Array, is_constant
 from tilewright.datasets.columns import Values
-from tilewright.models.binding import Binding
+from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import Output
-from tilewright.values.kinds import INTEGER, SHAPE
-from tilewright.values.literals import INT64_MAX
 
 LEAST_ROWS = 1 << 16
 """Fewer rows do not repay tracing, since the scalar loop serves tables of every range."""
@@ -43,7 +43,7 @@ _OPERATIONS = 1 << 12
 class VectorTable:
     """Raises `Untraceable` if these rows have no vector loop."""
 
-    def __init__(self, binding: Binding, outputs: Sequence[Output], rows: TableRows) -> None:
+    def __init__(self, binding: ModelBinding, outputs: Sequence[Output], rows: TableRows) -> None:
         model = binding.model
         if any(column.kind is SHAPE for column in model.inputs):
             raise Untraceable("the shapes of a table may differ in rank")
@@ -63,10 +63,10 @@ class VectorTable:
         self._columns = {column.name: binding.values(column, block, slots) for column in given}
         self._guesses = {name: _guessed_bounds(self._columns[name]) for name in guarded}
         variables = {name: _any_value(column) for name, column in self._columns.items()}
-        variables[_SLOT] = Variable(slots.dtype.name, Bounds(self._slots[0], self._slots[-1]))
+        variables[_SLOT] = Variable(slots.dtype.name, ValueRange(self._slots[0], self._slots[-1]))
         self._columns[_SLOT] = slots
         self._formula = TracedFormula(binding, outputs, self._slots)
-        request = Request(
+        request = VectorLoopRequest(
             label=f"{model.name} vector loop",
             function=self._traced_outputs,
             identity=f"a table with {self._guesses} {self._formula.identity}",
@@ -80,20 +80,22 @@ class VectorTable:
         """None if the scalar loop must do it. `block` may then hold a value that is not allowed."""
         return self._loop(self._columns, self.block.rows)
 
-    def _traced_outputs(self, path: Path, cells: Mapping[str, Value]) -> Mapping[str, Value]:
+    def _traced_outputs(
+        self, path: TracePath, cells: Mapping[str, TracedValue]
+    ) -> Mapping[str, TracedValue]:
         for name, bounds in self._guesses.items():
             values.require((cells[name] >= bounds.low) & (cells[name] <= bounds.high))
         return self._formula(path, cells, values.pick(cells[_SLOT], self._slots))
 
 
-def _guessed_bounds(column: Array) -> Bounds:
+def _guessed_bounds(column: Array) -> ValueRange:
     sample = column[:: len(column) // _SAMPLE_ROWS]
     low, high = Variable.covering(np.append(sample, 1)).bounds
-    return Bounds(max(low, -INT64_MAX), min(high * _HEADROOM, INT64_MAX))
+    return ValueRange(max(low, -INT64_MAX), min(high * _HEADROOM, INT64_MAX))
 
 
 def _any_value(column: Array) -> Variable:
     if column.dtype.kind != "i":
         return Variable(column.dtype.name, EITHER if column.dtype == bool else UNKNOWN)
     limits = np.iinfo(column.dtype)
-    return Variable(column.dtype.name, Bounds(int(limits.min), int(limits.max)))
+    return Variable(column.dtype.name, ValueRange(int(limits.min), int(limits.max)))

@@ -9,29 +9,36 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
-from tilewright.cluster.client import Cluster
+from tilewright.core.blocks import BLOCK_ROWS, blocks_of
 from tilewright.cost.space.space import MAX_POINTS
 from tilewright.cost.sweep import parts
 from tilewright.cost.sweep.csv_lines import csv_lines
 from tilewright.cost.sweep.job import Job, count_statuses
-from tilewright.cost.sweep.progress import Advance, progress_bar
 from tilewright.cost.sweep.sources import Piece, Task, block_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets import single_file
 from tilewright.datasets.columns import Block
 from tilewright.datasets.csv_file import csv_header, csv_rows
-from tilewright.datasets.errors import InputError, OutputError, notice, writing
-from tilewright.datasets.folder import Folder, buffered, check_folder, open_folder, warn_of_strays
+from tilewright.datasets.errors import InputError, OutputError, warn, writing
+from tilewright.datasets.folder import (
+    DatasetFolder,
+    buffered,
+    check_folder,
+    open_folder,
+    warn_of_strays,
+)
 from tilewright.datasets.manifest import status_metadata
 from tilewright.datasets.parquet.writer import Group
 from tilewright.datasets.stores import Place, Remote
 from tilewright.datasets.survey import Check, Survey, survey
-from tilewright.models.registry import all_models
-from tilewright.runtime.threads import in_order
-from tilewright.values.block import BLOCK_ROWS, blocks_of
+from tilewright.models.registry import all_models, model_version
+from tilewright.runtime.executor import Executor, ThreadExecutor, open_executor
+from tilewright.runtime.progress import Advance, progress_bar
+from tilewright.runtime.threads import ordered_map
 
 _MOST_EXPANSION = 8
 """No file format takes more than this many times the bytes of the same rows in memory."""
@@ -39,12 +46,12 @@ _OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".
 
 
 @dataclass(frozen=True)
-class Options:
+class WriteOptions:
     threads: int
     resume: bool
     overwrite: bool
     progress: bool
-    cluster: Cluster | None = None
+    scheduler: Any = None
 
 
 def is_single_file(path: Place) -> bool:
@@ -71,17 +78,19 @@ def plan(job: Job, path: Place | None) -> Summary:
     count = job.source.count(thorough=True)
     size = _likely_bytes(job, path, count.rows, job.sample(2 * BLOCK_ROWS))
     if path is not None and size > (free := _free_bytes(path)):
-        notice(f"This would not fit: the disk of {path} has {size_text(free)} free.")
+        warn(f"This would not fit: the disk of {path} has {size_text(free)} free.")
     return replace(_summary(job, path), size_bytes=size, rows=count.rows, exact=count.exact)
 
 
-def write(job: Job, path: Place, options: Options) -> Summary:
+def write(job: Job, path: Place, options: WriteOptions) -> Summary:
     if isinstance(path, Path) and is_single_file(path):
         return _write_file(job, path, options)
-    return _write_folder(job, path, options)
+    versions = partial(model_version, job.model.name)
+    with open_executor(options.threads, options.scheduler, versions) as executor:
+        return _write_folder(job, path, options, executor)
 
 
-def _write_file(job: Job, path: Path, options: Options) -> Summary:
+def _write_file(job: Job, path: Path, options: WriteOptions) -> Summary:
     if options.resume:
         raise InputError(f"{path}: --resume needs a folder; a single file is written in one go")
     check_target(path, options.overwrite)
@@ -107,7 +116,7 @@ def _write_csv(
 
     sink.write(csv_header(job.names))
     tasks = job.source.tasks(blocks_of(range(job.source.candidates)))
-    for text, counts in in_order(lines, tasks, threads):
+    for text, counts in ordered_map(lines, tasks, threads):
         sink.write(text)
         statuses.update(counts)
         advance(BLOCK_ROWS)
@@ -123,9 +132,9 @@ def _write_parquet(
         return list(job.encoder.groups(parts.costed(job, pieces, counts))), counts
 
     def groups() -> Iterator[Group]:
-        for encoded, counts in parts.on_threads(
-            job, range(job.manifest.parts), encode, threads, advance
-        ):
+        indices = range(job.manifest.parts)
+        executor = ThreadExecutor(threads)  # Unlike a cluster, threads keep the order.
+        for encoded, counts in parts.map_parts(job, indices, encode, executor, advance):
             statuses.update(counts)
             yield from encoded
 
@@ -133,7 +142,7 @@ def _write_parquet(
     job.encoder.write(sink, groups(), manifest.metadata(0), lambda: status_metadata(statuses))
 
 
-def _write_folder(job: Job, path: Place, options: Options) -> Summary:
+def _write_folder(job: Job, path: Place, options: WriteOptions, executor: Executor) -> Summary:
     check_folder(path, options.resume, options.overwrite)
     with open_folder(path) as folder:
         # The folder is checked again under the lock. This time, parts to keep are read whole.
@@ -150,7 +159,7 @@ def _write_folder(job: Job, path: Place, options: Options) -> Summary:
         summary = _summary(job, path)
         started = time.perf_counter()
         try:
-            statuses, size = _write_parts(job, folder, done, options)
+            statuses, size = _write_parts(job, folder, done, executor, options.progress)
         except OutputError as error:
             raise OutputError(f"{error}. Finish the sweep with --resume") from None
         except InputError:
@@ -170,36 +179,33 @@ def _resumable(job: Job, found: Survey) -> Survey:
     for file in found.damaged:
         if not job.manifest.has_file(file.name):
             raise InputError(f"{file} is damaged and is no part of this sweep; remove it first")
-        notice(f"{file} is damaged, and will be written again.")
+        warn(f"{file} is damaged, and will be written again.")
     return found
 
 
-def _read_all(job: Job, options: Options) -> None:
+def _read_all(job: Job, options: WriteOptions) -> None:
     if not job.may_meet_bad_input:
         return
     total = job.source.candidates
     tasks = job.source.tasks(blocks_of(range(total)))
     with progress_bar("checking the input", total, 0, options.progress) as advance:
-        for _ in in_order(lambda task: block_of(task()).rows, tasks, options.threads):
+        for _ in ordered_map(lambda task: block_of(task()).rows, tasks, options.threads):
             advance(BLOCK_ROWS)
 
 
-def _write_parts(job: Job, folder: Folder, done: set[int], options: Options) -> parts.Written:
+def _write_parts(
+    job: Job, folder: DatasetFolder, done: set[int], executor: Executor, progress: bool
+) -> parts.WrittenPart:
     """Those that are missing, added up."""
     manifest, statuses, size = job.manifest, Counter[str](), 0
     missing = [i for i in range(manifest.parts) if i not in done] if done else range(manifest.parts)
     skipped = len(done) * manifest.part_span
-    with progress_bar(job.model.name, manifest.candidates, skipped, options.progress) as advance:
-        if options.cluster:
-            results = parts.on_a_cluster(job, folder, missing, options.cluster, advance)
-        else:
-            results = parts.on_threads(
-                job, missing, partial(parts.write_part, job, folder), options.threads, advance
-            )
-        for written in results:
+    with progress_bar(job.model.name, manifest.candidates, skipped, progress) as advance:
+        write_part = partial(parts.write_part, job, folder)
+        for written in parts.map_parts(job, missing, write_part, executor, advance):
             statuses.update(written.statuses)
             size += written.size_bytes
-    return parts.Written(statuses, size)
+    return parts.WrittenPart(statuses, size)
 
 
 def _likely_bytes(job: Job, path: Place | None, rows: int, sample: Block) -> int:

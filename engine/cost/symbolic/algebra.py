@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from tilewright.core.comparisons import COMPARISONS, MIRRORED, NEGATED
+
 Monomial = tuple["Atom", ...]
 
 DIVISIONS: dict[str, Callable[[Any, Any], Any]] = {
@@ -19,17 +21,7 @@ DIVISIONS: dict[str, Callable[[Any, Any], Any]] = {
     "%": operator.mod,
     "cdiv": lambda x, unit: (x + unit - 1) // unit,
 }
-COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
-    "<": operator.lt,
-    "<=": operator.le,
-    "==": operator.eq,
-    "!=": operator.ne,
-    ">=": operator.ge,
-    ">": operator.gt,
-}
 _ON_INTEGERS: dict[str, Callable[[Any, Any], Any]] = {**DIVISIONS, "min": min, "max": max}
-NEGATED = {"<": ">=", "<=": ">", "==": "!=", "!=": "==", ">=": "<", ">": "<="}
-MIRRORED = {"<": ">", "<=": ">=", "==": "==", "!=": "!=", ">=": "<=", ">": "<"}
 
 _cached = functools.lru_cache(maxsize=1 << 14)
 
@@ -198,7 +190,7 @@ def apply(op: str, *arguments: Any) -> Expr:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Relation:
     left: Expr
     op: str
     right: Expr
@@ -223,24 +215,24 @@ class Comparison:
 class Junction:
     op: str
     """`and` or `or`."""
-    parts: tuple["Comparison | Junction", ...]
+    parts: tuple["Relation | Junction", ...]
 
     def __str__(self) -> str:
         texts = (f"({part})" if isinstance(part, Junction) else str(part) for part in self.parts)
         return f" {self.op} ".join(texts)
 
 
-Condition = Comparison | Junction | bool
+Condition = Relation | Junction | bool
 
 
 @_cached
 def compare(left: Expr, op: str, right: Expr) -> Condition:
-    comparison = Comparison(left, op, right)
+    comparison = Relation(left, op, right)
     return comparison.normal if isinstance(comparison.normal, bool) else comparison
 
 
 def join(op: str, conditions: Iterable[Condition]) -> Condition:
-    parts: dict[Comparison | Junction, None] = {}
+    parts: dict[Relation | Junction, None] = {}
     for condition in conditions:
         if condition is (op == "or"):
             return condition
@@ -252,7 +244,7 @@ def join(op: str, conditions: Iterable[Condition]) -> Condition:
 
 
 def negate(condition: Condition) -> Condition:
-    if isinstance(condition, Comparison):
+    if isinstance(condition, Relation):
         return compare(condition.left, NEGATED[condition.op], condition.right)
     if isinstance(condition, Junction):
         return join("or" if condition.op == "and" else "and", map(negate, condition.parts))

@@ -4,12 +4,12 @@ import ast
 import re
 from collections.abc import Collection, Sequence
 
+from tilewright.core.literals import plain
+from tilewright.core.yaml_tree import YamlNode
 from tilewright.cost.space.expression import parse_expression
 from tilewright.cost.symbolic import algebra
 from tilewright.cost.symbolic.algebra import Condition, Expr
-from tilewright.datasets.errors import InputError, shown, unknown
-from tilewright.values.document import Node
-from tilewright.values.literals import plain
+from tilewright.datasets.errors import InputError, quote, unknown
 
 MAX_ASSUMPTIONS = 64
 MAX_CONSTANT = 2**31
@@ -28,19 +28,21 @@ def read_assumptions(
         raise InputError(f"assume: {len(texts)} assumptions; the limit is {MAX_ASSUMPTIONS}")
     conditions: list[Condition] = []
     for text in texts:
-        origin = Node(text, "assume", None)
+        origin = YamlNode(text, "assume", None)
         tree = parse_expression(_RANGE.sub(r"(\2 <= \1 <= \3)", plain(text)), origin).tree
-        reader = _Reader(origin, symbols, factors)
+        reader = _AssumptionParser(origin, symbols, factors)
         conditions += map(reader.condition, tree.elts if isinstance(tree, ast.Tuple) else [tree])
     return conditions
 
 
-class _Reader:
-    def __init__(self, origin: Node, symbols: Collection[str], factors: Collection[str]) -> None:
+class _AssumptionParser:
+    def __init__(
+        self, origin: YamlNode, symbols: Collection[str], factors: Collection[str]
+    ) -> None:
         self._origin, self._symbols, self._factors = origin, symbols, factors
 
     def _error(self, node: ast.AST, message: str) -> InputError:
-        return self._origin.error(f"{shown(ast.unparse(node))} {message}")
+        return self._origin.error(f"{quote(ast.unparse(node))} {message}")
 
     def condition(self, node: ast.expr) -> Condition:
         match node:

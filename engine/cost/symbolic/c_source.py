@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from tilewright.cost.symbolic.algebra import Atom, Condition, negate
-from tilewright.cost.symbolic.readers import Reader
-from tilewright.cost.symbolic.tracer import Leaf, Node, Ternary
+from tilewright.cost.symbolic.readers import ExpressionVisitor
+from tilewright.cost.symbolic.tracer import Node, SymbolicLeaf, Ternary
 
 _PRECEDENCE = {"or": 1, "and": 2, "==": 3, "!=": 3, "<": 4, "<=": 4, ">=": 4, ">": 4, "+": 5}
 _PRECEDENCE |= {"*": 6, "//": 6, "%": 6}
@@ -34,7 +34,7 @@ class _Code(NamedTuple):
         return self.text if self.precedence >= precedence else f"({self.text})"
 
 
-class _Block(Reader):
+class _CBlock(ExpressionVisitor):
     """The lines of one pair of braces. Each min, max and choice is named once, as a constant."""
 
     def __init__(self, named: dict[Atom, _Code]) -> None:
@@ -82,12 +82,12 @@ class _Block(Reader):
     def write(self, node: Node, output: int, labels: "Labels") -> None:
         while isinstance(node, Ternary):
             condition, then, node = node
-            if isinstance(node, Leaf) and node.status:
+            if isinstance(node, SymbolicLeaf) and node.status:
                 condition, then, node = negate(condition), node, then
-            if isinstance(then, Leaf) and then.status:
+            if isinstance(then, SymbolicLeaf) and then.status:
                 self.refuse_if(condition, labels(then))
                 continue
-            test, inner = self.read(condition).text, _Block(self._named)
+            test, inner = self.read(condition).text, _CBlock(self._named)
             inner.write(then, output, labels)
             if len(inner.lines) == 1:
                 self.lines.append(f"if ({test}) {inner.lines[0]}")
@@ -97,7 +97,7 @@ class _Block(Reader):
         self.lines.append(f"return {value};  /* {labels(node)} */")
 
 
-Labels = Callable[[Leaf], str]
+Labels = Callable[[SymbolicLeaf], str]
 
 
 def c_function(
@@ -109,7 +109,7 @@ def c_function(
     labels: Labels,
 ) -> str:
     """Returns -1 where a requirement fails or the tree refuses. `labels` names a leaf."""
-    body = _Block({})
+    body = _CBlock({})
     for condition, reason in requirements:
         if condition is not True:
             body.refuse_if(negate(condition), reason)

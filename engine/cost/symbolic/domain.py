@@ -11,7 +11,7 @@ class Contradiction(Exception):
     """No values satisfy what has been assumed."""
 
 
-class Domain(NamedTuple):
+class IntegerDomain(NamedTuple):
     low: int
     high: int
     modulus: int = 1
@@ -19,7 +19,7 @@ class Domain(NamedTuple):
     holes: frozenset[tuple[int, int]] = frozenset()
     """Each `(m, r)` excludes the values that leave `r` on division by `m`; `m` = 0 excludes `r`."""
 
-    def meet(self, other: "Domain") -> "Domain":
+    def meet(self, other: "IntegerDomain") -> "IntegerDomain":
         """The values in both, with each end moved in to one that is allowed."""
         shared = math.gcd(self.modulus, other.modulus)
         steps, remainder = divmod(other.residue - self.residue, shared)
@@ -40,21 +40,23 @@ class Domain(NamedTuple):
             low, high = low + up * modulus, high - down * modulus
         if low > high:
             raise Contradiction
-        return Domain(low, high, modulus, residue % modulus, holes)
+        return IntegerDomain(low, high, modulus, residue % modulus, holes)
 
     def allows(self, value: int) -> bool:
         is_on_grid = self.low <= value <= self.high and value % self.modulus == self.residue
         return is_on_grid and not _is_hole(value, self.holes)
 
-    def scaled(self, scale: int, offset: int) -> "Domain":
+    def scaled(self, scale: int, offset: int) -> "IntegerDomain":
         """The values of `scale * x + offset`. Holes are forgotten."""
         low, high = sorted((scale * self.low + offset, scale * self.high + offset))
         modulus = abs(scale) * self.modulus or 1
-        return Domain(low, high, modulus, (scale * self.residue + offset) % modulus)
+        return IntegerDomain(low, high, modulus, (scale * self.residue + offset) % modulus)
 
-    def times(self, other: "Domain") -> "Domain":
+    def times(self, other: "IntegerDomain") -> "IntegerDomain":
         """The products of two quantities that are not negative."""
-        return Domain(self.low * other.low, self.high * other.high, self._divisor * other._divisor)
+        return IntegerDomain(
+            self.low * other.low, self.high * other.high, self._divisor * other._divisor
+        )
 
     @property
     def _divisor(self) -> int:

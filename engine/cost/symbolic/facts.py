@@ -6,22 +6,23 @@ The reasoning is sound and incomplete. What it cannot decide stays in the tree a
 import functools
 from typing import Any
 
+from tilewright.core.comparisons import COMPARISONS
+from tilewright.core.literals import INT64_MAX
 from tilewright.cost.symbolic import algebra
-from tilewright.cost.symbolic.algebra import Atom, Comparison, Condition, Expr, Junction, Monomial
-from tilewright.cost.symbolic.domain import Contradiction, Domain
-from tilewright.values.literals import INT64_MAX
+from tilewright.cost.symbolic.algebra import Atom, Condition, Expr, Junction, Monomial, Relation
+from tilewright.cost.symbolic.domain import Contradiction, IntegerDomain
 
-_SIZE = Domain(1, INT64_MAX)
+_SIZE = IntegerDomain(1, INT64_MAX)
 
 
 class Facts:
     """Never changed once it has been handed out, so that each node of a tree can keep its own."""
 
     def __init__(self) -> None:
-        self._known: dict[Expr, Domain] = {}
+        self._known: dict[Expr, IntegerDomain] = {}
         self._products: tuple[Monomial, ...] = ()  # those of several atoms among the known
         self._clauses: list[Junction] = []
-        self._domains: dict[Expr, Domain] = {}  # what `domain` has worked out
+        self._domains: dict[Expr, IntegerDomain] = {}  # what `domain` has worked out
 
     def given(self, *conditions: Condition) -> "Facts | None":
         """These facts and the conditions, or None if they cannot all hold."""
@@ -39,56 +40,60 @@ class Facts:
             return None
         return facts
 
-    def domain(self, expr: Expr) -> Domain:
+    def domain(self, expr: Expr) -> IntegerDomain:
         if expr not in self._domains:
             scale, core, offset = expr.linear
             if core != expr:
-                found = self.domain(core).scaled(scale, offset) if scale else Domain(offset, offset)
+                found = (
+                    self.domain(core).scaled(scale, offset)
+                    if scale
+                    else IntegerDomain(offset, offset)
+                )
             else:
                 found = self._structural(core)
                 found = found.meet(self._known[core]) if core in self._known else found
             self._domains[expr] = found
         return self._domains[expr]
 
-    def _structural(self, core: Expr) -> Domain:
+    def _structural(self, core: Expr) -> IntegerDomain:
         """The values of an expression, going by its parts."""
         atoms = core.monomial
         if len(atoms) == 1:
             return self._operation(atoms[0])
         if not atoms:
             terms = [self._product(m).scaled(factor, 0) for m, factor in core.terms.items()]
-            return Domain(sum(term.low for term in terms), sum(term.high for term in terms))
-        found = functools.reduce(Domain.times, (self._product((atom,)) for atom in atoms))
+            return IntegerDomain(sum(term.low for term in terms), sum(term.high for term in terms))
+        found = functools.reduce(IntegerDomain.times, (self._product((atom,)) for atom in atoms))
         for part in self._products_within(atoms):
             if part != atoms:
                 rest = self._product(algebra.without(atoms, part))
                 found = found.meet(self._product(part).times(rest))
         return found
 
-    def _product(self, atoms: Monomial) -> Domain:
+    def _product(self, atoms: Monomial) -> IntegerDomain:
         return self.domain(algebra.product(atoms))
 
     def _products_within(self, atoms: Monomial) -> list[Monomial]:
         present = set(atoms).issuperset
         return [p for p in self._products if present(p) and not algebra.without(p, atoms)]
 
-    def _operation(self, atom: Atom) -> Domain:
+    def _operation(self, atom: Atom) -> IntegerDomain:
         if atom.op == "name":
             return _SIZE
         a, b = map(self.domain, atom.arguments[-2:])
         if atom.op == "if":
             truth = self.truth(atom.arguments[0])
-            either = Domain(min(a.low, b.low), max(a.high, b.high))
+            either = IntegerDomain(min(a.low, b.low), max(a.high, b.high))
             return either if truth is None else a if truth else b
         if atom.op in ("min", "max"):
             pick = min if atom.op == "min" else max
-            return Domain(pick(a.low, b.low), pick(a.high, b.high))
+            return IntegerDomain(pick(a.low, b.low), pick(a.high, b.high))
         if atom.op != "%":
             divide = algebra.DIVISIONS[atom.op]
-            return Domain(divide(a.low, max(b.high, 1)), divide(a.high, max(b.low, 1)))
+            return IntegerDomain(divide(a.low, max(b.high, 1)), divide(a.high, max(b.low, 1)))
         if b.low == b.high > 0 and (a.modulus % b.low == 0 or a.low == a.high):
-            return Domain(a.low % b.low, a.low % b.low)
-        return Domain(0, min(a.high, b.high - 1))
+            return IntegerDomain(a.low % b.low, a.low % b.low)
+        return IntegerDomain(0, min(a.high, b.high - 1))
 
     def truth(self, condition: Condition) -> bool | None:
         """What the ranges alone say. `given` sees further, at a price."""
@@ -103,7 +108,7 @@ class Facts:
         domain = self.domain(core)
         if op in ("==", "!=") and domain.low < domain.high:
             return None if domain.allows(limit) else op == "!="
-        ends = {algebra.COMPARISONS[op](end, limit) for end in (domain.low, domain.high)}
+        ends = {COMPARISONS[op](end, limit) for end in (domain.low, domain.high)}
         return ends.pop() if len(ends) == 1 else None
 
     def _assume(self, condition: Condition) -> None:
@@ -122,18 +127,20 @@ class Facts:
     def _compare(self, core: Expr, op: str, limit: int) -> None:
         low, high, *_ = self.domain(core)
         if op == "!=":
-            self._narrow(core, Domain(low, high, holes=frozenset({(0, limit)})))
+            self._narrow(core, IntegerDomain(low, high, holes=frozenset({(0, limit)})))
         else:
             least = limit + (op == ">") if op in (">", ">=", "==") else low
             most = limit - (op == "<") if op in ("<", "<=", "==") else high
-            self._narrow(core, Domain(least, most))
+            self._narrow(core, IntegerDomain(least, most))
         if len(core.monomial) == 1 and core.monomial[0].op == "%" and op == "!=":
             dividend, divisor = core.monomial[0].arguments
             if divisor.value and dividend == dividend.linear[1]:
                 low, high, *_ = self.domain(dividend)
-                self._narrow(dividend, Domain(low, high, holes=frozenset({(divisor.value, limit)})))
+                self._narrow(
+                    dividend, IntegerDomain(low, high, holes=frozenset({(divisor.value, limit)}))
+                )
 
-    def _narrow(self, core: Expr, limits: Domain) -> None:
+    def _narrow(self, core: Expr, limits: IntegerDomain) -> None:
         """Restrict a quantity, and pass on to its parts what that says of them."""
         before = self.domain(core)
         if (after := before.meet(limits)) == before:
@@ -148,14 +155,17 @@ class Facts:
         for atom in atoms if len(atoms) > 1 else ():
             rest, own = self._product(algebra.without(atoms, [atom])), self._product((atom,))
             most = after.high // rest.low if rest.low else own.high
-            self._narrow(algebra.product((atom,)), Domain(-(-after.low // (rest.high or 1)), most))
+            self._narrow(
+                algebra.product((atom,)), IntegerDomain(-(-after.low // (rest.high or 1)), most)
+            )
 
-    def _narrow_arguments(self, atom: Atom, values: Domain) -> None:
+    def _narrow_arguments(self, atom: Atom, values: IntegerDomain) -> None:
         if atom.op == "%" and values.low == values.high:
             dividend, divisor = atom.arguments
             if divisor.value and dividend == dividend.linear[1]:
                 self._narrow(
-                    dividend, Domain(0, self.domain(dividend).high, divisor.value, values.low)
+                    dividend,
+                    IntegerDomain(0, self.domain(dividend).high, divisor.value, values.low),
                 )
         if atom.op in ("min", "max"):
             for this, other in (atom.arguments, atom.arguments[::-1]):
@@ -208,11 +218,11 @@ class Facts:
             return truth
         if isinstance(condition, Junction):
             return algebra.join(condition.op, map(self.simplify_condition, condition.parts))
-        assert isinstance(condition, Comparison)
+        assert isinstance(condition, Relation)
         left, right = self.simplify(condition.left), self.simplify(condition.right)
-        normal = Comparison(left, condition.op, right).normal
+        normal = Relation(left, condition.op, right).normal
         if isinstance(normal, bool):
             return normal
         if left.value is None and right.value is None:
-            return Comparison(left, condition.op, right)
+            return Relation(left, condition.op, right)
         return algebra.compare(normal[0], normal[1], algebra.integer(normal[2]))

@@ -6,11 +6,11 @@ from typing import Any
 import polars as pl
 
 from tilewright.cost.symbolic.algebra import Atom, Condition
-from tilewright.cost.symbolic.readers import Reader
-from tilewright.cost.symbolic.tracer import Leaf, Node
+from tilewright.cost.symbolic.readers import ExpressionVisitor
+from tilewright.cost.symbolic.tracer import Node, SymbolicLeaf
 
 
-class PolarsReader(Reader):
+class PolarsReader(ExpressionVisitor):
     """polars works out both sides of a choice. On the side not taken, a zero divisor is null."""
 
     def __init__(self) -> None:
@@ -33,12 +33,15 @@ class PolarsReader(Reader):
         return self._atoms[atom]
 
     def tree(
-        self, requirements: Sequence[Condition], root: Node, value: Callable[[Leaf], pl.Expr]
+        self,
+        requirements: Sequence[Condition],
+        root: Node,
+        value: Callable[[SymbolicLeaf], pl.Expr],
     ) -> pl.Expr:
         """Null where a requirement fails."""
 
         def walk(node: Node) -> pl.Expr:
-            if isinstance(node, Leaf):
+            if isinstance(node, SymbolicLeaf):
                 return value(node)
             return self.choice(
                 "if", self.read(node.condition), walk(node.then), walk(node.otherwise)

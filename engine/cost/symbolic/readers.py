@@ -6,17 +6,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from tilewright.cost.symbolic.algebra import (
-    COMPARISONS,
-    DIVISIONS,
-    Atom,
-    Comparison,
-    Condition,
-    Expr,
-)
+from tilewright.core.comparisons import COMPARISONS
+from tilewright.cost.symbolic.algebra import DIVISIONS, Atom, Condition, Expr, Relation
 
 
-class Reader(ABC):
+class ExpressionVisitor(ABC):
     """Walks an expression. By default the operations are Python's operators on its values."""
 
     @abstractmethod
@@ -35,7 +29,7 @@ class Reader(ABC):
     def read(self, item: Expr | Condition) -> Any:
         if isinstance(item, bool):
             return self.constant(item)
-        if isinstance(item, Comparison):
+        if isinstance(item, Relation):
             return self.binary(item.op, self.read(item.left), self.read(item.right))
         if not isinstance(item, Expr):
             return self._fold(item.op, [self.read(part) for part in item.parts])
@@ -59,7 +53,7 @@ _OPERATORS = DIVISIONS | COMPARISONS
 _OPERATORS |= {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
 
 
-class IntegerReader(Reader):
+class IntegerReader(ExpressionVisitor):
     def __init__(self, sizes: Mapping[str, int]) -> None:
         self._sizes = sizes
 

@@ -14,7 +14,7 @@ from tilewright.cost.symbolic.values import Judge, expression
 from tilewright.datasets.errors import InputError
 
 
-class Leaf(NamedTuple):
+class SymbolicLeaf(NamedTuple):
     status: int
     outputs: tuple[Expr, ...]
     """Empty unless the status is 0."""
@@ -28,7 +28,7 @@ class Ternary(NamedTuple):
     otherwise: "Node"
 
 
-Node = Leaf | Ternary
+Node = SymbolicLeaf | Ternary
 
 
 class TooLarge(Exception):
@@ -130,14 +130,14 @@ def _ternary(condition: Condition, then: Node | None, otherwise: Node | None) ->
     return Ternary(condition, then, otherwise)
 
 
-def _leaf(branch: _Branch) -> Leaf:
+def _leaf(branch: _Branch) -> SymbolicLeaf:
     status, *outputs = (
         e if e.value is not None else branch.facts.simplify(e) for e in branch.result
     )
     divisors = dict.fromkeys(divisor for output in outputs for divisor in _divisors(output))
     # Each is one that `dividing` has passed, less a constant factor, so it is at least 1.
     bounds = tuple((divisor, max(1, branch.facts.domain(divisor).low)) for divisor in divisors)
-    return Leaf(status.value or 0, tuple(outputs), bounds)
+    return SymbolicLeaf(status.value or 0, tuple(outputs), bounds)
 
 
 @functools.lru_cache(maxsize=1 << 12)
@@ -154,13 +154,13 @@ def _divisors(expr: Expr) -> list[Expr]:
 
 def without_refusals(node: Node) -> Node | None:
     """The tree as legal values see it, or None if there are no such values."""
-    if isinstance(node, Leaf):
+    if isinstance(node, SymbolicLeaf):
         return None if node.status else node
     return _ternary(node.condition, without_refusals(node.then), without_refusals(node.otherwise))
 
 
-def leaves_of(node: Node) -> Iterator[Leaf]:
-    if isinstance(node, Leaf):
+def leaves_of(node: Node) -> Iterator[SymbolicLeaf]:
+    if isinstance(node, SymbolicLeaf):
         yield node
     else:
         yield from leaves_of(node.then)

@@ -22,7 +22,7 @@ DECLARATIONS = [
 ]
 
 
-class Vector(NamedTuple):
+class VectorOperand(NamedTuple):
     """An operand: the type of its elements, and its name or literal."""
 
     element: str
@@ -40,9 +40,9 @@ def vector_type(element: str) -> str:
     return f"<{LANES} x {element}>"
 
 
-def splat(element: str, value: float) -> Vector:
+def splat(element: str, value: float) -> VectorOperand:
     literal = f"0x{struct.pack('>d', value).hex()}" if element == "double" else int(value)
-    return Vector(element, f"splat ({element} {literal})")
+    return VectorOperand(element, f"splat ({element} {literal})")
 
 
 def stored_element(dtype: str) -> str:
@@ -50,7 +50,7 @@ def stored_element(dtype: str) -> str:
     return "double" if dtype == "float64" else f"i{8 * np.dtype(dtype).itemsize}"
 
 
-class Builder:
+class LlvmBuilder:
     """Lines of IR, with a fresh name for each result and each block."""
 
     def __init__(self) -> None:
@@ -65,39 +65,41 @@ class Builder:
         self.lines.append(f"{name} = {instruction}")
         return name
 
-    def vector(self, element: str, instruction: str) -> Vector:
-        return Vector(element, self.let(instruction))
+    def vector(self, element: str, instruction: str) -> VectorOperand:
+        return VectorOperand(element, self.let(instruction))
 
-    def binary(self, instruction: str, left: Vector, right: Vector) -> Vector:
+    def binary(self, instruction: str, left: VectorOperand, right: VectorOperand) -> VectorOperand:
         element = "i1" if "cmp " in instruction else left.element
         return self.vector(element, f"{instruction} {left}, {right.text}")
 
-    def cast(self, instruction: str, value: Vector, element: str) -> Vector:
+    def cast(self, instruction: str, value: VectorOperand, element: str) -> VectorOperand:
         return self.vector(element, f"{instruction} {value} to {vector_type(element)}")
 
-    def resize(self, value: Vector, element: str, is_signed: bool = True) -> Vector:
+    def resize(self, value: VectorOperand, element: str, is_signed: bool = True) -> VectorOperand:
         if value.element == element:
             return value
         if int(value.element[1:]) > int(element[1:]):
             return self.cast("trunc", value, element)
         return self.cast("sext" if is_signed and value.element != "i1" else "zext", value, element)
 
-    def select(self, condition: Vector, then: Vector, otherwise: Vector) -> Vector:
+    def select(
+        self, condition: VectorOperand, then: VectorOperand, otherwise: VectorOperand
+    ) -> VectorOperand:
         return self.vector(then.element, f"select {condition}, {then}, {otherwise}")
 
-    def call(self, name: str, value: Vector) -> Vector:
+    def call(self, name: str, value: VectorOperand) -> VectorOperand:
         return self.vector("double", f"call {value.type} @llvm.{name}.v{LANES}f64({value})")
 
-    def negate(self, flags: Vector) -> Vector:
+    def negate(self, flags: VectorOperand) -> VectorOperand:
         return self.binary("xor", flags, splat("i1", 1))
 
-    def broadcast(self, element: str, scalar: str) -> Vector:
+    def broadcast(self, element: str, scalar: str) -> VectorOperand:
         kind = vector_type(element)
         first = self.let(f"insertelement {kind} poison, {element} {scalar}, i32 0")
         zeros = f"{vector_type('i32')} zeroinitializer"
         return self.vector(element, f"shufflevector {kind} {first}, {kind} poison, {zeros}")
 
-    def any(self, flags: Vector) -> str:
+    def any(self, flags: VectorOperand) -> str:
         return self.let(f"call i1 @llvm.vector.reduce.or.v{LANES}i1({flags})")
 
     def scalar(self, instruction: str, left: object, right: object) -> str:

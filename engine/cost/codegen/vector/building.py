@@ -9,13 +9,13 @@ import llvmlite.binding as llvm
 from tilewright.cost.codegen.vector.emitting import loop_ir
 from tilewright.cost.codegen.vector.graph import Lane, Untraceable, Variable
 from tilewright.cost.codegen.vector.shortcuts import with_shortcuts
-from tilewright.cost.codegen.vector.tracing import Output, RowFunction, trace
+from tilewright.cost.codegen.vector.tracing import RowFunction, TracedOutput, trace
 from tilewright.datasets.columns import narrowest
 from tilewright.runtime import cache
 from tilewright.runtime.machine_code import Effort, Processor, object_file
 
 
-class Request(NamedTuple):
+class VectorLoopRequest(NamedTuple):
     """All that a vector loop is derived from."""
 
     label: str
@@ -29,7 +29,7 @@ class Request(NamedTuple):
     """The most that the trace may run."""
 
 
-def cache_entry(request: Request, processor: Processor | None = None) -> bytes:
+def cache_entry(request: VectorLoopRequest, processor: Processor | None = None) -> bytes:
     try:
         traced = trace(request.function, request.variables, request.operations)
     except Untraceable as error:
@@ -55,7 +55,7 @@ def cache_entry(request: Request, processor: Processor | None = None) -> bytes:
     return json.dumps(layout).encode() + b"\n" + object_file(module, Effort.QUICK, processor)
 
 
-def _dtype(output: Output) -> str:
+def _dtype(output: TracedOutput) -> str:
     if output.lane is Lane.REAL:
         return "float64"
     return "bool" if output.lane is Lane.FLAG else narrowest(*output.bounds).name

@@ -4,8 +4,8 @@ Every lane follows its own path. The loop enters a side of a fork only if some l
 blends that side's outputs in under a mask. Neighbouring rows of a grid mostly agree, so an
 iteration seldom visits more than one or two leaves. The IR names no instruction set.
 
-The loop's words are the number of rows, a multiple of LANES; then a `Reader` for each variable;
-then each output's address. It returns 1 as soon as a row fails a guard, and otherwise 0.
+The loop's words are the number of rows, a multiple of LANES; then a `ColumnCursor` for each
+variable; then each output's address. It returns 1 as soon as a row fails a guard, and otherwise 0.
 """
 
 import itertools
@@ -16,26 +16,26 @@ import numpy as np
 
 from tilewright.cost.codegen.vector.builder import (
     DECLARATIONS,
-    Builder,
-    Vector,
+    LlvmBuilder,
+    VectorOperand,
     splat,
     stored_element,
     vector_type,
 )
 from tilewright.cost.codegen.vector.graph import (
     LANES,
+    ColumnCursor,
     Fork,
     Guard,
     Lane,
     Leaf,
     Node,
-    Reader,
     Tree,
     Variable,
     integer_lane,
 )
 from tilewright.cost.codegen.vector.instructions import emit_operation
-from tilewright.cost.codegen.vector.tracing import Trace
+from tilewright.cost.codegen.vector.tracing import FormulaTrace
 from tilewright.runtime.machine_code import ENTRY
 
 
@@ -77,12 +77,16 @@ def _with_operands(nodes: Iterable[Node]) -> dict[Node, None]:
 class _TreeWriter:
     """The IR of one iteration. It leaves each output in its slot."""
 
-    def __init__(self, code: Builder, slots: Mapping[str, Vector]) -> None:
+    def __init__(self, code: LlvmBuilder, slots: Mapping[str, VectorOperand]) -> None:
         self._code = code
         self._slots = slots
 
     def write(
-        self, step: _Step, mask: Vector | None, known: dict[Node, Vector], done: set[str]
+        self,
+        step: _Step,
+        mask: VectorOperand | None,
+        known: dict[Node, VectorOperand],
+        done: set[str],
     ) -> None:
         """`mask` has the lanes that get here. `done` names the outputs that they have already."""
         code, known = self._code, dict(known)
@@ -107,14 +111,16 @@ class _TreeWriter:
             with code.when(code.any(lanes)):
                 self.write(side, lanes, known, done)
 
-    def _among(self, mask: Vector | None, flags: Vector) -> Vector:
+    def _among(self, mask: VectorOperand | None, flags: VectorOperand) -> VectorOperand:
         return flags if mask is None else self._code.binary("and", mask, flags)
 
-    def _blend(self, slot: Vector, value: Vector, mask: Vector | None) -> None:
+    def _blend(self, slot: VectorOperand, value: VectorOperand, mask: VectorOperand | None) -> None:
         code = self._code
         value = code.resize(value, slot.element)
         if mask is not None:
-            value = code.select(mask, value, Vector(slot.element, code.load(slot.text, slot.type)))
+            value = code.select(
+                mask, value, VectorOperand(slot.element, code.load(slot.text, slot.type))
+            )
         code.store(slot.text, value.text, slot.type)
 
 
@@ -124,17 +130,17 @@ def _is_zero(node: Node) -> bool:
 
 
 class _ReaderWriter:
-    """The IR that reads one variable. See `Reader`.
+    """The IR that reads one variable. See `ColumnCursor`.
 
     The rows are cut into segments, within which no variable changes its run or starts its period
     again. An iteration then needs one plain load: from the values, or from a copy of the run's.
     """
 
-    def __init__(self, code: Builder, variable: Variable, words: Iterator[str]) -> None:
+    def __init__(self, code: LlvmBuilder, variable: Variable, words: Iterator[str]) -> None:
         self._code = code
         self._variable = variable
         self._element = stored_element(variable.dtype)
-        address, self._stride, self._period, remaining = (next(words) for _ in Reader._fields)
+        address, self._stride, self._period, remaining = (next(words) for _ in ColumnCursor._fields)
         self._values = code.let(f"inttoptr i64 {address} to ptr")
         self._has_runs = code.scalar("icmp ne", self._stride, 1)
         self._step = code.choose(self._has_runs, 0, LANES)
@@ -155,7 +161,7 @@ class _ReaderWriter:
                 for i in (0, 1)
             )
             count = code.let(f"trunc i64 {code.scalar('smin', remaining, LANES)} to i8")
-            numbers = Vector("i8", f"<{', '.join(f'i8 {lane}' for lane in range(LANES))}>")
+            numbers = VectorOperand("i8", f"<{', '.join(f'i8 {lane}' for lane in range(LANES))}>")
             lanes = code.select(
                 code.binary("icmp slt", numbers, code.broadcast("i8", count)), this, following
             )
@@ -165,11 +171,11 @@ class _ReaderWriter:
         rows = code.choose(self._has_runs, code.scalar("smax", remaining, LANES), to_period)
         return code.scalar("and", rows, -LANES)
 
-    def read(self) -> Vector:
+    def read(self) -> VectorOperand:
         code, lane = self._code, self._variable.lane
         address = code.load(self._next, "ptr")
         code.store(self._next, code.offset(address, self._element, self._step), "ptr")
-        values = Vector(self._element, code.load(address, vector_type(self._element)))
+        values = VectorOperand(self._element, code.load(address, vector_type(self._element)))
         if lane is Lane.REAL:
             return values
         return code.resize(values, lane.value, is_signed=np.dtype(self._variable.dtype).kind == "i")
@@ -190,17 +196,19 @@ class _ReaderWriter:
 class _OutputWriter:
     """The IR that gathers one output's lanes in a slot, and then stores them."""
 
-    def __init__(self, code: Builder, dtype: str, lane: Lane, address: str) -> None:
+    def __init__(self, code: LlvmBuilder, dtype: str, lane: Lane, address: str) -> None:
         self._code = code
         self._element = stored_element(dtype)
         self._values = code.let(f"inttoptr i64 {address} to ptr")
         element = lane.value if dtype == "int64" else self._element
-        self.slot = Vector(element, code.slot(vector_type(element), "zeroinitializer"))
+        self.slot = VectorOperand(element, code.slot(vector_type(element), "zeroinitializer"))
 
     def flush(self, row: str, bypasses_cache: bool) -> None:
         """Store the lanes from this row on, and clear the slot for the next iteration."""
         code, slot = self._code, self.slot
-        lanes = code.resize(Vector(slot.element, code.load(slot.text, slot.type)), self._element)
+        lanes = code.resize(
+            VectorOperand(slot.element, code.load(slot.text, slot.type)), self._element
+        )
         address = code.offset(self._values, self._element, row)
         is_streamed = bypasses_cache and self._element in ("i64", "double")
         hint = "align 64, !nontemporal !0" if is_streamed else "align 1"
@@ -209,7 +217,7 @@ class _OutputWriter:
 
 
 def loop_ir(
-    trace: Trace,
+    trace: FormulaTrace,
     variables: Mapping[str, Variable],
     outputs: Mapping[str, str],
     bypasses_cache: bool,
@@ -218,7 +226,7 @@ def loop_ir(
 
     With `bypasses_cache`, 64-bit outputs go straight to memory, and must be aligned to 64 bytes.
     """
-    code = Builder()
+    code = LlvmBuilder()
     words = (code.load(code.offset("%words", "i64", i)) for i in itertools.count())
     rows = next(words)
     readers = {name: _ReaderWriter(code, variable, words) for name, variable in variables.items()}

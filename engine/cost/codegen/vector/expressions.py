@@ -10,16 +10,16 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from tilewright.core.dtypes import parse_dtype
+from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind
+from tilewright.core.literals import parse_boolean
 from tilewright.cost.codegen.vector import values
 from tilewright.cost.codegen.vector.graph import Untraceable
-from tilewright.cost.codegen.vector.path import Path
-from tilewright.cost.codegen.vector.values import Value, lift
+from tilewright.cost.codegen.vector.path import TracePath
+from tilewright.cost.codegen.vector.values import TracedValue, lift
 from tilewright.cost.space.expression import Expression
 from tilewright.cost.space.interpreter import element_bytes
 from tilewright.cost.space.space import Alias, Space
-from tilewright.values.dtypes import parse_dtype
-from tilewright.values.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind
-from tilewright.values.literals import parse_boolean
 
 _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
     ast.Add: operator.add,
@@ -41,7 +41,7 @@ _OPERATORS: dict[type, Callable[[Any, Any], Any]] = {
 class Label(NamedTuple):
     """A traced value of a column of labels."""
 
-    code: Value
+    code: TracedValue
     labels: list[str]
     used_codes: list[int]
     """Those that some row has, in rising order."""
@@ -51,20 +51,20 @@ class Label(NamedTuple):
         return values.pick(self.code, self.used_codes)
 
 
-Cell = Value | Label | tuple[Value, ...]
+Cell = TracedValue | Label | tuple[TracedValue, ...]
 """A number or a boolean, a label, or a shape."""
 
 
 class TracedRow:
     """Each input is worked out when it is first asked for, as in a `Frame`."""
 
-    def __init__(self, space: Space, path: Path, cells: Mapping[str, Cell]) -> None:
+    def __init__(self, space: Space, path: TracePath, cells: Mapping[str, Cell]) -> None:
         """`cells` has the dimensions' columns and the constant inputs."""
         self._space = space
         self._path = path
         self._cells = dict(cells)
 
-    def passes(self) -> Value:
+    def passes(self) -> TracedValue:
         """Whether the row passes `where`."""
         return self._connect(True, [condition.tree for condition in self._space.where])
 
@@ -90,13 +90,13 @@ class TracedRow:
             return whole
         return values.as_real(value) if kind is REAL else value
 
-    def _value(self, node: ast.expr) -> Value:
+    def _value(self, node: ast.expr) -> TracedValue:
         match node:
             case ast.Constant(value=number):
                 return lift(self._path, number)
             case ast.Name(id=typed) if not self._space.resolve(typed):
                 return lift(self._path, parse_boolean(typed))
-            case ast.Name() if isinstance(cell := self._named(node), Value):
+            case ast.Name() if isinstance(cell := self._named(node), TracedValue):
                 return cell
             case ast.BinOp(left, op, right):
                 return _apply(type(op), self._value(left), self._value(right))
@@ -120,29 +120,29 @@ class TracedRow:
         name = self._space.resolve(node.id) if isinstance(node, ast.Name) else None
         return self.cell(name) if name else None
 
-    def _connect(self, is_and: bool, operands: list[ast.expr]) -> Value:
+    def _connect(self, is_and: bool, operands: list[ast.expr]) -> TracedValue:
         for operand in operands[:-1]:
             if bool(self._value(operand)) != is_and:
                 return lift(self._path, not is_and)
         return self._value(operands[-1])
 
-    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Value:
+    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> TracedValue:
         if isinstance(op, ast.In | ast.NotIn):
             assert isinstance(right, ast.List | ast.Tuple)
             matches = (self._compare(left, ast.Eq(), option) for option in right.elts)
-            found: Value = functools.reduce(operator.or_, matches)
+            found: TracedValue = functools.reduce(operator.or_, matches)
             return found if isinstance(op, ast.In) else ~found
         for column, other in ((left, right), (right, left)):
             if isinstance(label := self._named(column), Label):
                 return _apply(type(op), label.code, self._code_of(column, label, other))
         return _apply(type(op), self._value(left), self._value(right))
 
-    def _code_of(self, column: Any, label: Label, node: Any) -> Value:
+    def _code_of(self, column: Any, label: Label, node: Any) -> TracedValue:
         text = node.id if isinstance(node, ast.Name) else str(node.value)
         kind = self._space.kinds.get(self._space.resolve(column.id) or "")
         return lift(self._path, label.labels.index(kind.parse(text) if kind else text))
 
-    def _call(self, function: str, arguments: list[ast.expr]) -> Value:
+    def _call(self, function: str, arguments: list[ast.expr]) -> TracedValue:
         if function == "sizeof":
             label: Label = self._named(arguments[0])
             return lift(self._path, element_bytes(parse_dtype(label.labels[label.pick()])))
@@ -160,12 +160,12 @@ class TracedRow:
         return units if function == "cdiv" else units * unit
 
 
-def _apply(op: type, left: Value, right: Value) -> Value:
+def _apply(op: type, left: TracedValue, right: TracedValue) -> TracedValue:
     if op is ast.Div:
         values.require(right != 0)
     if op is ast.Pow and left.is_real:
         raise Untraceable("an expression raises a float to a power")
-    result: Value = _OPERATORS[op](left, right)
+    result: TracedValue = _OPERATORS[op](left, right)
     if result.is_real and not result.bounds.is_finite:
         values.require(result - result == 0)  # Only a finite number passes.
     return result

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.kinds import BOOLEAN, REAL, Choice
 from tilewright.cost.codegen.vector import values
 from tilewright.cost.codegen.vector.graph import Untraceable
-from tilewright.cost.codegen.vector.path import Path
-from tilewright.cost.codegen.vector.rebinding import Rebinder, Table
-from tilewright.cost.codegen.vector.values import Value, lift
-from tilewright.models.binding import Binding, default_code
+from tilewright.cost.codegen.vector.path import TracePath
+from tilewright.cost.codegen.vector.rebinding import ConstantArray, Rebinder
+from tilewright.cost.codegen.vector.values import TracedValue, lift
+from tilewright.models.binding import ModelBinding, default_code
 from tilewright.models.declaration import Input, Model, Output
 from tilewright.runtime.fingerprint import fingerprint
-from tilewright.values.kinds import BOOLEAN, REAL, Choice
 
 
 class TracedFormula:
     """The chip's constants are folded in, so each pair of chip and dtype has its own subtree."""
 
-    def __init__(self, binding: Binding, outputs: Sequence[Output], slots: Sequence[int]) -> None:
+    def __init__(
+        self, binding: ModelBinding, outputs: Sequence[Output], slots: Sequence[int]
+    ) -> None:
         """`slots` are those that any row can have."""
         self._model = model = binding.model
         self._tables = binding.tables
@@ -31,7 +33,9 @@ class TracedFormula:
             f"{_identity(model)} {[output.name for output in outputs]} {slots} {constants}"
         )
 
-    def __call__(self, path: Path, given: Mapping[str, Any], slot: int) -> dict[str, Value]:
+    def __call__(
+        self, path: TracePath, given: Mapping[str, Any], slot: int
+    ) -> dict[str, TracedValue]:
         """The status, and each output that the status leaves valid."""
         model = self._model
         result = model.run(
@@ -49,14 +53,14 @@ class TracedFormula:
         }
         return {"status": lift(path, status), **outputs}
 
-    def _fixed(self, path: Path, name: str, slot: int) -> Any:
+    def _fixed(self, path: TracePath, name: str, slot: int) -> Any:
         """An input's default, or the chip's value of a parameter."""
         column = self._model.arguments[name]
         if isinstance(column, Input):
             return lift(path, default_code(column))
         constant = self._tables[name][slot]
         if isinstance(constant, np.ndarray):
-            return Table(constant, functools.partial(lift, path))
+            return ConstantArray(constant, functools.partial(lift, path))
         return lift(path, constant)
 
 
@@ -64,7 +68,7 @@ def _count(result: Any) -> int:
     return sum(map(_count, result)) if isinstance(result, tuple) else 1
 
 
-def _as_declared(output: Output, value: Value) -> Value:
+def _as_declared(output: Output, value: TracedValue) -> TracedValue:
     if output.kind is REAL:
         return values.as_real(value)
     if value.is_real:

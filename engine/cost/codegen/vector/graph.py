@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.core.literals import INT64_MAX
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import narrowest
-from tilewright.values.literals import INT64_MAX
 
 LANES = 32
 """The rows that one iteration of a vector loop costs."""
@@ -28,7 +28,7 @@ class Lane(Enum):
     REAL = "double"
 
 
-class Bounds(NamedTuple):
+class ValueRange(NamedTuple):
     """The least and the greatest value that something can have."""
 
     low: Any
@@ -46,16 +46,16 @@ class Bounds(NamedTuple):
         return bool(low <= self.low and self.high <= high)
 
 
-UNKNOWN = Bounds(-math.inf, math.inf)
+UNKNOWN = ValueRange(-math.inf, math.inf)
 """The bounds of a float that may be anything, NaN included."""
-EITHER = Bounds(0, 1)
+EITHER = ValueRange(0, 1)
 
 
-def spanning(*values: Any) -> Bounds:
-    return Bounds(min(values), max(values))
+def spanning(*values: Any) -> ValueRange:
+    return ValueRange(min(values), max(values))
 
 
-def integer_lane(*bounds: Bounds) -> Lane:
+def integer_lane(*bounds: ValueRange) -> Lane:
     """The narrower lane that holds all of these."""
     fits = all(each.within(-(2**31), 2**31 - 1) for each in bounds)
     return Lane.NARROW if fits else Lane.WIDE
@@ -101,21 +101,21 @@ class Variable(NamedTuple):
 
     dtype: str
     """NumPy's name for the type in which it is passed."""
-    bounds: Bounds
+    bounds: ValueRange
 
     @staticmethod
     def covering(values: Array) -> "Variable":
         """The bounds are widened, so that sweeps over similar ranges share one loop."""
         low, high = values.min().item(), values.max().item()
         if values.dtype.kind == "f":
-            return Variable("float64", Bounds(low, high) if low <= high else UNKNOWN)
+            return Variable("float64", ValueRange(low, high) if low <= high else UNKNOWN)
         if values.dtype == bool:
-            return Variable("bool", Bounds(int(low), int(high)))
+            return Variable("bool", ValueRange(int(low), int(high)))
         if low < high:
             low = min(low, 2) if low >= 0 else -_power_of_four_from(-low)
             high = min(_power_of_four_from(high), INT64_MAX) if high > 0 else high
             low = max(low, -INT64_MAX - 1)
-        return Variable(narrowest(low, high).name, Bounds(low, high))
+        return Variable(narrowest(low, high).name, ValueRange(low, high))
 
     @property
     def is_constant(self) -> bool:
@@ -133,7 +133,7 @@ def _power_of_four_from(size: int) -> int:
     return 1 << 2 * -(-(size - 1).bit_length() // 2)
 
 
-class Reader(NamedTuple):
+class ColumnCursor(NamedTuple):
     """The words that say how the loop reads one variable."""
 
     address: int

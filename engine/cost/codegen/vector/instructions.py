@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tilewright.cost.codegen.vector.builder import Builder, Vector, splat
+from tilewright.cost.codegen.vector.builder import LlvmBuilder, VectorOperand, splat
 from tilewright.cost.codegen.vector.graph import Lane, Node
 
 _MAGIC = 1.5 * 2**52
@@ -14,7 +14,7 @@ _INTEGER_ORDER = {"<": "slt", "<=": "sle", "==": "eq", "!=": "ne", ">=": "sge", 
 _REAL_ORDER = {"<": "olt", "<=": "ole", "==": "oeq", "!=": "une", ">=": "oge", ">": "ogt"}
 
 
-def emit_operation(code: Builder, node: Node, operands: list[Vector]) -> Vector:
+def emit_operation(code: LlvmBuilder, node: Node, operands: list[VectorOperand]) -> VectorOperand:
     op, element = node.op, node.lane.value
     if op in _INTEGER_ORDER:
         return _comparison(code, op, operands)
@@ -39,7 +39,7 @@ def emit_operation(code: Builder, node: Node, operands: list[Vector]) -> Vector:
     return code.vector(element, f"freeze {result}") if op in ("<<", ">>") else result
 
 
-def _comparison(code: Builder, op: str, operands: list[Vector]) -> Vector:
+def _comparison(code: LlvmBuilder, op: str, operands: list[VectorOperand]) -> VectorOperand:
     elements = {operand.element for operand in operands}
     if "double" in elements:
         return code.binary(f"fcmp {_REAL_ORDER[op]}", *operands)
@@ -47,7 +47,7 @@ def _comparison(code: Builder, op: str, operands: list[Vector]) -> Vector:
     return code.binary(f"icmp {_INTEGER_ORDER[op]}", *(code.resize(x, element) for x in operands))
 
 
-def _conversion(code: Builder, op: str, value: Vector, element: str) -> Vector:
+def _conversion(code: LlvmBuilder, op: str, value: VectorOperand, element: str) -> VectorOperand:
     """AVX2 has no instruction between int64 and float64, so small values go through `_MAGIC`."""
     magic = splat("double", _MAGIC)
     magic_bits = splat("i64", np.float64(_MAGIC).view(np.int64).item())

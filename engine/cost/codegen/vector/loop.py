@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cost.codegen.vector.building import Request, cache_entry
-from tilewright.cost.codegen.vector.graph import LANES, Reader, Untraceable
+from tilewright.cost.codegen.vector.building import VectorLoopRequest, cache_entry
+from tilewright.cost.codegen.vector.graph import LANES, ColumnCursor, Untraceable
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.columns import Repeated, Values
 from tilewright.runtime import cache, machine_code
@@ -26,7 +26,7 @@ class VectorLoop:
         layout = json.loads(header)
         if "reason" in layout:
             raise Untraceable(layout["reason"])
-        self._function = machine_code.Function(code)
+        self._function = machine_code.LoadedFunction(code)
         self._variables: dict[str, str] = layout["variables"]
         self._constants: dict[str, Any] = layout["constants"]
         self._outputs: dict[str, str] = layout["outputs"]
@@ -69,7 +69,7 @@ def _at(column: Values, rows: Array) -> Array:
     return column[rows]
 
 
-def _readable(column: Values, dtype: str) -> tuple[Array, Reader]:
+def _readable(column: Values, dtype: str) -> tuple[Array, ColumnCursor]:
     """An array that the loop can read the column from, and how. An axis is kept to one period."""
     stride = remaining = 1
     if not isinstance(column, Repeated):
@@ -82,10 +82,10 @@ def _readable(column: Values, dtype: str) -> tuple[Array, Reader]:
         period = min(column.stride * len(column.values), column.rows)
         period *= -(-LANES // period)
         array = column.expanded(dtype, period + LANES)
-    return array, Reader(array.ctypes.data, stride, period, remaining)
+    return array, ColumnCursor(array.ctypes.data, stride, period, remaining)
 
 
-def vector_loop(request: Request) -> VectorLoop:
+def vector_loop(request: VectorLoopRequest) -> VectorLoop:
     """Raises `Untraceable` if there is none. That outcome is cached too."""
     variables, wide = dict(request.variables), sorted(request.wide_outputs)
     identity = f"{request.identity} {variables} {wide} {request.operations} {_GENERATOR}"

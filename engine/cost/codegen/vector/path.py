@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilewright.cost.codegen.vector.graph import Bounds, Graph, Lane, Node, Untraceable
-from tilewright.cost.symbolic.algebra import NEGATED
+from tilewright.core.comparisons import NEGATED
+from tilewright.cost.codegen.vector.graph import Graph, Lane, Node, Untraceable, ValueRange
 
 MAX_CONDITIONS = 64
 """On one path. A loop whose length depends on the row would otherwise never end."""
@@ -23,13 +23,13 @@ class Budget:
         self.left = operations
 
 
-class Path:
+class TracePath:
     """Repeats the given answers, and then answers yes to each condition that is still open."""
 
     def __init__(self, graph: Graph, answers: Sequence[bool], budget: Budget) -> None:
         self.graph = graph
         self.decisions: list[Decision] = []
-        self.bounds: dict[Node, Bounds] = {}
+        self.bounds: dict[Node, ValueRange] = {}
         """What is known on this path of each node that it has computed."""
         self._answers = answers
         self._budget = budget
@@ -52,7 +52,7 @@ class Path:
         return answer
 
     def _assume(self, condition: Node, answer: bool) -> None:
-        self.bounds[condition] = Bounds(int(answer), int(answer))
+        self.bounds[condition] = ValueRange(int(answer), int(answer))
         if condition.op == "not":
             self._assume(condition.arguments[0], not answer)
         elif condition.op == ("&" if answer else "|"):
@@ -75,20 +75,20 @@ class Path:
             self.narrow(right, _without(b, a))
         else:
             gap = 1 if op in ("<", ">") else 0
-            self.narrow(left, Bounds(a.low, b.high - gap))
-            self.narrow(right, Bounds(a.low + gap, b.high))
+            self.narrow(left, ValueRange(a.low, b.high - gap))
+            self.narrow(right, ValueRange(a.low + gap, b.high))
 
-    def narrow(self, node: Node, bounds: Bounds) -> None:
+    def narrow(self, node: Node, bounds: ValueRange) -> None:
         known = self.bounds.get(node, bounds)
         low, high = max(known.low, bounds.low), min(known.high, bounds.high)
         # Bounds that exclude each other mean that no row takes this path, so either will do.
-        self.bounds[node] = Bounds(low, high) if low <= high else known
+        self.bounds[node] = ValueRange(low, high) if low <= high else known
 
 
-def _without(bounds: Bounds, other: Bounds) -> Bounds:
+def _without(bounds: ValueRange, other: ValueRange) -> ValueRange:
     """The bounds of a value that differs from another. Only a constant at either end tells."""
     if other.low == other.high == bounds.low:
-        return Bounds(bounds.low + 1, bounds.high)
+        return ValueRange(bounds.low + 1, bounds.high)
     if other.low == other.high == bounds.high:
-        return Bounds(bounds.low, bounds.high - 1)
+        return ValueRange(bounds.low, bounds.high - 1)
     return bounds

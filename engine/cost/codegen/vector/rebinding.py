@@ -18,16 +18,16 @@ import numpy as np
 
 from tilewright.cost.codegen.vector import values
 from tilewright.cost.codegen.vector.graph import Untraceable
-from tilewright.cost.codegen.vector.values import Value
+from tilewright.cost.codegen.vector.values import TracedValue
 from tilewright.datasets.arrays import Array
 from tilewright.kernels import jit
 
 
-def _extreme(op: str) -> Callable[..., Value]:
+def _extreme(op: str) -> Callable[..., TracedValue]:
     return lambda *numbers: functools.reduce(functools.partial(values.arithmetic, op), numbers)
 
 
-_REPLACEMENTS: dict[Any, Callable[..., Value]] = {
+_REPLACEMENTS: dict[Any, Callable[..., TracedValue]] = {
     min: _extreme("min"),
     max: _extreme("max"),
     int: values.as_integer,
@@ -45,7 +45,7 @@ def _replaced(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(*arguments: Any) -> Any:
         if len(arguments) == 1 and isinstance(arguments[0], tuple) and function in (min, max):
             arguments = arguments[0]
-        path = next((each.path for each in arguments if isinstance(each, Value)), None)
+        path = next((each.path for each in arguments if isinstance(each, TracedValue)), None)
         if path is None:
             return function(*arguments)
         return _REPLACEMENTS[function](*[values.lift(path, each) for each in arguments])
@@ -70,7 +70,7 @@ class Rebinder:
         if isinstance(item, ModuleType):
             return _ReboundModule(item, self)
         if isinstance(item, np.ndarray):
-            return Table(item, lambda number: number)
+            return ConstantArray(item, lambda number: number)
         if not callable(item) or item in _UNCHANGED or hasattr(item, "_fields"):
             return item
         if item not in self._copies:
@@ -94,7 +94,7 @@ class Rebinder:
         return copy
 
 
-class Table:
+class ConstantArray:
     """An array of constants. NumPy's own scalars would do arithmetic by other rules than numba."""
 
     def __init__(self, array: Array, convert: Callable[[Any], Any]) -> None:
@@ -111,7 +111,7 @@ class Table:
             tuple(i if isinstance(i, slice) else operator.index(i) for i in indices)
         ]
         if isinstance(found, np.ndarray):
-            return Table(found, self._convert)
+            return ConstantArray(found, self._convert)
         if not isinstance(found, np.signedinteger | np.float64 | np.bool_):
             raise Untraceable(f"the formula reads an array of {found.dtype}")
         return self._convert(found.item())

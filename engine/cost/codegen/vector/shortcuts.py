@@ -6,8 +6,8 @@ register, a register. Most rows of a sweep are larger than all of them, and one 
 
 from collections.abc import Iterator, Mapping
 
+from tilewright.core.comparisons import COMPARISONS
 from tilewright.cost.codegen.vector.graph import Fork, Guard, Lane, Leaf, Node, Tree, Variable
-from tilewright.cost.symbolic.algebra import COMPARISONS
 
 _LEAST_SKIPPED = 3
 _SMALL_SHARE = 4

@@ -4,7 +4,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from tilewright.cost.codegen.vector.graph import (
-    Bounds,
     Fork,
     Graph,
     Guard,
@@ -13,39 +12,42 @@ from tilewright.cost.codegen.vector.graph import (
     Node,
     Tree,
     Untraceable,
+    ValueRange,
     Variable,
     spanning,
 )
-from tilewright.cost.codegen.vector.path import Budget, Path
-from tilewright.cost.codegen.vector.values import Unreachable, Value
+from tilewright.cost.codegen.vector.path import Budget, TracePath
+from tilewright.cost.codegen.vector.values import TracedValue, Unreachable
 from tilewright.datasets.errors import first_line
 
-RowFunction = Callable[[Path, Mapping[str, Value]], Mapping[str, Value]]
+RowFunction = Callable[[TracePath, Mapping[str, TracedValue]], Mapping[str, TracedValue]]
 """Gives one row's outputs from its variables. It leaves out those that do not matter."""
 
 
-class Output(NamedTuple):
+class TracedOutput(NamedTuple):
     """What all leaves together say of one output."""
 
     nodes: set[Node]
-    bounds: Bounds
+    bounds: ValueRange
     lane: Lane
 
 
-class Trace(NamedTuple):
+class FormulaTrace(NamedTuple):
     tree: Tree
-    outputs: dict[str, Output]
+    outputs: dict[str, TracedOutput]
     variables: dict[str, Node]
     has_guards: bool
 
 
-def trace(function: RowFunction, variables: Mapping[str, Variable], operations: int) -> Trace:
+def trace(
+    function: RowFunction, variables: Mapping[str, Variable], operations: int
+) -> FormulaTrace:
     """Raises `Untraceable` if the function cannot be traced within so many operations."""
     tracer = _Tracer(function, variables, Budget(operations))
     tree = tracer.grow([])
     if tree is None:
         raise Untraceable("a count may overflow, or a divisor be zero, in every row")
-    return Trace(tree, tracer.outputs, tracer.variables, tracer.has_guards)
+    return FormulaTrace(tree, tracer.outputs, tracer.variables, tracer.has_guards)
 
 
 class _Tracer:
@@ -56,7 +58,7 @@ class _Tracer:
         self._variables = variables
         self._budget = budget
         self._graph = Graph()
-        self.outputs: dict[str, Output] = {}
+        self.outputs: dict[str, TracedOutput] = {}
         self.variables = {
             name: self._graph.node("variable", each.lane, name) for name, each in variables.items()
         }
@@ -64,7 +66,7 @@ class _Tracer:
 
     def grow(self, answers: Sequence[bool]) -> Tree | None:
         """The tree below these answers. None if all of its rows are left to the scalar loop."""
-        path = Path(self._graph, answers, self._budget)
+        path = TracePath(self._graph, answers, self._budget)
         tree = self._run(path)
         for position in reversed(range(len(answers), len(path.decisions))):
             condition, _, is_guard = path.decisions[position]
@@ -84,11 +86,11 @@ class _Tracer:
         assert otherwise is not None
         return Guard(self._graph.node("not", Lane.FLAG, condition), otherwise)
 
-    def _run(self, path: Path) -> Tree | None:
+    def _run(self, path: TracePath) -> Tree | None:
         path.bounds.update(
             {node: self._variables[name].bounds for name, node in self.variables.items()}
         )
-        variables = {name: Value(path, node) for name, node in self.variables.items()}
+        variables = {name: TracedValue(path, node) for name, node in self.variables.items()}
         try:
             outputs = self._function(path, variables)
         except Unreachable:
@@ -98,7 +100,7 @@ class _Tracer:
         except Exception as error:  # A user's formula can raise anything on a stand-in.
             raise Untraceable(f"tracing the formula raised {_described(error)}") from None
         for name, value in outputs.items():
-            known = self.outputs.get(name, Output(set(), value.bounds, value.node.lane))
+            known = self.outputs.get(name, TracedOutput(set(), value.bounds, value.node.lane))
             known.nodes.add(value.node)
             self.outputs[name] = known._replace(bounds=spanning(*known.bounds, *value.bounds))
         return Leaf({name: value.node for name, value in outputs.items()})

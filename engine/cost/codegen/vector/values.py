@@ -12,19 +12,19 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.comparisons import COMPARISONS, MIRRORED
+from tilewright.core.literals import INT64_MAX
 from tilewright.cost.codegen.vector.graph import (
     EITHER,
     UNKNOWN,
-    Bounds,
     Lane,
     Node,
     Untraceable,
+    ValueRange,
     integer_lane,
     spanning,
 )
-from tilewright.cost.codegen.vector.path import Path
-from tilewright.cost.symbolic.algebra import COMPARISONS, MIRRORED
-from tilewright.values.literals import INT64_MAX
+from tilewright.cost.codegen.vector.path import TracePath
 
 EXACT = 2**51
 """Integers below this convert to float64 and back exactly, and by two cheap instructions."""
@@ -46,10 +46,12 @@ _BITWISE: dict[str, Callable[[Any, Any], Any]] = {
 }
 
 
-Method = Callable[["Value", Any], "Value"]
+Method = Callable[["TracedValue", Any], "TracedValue"]
 
 
-def _operator(function: Callable[["Value", "Value"], "Value"]) -> tuple[Method, Method]:
+def _operator(
+    function: Callable[["TracedValue", "TracedValue"], "TracedValue"],
+) -> tuple[Method, Method]:
     """The method for an operator, and the one for the same operator with its sides swapped."""
     return (
         lambda self, other: function(self, lift(self.path, other)),
@@ -57,18 +59,18 @@ def _operator(function: Callable[["Value", "Value"], "Value"]) -> tuple[Method, 
     )
 
 
-class Value:
+class TracedValue:
     """An integer, a float or a boolean, on one path."""
 
     __slots__ = ("_node", "path")
     __array_ufunc__ = None  # NumPy's scalars then leave mixed arithmetic to this class.
 
-    def __init__(self, path: Path, node: Node) -> None:
+    def __init__(self, path: TracePath, node: Node) -> None:
         self.path = path
         self._node = node
 
     @property
-    def bounds(self) -> Bounds:
+    def bounds(self) -> ValueRange:
         return self.path.bounds[self._node]
 
     @property
@@ -105,21 +107,23 @@ class Value:
             raise Untraceable("an index or the length of a loop depends on the row")
         return pick(self, range(self.bounds.low, self.bounds.high + 1))
 
-    def __neg__(self) -> "Value":
+    def __neg__(self) -> "TracedValue":
         return self * (-1.0 if self.is_real else -1)
 
-    def __pos__(self) -> "Value":
+    def __pos__(self) -> "TracedValue":
         return self * 1
 
-    def __abs__(self) -> "Value":
+    def __abs__(self) -> "TracedValue":
         return self if self.bounds.low > 0 else arithmetic("max", self, -self) + 0
 
-    def __invert__(self) -> "Value":
+    def __invert__(self) -> "TracedValue":
         if not self.is_flag:
             return -1 - _whole(self, "~")
-        return _result("not", Lane.FLAG, Bounds(1 - self.bounds.high, 1 - self.bounds.low), self)
+        return _result(
+            "not", Lane.FLAG, ValueRange(1 - self.bounds.high, 1 - self.bounds.low), self
+        )
 
-    def apply_primitive(self, name: str, *values: Any) -> "Value":
+    def apply_primitive(self, name: str, *values: Any) -> "TracedValue":
         *condition, left, right = (lift(self.path, value) for value in values)
         if name == "choose":
             return select(as_flag(condition[0]), left, right)
@@ -147,37 +151,37 @@ class Value:
     __gt__ = _operator(lambda a, b: compare(">", a, b))[0]
 
 
-def lift(path: Path, number: Any) -> Value:
+def lift(path: TracePath, number: Any) -> TracedValue:
     """A Python or NumPy number as a constant. A value stays as it is."""
-    if isinstance(number, Value):
+    if isinstance(number, TracedValue):
         return number
     if isinstance(number, np.signedinteger | np.float64 | np.bool_):
         number = number.item()
     if type(number) is float:
-        lane, bounds = Lane.REAL, UNKNOWN if math.isnan(number) else Bounds(number, number)
+        lane, bounds = Lane.REAL, UNKNOWN if math.isnan(number) else ValueRange(number, number)
     elif type(number) is bool:
-        lane, bounds = Lane.FLAG, Bounds(int(number), int(number))
+        lane, bounds = Lane.FLAG, ValueRange(int(number), int(number))
     elif type(number) is int and -INT64_MAX - 1 <= number <= INT64_MAX:
-        bounds = Bounds(number, number)
+        bounds = ValueRange(number, number)
         lane = Lane.NARROW if -(2**31) <= number < 2**31 else Lane.WIDE
     else:
         raise Untraceable(f"{number!r} is not an int64, a float64 or a boolean")
     node = path.graph.node("constant", lane, number)
     path.bounds[node] = bounds
-    return Value(path, node)
+    return TracedValue(path, node)
 
 
-def _result(op: str, lane: Lane, bounds: Bounds, *operands: Value) -> Value:
+def _result(op: str, lane: Lane, bounds: ValueRange, *operands: TracedValue) -> TracedValue:
     path = operands[0].path
     path.count_operation()
     if bounds.low == bounds.high and (lane is not Lane.REAL or bounds.low != 0):
         return lift(path, bool(bounds.low) if lane is Lane.FLAG else bounds.low)
     node = path.graph.node(op, lane, *[operand.node for operand in operands])
     path.narrow(node, bounds)
-    return Value(path, node)
+    return TracedValue(path, node)
 
 
-def _integer(op: str, bounds: Bounds, *operands: Value) -> Value:
+def _integer(op: str, bounds: ValueRange, *operands: TracedValue) -> TracedValue:
     if bounds.low == bounds.high:
         operands[0].path.count_operation()
         return lift(operands[0].path, bounds.low)
@@ -185,13 +189,13 @@ def _integer(op: str, bounds: Bounds, *operands: Value) -> Value:
     return _result(op, lane, bounds, *operands)
 
 
-def _whole(value: Value, op: str) -> Value:
+def _whole(value: TracedValue, op: str) -> TracedValue:
     if value.is_real:
         raise Untraceable(f"the operator {op} is applied to a float")
     return value
 
 
-def require(condition: Value) -> None:
+def require(condition: TracedValue) -> None:
     """Leave the block to the scalar loop if a row fails the condition."""
     if not condition.path.decide(condition.node, is_guard=True):
         raise Unreachable
@@ -201,30 +205,30 @@ class Unreachable(Exception):
     """Every row on this path is left to the scalar loop."""
 
 
-def pick(value: Value, options: Any) -> int:
+def pick(value: TracedValue, options: Any) -> int:
     """Fork until only one of the rising `options` is left. The value must be among them."""
     while len(options) > 1:
         middle = len(options) // 2
         options = options[:middle] if value < options[middle] else options[middle:]
-    value.path.narrow(value._node, Bounds(options[0], options[0]))
+    value.path.narrow(value._node, ValueRange(options[0], options[0]))
     return int(options[0])
 
 
-def as_flag(value: Value) -> Value:
+def as_flag(value: TracedValue) -> TracedValue:
     return value if value.is_flag else value != 0
 
 
-def as_real(value: Value) -> Value:
+def as_real(value: TracedValue) -> TracedValue:
     if value.is_real:
         return value
     if value.constant is not None:
         return lift(value.path, float(value.constant))
     bounds = value.bounds
     op = "exact to real" if bounds.magnitude < EXACT else "to real"
-    return _result(op, Lane.REAL, Bounds(float(bounds.low), float(bounds.high)), value)
+    return _result(op, Lane.REAL, ValueRange(float(bounds.low), float(bounds.high)), value)
 
 
-def as_integer(value: Value) -> Value:
+def as_integer(value: TracedValue) -> TracedValue:
     """A float is truncated, as by `int`."""
     if not value.is_real:
         return _integer("copy", value.bounds, value) if value.is_flag else value
@@ -232,29 +236,29 @@ def as_integer(value: Value) -> Value:
     if not value.bounds.magnitude < _SAFE:
         require((value > -float(_SAFE)) & (value < float(_SAFE)))
         low, high = max(low, -_SAFE), min(high, _SAFE)
-    bounds = Bounds(int(low), int(high))
+    bounds = ValueRange(int(low), int(high))
     lane = integer_lane(bounds)
     is_exact = lane is Lane.WIDE and bounds.magnitude < EXACT
     return _result("exact to integer" if is_exact else "to integer", lane, bounds, value)
 
 
-def rounded(op: str, value: Value) -> Value:
+def rounded(op: str, value: TracedValue) -> TracedValue:
     """`floor` or `ceil`, as an integer."""
     if not value.is_real:
         return as_integer(value)
     bounds = value.bounds
     if bounds.is_finite:
-        bounds = Bounds(*(float(getattr(math, op)(end)) for end in bounds))
+        bounds = ValueRange(*(float(getattr(math, op)(end)) for end in bounds))
     return as_integer(_result(op, Lane.REAL, bounds, value))
 
 
-def square_root(value: Value) -> Value:
+def square_root(value: TracedValue) -> TracedValue:
     value = as_real(value)
-    bounds = Bounds(*map(math.sqrt, value.bounds)) if value.bounds.low >= 0 else UNKNOWN
+    bounds = ValueRange(*map(math.sqrt, value.bounds)) if value.bounds.low >= 0 else UNKNOWN
     return _result("sqrt", Lane.REAL, bounds, value)
 
 
-def arithmetic(op: str, left: Value, right: Value) -> Value:
+def arithmetic(op: str, left: TracedValue, right: TracedValue) -> TracedValue:
     """One of + - * / min and max. Each is monotonic, so the corners bound its result."""
     if op == "/" or left.is_real or right.is_real:
         return _real_arithmetic(op, as_real(left), as_real(right))
@@ -271,27 +275,27 @@ def arithmetic(op: str, left: Value, right: Value) -> Value:
     if bounds.magnitude > INT64_MAX and op not in ("min", "max"):
         estimate = _real_arithmetic(op, as_real(left), as_real(right))
         require((estimate > -float(_SAFE)) & (estimate < float(_SAFE)))
-        bounds = Bounds(max(bounds.low, -INT64_MAX), min(bounds.high, INT64_MAX))
+        bounds = ValueRange(max(bounds.low, -INT64_MAX), min(bounds.high, INT64_MAX))
     if op == "*" and integer_lane(bounds) is Lane.WIDE:
         left, right = _with_known_high_half(left), _with_known_high_half(right)
     return _integer(op, bounds, left, right)
 
 
-def _corners(op: str, a: Bounds, b: Bounds) -> Bounds:
+def _corners(op: str, a: ValueRange, b: ValueRange) -> ValueRange:
     apply = _ARITHMETIC[op]
     return spanning(
         apply(a.low, b.low), apply(a.low, b.high), apply(a.high, b.low), apply(a.high, b.high)
     )
 
 
-def _with_known_high_half(value: Value) -> Value:
+def _with_known_high_half(value: TracedValue) -> TracedValue:
     """AVX2 and NEON multiply 64-bit lanes a half at a time, and skip a half known to be zero."""
     if not value.bounds.within(0, 2**32 - 1):
         return value
     return _result("low half", Lane.WIDE, value.bounds, value)
 
 
-def _real_arithmetic(op: str, left: Value, right: Value) -> Value:
+def _real_arithmetic(op: str, left: TracedValue, right: TracedValue) -> TracedValue:
     a, b = left.bounds, right.bounds
     if op in ("min", "max") and UNKNOWN in (a, b):
         require((left == left) & (right == right))  # numba's releases differ on NaN.
@@ -302,7 +306,7 @@ def _real_arithmetic(op: str, left: Value, right: Value) -> Value:
     return _result(op, Lane.REAL, _corners(op, a, b), left, right)
 
 
-def compare(op: str, left: Value, right: Value) -> Value:
+def compare(op: str, left: TracedValue, right: TracedValue) -> TracedValue:
     if left.constant is not None and right.constant is None:  # One form for each comparison.
         return compare(MIRRORED[op], right, left)
     if left.is_real or right.is_real:
@@ -329,7 +333,7 @@ def compare(op: str, left: Value, right: Value) -> Value:
     return _result(op, Lane.FLAG, bounds, left, right)
 
 
-def select(condition: Value, then: Value, otherwise: Value) -> Value:
+def select(condition: TracedValue, then: TracedValue, otherwise: TracedValue) -> TracedValue:
     if then.is_real or otherwise.is_real:
         then, otherwise = as_real(then), as_real(otherwise)
     if condition.constant is not None:
@@ -340,7 +344,7 @@ def select(condition: Value, then: Value, otherwise: Value) -> Value:
     return _integer("select", bounds, condition, then, otherwise)
 
 
-def bitwise(op: str, left: Value, right: Value) -> Value:
+def bitwise(op: str, left: TracedValue, right: TracedValue) -> TracedValue:
     a, b = _whole(left, op).bounds, _whole(right, op).bounds
     if left.is_flag and right.is_flag:
         for known, other in ((left, right), (right, left)):
@@ -352,12 +356,12 @@ def bitwise(op: str, left: Value, right: Value) -> Value:
     if a.low == a.high and b.low == b.high:
         bounds = spanning(_BITWISE[op](a.low, b.low))
     elif op == "&" and b.low == b.high < 0 and _is_power_of_two(-b.low):
-        bounds = Bounds(a.low & b.low, a.high & b.low)  # This mask rounds down to a multiple.
+        bounds = ValueRange(a.low & b.low, a.high & b.low)  # This mask rounds down to a multiple.
     elif op == "&" and max(a.low, b.low) >= 0:
-        bounds = Bounds(0, min(each.high for each in (a, b) if each.low >= 0))
+        bounds = ValueRange(0, min(each.high for each in (a, b) if each.low >= 0))
     else:
         top = min(top, INT64_MAX)
-        bounds = Bounds(0 if min(a.low, b.low) >= 0 else -top - 1, top)
+        bounds = ValueRange(0 if min(a.low, b.low) >= 0 else -top - 1, top)
     return _integer(op, bounds, left, right)
 
 
@@ -365,19 +369,19 @@ def _is_power_of_two(number: int) -> bool:
     return number > 0 and number & (number - 1) == 0
 
 
-def shift(op: str, value: Value, count: Value) -> Value:
+def shift(op: str, value: TracedValue, count: TracedValue) -> TracedValue:
     _whole(value, op)
     require((_whole(count, op) >= 0) & (count <= 62))
     a, b = value.bounds, count.bounds
     if op == "<<":
-        factors = Bounds(1 << b.low, 1 << b.high)
+        factors = ValueRange(1 << b.low, 1 << b.high)
         return value * _integer("<<", factors, lift(value.path, 1), count)
     bounds = spanning(*(x >> y for x in a for y in b))
     lane = integer_lane(a) if b.high < 32 else Lane.WIDE
     return _result(">>", lane, bounds, value, count)
 
 
-def floor_divide(dividend: Value, divisor: Value) -> Value:
+def floor_divide(dividend: TracedValue, divisor: TracedValue) -> TracedValue:
     _whole(dividend, "//")
     require(_whole(divisor, "//") != 0)
     a, b = dividend.bounds, divisor.bounds
@@ -386,29 +390,29 @@ def floor_divide(dividend: Value, divisor: Value) -> Value:
     if b.low > 0 or b.high < 0:
         bounds = spanning(*(x // y for x in a for y in b))
     else:
-        bounds = Bounds(-a.magnitude, a.magnitude)
+        bounds = ValueRange(-a.magnitude, a.magnitude)
     is_cheap = b.low == b.high > 0 and a.within(0, 2**31 - 1)
     if is_cheap or bounds.low == bounds.high:
         return _integer("divide by constant", bounds, dividend, divisor)
     # No processor divides integers in vector lanes. Below 2^53 a float quotient floors alike.
     require((dividend > -(2**53)) & (dividend < 2**53))
     quotient = as_real(dividend) / as_real(divisor)
-    limits = Bounds(float(max(bounds.low, -(2**53))), float(min(bounds.high, 2**53)))
+    limits = ValueRange(float(max(bounds.low, -(2**53))), float(min(bounds.high, 2**53)))
     return as_integer(_result("floor", Lane.REAL, limits, quotient))
 
 
-def remainder(dividend: Value, divisor: Value) -> Value:
+def remainder(dividend: TracedValue, divisor: TracedValue) -> TracedValue:
     b = _whole(divisor, "%").bounds
     if b.low == b.high and _is_power_of_two(b.low):
-        low_bits: Value = as_integer(_whole(dividend, "%")) & (b.low - 1)
+        low_bits: TracedValue = as_integer(_whole(dividend, "%")) & (b.low - 1)
         return low_bits
     result = dividend - dividend // divisor * divisor
     b = divisor.bounds
-    result.path.narrow(result._node, Bounds(min(0, b.low + 1), max(0, b.high - 1)))
+    result.path.narrow(result._node, ValueRange(min(0, b.low + 1), max(0, b.high - 1)))
     return result
 
 
-def power(base: Value, exponent: Value) -> Value:
+def power(base: TracedValue, exponent: TracedValue) -> TracedValue:
     if base.is_real and not exponent.is_real and exponent.constant == 2:
         return base * base
     _whole(base, "**")

@@ -1,0 +1,1 @@
+"""Programs, their inputs and their goldens, and the case folders that store them."""

@@ -1,0 +1,140 @@
+"""The functions behind `tw.evaluate` and `tw.sweep`."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from tilewright.core.blocks import blocks_of
+from tilewright.cost.space.spec import Spec
+from tilewright.cost.sweep import writing
+from tilewright.cost.sweep.frames import to_polars, with_enums
+from tilewright.cost.sweep.job import Job
+from tilewright.cost.sweep.opening import open_cases, open_spec, output_path
+from tilewright.cost.sweep.sources import PART_ROWS, SpaceSource, SweepSource, TableSource
+from tilewright.cost.sweep.summary import Summary
+from tilewright.datasets.errors import InputError
+from tilewright.datasets.text import PathLike
+from tilewright.runtime.threads import ordered_map, thread_count
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_LEAST_SHARED_ROWS = 1 << 15
+
+
+def evaluate(
+    model: str,
+    cases: Any,
+    *,
+    chip: PathLike | None = None,
+    columns: Sequence[str] | None = None,
+    threads: int | None = None,
+) -> "pl.DataFrame":
+    """Cost each row of `cases` and return it with its `status` and outputs, in the same order.
+
+    Args:
+        model: A model's name, such as "broadcast" or "softmax".
+        cases: A polars or pandas frame, an Arrow table, a dict of columns, a list of dicts, or the
+            path of a table. In a dict, one value stands for a whole column.
+        chip: A bundled chip's name or a chip file's path. Each model has a default.
+        columns: The outputs to compute. By default, all.
+        threads: By default, one for each core.
+
+    Times and cycles are predictions. A row that breaks a rule has that status and null outputs.
+    A value that cannot be read raises `InputError`.
+    """
+    threads = thread_count(threads)
+    source = TableSource(*open_cases(str(model), cases, chip))
+    source.hardware.model.announce_defaults(source.names)
+    job = Job(source, _chosen(columns, source))
+    rows = source.candidates
+    size = min(max(-(-rows // threads), _LEAST_SHARED_ROWS), PART_ROWS)
+    tasks = source.tasks(blocks_of(range(rows), size), size)
+    frames = ordered_map(
+        lambda task: to_polars(job.rows(task()).table()), tasks, threads if rows > size else 1
+    )
+    result = functools.reduce(lambda whole, more: whole.vstack(more, in_place=True), frames)
+    return with_enums(result, cases, [*source.hardware.kinds, *job.model.results])
+
+
+def sweep(
+    spec: PathLike | Mapping[str, Any],
+    out: PathLike | None = None,
+    *,
+    cases: Any = None,
+    chip: PathLike | None = None,
+    columns: Sequence[str] | None = None,
+    threads: int | None = None,
+    resume: bool = False,
+    overwrite: bool = False,
+    dry_run: bool = False,
+    progress: bool = True,
+    scheduler: Any = None,
+) -> Summary:
+    """Cost a space or a table into a Parquet dataset, in bounded memory.
+
+    Args:
+        spec: A spec file, or a dict of the same form. With `cases`, a model's name.
+        out: A folder, its URI in an object store, or one `.parquet` or `.csv` file. Only a dry
+            run may leave it out.
+        cases: Anything that `evaluate` takes.
+        chip: Replaces the spec's chip, or the model's default.
+        columns: Replaces the spec's list of columns to keep.
+        threads: By default, one for each core. The rows do not depend on it.
+        resume: Write only the parts that an interrupted run of the same sweep left missing.
+        overwrite: Replace what tilewright wrote there before.
+        dry_run: Only count the rows and estimate the size.
+        progress: Draw a bar, if standard error is a terminal.
+        scheduler: A Dask `Client` or a scheduler's address, whose workers then write the parts.
+    """
+    options = writing.WriteOptions(thread_count(threads), resume, overwrite, progress, scheduler)
+    if resume and overwrite:
+        raise InputError("--resume keeps what is there and --overwrite replaces it: choose one")
+    path = None if out is None else output_path(out, cases, overwrite)
+    job = make_job(spec, cases, chip, columns, options.threads, progress)
+    if dry_run:
+        return writing.plan(job, path)
+    if path is None:
+        raise InputError("a sweep needs a place to write to, unless it is a dry run")
+    if writing.is_single_file(path) and scheduler is not None:
+        raise InputError(f"{path}: each worker writes its own parts, so -o must be a folder")
+    return writing.write(job, path, options)
+
+
+def make_job(
+    spec: PathLike | Mapping[str, Any],
+    cases: Any,
+    chip: PathLike | None,
+    columns: Sequence[str] | None,
+    threads: int = 1,
+    progress: bool = False,
+) -> Job:
+    source: SweepSource
+    if cases is not None:
+        source, usual = TableSource(*open_cases(spec, cases, chip)), None
+    else:
+        read = open_spec(spec, chip)
+        source, usual = SpaceSource(_with_tilings(read, threads, progress)), read.columns
+    source.hardware.model.announce_defaults(source.names)
+    return Job(source, _chosen(columns, source) or usual)
+
+
+def _with_tilings(spec: Spec, threads: int, progress: bool) -> Spec:
+    if spec.tilings is None:
+        return spec
+    # Most sweeps list no tilings, so they do not wait for the search to be imported.
+    from tilewright.cost.search.listing import listed_space
+    from tilewright.cost.search.plan import Plan
+
+    space, _ = listed_space(Plan(spec), spec.tilings == "legal", threads, progress)
+    if not space.size:
+        raise InputError(f"{spec.label}: nothing passes `where`, so there are no tilings to list")
+    return replace(spec, space=space)
+
+
+def _chosen(columns: Sequence[str] | None, source: SweepSource) -> list[str] | None:
+    if columns is None:
+        return None
+    typed = columns.split(",") if isinstance(columns, str) else columns
+    return source.hardware.model.choose_columns(typed, source.names)

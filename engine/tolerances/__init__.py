@@ -1,1 +1,0 @@
-"""Derived tolerances: intervals carried through each step, beside the golden value."""

@@ -1,0 +1,261 @@
+"""A cluster and an object store give what this machine's threads and disk give."""
+
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import polars as pl
+import pytest
+from polars.testing import assert_frame_equal
+from threadpoolctl import threadpool_info, threadpool_limits
+
+import servers
+import tilewright as tw
+from support import COMMAND, DATA, ROOT, files, printed, refusal, run, softmax_grid, write
+from tilewright.datasets.folder import DatasetFolder
+from tilewright.datasets.stores import place
+from tilewright.models import registry
+from tilewright.runtime.cluster import client as clients
+from tilewright.runtime.cluster.client import connected
+
+LONG = softmax_grid(4096, 6144, columns=["t_softmax_us"])
+
+
+@pytest.fixture(scope="module")
+def client():
+    with servers.cluster() as client:
+        yield client
+
+
+@pytest.fixture(scope="module")
+def bucket():
+    with servers.bucket() as bucket:
+        yield bucket
+
+
+def wait_for_a_part(folder):
+    deadline = time.monotonic() + 120
+    while not any(Path(folder).glob("part-*")):
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+
+
+@pytest.mark.parametrize(
+    "spec",
+    [
+        softmax_grid(),
+        softmax_grid(where=["q % 3 != k % 5"], sample={"rows": 300_000, "seed": 1}),
+        ROOT / "examples/networks.yaml",
+        ROOT / "examples/gpu_tilings.yaml",
+    ],
+    ids=["grid", "sample", "shapes", "tilings"],
+)
+def test_a_space_gives_the_same_bytes(client, spec):
+    there, here = tw.sweep(spec, "there", scheduler=client), tw.sweep(spec, "here")
+    assert files("there") == files("here")
+    assert (there.statuses, there.size_bytes) == (here.statuses, here.size_bytes)
+    assert sorted(os.listdir()) == ["here", "there"]  # noqa: PTH208
+
+
+def test_a_table_travels_from_the_client(client):
+    chip = write(
+        "mine.yaml", printed("chips", "sg2262", "--template").replace("lanes: 16", "lanes: 8")
+    )
+    rows = pl.DataFrame({"q": range(600_000)}).with_columns(batch=1, k=7, dtype=pl.lit("bf16"))
+    rows = rows.with_columns(chip=pl.when(pl.col("q") % 2 == 0).then(pl.lit(str(chip))))
+    tw.sweep("softmax", "there", cases=rows, scheduler=client.scheduler.address)
+    tw.sweep("softmax", "here", cases=rows)
+    assert files("there") == files("here")
+
+
+def test_a_late_bad_row_is_named_and_leaves_nothing(client):
+    write("cases.csv", "batch,q,k,dtype\n" + "1,2,3,bf16\n" * 600_000 + "1,x,3,bf16\n")
+    message = refusal(tw.sweep, "softmax", "out", cases="cases.csv", scheduler=client)
+    assert message == refusal(tw.sweep, "softmax", "out", cases="cases.csv")
+    assert not Path("out").exists()
+
+
+def test_a_workers_error_and_notice_reach_the_client(client, caplog):
+    def work(number):
+        from tilewright.datasets.errors import warn
+
+        warn("said by all")
+        if number >= 7:
+            raise tw.InputError(f"row {number} is bad")
+
+    with connected(client) as cluster:
+        assert refusal(list, cluster.map(work, range(1000))) == "row 7 is bad"
+    assert caplog.messages == ["said by all"]
+
+
+def test_tasks_in_flight_are_bounded_and_every_worker_gets_some(client):
+    drawn, ahead, workers = [], [], set()
+    items = (drawn.append(number) or number for number in range(60))
+    with connected(client) as cluster:
+        for done, pid in enumerate(cluster.map(lambda _: time.sleep(0.03) or os.getpid(), items)):
+            ahead.append(len(drawn) - done)
+            workers.add(pid)
+    assert (len(ahead), max(ahead), len(workers)) == (60, 6, 2)
+
+
+@pytest.mark.parametrize("question", [{"top": 3}, {"pareto": True}])
+def test_best_gives_the_same_rows(client, question):
+    """The last problem has no legal tiling."""
+    cases = pl.read_csv(ROOT / "examples/llm_attention.csv").head(6)
+    cases = cases.with_columns(lmem_capacity_bytes=pl.Series([None] * 5 + [64]))
+    there = tw.best("attention", cases, scheduler=client, **question)
+    assert there["rank"].null_count() == 1
+    assert_frame_equal(there, tw.best("attention", cases, **question), check_exact=True)
+
+
+@pytest.mark.parametrize("kind", ["generate", "contract", "pypto", "triton"])
+def test_cases_are_the_same_bytes(client, kind):
+    write("seeds.csv", "seed,note\n1,a\n2,b\n3,c\n")
+    golden = ["golden", "--cases", "seeds.csv"]
+    command = {
+        "generate": ["generate", "-n", 70],
+        "contract": [*golden, ROOT / "examples/mx_matmul.yaml", "m=32", "n=32", "k=64"],
+        "pypto": [*golden, ROOT / "examples/pypto/softmax.py"],
+        "triton": [*golden, DATA / "triton/softmax"],
+    }[kind]
+    with threadpool_limits(3):  # a worker's BLAS has one thread
+        printed(*command, "-o", "here")
+        assert {each["num_threads"] for each in threadpool_info()} == {3}
+    printed(*command, "-o", "there", "--scheduler", client.scheduler.address)
+    assert files("there") == files("here")
+
+
+def test_a_killed_worker_costs_no_row(client):
+    tw.sweep(LONG, "here")
+    victim = next(iter(client.run(os.getpid).values()))
+    with ThreadPoolExecutor(1) as pool:
+        sweep = pool.submit(tw.sweep, LONG, "there", scheduler=client)
+        wait_for_a_part("there")
+        os.kill(victim, signal.SIGKILL)
+        assert not sweep.done()
+        assert sweep.result().rows == 4096 * 6144
+    assert files("there") == files("here")
+    client.wait_for_workers(2)
+
+
+@pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_client_resumes(client, stop):
+    tw.sweep(LONG, "here")
+    arguments = ["sweep", write("spec.yaml", str(LONG)), "-o", "there"]
+    command = [*COMMAND, *arguments, "--scheduler", client.scheduler.address]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        wait_for_a_part("there")
+        process.send_signal(stop)
+        assert "Traceback" not in process.stderr.read()
+    assert "incomplete" in refusal(tw.scan, "there")
+    result = run(*command, "--resume")
+    assert "were already there" in result.stdout, result.stderr
+    assert files("there") == files("here")
+
+
+def test_other_versions_are_refused(client, monkeypatch):
+    def say(version):
+        import tilewright
+
+        tilewright.__version__ = version
+
+    one = list(client.nthreads())[:1]
+    with connected(client) as cluster:  # as if the worker had joined later
+        client.run(say, "9.9")
+        assert "9.9" in refusal(list, cluster.map(max, [1], print))
+    client.run(say, tw.__version__)
+    client.run(say, "9.9", workers=one)
+    message = refusal(tw.sweep, softmax_grid(), "out", scheduler=client)
+    client.run(say, tw.__version__)
+    assert f"{one[0]} has tilewright at version 9.9, and this client at {tw.__version__}" in message
+    assert not Path("out").exists()
+
+    model = registry.find_model("softmax")
+    for changed, words in (
+        (replace(model, version=2), "the softmax model at version 1, and this client at 2"),
+        (replace(model, name="mine"), "lacks the mine model"),
+    ):
+        monkeypatch.setitem(registry._MODELS, changed.name, changed)
+        spec = softmax_grid() | {"model": changed.name}
+        assert words in refusal(tw.sweep, spec, "out", scheduler=client)
+
+
+def test_a_scheduler_that_cannot_be_used(client, monkeypatch):
+    monkeypatch.setattr(clients, "CONNECT_SECONDS", 0.3)
+    monkeypatch.setattr(clients, "PATIENCE_SECONDS", 0.3)
+    with socket.socket() as silent, servers.cluster(workers=0) as empty:
+        silent.bind(("127.0.0.1", 0))
+        for scheduler, words in (
+            (f"tcp://127.0.0.1:{silent.getsockname()[1]}", "no Dask scheduler at"),
+            (7, "an address or a Dask Client"),
+            (empty, "has had no worker"),
+        ):
+            assert words in refusal(tw.sweep, softmax_grid(), "out", scheduler=scheduler)
+    assert "closed" in refusal(tw.sweep, softmax_grid(), "out", scheduler=empty)
+    assert "must be a folder" in refusal(tw.sweep, softmax_grid(), "out.csv", scheduler=client)
+
+
+def test_a_worker_on_another_file_system_says_so():
+    folder = DatasetFolder(Path("out"), Path("out").absolute(), Path("elsewhere"))
+    assert "share the folder, or use a URI" in refusal(folder.add, "part", print)
+
+
+def test_a_store_is_written_resumed_read_and_replaced(client, bucket):
+    spec, uri = softmax_grid(), bucket.uri("a/data")
+    tw.sweep(spec, "here")
+    assert tw.sweep(spec, uri, scheduler=client).path == "s3://bucket/a/data"
+    assert bucket.files("a/data") == files("here")
+    assert "already holds a dataset" in refusal(tw.sweep, spec, uri)
+
+    bucket.store.delete_file("bucket/a/data/part-00001.parquet")
+    bucket.store.open_output_stream("bucket/a/data/part-00002.parquet").close()
+    assert "2 of 4 parts are written, and part-00002.parquet is damaged" in printed("info", uri)
+    assert tw.sweep(spec, uri, resume=True, scheduler=client).new_rows == 1024 * 256
+    wanted = pl.scan_parquet("here").filter(q=700, dtype="bfloat16").collect()
+    assert_frame_equal(tw.scan(uri).filter(q=700, dtype="bfloat16").collect(), wanted)
+    assert_frame_equal(tw.scan(uri).collect(), pl.read_parquet("here"))
+
+    tw.sweep(softmax_grid(5, 5), uri, overwrite=True)
+    assert list(bucket.files("a/data")) == ["part-00000.parquet"]
+    assert tw.tuners.export(uri, "csv", "rows.csv").rows == 25
+    assert tw.report(uri, "page.html").exists()
+
+
+def test_a_part_that_fails_is_never_published(bucket):
+    def half(sink):
+        sink.write(b"half")
+        raise tw.InputError("stopped")
+
+    remote = place(bucket.uri("failed"))
+    assert refusal(DatasetFolder(remote, remote, None).add, "part", half) == "stopped"
+    assert not bucket.files("failed")
+
+
+def test_cases_go_to_a_store(client, bucket):
+    printed("generate", "-n", 3, "-o", "here")
+    command = ["generate", "-n", 3, "-o", bucket.uri("cases")]
+    printed(*command, "--scheduler", client.scheduler.address)
+    assert bucket.files("cases") == files("here")
+    assert "not empty" in refusal(printed, *command, "--overwrite")
+
+
+def test_bad_stores(bucket):
+    with bucket.store.open_output_stream("bucket/theirs/notes.txt") as file:
+        file.write(b"mine")
+    secret = bucket.uri("theirs").replace("s3://", "s3://key:hunter2@")
+    for uri, words in (
+        (secret, "s3://bucket/theirs: holds notes.txt, which tilewright did not write"),
+        (bucket.uri("out", bucket="none"), "s3://none/out: cannot write"),
+        (bucket.uri("out.parquet"), "not a single file"),
+        ("ftp://bucket/out", "the stores are s3, "),
+    ):
+        assert words in refusal(tw.sweep, softmax_grid(5, 5), uri, overwrite=True)
+    assert "local path" in refusal(tw.evaluate, "softmax", bucket.uri("cases.csv"))
+    shutil.rmtree(tw.sweep(softmax_grid(5, 5), Path("a b").absolute().as_uri()).path)
+    assert not list(Path().iterdir())
