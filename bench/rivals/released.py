@@ -4,6 +4,7 @@ import functools
 import io
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 import tarfile
@@ -31,7 +32,10 @@ def installed():
         package = (staged / "engine").rename(staged / "tilewright")
         for name in ("kernels", "datasets"):
             (staged / name).rename(package / name)
-        staged.rename(target)
+        try:
+            staged.rename(target)
+        except OSError:  # Another test process has unpacked the commit in the meantime.
+            shutil.rmtree(staged)
     return target
 
 
