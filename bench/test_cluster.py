@@ -46,7 +46,8 @@ def test_the_cost_of_a_task(note, client):
     tasks = sized(10_000, 10)
     with connected(client) as cluster:
         before = client.run_on_scheduler(time.thread_time), time.process_time(), time.perf_counter()
-        assert sum(cluster.map(abs, range(tasks))) == tasks * (tasks - 1) // 2
+        numbers = cluster.map(lambda number, advance: number, range(tasks), lambda steps: None)
+        assert sum(numbers) == tasks * (tasks - 1) // 2
         after = client.run_on_scheduler(time.thread_time), time.process_time(), time.perf_counter()
     loop, both, wall = (1e3 * (b - a) / tasks for a, b in zip(before, after, strict=True))
     note(f"ms a task: event loop {loop:.2f}, scheduler and client {both:.2f}, elapsed {wall:.2f}")

@@ -49,12 +49,18 @@ def cdiv(x: int, unit: int) -> int:
 
 
 @formula
+def align_up(x: int, unit: int) -> int:
+    """Return `x` rounded up to a multiple of `unit`."""
+    return cdiv(x, unit) * unit
+
+
+@formula
 def is_power_of_two(x: int) -> bool:
     return x & (x - 1) == 0
 
 
 @formula
-def align_up(x: int, unit: int, power_of_two: bool) -> int:
+def align_up_vectorised(x: int, unit: int, power_of_two: bool) -> int:
     """`x` rounded up to a multiple of `unit`. The mask vectorises; a division never does."""
     if power_of_two:
         return (x + unit - 1) & -unit

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tilewright.kernels.arithmetic import (
     ABSENT,
     Number,
-    align_up,
+    align_up_vectorised,
     is_power_of_two,
     microseconds,
     overflows,
@@ -185,8 +185,8 @@ def softmax(batch: int, q: int, k: int, unit: VectorUnit) -> SoftmaxCost:
     status = unit.status or check_sizes(batch, q, k)
     if status != OK:
         return refused(status)
-    padded_q = align_up(q, unit.lanes, is_power_of_two(unit.lanes))
-    padded_k = align_up(k, unit.eu_block, is_power_of_two(unit.eu_block))
+    padded_q = align_up_vectorised(q, unit.lanes, is_power_of_two(unit.lanes))
+    padded_k = align_up_vectorised(k, unit.eu_block, is_power_of_two(unit.eu_block))
     vec_theo = operations(padded_q, padded_k)
     issued = vec_theo * batch
     lmem_bytes = traffic(batch, q, k, unit.dtype_bytes)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import tilewright as tw
-from tilewright.cli import golden_commands, tuning_commands
+from tilewright.cli import golden_commands, program_commands, tuning_commands
 from tilewright.cli.options import Cases, Chip, Json, Overwrite, Scheduler, Threads
 
 _COLLECTION_THRESHOLD = 200_000
@@ -225,6 +225,7 @@ def info(
 
 app.add_typer(tuning_commands.commands)
 app.add_typer(golden_commands.commands)
+app.add_typer(program_commands.commands)
 
 
 class _WithoutPandas:

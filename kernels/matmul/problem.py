@@ -2,7 +2,12 @@
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import align_up, capped_product, capped_sum, microseconds
+from tilewright.kernels.arithmetic import (
+    align_up_vectorised,
+    capped_product,
+    capped_sum,
+    microseconds,
+)
 from tilewright.kernels.jit import formula
 from tilewright.kernels.matmul import statuses
 from tilewright.kernels.matmul.hardware import Npu, is_count
@@ -64,7 +69,7 @@ class MatmulProblem(NamedTuple):
 
 @formula
 def up(x: int, power_of_two: int) -> int:
-    return align_up(x, power_of_two, True)
+    return align_up_vectorised(x, power_of_two, True)
 
 
 @formula

@@ -14,7 +14,7 @@ from tilewright.kernels.softmax import STEPS
 def sections(query: Query, results: dict[str, Any], gate: Gate) -> list[ExplanationSection]:
     unit = query.number("unit")
     q, k = query.value("q"), query.value("k")
-    rows, columns = align_up(q, unit.lanes, False), align_up(k, unit.eu_block, False)
+    rows, columns = align_up(q, unit.lanes), align_up(k, unit.eu_block)
     total = results["vec_theo"]
     steps: list[dict[str, Any]] = []
     for step in STEPS:

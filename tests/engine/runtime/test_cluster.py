@@ -82,7 +82,7 @@ def test_a_late_bad_row_is_named_and_leaves_nothing(client):
 
 
 def test_a_workers_error_and_notice_reach_the_client(client, caplog):
-    def work(number):
+    def work(number, advance):
         from tilewright.datasets.errors import warn
 
         warn("said by all")
@@ -90,7 +90,7 @@ def test_a_workers_error_and_notice_reach_the_client(client, caplog):
             raise tw.InputError(f"row {number} is bad")
 
     with connected(client) as cluster:
-        assert refusal(list, cluster.map(work, range(1000))) == "row 7 is bad"
+        assert refusal(list, cluster.map(work, range(1000), print)) == "row 7 is bad"
     assert caplog.messages == ["said by all"]
 
 
@@ -98,7 +98,8 @@ def test_tasks_in_flight_are_bounded_and_every_worker_gets_some(client):
     drawn, ahead, workers = [], [], set()
     items = (drawn.append(number) or number for number in range(60))
     with connected(client) as cluster:
-        for done, pid in enumerate(cluster.map(lambda _: time.sleep(0.03) or os.getpid(), items)):
+        pids = cluster.map(lambda *_: time.sleep(0.03) or os.getpid(), items, print)
+        for done, pid in enumerate(pids):
             ahead.append(len(drawn) - done)
             workers.add(pid)
     assert (len(ahead), max(ahead), len(workers)) == (60, 6, 2)
