@@ -1,8 +1,11 @@
-"""Writing a folder of cases, on threads or on a cluster."""
+"""Writing a folder of cases, on threads or on a cluster.
+
+A folder of cases holds one case folder for each case, named `case-NNNNN`, and an index of them.
+"""
 
 import contextlib
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,33 +14,35 @@ from typing import Any
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from tilewright.cases.index import INDEX, Row, case_name, joined, owned_files, summary, write_index
-from tilewright.cases.inputs import PROFILES, check_seed
-from tilewright.cases.program import Program
-from tilewright.core.kinds import INTEGER, Choice, Kind
+from tilewright.cases.index import INDEX, Row, case_name, owned_files, write_index
 from tilewright.core.text_layout import plural
-from tilewright.datasets.errors import InputError, quote, warn, writing
+from tilewright.datasets.errors import InputError, writing
 from tilewright.datasets.staging import check_folder, new_folder, require_shared
 from tilewright.datasets.stores import Place, Remote
-from tilewright.datasets.tables import open_table
-from tilewright.models.cases import read_columns, warn_of_near_misses
 from tilewright.runtime.executor import batch_size, open_executor
 from tilewright.runtime.progress import Advance, progress_bar
 from tilewright.runtime.threads import thread_count
 
-MAX_CASES, _MOST_CASES_A_TASK = 100_000, 16
-Make = Callable[[int, Path], Row]
-"""Fills the folder of the case of this number."""
+MAX_CASES = 100_000
+_MAX_CASES_PER_TASK = 16
+
+CaseWriter = Callable[[int, Path], Row]
+"""A function that writes the case of a given number into a folder, and returns its index row."""
 
 
 @dataclass(frozen=True)
 class CaseDestination:
-    """Where cases go, and who makes them. A place that is taken is refused at once."""
+    """Where a folder of cases goes, and how it is written.
+
+    Creating one checks the path, so that a path in use is refused before any work is done.
+    """
 
     path: Place
     overwrite: bool = False
     threads: int | None = None
     scheduler: Any = None
+    """A Dask client or a scheduler's address, or None to use this machine's threads."""
+    progress: bool = True
 
     def __post_init__(self) -> None:
         if isinstance(self.path, Path):
@@ -45,105 +50,80 @@ class CaseDestination:
             return
         with writing(self.path):
             if self.path.exists() and (self.path.is_file() or self.path.iterdir()):
-                raise InputError(f"{self.path}: not empty; cases in a store are never replaced")
+                raise InputError(
+                    f"{self.path}: not empty, and cases in an object store are never replaced; "
+                    "choose another path"
+                )
 
     @contextlib.contextmanager
-    def opened(self) -> Iterator[Place]:
+    def open(self) -> Iterator[Place]:
+        """Yield the folder to write into.
+
+        A local folder is staged, and appears only on success. An object store is written in place.
+        """
         if isinstance(self.path, Remote):
             yield self.path
             return
-        with new_folder(self.path, self.overwrite, owned_files) as staged:
-            yield staged.absolute()
+        with new_folder(self.path, self.overwrite, owned_files) as staging:
+            yield staging.absolute()
 
     def summary(self, cases: int) -> str:
         return f"Wrote {plural(cases, 'case')} to {self.path}, with {self.path / INDEX}"
 
 
-@contextlib.contextmanager
-def _joining(staged: Place, name: str) -> Iterator[Path]:
-    """A path to write a file or a folder to. A task that is run twice writes the same again."""
-    beside = None if isinstance(staged, Remote) else require_shared(staged, name).parent
-    with writing(staged), tempfile.TemporaryDirectory(dir=beside) as scratch:
-        yield (path := Path(scratch, name))
-        if isinstance(staged, Remote):
-            for file in filter(Path.is_file, Path(scratch).rglob("*")):
-                (staged / file.relative_to(scratch).as_posix()).write_bytes(file.read_bytes())
-        elif not (staged / name).exists():
-            path.rename(staged / name)
+def write_cases(
+    count: int, make: CaseWriter, finish: Callable[[list[Row]], pa.Table], target: CaseDestination
+) -> pa.Table:
+    """Write `count` cases and then their index, and return the index.
+
+    Args:
+        count: The number of cases.
+        make: Writes one case. It must be picklable, since it may run on a cluster.
+        finish: Builds the index from the rows that `make` returned, in the order of the cases.
+        target: Where and how to write.
+    """
+    threads = thread_count(target.threads)
+    with open_executor(threads, target.scheduler) as executor, target.open() as root:
+        write_case = partial(_write_case, make, root)
+        cases_per_task = batch_size(executor, count, _MAX_CASES_PER_TASK)
+        # The order in which BLAS sums depends on its threads. A Dask worker gives it one thread,
+        # so doing the same here gives the same bytes on threads and on a cluster.
+        with threadpool_limits(1, "blas"), progress_bar("cases", count, 0, target.progress) as bar:
+            rows = list(executor.map(write_case, range(count), bar, cases_per_task))
+
+        rows.sort(key=lambda row: row["case"])
+        index = finish(rows)
+        with _new_entry(root, INDEX) as path:
+            write_index(path, index)
+    return index
 
 
-def _write_case(make: Make, staged: Place, number: int, advance: Advance) -> Row:
-    with _joining(staged, case_name(number)) as path:
+def _write_case(make: CaseWriter, root: Place, number: int, advance: Advance) -> Row:
+    name = case_name(number)
+    with _new_entry(root, name) as path:
         path.mkdir()
-        row = {"case": path.name} | make(number, path)
+        row = {"case": name} | make(number, path)
     advance(1)
     return row
 
 
-def write_cases(
-    count: int, make: Make, finish: Callable[[list[Row]], pa.Table], target: CaseDestination
-) -> pa.Table:
-    """`finish` turns the rows into the index, which is written last."""
-    threads = thread_count(target.threads)
-    with open_executor(threads, target.scheduler) as executor, target.opened() as staged:
-        work = partial(_write_case, make, staged)
-        batch = batch_size(executor, count, _MOST_CASES_A_TASK)
-        # BLAS sums in an order that follows its threads, and a Dask worker's has one.
-        with threadpool_limits(1, "blas"), progress_bar("cases", count, 0, True) as advance:
-            rows = list(executor.map(work, range(count), advance, batch))
-        with _joining(staged, INDEX) as path:
-            write_index(path, index := finish(sorted(rows, key=lambda row: row["case"])))
-    return index
+@contextlib.contextmanager
+def _new_entry(root: Place, name: str) -> Iterator[Path]:
+    """Yield a local path for a file or folder, which becomes `root / name` when the block ends.
+
+    A cluster may run a task twice. Both runs write the same bytes, so either result will do.
+    """
+    parent = None if isinstance(root, Remote) else require_shared(root, name).parent
+    with writing(root), tempfile.TemporaryDirectory(dir=parent) as scratch:
+        path = Path(scratch, name)
+        yield path
+        if isinstance(root, Remote):
+            _upload(Path(scratch), root)
+        elif not (root / name).exists():
+            path.rename(root / name)
 
 
-def golden_cases(
-    program: Program, cases: Path, options: Mapping[str, Any], target: CaseDestination
-) -> pa.Table:
-    """`options` are those of `Program.golden`. A row's own seed or profile replaces them."""
-    kinds: dict[str, Kind] = dict.fromkeys([*program.size_names, "seed"], INTEGER)
-    kinds["profile"] = Choice(list(PROFILES))
-    table = open_table(cases, kinds)
-    if not 0 < table.rows <= MAX_CASES:
-        raise InputError(f"{cases}: {table.rows:,} rows; --cases takes 1 to {MAX_CASES:,}")
-    names = table.schema.names
-    if not kinds.keys() & names:
-        raise InputError(f"{cases}: no column is among {', '.join(kinds)}; found {quote(names)}")
-    warn_of_near_misses(table.label, [n for n in names if n not in kinds], names, kinds)
-    columns = read_columns(next(table.batches(table.rows)), kinds, ())
-    rows = pa.table({name: columns[name] for name in names if name in kinds}).to_pylist()
-    plans = [_plan(program, row, f"{cases}, row {i}") for i, row in enumerate(rows, start=1)]
-    for name in program.size_names:
-        if name in names and (empty := columns[name].null_count):
-            warn(f"{cases}: {name} is empty in {plural(empty, 'row')}; the program's own is used.")
-
-    def finish(made: list[Row]) -> pa.Table:
-        if cautioned := sum(bool(row["cautions"]) for row in made):
-            warn(f"{cautioned:,} cases are mostly zero, not finite or undecided: see `cautions`.")
-        return joined(made, {name: column for name, column in columns.items() if name not in kinds})
-
-    return write_cases(len(plans), partial(_make, program, plans, options), finish, target)
-
-
-def _make(
-    program: Program,
-    plans: list[tuple[Row, Row]],
-    options: Mapping[str, Any],
-    number: int,
-    path: Path,
-) -> Row:
-    sizes, own = plans[number]
-    sized = program.with_sizes(sizes)
-    golden = sized.golden(**{**options, **own, "threads": 1})
-    return sized.sizes | summary(golden, golden.write_into(path))
-
-
-def _plan(program: Program, row: Row, label: str) -> tuple[Row, Row]:
-    """A row's sizes, at which the program can run, and its own options."""
-    given = {name: value for name, value in row.items() if value is not None}
-    own: Row = {name: given.pop(name) for name in ("seed", "profile") if name in given}
-    try:
-        check_seed(own.get("seed", 0))
-        program.with_sizes(given)
-        return given, own
-    except InputError as error:
-        raise InputError(f"{label}: {error}") from None
+def _upload(local: Path, remote: Remote) -> None:
+    for path in local.rglob("*"):
+        if path.is_file():
+            (remote / path.relative_to(local).as_posix()).write_bytes(path.read_bytes())

@@ -1,4 +1,4 @@
-"""What is stated about a case: in its `case.json`, or as NAME=VALUE."""
+"""What a user states about a case, either in its `case.json` or as NAME=VALUE settings."""
 
 import json
 import re
@@ -11,107 +11,134 @@ from tilewright.datasets.errors import InputError, first_line
 from tilewright.numerics.formats import Format, find_element, find_format
 
 FORMAT_VERSION = 1
-_SHAPE = re.compile(r"\s*(\w*)\s*\[([\w\s,]*)\]\s*")
+_TENSOR_SETTING = re.compile(r"\s*(?P<dtype>\w*)\s*\[(?P<extents>[\w\s,]*)\]\s*")
+_INTEGER = re.compile(r"[+-]?\d{1,20}")
+"""Matches any 64-bit integer. A longer number is read as a float."""
 
 
 class CaseArgument(NamedTuple):
+    """One entry of `args` in `case.json`. A field is None if the entry leaves it out."""
+
     name: str
-    element: Format | None
-    shape: tuple[int, ...] | None
-    value: float | None
-    is_output: bool | None
+    element: Format | None = None
+    shape: tuple[int, ...] | None = None
+    value: float | None = None
+    """The value of a scalar."""
+    is_output: bool | None = None
 
 
 class Known(NamedTuple):
-    """What the caller knows of an argument. An annotation wins over the element type."""
+    """What the caller knows about an argument before the program is read."""
 
     shape: tuple[int | str, ...] | None = None
+    """The extents, each of which is a number or the name of a size."""
     element: Format | None = None
+    """The element type. An annotation in the program takes precedence over it."""
     number: float | None = None
+    """The value of a scalar."""
 
 
 class Case(NamedTuple):
+    """The contents of `case.json`. The defaults describe a case that has no such file."""
+
     entry: str | None = None
+    """The name of the function to run."""
     arguments: tuple[CaseArgument, ...] = ()
     grid: tuple[int, ...] | None = None
     num_warps: int | None = None
-    sizes: dict[str, str] = {}  # noqa: RUF012 - never changed
+    sizes: dict[str, str] = {}  # noqa: RUF012 - the default is never modified
+    """NAME=VALUE settings, as text for `read_setting`."""
 
 
 def read_case(path: Path | None) -> Case:
-    """Keys that are only for information are passed over."""
+    """Read a `case.json`, ignoring any keys that are there only for information."""
     if path is None:
         return Case()
+    text = read_document(path)
     try:
-        data = json.loads(read_document(path))
-    except InputError:
-        raise
+        document = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise InputError(f"{path}: not valid JSON: {first_line(error)}") from None
-    fields = _given(from_python(data, str(path)))
+
+    fields = _nonblank_fields(from_python(document, str(path)))
     check_version(fields.get("version"), FORMAT_VERSION)
-    entry = fields.get("entry") or fields.get("kernel")
-    arguments = tuple(map(_argument, fields["args"].items())) if "args" in fields else ()
-    names = [argument.name for argument in arguments]
-    for name in names:
-        if names.count(name) > 1:
-            raise fields["args"].error(f"{name!r} is given twice")
+    entry = fields.get("entry", fields.get("kernel"))
+    sizes = fields["sizes"].entries() if "sizes" in fields else {}
     return Case(
-        entry.text() if entry else None,
-        arguments,
-        _counts(fields["grid"]) if "grid" in fields else None,
-        fields["num_warps"].read(parse_integer) if "num_warps" in fields else None,
-        {n: size.text() for n, size in fields["sizes"].entries().items()}
-        if "sizes" in fields
-        else {},
-    )
-
-
-def _given(node: YamlNode) -> dict[str, YamlNode]:
-    return {
-        key.strip().lower(): entry for key, entry in node.entries().items() if not entry.is_blank
-    }
-
-
-def _counts(node: YamlNode) -> tuple[int, ...]:
-    counts = tuple(item.read(parse_integer) for item in node.items())
-    if min(counts, default=0) < 0:
-        raise node.error(f"must not be negative, and is {list(counts)}")
-    return counts
-
-
-def parse_number(text: str) -> float:
-    """A whole number stays one."""
-    if text.lower() in ("true", "false"):
-        return int(parse_boolean(text))
-    return int(text) if text.lstrip("+-").isdecimal() and len(text) < 22 else parse_real(text)
-
-
-def read_setting(name: str, value: Any) -> Known | float:
-    """A number, or a tensor's type and shape as in `fp16[ROWS, 64]`."""
-    text = str(list(value)).replace("'", "") if isinstance(value, list | tuple) else str(value)
-    try:
-        if not (match := _SHAPE.fullmatch(text)):
-            return parse_number(text)
-        parts = [part.strip() for part in match[2].split(",") if part.strip()]
-        shape = tuple(int(part) if part.isdecimal() else part for part in parts)
-        return Known(shape, find_format(match[1]) if match[1] else None)
-    except BadValue as error:
-        raise InputError(f"{name}: {error}") from None
-
-
-def _argument(node: YamlNode) -> CaseArgument:
-    fields = _given(node)
-    if "name" not in fields:
-        raise node.error("an argument needs a name")
-    return CaseArgument(
-        fields["name"].text(),
-        fields["dtype"].read(find_element) if "dtype" in fields else None,
-        _counts(fields["shape"]) if "shape" in fields else None,
-        fields["value"].read(parse_number) if "value" in fields else None,
-        fields["output"].read(parse_boolean) if "output" in fields else None,
+        entry=entry.text() if entry else None,
+        arguments=_read_arguments(fields["args"]) if "args" in fields else (),
+        grid=_read_extents(fields["grid"]) if "grid" in fields else None,
+        num_warps=fields["num_warps"].read(parse_integer) if "num_warps" in fields else None,
+        sizes={name: node.text() for name, node in sizes.items()},
     )
 
 
 def case_text(**fields: Any) -> str:
+    """Return the text of a `case.json` that has these fields."""
     return json.dumps({"version": FORMAT_VERSION, **fields}, indent=2) + "\n"
+
+
+def read_setting(name: str, value: Any) -> Known | float:
+    """Read the value of a NAME=VALUE setting.
+
+    It is a number, or a tensor's shape with an optional element type, as in `fp16[ROWS, 64]`. From
+    Python, a shape may also be a list or a tuple.
+    """
+    if isinstance(value, list | tuple):
+        value = f"[{', '.join(map(str, value))}]"
+    text = str(value)
+    match = _TENSOR_SETTING.fullmatch(text)
+    try:
+        if match is None:
+            return _parse_number(text)
+        element = find_format(match["dtype"]) if match["dtype"] else None
+    except BadValue as error:
+        raise InputError(f"{name}: {error}") from None
+
+    extents = [extent.strip() for extent in match["extents"].split(",") if extent.strip()]
+    shape = tuple(int(extent) if extent.isdecimal() else extent for extent in extents)
+    return Known(shape=shape, element=element)
+
+
+def _parse_number(text: str) -> float:
+    """Parse a scalar. Integers and booleans give an `int`, so that no digits are lost."""
+    if text.lower() in ("true", "false"):
+        return int(parse_boolean(text))
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    return parse_real(text)
+
+
+def _nonblank_fields(node: YamlNode) -> dict[str, YamlNode]:
+    entries = node.entries().items()
+    return {key.strip().lower(): entry for key, entry in entries if not entry.is_blank}
+
+
+def _read_extents(node: YamlNode) -> tuple[int, ...]:
+    extents = tuple(item.read(parse_integer) for item in node.items())
+    if any(extent < 0 for extent in extents):
+        raise node.error(f"must not be negative, but is {list(extents)}")
+    return extents
+
+
+def _read_arguments(node: YamlNode) -> tuple[CaseArgument, ...]:
+    arguments: dict[str, CaseArgument] = {}
+    for item in node.items():
+        argument = _read_argument(item)
+        if argument.name in arguments:
+            raise node.error(f"the argument {argument.name!r} is given twice")
+        arguments[argument.name] = argument
+    return tuple(arguments.values())
+
+
+def _read_argument(node: YamlNode) -> CaseArgument:
+    fields = _nonblank_fields(node)
+    if "name" not in fields:
+        raise node.error("an argument needs a name")
+    return CaseArgument(
+        name=fields["name"].text(),
+        element=fields["dtype"].read(find_element) if "dtype" in fields else None,
+        shape=_read_extents(fields["shape"]) if "shape" in fields else None,
+        value=fields["value"].read(_parse_number) if "value" in fields else None,
+        is_output=fields["output"].read(parse_boolean) if "output" in fields else None,
+    )

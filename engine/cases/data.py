@@ -2,15 +2,23 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
+
+import numpy as np
 
 from tilewright.cases.expected import Expected
 from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
 
+_MAX_UNINFORMATIVE_SHARE = 0.5
+"""The share of an output that may be zero, not finite or undecided without earning a caution."""
+
 
 @dataclass(frozen=True, repr=False)
 class GoldenData:
+    """The tensors and the metadata of a golden, without the program that computed them."""
+
     given: Mapping[str, InputTensor]
     """The input tensors."""
     expected: Mapping[str, Expected]
@@ -21,3 +29,25 @@ class GoldenData:
     """The intermediate values, in the order in which they were computed."""
     sources: Mapping[str, Array] = field(default_factory=dict)
     """The arrays from which the MX inputs were quantised."""
+
+    @cached_property
+    def tolerance(self) -> dict[str, Array]:
+        """How far each element of each output may be from its golden value."""
+        return {name: output.tolerance for name, output in self.expected.items()}
+
+    def cautions(self) -> list[str]:
+        """Return a sentence for each reason why a faulty kernel could pass against this golden."""
+        cautions = []
+        for name, output in self.expected.items():
+            masks = {"zero": output.values == 0, "not finite": ~np.isfinite(output.values)}
+            if output.bounds is not None:
+                masks["undecided"] = np.isneginf(output.bounds.low) & np.isposinf(
+                    output.bounds.high
+                )
+            for state, mask in masks.items():
+                share = np.count_nonzero(mask) / max(mask.size, 1)
+                if share > _MAX_UNINFORMATIVE_SHARE:
+                    cautions.append(
+                        f"{share:.0%} of {name} is {state}, so a pass would say little."
+                    )
+        return cautions

@@ -1,4 +1,8 @@
-"""What a golden expects of one tensor: its values, and the bounds within which a device passes."""
+"""What a golden expects of one tensor: its values, and the bounds within which a device passes.
+
+The *radius* of an element is the distance from its golden value to the farther of its two bounds.
+An element is *undecided* if its bounds are -Inf and Inf, so that any value could be correct.
+"""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -14,70 +18,98 @@ from tilewright.numerics.formats import Format
 from tilewright.numerics.intervals import Interval
 from tilewright.runtime.native import Native
 
-_radii = Native(interval_radii)
+_interval_radii = Native(interval_radii)
 
 
 class ToleranceBounds(NamedTuple):
-    """The least and the greatest value that pass, and the radius under the rigorous rule."""
+    """The lowest and the highest value that pass, for each element of a tensor."""
 
     low: Array
     high: Array
     rigorous: Array | Callable[[], Array]
-    """It may wait until it is saved, or a mismatch is to be proven."""
+    """The radius under the rigorous rule, or a picklable function that computes it.
+
+    A function defers the work until the golden is saved or a mismatch is to be proven.
+    """
+
+    def rigorous_radius(self) -> Array:
+        return self.rigorous() if callable(self.rigorous) else self.rigorous
 
     def arrays(self) -> tuple[Array, Array, Array]:
-        return self.low, self.high, self.rigorous() if callable(self.rigorous) else self.rigorous
-
-
-def bounds_dtype(element: Format) -> np.dtype[Any]:
-    return np.dtype(np.float32 if element.is_float and element.bits <= 32 else np.float64)
-
-
-def radius(values: Array, low: Array, high: Array) -> Array:
-    """From the golden value to the farther end: Inf if that is undecided."""
-    radii = np.empty(values.shape, low.dtype)
-    _radii(
-        values.astype(low.dtype, copy=False).ravel(), low.ravel(), high.ravel(), radii.reshape(-1)
-    )
-    return radii
-
-
-def bounds_of(
-    values: Array, element: Format, judged: Interval, rigorous: Interval
-) -> ToleranceBounds:
-    """The intervals' ends are values of the format."""
-    with np.errstate(over="ignore"):
-        spans = judged if rigorous is judged else (*judged, *rigorous)
-        ends: list[Array] = [end.astype(bounds_dtype(element)) for end in spans]
-    return ToleranceBounds(ends[0], ends[1], radius(values, ends[-2], ends[-1]))
+        """Return the three fields in order, computing the rigorous radius if it was deferred."""
+        return self.low, self.high, self.rigorous_radius()
 
 
 class Expected(NamedTuple):
+    """The golden values of one output or intermediate tensor, with their bounds."""
+
     spec: TensorSpec
     values: Array
     bounds: ToleranceBounds | None = None
-    """None where the values are exact."""
+    """The bounds of each element, or None if a device must match every value exactly."""
 
     @property
     def tolerance(self) -> Array:
+        """The radius of each element. It is 0 for an exact element and Inf for an undecided one."""
         if self.bounds is None:
             return np.zeros(self.values.shape, bounds_dtype(self.spec.format))
-        return radius(self.values, self.bounds.low, self.bounds.high)
+        return _radius(self.values, self.bounds.low, self.bounds.high)
 
 
-def materialize(array: Array, spec: TensorSpec) -> Array:
-    """Without the leading axis, at its full size."""
-    whole = array[0] if array.shape[1:] == spec.shape else np.broadcast_to(array[0], spec.shape)
-    return np.asarray(whole, order="C")
+def bounds_dtype(element: Format) -> np.dtype[Any]:
+    """Return the dtype in which the bounds and radii of this format are stored."""
+    return np.dtype(np.float32 if element.is_float and element.bits <= 32 else np.float64)
+
+
+def make_bounds(
+    values: Array, element: Format, interval: Interval, rigorous: Interval
+) -> ToleranceBounds:
+    """Return the bounds of `values`, from their intervals under the chosen and the rigorous rule.
+
+    The ends of both intervals must already be values of the format.
+    """
+    dtype = bounds_dtype(element)
+    with np.errstate(over="ignore"):
+        low = interval.low.astype(dtype)
+        high = interval.high.astype(dtype)
+        rigorous_low = low if rigorous is interval else rigorous.low.astype(dtype)
+        rigorous_high = high if rigorous is interval else rigorous.high.astype(dtype)
+    return ToleranceBounds(low, high, _radius(values, rigorous_low, rigorous_high))
 
 
 def expected_of(spec: TensorSpec, judged: Any, rigorous: Any) -> Expected:
-    """From the same value under the chosen rule and under the rigorous one."""
+    """Return the expected tensor for one result of the interpreter.
+
+    `judged` is the result under the chosen tolerance rule, and `rigorous` is the same result under
+    the rigorous rule. They may be the same object.
+    """
     values = materialize(values_of(judged), spec)
     if type(judged) is not BoundedValue:
         return Expected(spec, values)
-    spans = [
-        intervals.snapped(span_of(x), spec.format).moved(lambda end: materialize(end, spec))
-        for x in ([judged] if rigorous is judged else [judged, rigorous])
-    ]
-    return Expected(spec, values, bounds_of(values, spec.format, spans[0], spans[-1]))
+    interval = _stored_interval(judged, spec)
+    rigorous_interval = interval if rigorous is judged else _stored_interval(rigorous, spec)
+    return Expected(spec, values, make_bounds(values, spec.format, interval, rigorous_interval))
+
+
+def materialize(array: Array, spec: TensorSpec) -> Array:
+    """Return an array of the interpreter as a contiguous array of the tensor's shape.
+
+    The interpreter's arrays have an extra leading axis, and keep a broadcast axis at length 1.
+    """
+    tensor = array[0]
+    if array.shape[1:] != spec.shape:
+        tensor = np.broadcast_to(tensor, spec.shape)
+    return np.asarray(tensor, order="C")
+
+
+def _stored_interval(result: Any, spec: TensorSpec) -> Interval:
+    """Return a result's interval in the tensor's shape, narrowed to values of its format."""
+    interval = intervals.snapped(span_of(result), spec.format)
+    return interval.moved(lambda end: materialize(end, spec))
+
+
+def _radius(values: Array, low: Array, high: Array) -> Array:
+    radii = np.empty(values.shape, low.dtype)
+    flat_values = values.astype(low.dtype, copy=False).ravel()
+    _interval_radii(flat_values, low.ravel(), high.ravel(), radii.reshape(-1))
+    return radii

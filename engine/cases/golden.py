@@ -1,33 +1,32 @@
-"""A golden: a case's inputs, what it must output, and how far a device may stray from that."""
+"""`Golden`, the result of running a program with tolerances."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-import numpy as np
-
 from tilewright.cases.data import GoldenData
 from tilewright.cases.expected import Expected
-from tilewright.cases.folder import owned_files, write_golden
+from tilewright.cases.folder import write_golden
+from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import warn
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import user_path
 from tilewright.numerics import codec
 
 
 class FaultHypothesis(NamedTuple):
-    """What some rows of an output would be, had the device made one particular mistake."""
+    """What some rows of an output would be if the kernel had one particular fault."""
 
     cause: str
+    """The fault in words, such as "the bias left out"."""
     expected: Expected
 
 
 class GoldenProgram(Protocol):
-    """What a golden needs from the program that it was computed from."""
+    """What a golden needs from the program that computed it. `Program` documents the members."""
 
     kind: str
 
@@ -40,56 +39,68 @@ class GoldenProgram(Protocol):
 
 @dataclass(frozen=True, repr=False)
 class Golden(GoldenData):
-    """A program's inputs, its outputs and their tolerances. It can be pickled.
+    """A program's inputs, the outputs that it must produce, and their tolerances.
 
-    Each array has its tensor's own NumPy or ml_dtypes type.
+    `Program.golden` returns one. It shares no memory with the caller's arrays, and it can be
+    pickled. The arrays in `inputs`, `outputs` and `intermediates` have the NumPy or ml_dtypes type
+    of their tensor. `tolerance` holds, for each output, how far each element may be from its value.
     """
 
     program: GoldenProgram = field(kw_only=True)
 
+    @classmethod
+    def from_data(cls, data: GoldenData, program: GoldenProgram) -> "Golden":
+        return cls(
+            given=data.given,
+            expected=data.expected,
+            metadata=data.metadata,
+            steps=data.steps,
+            sources=data.sources,
+            program=program,
+        )
+
     @cached_property
     def inputs(self) -> dict[str, Array]:
-        return {n: codec.typed(g.values, g.spec.format) for n, g in self.given.items()}
+        """The input arrays, by name."""
+        return _typed_arrays(self.given)
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
-        return {n: codec.typed(e.values, e.spec.format) for n, e in self.expected.items()}
+        """The golden values of the outputs, by name."""
+        return _typed_arrays(self.expected)
 
     @cached_property
     def intermediates(self) -> dict[str, Array]:
-        return {n: codec.typed(e.values, e.spec.format) for n, e in self.steps.items()}
-
-    @cached_property
-    def tolerance(self) -> dict[str, Array]:
-        """How far each element of each output may be from its golden value."""
-        return {name: expected.tolerance for name, expected in self.expected.items()}
+        """The intermediate values of a PyPTO program that was run with `intermediates=True`."""
+        return _typed_arrays(self.steps)
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """Write the arrays, device-ready bytes, tolerances, the program and a manifest."""
-        with new_folder(user_path(folder), overwrite, owned_files) as staged:
-            self.write_into(staged)
+        """Write a case folder: the arrays, device bytes, tolerances, program and a manifest.
+
+        Args:
+            folder: The folder to write. It must be new or empty, unless `overwrite` is true.
+            overwrite: Replace a golden or a folder of cases that tilewright wrote there before.
+
+        Raises:
+            InputError: The folder holds files that may not be replaced, or it cannot be written.
+        """
+        # The index needs Parquet, which is slow to import and of no use until a golden is saved.
+        from tilewright.cases.index import owned_files
+
+        with new_folder(user_path(folder), overwrite, owned_files) as staging:
+            self.write_into(staging)
 
     def write_into(self, folder: Path) -> dict[str, Any]:
-        """Write every file into a folder that exists, and return the manifest."""
+        """Write every file into an existing, empty folder, and return the manifest."""
         return write_golden(self, self.program.kind, self.program.files(self), folder)
 
-    def cautions(self) -> list[str]:
-        """Why a pass against this golden would say little."""
-        found = []
-        for name, expected in self.expected.items():
-            values, bounds = expected.values, expected.bounds
-            shares = {"zero": values == 0, "not finite": ~np.isfinite(values)}
-            if bounds:
-                shares["undecided"] = np.isneginf(bounds.low) & np.isposinf(bounds.high)
-            for what, mask in shares.items():
-                if (share := np.count_nonzero(mask) / max(mask.size, 1)) > 0.5:
-                    found.append(f"{share:.0%} of {name} is {what}, so a pass would say little.")
-        return found
-
-    def warn(self) -> "Golden":
-        for caution in self.cautions():
-            warn(caution)
-        return self
-
     def __repr__(self) -> str:
-        return f"<Golden of {', '.join(str(e.spec) for e in self.expected.values())}>"
+        outputs = ", ".join(str(output.spec) for output in self.expected.values())
+        return f"<Golden of {outputs}>"
+
+
+def _typed_arrays(tensors: Mapping[str, InputTensor | Expected]) -> dict[str, Array]:
+    """Convert each tensor's values from the compute dtype to the dtype of its own format."""
+    return {
+        name: codec.typed(tensor.values, tensor.spec.format) for name, tensor in tensors.items()
+    }

@@ -1,4 +1,8 @@
-"""A tensor of a case, and reading a user's array as one."""
+"""The description of a case's tensors, and the conversion of users' arrays to them.
+
+A tensor's values are held in the compute dtype of its format: the NumPy type that arithmetic on the
+format uses, such as float32 for bfloat16.
+"""
 
 import math
 import re
@@ -18,114 +22,158 @@ from tilewright.numerics.conventions import convention
 from tilewright.numerics.formats import BOOL, FORMATS, Format
 from tilewright.numerics.layouts import Layout
 
-_NAME = re.compile(r"\w[\w.@-]{0,99}")
-
-
-@lru_cache(maxsize=64)
-def _format_of(dtype: np.dtype[Any]) -> Format | None:
-    return {BOOL.name: BOOL, **FORMATS}.get(dtype.type.__name__) if dtype.isnative else None
+_VALID_NAME = re.compile(r"\w[\w.@-]{0,99}")
 
 
 @dataclass(frozen=True)
 class TensorSpec:
-    """Its values are held in the format's carrier type."""
+    """The name, format, logical shape and device layout of one tensor."""
 
     name: str
     format: Format
     shape: tuple[int, ...]
-    layout: Layout = Layout()  # noqa: RUF009 - a tuple
+    layout: Layout = Layout()  # noqa: RUF009 - a Layout is immutable
 
     def __post_init__(self) -> None:
-        if not _NAME.fullmatch(self.name):
-            raise InputError(f"{quote(self.name)} cannot name a tensor, since it names a file too")
-        padded = math.prod(self.layout.stored_shape(self.shape, self.format))
-        if padded > MAX_ELEMENTS:
-            raise InputError(f"{self} has {padded:,} elements; the limit is {MAX_ELEMENTS:,}")
+        if not _VALID_NAME.fullmatch(self.name):
+            raise InputError(
+                f"{quote(self.name)} cannot name a tensor, because the name is also a file name; "
+                "use up to 100 letters, digits and underscores"
+            )
+        stored_elements = math.prod(self.layout.stored_shape(self.shape, self.format))
+        if stored_elements > MAX_ELEMENTS:
+            raise InputError(
+                f"{self} has {stored_elements:,} elements; the limit is {MAX_ELEMENTS:,}"
+            )
 
     def __str__(self) -> str:
         return f"{self.name} ({self.format} {list(self.shape)})"
 
     @property
     def size_bytes(self) -> int:
+        """The size of the tensor on a device, including the padding of its layout."""
         return self.layout.size_bytes(self.shape, self.format)
 
-    def _is_own(self, array: Array) -> bool:
-        """Whether it has this format's very type. Not every format has one."""
-        return _format_of(array.dtype) is self.format
-
     def packed(self, values: Array) -> Array:
+        """Return the values as the bytes that a device reads, in a flat uint8 array."""
         return self.layout.packed(codec.codes_of(values, self.format), self.format)
 
     def unpacked(self, data: Any) -> Array:
+        """Return the values that a device's bytes hold, in the logical shape."""
         return codec.decoded(self.layout.unpacked(data, self.shape, self.format), self.format)
-
-    def as_stored(self, array: Array) -> Array | None:
-        """The values of an array of this very type, or of its raw bits; else None."""
-        element = self.format
-        if self._is_own(array):
-            return codec.carried(array, element)
-        is_narrow = not element.is_numpys
-        is_raw = array.dtype.type is np.void or (
-            array.dtype.kind == "u" and (is_narrow or element.bits == 16)
-        )
-        if (
-            is_raw
-            and (element.is_float or is_narrow)
-            and array.itemsize == element.code_dtype.itemsize
-        ):
-            return codec.decoded(array.view(element.code_dtype), element)
-        return array != 0 if element is BOOL and array.dtype in (np.uint8, np.int8) else None
-
-    def read(self, given: Any, label: str) -> Array:
-        """An input. Floats that the format does not hold are rounded to it, with a notice."""
-        if type(given) is np.ndarray and given.shape == self.shape and self._is_own(given):
-            return codec.carried(given, self.format)
-        array = as_array(given, label)
-        self.check_shape(array, label)
-        if (values := self.as_stored(array)) is not None:
-            return values
-        array, element = numbers(array, label), self.format
-        if not element.is_float:
-            return array != 0 if element is BOOL else exactly(array, element, label)
-        try:
-            return exactly(array, element, label)
-        except InputError:
-            warn(f"{label} holds values that {element} does not, so they are rounded to it.")
-        try:
-            return codec.decoded(cast_to_codes(array, element, convention(element), None), element)
-        except InputError as error:
-            raise InputError(f"{label}: {str(error).partition(';')[0]}; cast it first") from None
 
     def check_shape(self, array: Array, label: str) -> None:
         if array.shape != self.shape:
             raise InputError(f"{label} has the shape {list(array.shape)}; expected {self}")
 
+    def reinterpret(self, array: Array) -> Array | None:
+        """Return the values of an array that has the format's own dtype or holds its raw bits.
+
+        Return None for any other array, whose values would have to be converted.
+        """
+        if _format_of(array.dtype) is self.format:
+            return codec.carried(array, self.format)
+        if _holds_raw_bits(array, self.format):
+            return codec.decoded(array.view(self.format.code_dtype), self.format)
+        if self.format is BOOL and array.dtype in (np.uint8, np.int8):
+            return array != 0  # type: ignore[no-any-return]
+        return None
+
+    def read(self, argument: Any, label: str) -> Array:
+        """Return the values of a user's input, which messages call `label`.
+
+        A float format rounds the values that it cannot represent, with a warning. An integer format
+        refuses them.
+        """
+        # The usual case comes first, because these checks dominate the run of a small program.
+        if (
+            type(argument) is np.ndarray
+            and argument.shape == self.shape
+            and _format_of(argument.dtype) is self.format
+        ):
+            return codec.carried(argument, self.format)
+
+        array = as_array(argument, label)
+        self.check_shape(array, label)
+        values = self.reinterpret(array)
+        if values is not None:
+            return values
+
+        array = numbers(array, label)
+        if self.format is BOOL:
+            return array != 0  # type: ignore[no-any-return]
+        if self.format.is_float:
+            return _round_input(array, self.format, label)
+        return exactly(array, self.format, label)
+
 
 class InputTensor(NamedTuple):
+    """One input of a case, with its values."""
+
     spec: TensorSpec
     values: Array
 
 
-def as_array(given: Any, label: str) -> Array:
-    """A NumPy array, of a CPU torch tensor too. Raw bytes from a file stay as they are."""
-    if type(given).__module__.partition(".")[0] == "torch":
-        return from_torch(given, label)
-    is_raw = isinstance(given, np.ndarray) and given.dtype.type is np.void and not given.dtype.names
-    return given if is_raw else numbers(given, label)
+def as_array(argument: Any, label: str) -> Array:
+    """Return a user's number, list, array or CPU torch tensor as a NumPy array.
+
+    An array of NumPy's `void` type is returned as it is, because a .npy file stores the raw bits of
+    a type such as bfloat16 in that way.
+    """
+    if type(argument).__module__.partition(".")[0] == "torch":
+        return _view_torch_tensor(argument, label)
+    is_void = isinstance(argument, np.ndarray) and argument.dtype.type is np.void
+    if is_void and not argument.dtype.names:
+        return argument  # type: ignore[no-any-return]
+    return numbers(argument, label)
 
 
-def from_torch(tensor: Any, label: str) -> Array:
-    """A view of the tensor's own memory."""
-    torch = sys.modules["torch"]
+def _view_torch_tensor(tensor: Any, label: str) -> Array:
+    """Return a NumPy array that shares the memory of a torch tensor."""
     if tensor.device.type != "cpu":
-        raise InputError(f"{label} is on {tensor.device}; pass {label}.cpu()")
-    element, plain = FORMATS.get(str(tensor.dtype).removeprefix("torch.")), tensor.detach()
+        raise InputError(f"{label} is on {tensor.device}, not on the CPU; pass {label}.cpu()")
+    element = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
+    tensor = tensor.detach()
     if element is None or element.is_numpys:
-        return np.asarray(plain.numpy())
-    codes = plain.view(torch.int16 if element.bits == 16 else torch.uint8)
+        return np.asarray(tensor.numpy())
+
+    # torch cannot export a type that NumPy lacks, so the bits cross over as integers.
+    torch = sys.modules["torch"]
+    codes = tensor.view(torch.int16 if element.bits == 16 else torch.uint8)
     return np.asarray(codes.numpy().view(element.dtype))
 
 
-def widened(values: Array, element: Format) -> Array:
-    """For a file: a type that NumPy lacks is float32."""
-    return codec.typed(values, element) if element.is_numpys else values
+@lru_cache(maxsize=64)
+def _format_of(dtype: np.dtype[Any]) -> Format | None:
+    """Return the format that a dtype stores in this machine's byte order, if there is one."""
+    if not dtype.isnative:
+        return None
+    name = dtype.type.__name__
+    return BOOL if name == BOOL.name else FORMATS.get(name)
+
+
+def _holds_raw_bits(array: Array, element: Format) -> bool:
+    """Return whether the array's items are bit patterns of the format, rather than numbers."""
+    if array.itemsize != element.code_dtype.itemsize:
+        return False
+    if array.dtype.type is np.void:
+        return element.is_float or not element.is_numpys
+    if array.dtype.kind == "u":
+        return not element.is_numpys or (element.is_float and element.bits == 16)
+    return False
+
+
+def _round_input(array: Array, element: Format, label: str) -> Array:
+    """Convert an input to a float format, and warn if that changes any value."""
+    try:
+        return exactly(array, element, label)
+    except InputError:
+        warn(f"{label} holds values that {element} cannot represent, so they are rounded to it.")
+
+    try:
+        codes = cast_to_codes(array, element, convention(element), None)
+    except InputError as error:
+        # After its semicolon, the error advises an argument that only `tw.numerics.cast` takes.
+        problem = str(error).partition(";")[0]
+        raise InputError(f"{label}: {problem}; cast it to {element} first") from None
+    return codec.decoded(codes, element)

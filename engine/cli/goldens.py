@@ -1,97 +1,105 @@
-"""What `golden` and `compare` do and print."""
+"""The checks that `golden` and `compare` make on their arguments, and the text that they print."""
 
 import json
 from collections import Counter
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any
 
-from tilewright.cases import batches, index
 from tilewright.cases.golden import Golden
-from tilewright.cases.program import Program
-from tilewright.core.text_layout import plural, printable, status_text, table
+from tilewright.cases.index import INDEX, Row, owned_files
+from tilewright.core.text_layout import plural, table
 from tilewright.datasets.errors import InputError, warn
-from tilewright.datasets.result_file import ResultFile
-from tilewright.datasets.single_file import TextFile
-from tilewright.datasets.staging import check_folder, new_folder
+from tilewright.datasets.staging import check_folder
 from tilewright.datasets.stores import place
 from tilewright.datasets.text import user_path
-from tilewright.golden.comparison import api, plot
-from tilewright.golden.comparison.rules import Rule
 
-_SHOWN_CASES = 20
+if TYPE_CHECKING:
+    import polars as pl
 
-
-def golden_cases(
-    program: Program, cases: str, options: dict[str, Any], out: str, overwrite: bool, scheduler: Any
-) -> str:
-    target = batches.CaseDestination(place(out), overwrite, options.get("threads"), scheduler)
-    if "args" in options:
-        raise InputError("--inputs are of one size, so they do not go with --cases")
-    rows = batches.golden_cases(program, user_path(cases), with_seed(options, False), target)
-    return target.summary(len(rows))
-
-
-def golden(program: Program, out: str, options: dict[str, Any], overwrite: bool) -> str:
-    check_folder(path := user_path(out), overwrite, index.owned_files)
-    with_seed(options, "args" in options or bool(program.inputs_path))
-    found = program.golden(**options).warn()
-    with new_folder(path, overwrite, index.owned_files) as staged:
-        found.write_into(staged)
-    return f"Wrote {path}\n{_golden_text(found)}"
+_MAX_LISTED_CASES = 20
+_EXIT_STATUSES = {"pass": 0, "mismatch": 1, "undecided": 1, "error": 2}
+_VERDICT_PHRASES = {
+    "pass": "passed",
+    "mismatch": "did not match",
+    "undecided": "could not be judged",
+    "error": "could not be read",
+}
 
 
 def with_seed(options: dict[str, Any], has_inputs: bool) -> dict[str, Any]:
-    if "seed" not in options and not has_inputs:
-        warn("No --seed is given, so it is taken as 0.")
-        options["seed"] = 0
-    if "profile" in options and "seed" not in options:
-        raise InputError("--profile is for seeded inputs; give --seed too")
+    """Return the arguments of `Program.golden`, adding the seed 0 if there are no other inputs."""
+    if "seed" in options:
+        return options
+    if not has_inputs:
+        warn("No --seed was given, so the inputs are generated from the seed 0.")
+        return options | {"seed": 0}
+    if "profile" in options:
+        raise InputError("--profile applies only to generated inputs; give --seed too")
     return options
 
 
-def _golden_text(found: Golden) -> str:
-    rows = [("input", str(given.spec), str(given.spec.layout)) for given in found.given.values()]
-    rows += [("output", str(each.spec), str(each.spec.layout)) for each in found.expected.values()]
-    rule = found.metadata["tolerance"]["rule"]
-    return f"{table(rows, indent='  ')}\nThe tolerance is {rule}. Nothing has been run on a device."
+def check_golden_folder(out: str, overwrite: bool) -> None:
+    """Refuse a folder that `Golden.save` would refuse, before time is spent on the golden."""
+    check_folder(user_path(out), overwrite, owned_files)
 
 
-def compare(
-    source: str, dump: str, rule: Rule, as_json: bool, picture: str | None, overwrite: bool
-) -> tuple[str, int]:
-    """The text, and the exit status."""
-    file = None
-    if picture is not None:
-        if not picture.lower().endswith(".png"):
-            raise InputError(f"--plot writes a .png file, not {picture}")
-        plot.require_matplotlib()
-        file = TextFile(picture, plot.MARK, overwrite)
-    pair = api.read_pair(source, dump)
-    comparison = api.judged(pair, rule)
-    if file:
-        file.write(plot.picture(api.excesses(pair, rule)))
-    return comparison.to_json() if as_json else str(comparison), int(not comparison.passed)
+def is_folder_of_cases(folder: str) -> bool:
+    return (user_path(folder) / INDEX).is_file()
 
 
-def compare_cases(
-    source: str, dumps: str, rule: Rule, as_json: bool, options: Mapping[str, Any]
-) -> tuple[str, int]:
-    from tilewright.golden.comparison.batches import compare_cases
+def print_golden(golden: Golden, out: str) -> None:
+    """Print what a saved golden holds, and warn if it is a weak test."""
+    for caution in golden.cautions():
+        warn(caution)
 
-    file = options["out"] and ResultFile(options["out"], "verdicts", options["overwrite"])
-    found = compare_cases(user_path(source), user_path(dumps), rule, options["threads"])
-    if file:
-        file.write(found)
-    rows = found.to_pylist()
-    verdicts = Counter(row["verdict"] for row in rows)
-    status = 2 if "error" in verdicts else int(verdicts.keys() != {"pass"})
-    if as_json:
-        return json.dumps(rows, indent=2, default=str), status
-    failed = [row for row in rows if not row["passed"]]
-    lines = [
-        (row["case"], row["verdict"], row["error"] or row["causes"] or row["pattern"] or "")
-        for row in failed[:_SHOWN_CASES]
+    rows = [("role", "tensor", "device layout")]
+    for role, tensors in (("input", golden.given), ("output", golden.expected)):
+        rows += [(role, str(tensor.spec), str(tensor.spec.layout)) for tensor in tensors.values()]
+    rule = golden.metadata["tolerance"]["rule"]
+    print(f"Wrote the golden to {user_path(out)}")
+    print(table(rows, indent="  "))
+    print(f"Each output element has its own tolerance, with sums bounded by the {rule} rule.")
+    print("Nothing has been run on a device. Check a device's output with `tilewright compare`.")
+
+
+def cases_text(count: int, out: str) -> str:
+    """Return the line that reports a folder of cases as written."""
+    folder = place(out)
+    return f"Wrote {plural(count, 'case')} to {folder}, listed in {folder / INDEX}"
+
+
+def exit_status(verdicts: Iterable[str]) -> int:
+    """Return the exit status of `compare`, which is that of the worst verdict."""
+    return max((_EXIT_STATUSES[verdict] for verdict in verdicts), default=1)
+
+
+def verdicts_json(verdicts: "pl.DataFrame") -> str:
+    return json.dumps(verdicts.to_dicts(), indent=2, default=str)
+
+
+def verdicts_text(verdicts: "pl.DataFrame") -> str:
+    """Return a count of each verdict, and a table of the first cases that did not pass."""
+    counts = Counter(verdicts["verdict"])
+    outcomes = [
+        f"{counts[verdict]:,} {phrase}"
+        for verdict, phrase in _VERDICT_PHRASES.items()
+        if verdict in counts
     ]
-    more = f"  and {len(failed) - len(lines):,} more" * (len(failed) > len(lines))
-    head = printable(f"{plural(len(rows), 'case')}: {status_text(verdicts)}")
-    return "\n".join(filter(None, [head, table(lines, indent="  "), more])), status
+    lines = [f"Compared {plural(len(verdicts), 'case')}: {', '.join(outcomes)}."]
+
+    failures = verdicts.filter(~verdicts["passed"])
+    if len(failures):
+        listed = failures.head(_MAX_LISTED_CASES).to_dicts()
+        rows = [(row["case"], row["verdict"], _failure_reason(row)) for row in listed]
+        lines.append(table([("case", "verdict", "likely cause"), *rows], indent="  "))
+    if len(failures) > _MAX_LISTED_CASES:
+        lines.append(f"  and {len(failures) - _MAX_LISTED_CASES:,} more; -o stores every verdict")
+    return "\n".join(lines)
+
+
+def _failure_reason(row: Row) -> str:
+    """Return the most specific explanation that a row of verdicts has."""
+    for column in ("error", "causes"):
+        if row[column]:
+            return str(row[column])
+    return f"unknown (failing elements: {row['pattern']})" if row["pattern"] else ""

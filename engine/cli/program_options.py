@@ -4,29 +4,62 @@ from typing import Annotated
 
 import typer
 
-OutFolder = Annotated[str, typer.Option("--out", "-o", metavar="DIR", help="The folder to write.")]
 ProgramPath = Annotated[
     str,
-    typer.Argument(metavar="CASE|PROGRAM", help="A case folder, or a .yaml, .py or .ttir file."),
+    typer.Argument(
+        metavar="CASE|PROGRAM",
+        help="The program to read: a matmul contract (.yaml), PyPTO source (.py), Triton IR "
+        "(.ttir), or a case folder that holds one of them.",
+    ),
 ]
 Sizes = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[NAME=VALUE]...", help="Sizes, scalars, or shapes as in x=fp16[32,64]."
+        metavar="[NAME=VALUE]...",
+        help="Set one of the program's sizes or scalars, as in m=128, or a tensor's dtype and "
+        "shape, as in x=fp16[32,64].",
     ),
 ]
-Entry = Annotated[str | None, typer.Option(metavar="NAME", help="The function to run.")]
-Grid = Annotated[str | None, typer.Option(metavar="X,Y,Z", help="A Triton kernel's programs.")]
-MaxPasses = Annotated[int | None, typer.Option(help="Of a Triton program's loops; 250,000.")]
+OutFolder = Annotated[
+    str, typer.Option("--out", "-o", metavar="DIR", help="Write the results into this folder.")
+]
+Entry = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME",
+        help="Use this function of a PyPTO or Triton file (default: the one that case.json names, "
+        "or else the file's only entry function).",
+    ),
+]
+Grid = Annotated[
+    str | None,
+    typer.Option(
+        metavar="X,Y,Z",
+        help="Launch a Triton kernel with this many program instances along each of up to three "
+        "axes (default: the grid in case.json).",
+    ),
+]
+MaxPasses = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N",
+        help="Stop a Triton program after this many loop iterations (default: 250,000).",
+    ),
+]
 
 
 def read_grid(text: str | None) -> list[int] | None:
+    """Parse the value of --grid, which may have brackets around it."""
     from tilewright.core.literals import parse_shape
 
-    return None if text is None else parse_shape(text if text.lstrip()[:1] in "([" else f"[{text}]")
+    if text is None:
+        return None
+    has_brackets = text.lstrip()[:1] in "(["
+    return parse_shape(text if has_brackets else f"[{text}]")
 
 
 def read_sizes(words: list[str] | None) -> dict[str, str]:
+    """Split NAME=VALUE arguments into a dict. The program reads the values later."""
     from tilewright.cli.settings import read_settings
 
     return read_settings(words or [], str.strip)

@@ -1,70 +1,139 @@
-"""Where a contract is ambiguous, or disagrees with itself."""
+"""Finding where a contract is ambiguous, or disagrees with itself."""
 
 from collections.abc import Iterator
 
-from tilewright.matmul.contract import Contract, Finding
-from tilewright.numerics.formats import E8M0, FLOAT64, MX_ELEMENTS
+from tilewright.matmul.contract import Contract, Finding, Tensor
+from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format
 
-_QUANT_MATMUL = "aclnnQuantMatmulV4 adds an int32 bias before the scales and a float one after"
+_QUANT_MATMUL_V4 = "aclnnQuantMatmulV4 adds an int32 bias before the scales and a float one after"
+_MAX_CHECKED_VALUES = 1000
+"""How many values of a size are searched for an even one. A range may have billions."""
 
 
 def findings(contract: Contract) -> list[Finding]:
-    """The others would be about stand-ins, so what is missing comes alone."""
+    """Return every reason why the contract cannot be carried out.
+
+    If something is missing, only that is reported, since other findings would concern placeholders.
+    """
     if contract.missing:
         return list(contract.missing)
-    return [*_of_sizes(contract), *_of_types(contract), *_of_bias(contract)]
-
-
-def _of_sizes(contract: Contract) -> Iterator[Finding]:
-    m, total = contract.sizes["m"], sum(contract.groups)
-    if contract.groups and list(m[:2]) != [total]:
-        stated = f"{m[0]:,}" if len(m) == 1 else "a range"
-        problem = f"they sum to {total:,}, and m is {stated}"
-        yield Finding("conflict", "groups", problem, "Make them agree")
-    if contract.groups and "batch" in contract.sizes:
-        problem = "a leading axis on b could be either the batch or the groups"
-        yield Finding("conflict", "groups", problem, "Leave out one of batch and groups")
+    problems = list(_check_groups(contract))
     for tensor in (*contract.inputs, contract.out):
-        if tensor.format.bits == 4 and tensor.layout == "nd":
-            axis = tensor.contiguous_axis if tensor.axes else ""
-            if all(size % 2 for size in contract.sizes.get(axis, [1])[:1000]):
-                problem = f"two 4-bit elements share a byte, and its rows of {axis or 1} are odd"
-                remedy = "Make that size even, or use `layout: nz`"
-                yield Finding("conflict", tensor.name, problem, remedy, "the ND layout")
-        if tensor.format.bits == 4 and (tensor.c0 or 0) % 2:
-            problem = f"two 4-bit elements share a byte, and c0 is {tensor.c0}"
-            yield Finding("conflict", tensor.name, problem, "Make c0 even", "the NZ layout")
-
-
-def _of_types(contract: Contract) -> Iterator[Finding]:
+        problems += _check_4_bit_packing(contract, tensor)
     for tensor in (contract.a, contract.b):
-        if tensor.mx and tensor.format not in MX_ELEMENTS:
-            remedy = f"Leave out `mx`, or use one of {', '.join(map(str, MX_ELEMENTS))}"
-            problem = f"{tensor.format} is no MX element type"
-            yield Finding("conflict", tensor.name, problem, remedy, "OCP MX v1.0")
-        if tensor.format in (FLOAT64, E8M0) or tensor.format.bits > (
-            32 if tensor.format.is_float else 16
-        ):
-            problem = f"no back end sums products of {tensor.format} in a 32-bit accumulator"
-            yield Finding("blocking", tensor.name, problem, "Use a narrower type", "tilewright")
-    if contract.out.cast.overflow is None:
-        problem = f"stacks disagree on what overflows to in {contract.out.format}"
-        remedy = "Add `overflow: saturate` or `overflow: nonfinite`"
-        yield Finding("blocking", "out", problem, remedy, "ml_dtypes, Triton and Ascend's SatMode")
+        problems += _check_operand_type(tensor)
+    problems += _check_output_cast(contract.out)
+    problems += _check_bias(contract)
+    return problems
 
 
-def _of_bias(contract: Contract) -> Iterator[Finding]:
-    if not contract.bias:
+def _check_groups(contract: Contract) -> Iterator[Finding]:
+    if not contract.groups:
         return
-    is_integer = not contract.bias.format.is_float
+    m_values = contract.sizes["m"]
+    total = sum(contract.groups)
+    if len(m_values) > 1 or m_values[0] != total:
+        m_text = "a range" if len(m_values) > 1 else f"{m_values[0]:,}"
+        yield Finding(
+            status="conflict",
+            subject="groups",
+            problem=f"they sum to {total:,}, but m is {m_text}",
+            remedy="Make the groups sum to m",
+        )
+    if "batch" in contract.sizes:
+        yield Finding(
+            status="conflict",
+            subject="groups",
+            problem="a leading axis on b could be either the batch or the groups",
+            remedy="Leave out one of batch and groups",
+        )
+
+
+def _check_4_bit_packing(contract: Contract, tensor: Tensor) -> Iterator[Finding]:
+    """Check that the stored rows of a 4-bit tensor fill whole bytes."""
+    if tensor.format.bits != 4:
+        return
+    if tensor.layout == "nd":
+        row_length = tensor.contiguous_axis if tensor.axes else "1"
+        values = contract.sizes.get(row_length, [1])[:_MAX_CHECKED_VALUES]
+        if all(value % 2 for value in values):
+            yield Finding(
+                status="conflict",
+                subject=tensor.name,
+                problem=f"two 4-bit elements share a byte, but the row length {row_length} is odd",
+                remedy="Make that size even, or use `layout: nz`",
+                authority="the ND layout",
+            )
+    if tensor.c0 is not None and tensor.c0 % 2:
+        yield Finding(
+            status="conflict",
+            subject=tensor.name,
+            problem=f"two 4-bit elements share a byte, but c0 is {tensor.c0}",
+            remedy="Make c0 even",
+            authority="the NZ layout",
+        )
+
+
+def _check_operand_type(tensor: Tensor) -> Iterator[Finding]:
+    if tensor.mx and tensor.format not in MX_ELEMENTS:
+        yield Finding(
+            status="conflict",
+            subject=tensor.name,
+            problem=f"{tensor.format} is not an MX element type",
+            remedy=f"Leave out `mx`, or use one of {', '.join(map(str, MX_ELEMENTS))}",
+            authority="OCP MX v1.0",
+        )
+    if not _fits_accumulator(tensor.format):
+        yield Finding(
+            status="blocking",
+            subject=tensor.name,
+            problem=f"no back end sums products of {tensor.format} in a 32-bit accumulator",
+            remedy="Use a narrower type",
+            authority="tilewright",
+        )
+
+
+def _fits_accumulator(element: Format) -> bool:
+    max_bits = 32 if element.is_float else 16
+    return element is not E8M0 and element.bits <= max_bits
+
+
+def _check_output_cast(out: Tensor) -> Iterator[Finding]:
+    if out.cast.overflow is None:
+        yield Finding(
+            status="blocking",
+            subject="out",
+            problem=f"software stacks disagree on what an overflow of {out.format} gives",
+            remedy="Add `overflow: saturate` or `overflow: nonfinite`",
+            authority="ml_dtypes, Triton and Ascend's SatMode",
+        )
+
+
+def _check_bias(contract: Contract) -> Iterator[Finding]:
+    bias = contract.bias
+    if bias is None:
+        return
+    is_integer = not bias.format.is_float
     if contract.scales and not contract.bias_order:
-        remedy = "Add `order: before_scale` or `order: after_scale`"
-        authority = f"{_QUANT_MATMUL}, and V5 a float one before for FP8"
-        yield Finding("blocking", "bias", "its order against the scales is open", remedy, authority)
+        yield Finding(
+            status="blocking",
+            subject="bias",
+            problem="its order relative to the scales is not stated",
+            remedy="Add `order: before_scale` or `order: after_scale`",
+            authority=f"{_QUANT_MATMUL_V4}, and V5 a float one before for FP8",
+        )
     elif is_integer and contract.accumulator.is_float:
-        problem = f"it is {contract.bias.format}, and the accumulator is float32"
-        yield Finding("conflict", "bias", problem, "Give it a float type")
+        yield Finding(
+            status="conflict",
+            subject="bias",
+            problem=f"it is {bias.format}, but the accumulator is float32",
+            remedy="Give the bias a float type",
+        )
     elif is_integer and contract.scales and contract.bias_order == "after_scale":
-        problem = f"it is {contract.bias.format}, and the scaled sum is float32"
-        remedy = "Use `order: before_scale`, or a float bias"
-        yield Finding("conflict", "bias", problem, remedy, _QUANT_MATMUL)
+        yield Finding(
+            status="conflict",
+            subject="bias",
+            problem=f"it is {bias.format}, but the scaled sum is float32",
+            remedy="Use `order: before_scale`, or a float bias",
+            authority=_QUANT_MATMUL_V4,
+        )

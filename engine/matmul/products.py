@@ -1,134 +1,208 @@
-"""A contract's product and the steps that follow it, a block of rows at a time."""
+"""Computing a contract's output, a block of rows at a time to bound the memory that it takes.
 
+Rows are numbered through the whole batch, as if the matrices of `a` and of `out` were stacked.
+"""
+
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.cases.expected import ToleranceBounds, bounds_of
+from tilewright.cases.expected import Expected, ToleranceBounds, bounds_dtype, make_bounds
+from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.ir.functions import FUNCTIONS
 from tilewright.kernels.numerics.mx import BLOCK
 from tilewright.matmul.contract import Contract, EpilogueStep, Tensor
 from tilewright.numerics import codec, intervals, sums
-from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import FLOAT32, FLOAT64, INT32
 from tilewright.numerics.intervals import Interval, point
 from tilewright.numerics.mx import scaled_up
 
-_BLOCK_ELEMENTS, _LEAST_ROWS = 1 << 19, 512
+# A block usually has this many elements. It grows, up to a limit, to keep enough rows for BLAS.
+_BLOCK_ELEMENTS = 1 << 19
+_MAX_BLOCK_ELEMENTS = 1 << 22
+_MIN_BLOCK_ROWS = 512
 
 
-class Uncast(NamedTuple):
-    """Some rows before the last cast, with an interval for each rule."""
+class _RowBlock(NamedTuple):
+    """Some rows of the result before the output's cast."""
 
     values: Array
-    spans: list[Interval]
+    intervals: list[Interval]
+    """The values that a correct device may give, under each tolerance rule."""
 
 
-@dataclass(frozen=True)
-class Product:
-    contract: Contract
-    arrays: Mapping[str, Array]
-    rules: tuple[str, ...]
+class ContractEvaluator:
+    """Computes the output of a contract in which every size has one value."""
 
-    def size(self, name: str) -> int:
-        return self.contract.sizes.get(name, [1])[0]
+    def __init__(
+        self, contract: Contract, arrays: Mapping[str, Array], rules: tuple[str, ...]
+    ) -> None:
+        """Bind the contract to its input arrays.
 
-    @cached_property
-    def _ends(self) -> Array:
-        """Of the rows of each matrix of b, counting through the batch."""
-        return np.cumsum(self.contract.groups or [self.size("m")] * self.size("batch"))
+        The first of `rules` gives the bounds of the output, and the last its rigorous radius. With
+        no rules, no tolerance is derived.
+        """
+        self._contract = contract
+        self._arrays = arrays
+        self._rules = rules
+        self._m = contract.size("m")
+        self._n = contract.size("n")
+        self._k = contract.size("k")
+        rows_per_matrix = contract.groups or [self._m] * contract.size("batch")
+        self._row_ends = np.cumsum(rows_per_matrix)
+        """For each matrix of `b`, the end of the rows of `a` that it multiplies."""
 
-    def blocks(self, rows: Array) -> Iterator[tuple[slice, Uncast]]:
-        """For rising row numbers. Each block comes with its place among them."""
-        matrices = np.searchsorted(self._ends, rows, "right")
-        longest = max(self.size("n"), self.size("k"))
-        step = max(_BLOCK_ELEMENTS // longest, min(_LEAST_ROWS, 8 * _BLOCK_ELEMENTS // longest), 1)
-        for matrix in np.unique(matrices):
-            b = self._b(int(matrix))
-            first, last = np.searchsorted(matrices, [matrix, matrix + 1])
-            for start in range(first, last, step):
-                place = slice(start, min(start + step, last))
-                yield place, self._block(rows[place], b)
+    def evaluate(self, spec: TensorSpec) -> Expected:
+        """Return the whole output, which `spec` describes."""
+        return self._evaluate(spec, np.arange(math.prod(spec.shape[:-1])))
 
-    def _factor(self, tensor: Tensor, elements: Array, scales: Array | None) -> sums.Terms:
-        """K is the last axis."""
-        values, least = elements, tensor.format.least_normal
-        if scales is None:
-            floor: Array | float = least
-        else:
-            values = scaled_up(elements, scales)
-            floor = np.repeat(scales * np.float64(least), BLOCK, axis=-1)[:, : values.shape[-1]]
-        if self.rules and self.contract.accumulator.is_float:
-            return sums.factor(point(values), floor)
+    def evaluate_rows(self, rows: Array) -> Expected:
+        """Return the rows of the output that have these ascending numbers, as one matrix."""
+        out = self._contract.out
+        return self._evaluate(TensorSpec(out.name, out.format, (len(rows), self._n)), rows)
+
+    def _evaluate(self, spec: TensorSpec, rows: Array) -> Expected:
+        values = np.empty(spec.shape, spec.format.compute_dtype)
+        bounds: list[Array] = []
+        for positions, block in self._blocks(rows):
+            block_values, block_bounds = self._cast(block)
+            values.reshape(len(rows), -1)[positions] = block_values
+            if block_bounds is None:
+                continue
+            if not bounds:
+                bounds = [np.empty(spec.shape, bounds_dtype(spec.format)) for _ in block_bounds]
+            for whole, part in zip(bounds, block_bounds.arrays(), strict=True):
+                whole.reshape(len(rows), -1)[positions] = part
+        return Expected(spec, values, ToleranceBounds(*bounds) if bounds else None)
+
+    def _blocks(self, rows: Array) -> Iterator[tuple[slice, _RowBlock]]:
+        """Yield each block with its positions in `rows`. No block spans two matrices of `b`."""
+        row_length = max(self._n, self._k)
+        min_rows = min(_MIN_BLOCK_ROWS, _MAX_BLOCK_ELEMENTS // row_length)
+        block_rows = max(_BLOCK_ELEMENTS // row_length, min_rows, 1)
+
+        matrix_of_row = np.searchsorted(self._row_ends, rows, "right")
+        for matrix in np.unique(matrix_of_row):
+            b = self._b_factor(int(matrix))
+            begin, end = np.searchsorted(matrix_of_row, [matrix, matrix + 1])
+            for start in range(begin, end, block_rows):
+                positions = slice(start, min(start + block_rows, end))
+                yield positions, self._compute_block(rows[positions], b)
+
+    def _a_factor(self, rows: Array) -> sums.Terms:
+        tensor = self._contract.a
+        total_rows = self._row_ends[-1]
+        elements = self._arrays[tensor.name].reshape(total_rows, -1)[rows]
+        if not tensor.mx:
+            return self._factor(elements, tensor.format.least_normal)
+        scales = self._arrays[tensor.scale_name].reshape(total_rows, -1)[rows]
+        return self._mx_factor(tensor, elements, scales)
+
+    def _b_factor(self, matrix: int) -> sums.Terms:
+        tensor = self._contract.b
+        elements = self._arrays[tensor.name].reshape(-1, self._k, self._n)[matrix]
+        if not tensor.mx:
+            return self._factor(elements, tensor.format.least_normal)
+        scales = self._arrays[tensor.scale_name].reshape(len(self._row_ends), self._n, -1)[matrix]
+        factor = self._mx_factor(tensor, np.ascontiguousarray(elements.T), scales)
+        return factor._replace(total=factor.total.T, sizes=factor.sizes.T, squares=factor.squares.T)
+
+    def _mx_factor(self, tensor: Tensor, elements: Array, scales: Array) -> sums.Terms:
+        """Return the factor for MX elements and their scales, both with K as the last axis."""
+        block_minimums = scales * np.float64(tensor.format.least_normal)
+        least_normal = np.repeat(block_minimums, BLOCK, axis=-1)[:, : self._k]
+        return self._factor(scaled_up(elements, scales), least_normal)
+
+    def _factor(self, values: Array, least_normal: Array | float) -> sums.Terms:
+        """Return a matrix as a factor of the product, with what its tolerance will need."""
+        if self._rules and self._contract.accumulator.is_float:
+            return sums.factor(point(values), least_normal)
+        # Without a tolerance to derive, only `total` is read. The other fields are placeholders.
         return sums.Terms(values.astype(np.float64), values, values, None, 1, True)
 
-    def _b(self, matrix: int) -> sums.Terms:
-        n, k, tensor = self.size("n"), self.size("k"), self.contract.b
-        scales = (
-            self.arrays["b_scale"].reshape(len(self._ends), n, -1)[matrix] if tensor.mx else None
-        )
-        elements = self.arrays["b"].reshape(-1, k, n)[matrix].T
-        if not tensor.mx:
-            return self._factor(tensor, elements.T, None)
-        found = self._factor(tensor, np.ascontiguousarray(elements), scales)
-        return found._replace(total=found.total.T, sizes=found.sizes.T, squares=found.squares.T)
-
-    def _block(self, rows: Array, b: sums.Terms) -> Uncast:
-        contract, total = self.contract, self._ends[-1]
-        scales = self.arrays["a_scale"].reshape(total, -1)[rows] if contract.a.mx else None
-        a = self._factor(contract.a, self.arrays["a"].reshape(total, -1)[rows], scales)
+    def _compute_block(self, rows: Array, b: sums.Terms) -> _RowBlock:
+        contract = self._contract
+        a = self._a_factor(rows)
         steps = contract.steps
         if not contract.accumulator.is_float:
-            values = (a.total @ b.total).astype(np.int64).astype(np.int32)
-            if steps and contract.is_integer_after(1):
-                values, steps = values + self._operand(steps[0], rows).astype(np.int32), steps[1:]
-            spans = [point(values)] * len(self.rules)
-            if steps or contract.out.format.is_float:  # a device converts it to float32 first
-                spans = [intervals.widened(point(values), FLOAT32) for _ in self.rules]
-            result = Uncast(values, spans)
-        elif self.rules:
-            result, steps = self._summed(sums.product(a, b), rows, steps)
+            bias = steps.pop(0) if contract.adds_bias_in_int32 else None
+            block = self._sum_integers(a, b, bias, rows, has_later_steps=bool(steps))
+        elif self._rules:
+            bias = steps.pop(0) if contract.starts_with_bias else None
+            block = self._sum_floats(a, b, bias, rows)
         else:
-            result = Uncast(codec.rounded(a.total @ b.total, FLOAT32), [])
-        for step in steps:
-            result = self._after(result, step, rows)
-        return result
+            block = _RowBlock(codec.rounded(a.total @ b.total, FLOAT32), intervals=[])
 
-    def _summed(
-        self, terms: sums.Terms, rows: Array, steps: list[EpilogueStep]
-    ) -> tuple[Uncast, list[EpilogueStep]]:
-        """A kernel may start its sum from the bias, so the tolerance counts that as a term."""
+        for step in steps:
+            block = self._apply_step(block, step, rows)
+        return block
+
+    def _sum_integers(
+        self,
+        a: sums.Terms,
+        b: sums.Terms,
+        bias: EpilogueStep | None,
+        rows: Array,
+        has_later_steps: bool,
+    ) -> _RowBlock:
+        """Sum the products and an integer bias exactly, wrapping to int32."""
+        values = (a.total @ b.total).astype(np.int64).astype(np.int32)
+        if bias is not None:
+            values = values + self._operand(bias, rows).astype(np.int32)
+        if has_later_steps or self._contract.out.format.is_float:
+            # A device converts the sum to float32 first, which may round it.
+            return _RowBlock(
+                values, [intervals.widened(point(values), FLOAT32) for _ in self._rules]
+            )
+        return _RowBlock(values, [point(values)] * len(self._rules))
+
+    def _sum_floats(
+        self, a: sums.Terms, b: sums.Terms, bias: EpilogueStep | None, rows: Array
+    ) -> _RowBlock:
+        """Sum the products in float64, round to float32 and add the bias, deriving tolerances."""
+        terms = sums.product(a, b)
         values = codec.rounded(terms.total, FLOAT32)
-        if steps and steps[0].name == "bias":
-            terms = terms.plus(sums.terms(point(self._operand(steps[0], rows))))
-            values, steps = self._after(Uncast(values, []), steps[0], rows).values, steps[1:]
-        accumulator = sums.Accumulator(FLOAT32, self.contract.sum_bits)
-        return Uncast(values, [terms.interval(rule, accumulator) for rule in self.rules]), steps
+        if bias is not None:
+            values = self._apply_step(_RowBlock(values, intervals=[]), bias, rows).values
+            # A kernel may start its sum from the bias, so the tolerance counts it as one more term.
+            terms = terms.plus(sums.terms(point(self._operand(bias, rows))))
+        accumulator = sums.Accumulator(FLOAT32, self._contract.sum_bits)
+        return _RowBlock(values, [terms.interval(rule, accumulator) for rule in self._rules])
 
     def _operand(self, step: EpilogueStep, rows: Array) -> Array:
+        """Return a step's second operand as a matrix that broadcasts against these rows."""
         if not isinstance(step.operand, Tensor):
             return np.array([[step.operand]], np.float32)
-        array, axes = self.arrays[step.operand.name], step.operand.axes
-        if axes == ("m", "n"):
-            return array.reshape(-1, self.size("n"))[rows]
-        return array[rows % self.size("m"), None] if axes == ("m",) else array.reshape(1, -1)
+        array = self._arrays[step.operand.name]
+        if step.operand.axes == ("m", "n"):
+            return array.reshape(-1, self._n)[rows]
+        if step.operand.axes == ("m",):
+            return array[rows % self._m, None]
+        return array.reshape(1, -1)
 
-    def _after(self, before: Uncast, step: EpilogueStep, rows: Array) -> Uncast:
+    def _apply_step(self, block: _RowBlock, step: EpilogueStep, rows: Array) -> _RowBlock:
+        """Apply one elementwise step, rounding its result to float32."""
         function = FUNCTIONS[step.op]
-        others = [self._operand(step, rows)] if function.arity == 2 else []
-        formats = [FLOAT32 if x.dtype == np.float32 else FLOAT64 for x in (before.values, *others)]
-        values = function.evaluator(FLOAT32, formats)(before.values, *others)
-        spans = [function.enclosure(FLOAT32, [span, *map(point, others)]) for span in before.spans]
-        return Uncast(values, spans)
+        operands = [self._operand(step, rows)] if function.arity == 2 else []
+        arguments = [block.values, *operands]
+        formats = [FLOAT32 if array.dtype == np.float32 else FLOAT64 for array in arguments]
+        values = function.evaluator(FLOAT32, formats)(*arguments)
+        enclosures = [
+            function.enclosure(FLOAT32, [interval, *map(point, operands)])
+            for interval in block.intervals
+        ]
+        return _RowBlock(values, enclosures)
 
-    def cast(self, uncast: Uncast, convention: Convention) -> tuple[Array, ToleranceBounds | None]:
-        element = self.contract.out.format
-        if element is INT32 and uncast.values.dtype == np.int32:
-            return uncast.values, None
-        values = codec.rounded(codec.as_floats(uncast.values), element, convention)
-        spans = [intervals.cast(span, element, convention) for span in uncast.spans]
-        return values, bounds_of(values, element, spans[0], spans[-1]) if spans else None
+    def _cast(self, block: _RowBlock) -> tuple[Array, ToleranceBounds | None]:
+        """Cast a block to the output's format, and return its values and its bounds."""
+        out = self._contract.out
+        if out.format is INT32 and block.values.dtype == np.int32:
+            return block.values, None
+        values = codec.rounded(codec.as_floats(block.values), out.format, out.cast)
+        if not block.intervals:
+            return values, None
+        cast = [intervals.cast(interval, out.format, out.cast) for interval in block.intervals]
+        return values, make_bounds(values, out.format, interval=cast[0], rigorous=cast[-1])

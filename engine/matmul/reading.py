@@ -1,9 +1,14 @@
-"""Reading a contract from YAML. A wrong value is an error; a missing one is a finding."""
+"""Reading a contract from YAML or from a dict.
+
+A wrong value raises InputError. A missing value becomes a finding in `Contract.missing`, so that a
+design report can list it as an open question.
+"""
 
 import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from tilewright.core.dtypes import undecorated
@@ -21,225 +26,347 @@ from tilewright.datasets.errors import InputError, nearest, quote, unknown
 from tilewright.datasets.text import canonical_name, user_path
 from tilewright.matmul.contract import (
     ACTIVATIONS,
-    ORDERS,
+    BIAS_ORDERS,
+    DEFAULT_RULE,
+    FLOAT32_SUM_BITS,
+    MAX_SIZE,
     SIZES,
     Contract,
     EpilogueStep,
     Finding,
     Tensor,
 )
-from tilewright.matmul.epilogue import ELEMENTWISE, OPS, SYNONYMS
-from tilewright.numerics import conventions
-from tilewright.numerics.conventions import MX_RULES, OVERFLOWS, PRESETS, ROUNDINGS, one_of
+from tilewright.matmul.epilogue import ELEMENTWISE, OPS, canonical_op
+from tilewright.numerics.conventions import (
+    MX_RULES,
+    OVERFLOWS,
+    PRESETS,
+    ROUNDINGS,
+    convention,
+    one_of,
+)
 from tilewright.numerics.formats import E2M1, E4M3, E5M2, FLOAT32, Format, find_format
 from tilewright.numerics.sums import FP8_SUM_BITS, RULES
 
 FORMAT_VERSION = 1
-MAX_SIZE = 2**31 - 1
-MAX_STEPS = 64
-_STORAGE = ("dtype", "layout", "transposed", "c0")
-_CAST = ("rounding", "overflow", "preset", "nan_to_zero")
-_FIELDS = (
-    *("version", *SIZES, "groups", "a", "b", "out", "bias", "row_scale", "col_scale"),
-    *("activation", "epilogue", "chip", "needs", "tolerance"),
+_MAX_EPILOGUE_STEPS = 64
+_MIN_SUM_BITS = 8
+_MIN_TYPO_LIKENESS = 0.8
+"""An unknown operation that is this similar to a known one is taken for a misspelling."""
+
+_TOP_LEVEL_FIELDS = (
+    "version",
+    *SIZES,
+    "groups",
+    "a",
+    "b",
+    "out",
+    "bias",
+    "row_scale",
+    "col_scale",
+    "activation",
+    "epilogue",
+    "chip",
+    "needs",
+    "tolerance",
 )
-_MX_TYPES = {"mxfp4": E2M1, "mxfp4e2m1": E2M1, "mxfp8e4m3": E4M3, "mxfp8e5m2": E5M2}
+_STORAGE_FIELDS = ("dtype", "layout", "transposed", "c0")
+_OPERAND_FIELDS = (*_STORAGE_FIELDS, "mx")
+_OUTPUT_FIELDS = (*_STORAGE_FIELDS, "rounding", "overflow", "preset", "nan_to_zero")
+_STEP_FIELDS = ("op", "operand", "value", "dtype", "axis")
+_ROOT = ""
+"""The key under which `open_fields` keeps the whole document, which knows the file's name."""
+
+_DEFAULT_MX_RULE = "floor"
+_MX_DTYPES = {"mxfp4": E2M1, "mxfp4e2m1": E2M1, "mxfp8e4m3": E4M3, "mxfp8e5m2": E5M2}
+"""The dtype names that imply MX scales, with their element formats."""
+
 Source = str | os.PathLike[str] | Mapping[str, Any]
+"""The path of a YAML file, or a dict of the same form."""
+YamlFields = dict[str, YamlNode]
 
 
-def open_fields(source: Source) -> dict[str, YamlNode]:
-    """The fields of a contract or a design request that are not blank."""
-    root = from_python(source, "contract") if isinstance(source, Mapping) else _parse(source)
-    fields = root.fields(_FIELDS)
+def open_fields(source: Source) -> YamlFields:
+    """Return the top-level fields of a contract or a design request, without the blank ones."""
+    if isinstance(source, Mapping):
+        root = from_python(source, "contract")
+    else:
+        root = _parse_file(user_path(source))
+    fields = root.fields(_TOP_LEVEL_FIELDS)
     check_version(fields.get("version"), FORMAT_VERSION)
-    return {"": root} | {name: node for name, node in fields.items() if not node.is_blank}
+    return {_ROOT: root, **_drop_blank(fields)}
 
 
-def _parse(source: str | os.PathLike[str]) -> YamlNode:
-    """`needs` are quoted word for word, so they keep the typography that the rest loses."""
-    path = user_path(source)
+def read_contract(fields: YamlFields) -> Contract:
+    """Return the contract that the result of `open_fields` describes."""
+    return _ContractReader(fields).read()
+
+
+def _parse_file(path: Path) -> YamlNode:
+    """Parse a file, replacing typographic characters by plain ones everywhere but in `needs`.
+
+    A design report quotes the needs word for word.
+    """
     text = read_document(path)
     try:
-        as_typed = parse_document(text, path, tidy=False)
+        verbatim = parse_document(text, path, tidy=False)
     except InputError:
         return parse_document(text, path)
     try:
         root = parse_document(text, path)
-    except InputError:  # curly quotes inside straight ones
-        return as_typed
-    entries, typed = root.entries(), as_typed.value
+    except InputError:  # Curly quotes inside straight ones are valid only until they are replaced.
+        return verbatim
+
+    entries = root.entries()
+    verbatim_entries = verbatim.value if isinstance(verbatim.value, dict) else {}
     for key, node in entries.items():
-        if canonical_name(key) == "needs" and isinstance(typed, dict) and key in typed:
-            entries[key] = typed[key] if len(typed[key].items()) == len(node.items()) else node
+        if canonical_name(key) != "needs" or key not in verbatim_entries:
+            continue
+        if len(verbatim_entries[key].items()) == len(node.items()):
+            entries[key] = verbatim_entries[key]
     return root
 
 
-def read_contract(fields: dict[str, YamlNode]) -> Contract:
-    return _ContractReader(fields).contract()
+class _ContractReader:
+    """Reads the fields of one contract, and collects what they leave out."""
+
+    def __init__(self, fields: YamlFields) -> None:
+        self._fields = fields
+        self._sizes = {name: _read_sizes(name, fields[name]) for name in SIZES if name in fields}
+        self._missing: list[Finding] = []
+
+    def read(self) -> Contract:
+        fields = self._fields
+        for name in ("m", "n", "k"):
+            if name not in self._sizes:
+                self._note_missing(name, "the size is not given", f"Add `{name}: ...`")
+        groups = fields["groups"].items() if "groups" in fields else []
+        activation = _read_choice(fields, "activation", (*ACTIVATIONS, "none"))
+
+        a = self._read_matrix("a", ("m", "k"), self._tensor_fields("a", _OPERAND_FIELDS) or {})
+        b = self._read_matrix("b", ("k", "n"), self._tensor_fields("b", _OPERAND_FIELDS) or {})
+        out_fields = self._tensor_fields("out", _OUTPUT_FIELDS) or {}
+        out = self._read_matrix("out", ("m", "n"), out_fields)
+
+        bias_fields = self._tensor_fields("bias", ("dtype", "order"))
+        bias = self._read_vector("bias", "n", bias_fields)
+        col_scale = self._read_vector("col_scale", "n", self._tensor_fields("col_scale", ["dtype"]))
+        row_scale = self._read_vector("row_scale", "m", self._tensor_fields("row_scale", ["dtype"]))
+        epilogue = self._read_epilogue()
+
+        tolerance = (
+            fields["tolerance"].fields(("rule", "sum_bits")) if "tolerance" in fields else {}
+        )
+        preset = _read_choice(out_fields, "preset", PRESETS)
+        return Contract(
+            label=fields[_ROOT].file,
+            sizes=self._sizes,
+            a=a,
+            b=b,
+            out=out,
+            groups=tuple(_read_count(node, minimum=0) for node in groups),
+            bias=bias,
+            bias_order=_read_choice(bias_fields or {}, "order", BIAS_ORDERS),
+            col_scale=col_scale,
+            row_scale=row_scale,
+            activation=None if activation == "none" else activation,
+            epilogue=epilogue,
+            rule=_read_choice(tolerance, "rule", RULES) or DEFAULT_RULE,
+            sum_bits=_read_sum_bits(tolerance, preset, a.format),
+            missing=tuple(self._missing),
+        )
+
+    def _note_missing(self, subject: str, problem: str, remedy: str) -> None:
+        self._missing.append(Finding("blocking", subject, problem, remedy))
+
+    def _tensor_fields(self, name: str, valid: Sequence[str]) -> YamlFields | None:
+        """Return the fields of a tensor, or None if the contract does not have that tensor.
+
+        `a: bf16` is short for `a: {dtype: bf16}`, and `bias: true` is a bias with no fields.
+        """
+        node = self._fields.get(name)
+        if node is None:
+            return None
+        if not isinstance(node.value, str):
+            return _drop_blank(node.fields(valid))
+        word = node.value.lower()
+        if word in ("false", "no", "none"):
+            return None
+        return {} if word in ("true", "yes") else {"dtype": node}
+
+    def _read_format(self, name: str, fields: YamlFields) -> Format:
+        """Return a tensor's element format, or a placeholder if it is missing or ambiguous."""
+        if "dtype" not in fields:
+            self._note_missing(name, "the type is not given", f"Add `{name}: {{dtype: ...}}`")
+            return FLOAT32
+        node = fields["dtype"]
+        if _implies_mx(fields) and name not in ("a", "b"):
+            raise node.error(f"{quote(node.text())} has MX scales, which only a and b can have")
+
+        spelling = undecorated(node.text())
+        if spelling in ("fp8", "float8", "mxfp8"):
+            self._note_missing(name, f"{spelling} names two formats", f"Write {E4M3} or {E5M2}")
+            return E4M3
+        if spelling in _MX_DTYPES:
+            return _MX_DTYPES[spelling]
+        return node.read(find_format)
+
+    def _read_matrix(self, name: str, axes: tuple[str, str], fields: YamlFields) -> Tensor:
+        element = self._read_format(name, fields)
+        layout = _read_choice(fields, "layout", ("nd", "nz")) or "nd"
+        if "c0" in fields and layout != "nz":
+            raise fields["c0"].error("c0 applies only to `layout: nz`")
+        mx_rule = _read_choice(fields, "mx", MX_RULES)
+        if mx_rule is None and _implies_mx(fields):
+            mx_rule = _DEFAULT_MX_RULE
+
+        cast = convention(
+            element,
+            _read_choice(fields, "rounding", ROUNDINGS),
+            _read_choice(fields, "overflow", OVERFLOWS),
+            _read_choice(fields, "preset", PRESETS),
+            _read_flag(fields, "nan_to_zero"),
+        )
+        return Tensor(
+            name=name,
+            format=element,
+            axes=axes,
+            mx=mx_rule,
+            layout=layout,
+            transposed=_read_flag(fields, "transposed"),
+            c0=_read_count(fields["c0"]) if "c0" in fields else None,
+            cast=cast,
+        )
+
+    def _read_vector(self, name: str, axis: str, fields: YamlFields | None) -> Tensor | None:
+        if fields is None:
+            return None
+        return Tensor(name, self._read_format(name, fields), (axis,))
+
+    def _read_epilogue(self) -> tuple[EpilogueStep, ...]:
+        if "epilogue" not in self._fields:
+            return ()
+        epilogue = self._fields["epilogue"]
+        nodes = epilogue.items()
+        if len(nodes) > _MAX_EPILOGUE_STEPS:
+            raise epilogue.error(f"has {len(nodes):,} steps; the limit is {_MAX_EPILOGUE_STEPS}")
+        numbered = enumerate(nodes, start=1)
+        return tuple(self._read_step(f"epilogue_{number}", node) for number, node in numbered)
+
+    def _read_step(self, name: str, node: YamlNode) -> EpilogueStep:
+        """Read one step of the epilogue. `relu` is short for `{op: relu}`."""
+        fields = {"op": node} if isinstance(node.value, str) else node.fields(_STEP_FIELDS, ["op"])
+        has_operand = "operand" in fields or "value" in fields
+        op = canonical_op(canonical_name(fields["op"].text()), has_operand)
+
+        if op not in OPS:
+            if nearest(op, OPS, likeness=_MIN_TYPO_LIKENESS):
+                raise fields["op"].error(unknown("op", op, OPS))
+            known = ", ".join(other for other in OPS if OPS[other].kind == ELEMENTWISE)
+            problem = f"what {quote(op)} computes is not known"
+            self._note_missing(name, problem, f"Write it as steps of {known}")
+            return EpilogueStep(name, op)
+
+        if not OPS[op].takes_operand:
+            if OPS[op].kind == ELEMENTWISE and (has_operand or "axis" in fields):
+                raise node.error(f"{op} takes nothing more; leave out operand, value and axis")
+            return EpilogueStep(name, op)
+
+        if not has_operand:
+            self._note_missing(
+                name, f"{op} has no operand", "Add `operand: [m, n]` or `value: ...`"
+            )
+            return EpilogueStep(name, op)
+        if "operand" in fields and "value" in fields:
+            raise node.error(f"{op} takes either an operand or a value, not both")
+        if "value" in fields:
+            return EpilogueStep(name, op, _read_finite(fields["value"]))
+        axes = self._read_operand_axes(fields["operand"])
+        element = self._read_format(name, fields) if "dtype" in fields else FLOAT32
+        return EpilogueStep(name, op, Tensor(name, element, axes))
+
+    def _read_operand_axes(self, node: YamlNode) -> tuple[str, ...]:
+        """Return the axes along which an operand varies. Its shape broadcasts to [m, n]."""
+        extents = [item.text().lower() for item in node.items()]
+        problem = f"must be [m, n], [1, n], [m, 1] or [1, 1], not {quote(extents)}"
+        if len(extents) > 2:
+            raise node.error(problem)
+
+        padding = ["1"] * (2 - len(extents))
+        axes = []
+        for axis, extent in zip(("m", "n"), padding + extents, strict=True):
+            if extent == "1":
+                continue
+            if not self._is_full_extent(axis, extent):
+                raise node.error(problem)
+            axes.append(axis)
+        return tuple(axes)
+
+    def _is_full_extent(self, axis: str, extent: str) -> bool:
+        """Return whether an extent is the name of the axis, or the only value of its size."""
+        values = self._sizes.get(axis, ())
+        return extent == axis or (len(values) == 1 and extent == str(values[0]))
 
 
-def _choice(fields: dict[str, YamlNode], name: str, options: Any) -> str | None:
-    node = fields.get(name)
-    return node.read(lambda text: one_of(name, text, options)) if node else None
+def _drop_blank(fields: YamlFields) -> YamlFields:
+    return {name: node for name, node in fields.items() if not node.is_blank}
 
 
-def _flag(fields: dict[str, YamlNode], name: str) -> bool:
+def _implies_mx(fields: YamlFields) -> bool:
+    """Return whether a tensor's dtype has a name, such as mxfp4, that asks for MX scales."""
+    return "dtype" in fields and undecorated(fields["dtype"].text()) in ("mxfp8", *_MX_DTYPES)
+
+
+def _read_choice(fields: YamlFields, name: str, options: Any) -> str | None:
+    if name not in fields:
+        return None
+    return fields[name].read(lambda text: one_of(name, text, options))
+
+
+def _read_flag(fields: YamlFields, name: str) -> bool:
     return name in fields and fields[name].read(parse_boolean)
 
 
-def _count(node: YamlNode, least: int = 1) -> int:
-    value = node.read(parse_integer)
-    if not least <= value <= MAX_SIZE:
-        raise node.error(f"must be from {least} to {MAX_SIZE:,}, not {value:,}")
+def _read_finite(node: YamlNode) -> float:
+    value = node.read(parse_real)
+    if not math.isfinite(value):
+        raise node.error(f"must be finite, not {value}")
     return value
 
 
-def _sizes(name: str, node: YamlNode) -> Sequence[int]:
+def _read_count(node: YamlNode, minimum: int = 1) -> int:
+    value = node.read(parse_integer)
+    _check_range(node, value, minimum, MAX_SIZE)
+    return value
+
+
+def _check_range(node: YamlNode, value: int, minimum: int, maximum: int) -> None:
+    if not minimum <= value <= maximum:
+        raise node.error(f"must be from {minimum:,} to {maximum:,}, not {value:,}")
+
+
+def _read_sizes(name: str, node: YamlNode) -> Sequence[int]:
+    """Return the values of a size in ascending order. It may be one value, a list or a range."""
     axis = read_axis(name, node, INTEGER)
     values: Sequence[int]
     if isinstance(axis, Stepped):
         values = range(axis.first, axis.first + axis.step * axis.size, axis.step)
-        values = values if axis.step > 0 else values[::-1]
+        if axis.step < 0:
+            values = values[::-1]
     else:
         assert isinstance(axis, Listed)
         values = sorted(set(axis.columns[name].to_pylist()))
-    for value in (values[0], values[-1]):
-        _count(replace(node, value=str(value)))
+    for extreme in (values[0], values[-1]):
+        _read_count(replace(node, value=str(extreme)))
     return values
 
 
-class _ContractReader:
-    def __init__(self, fields: dict[str, YamlNode]) -> None:
-        self._fields = fields
-        self._missing: list[Finding] = []
-        self._sizes = {name: _sizes(name, fields[name]) for name in SIZES if name in fields}
-
-    def contract(self) -> Contract:
-        fields = self._fields
-        groups = tuple(_count(n, 0) for n in fields["groups"].items()) if "groups" in fields else ()
-        for name in SIZES[:3]:
-            if name not in self._sizes:
-                self._lacks(name, "the size is not given", f"Add `{name}: ...`")
-        bias = self._entries("bias", ("dtype", "order"))
-        steps = fields["epilogue"].items() if "epilogue" in fields else []
-        if len(steps) > MAX_STEPS:
-            raise fields["epilogue"].error(f"{len(steps):,} steps; the limit is {MAX_STEPS}")
-        contract = Contract(
-            label=fields[""].file,
-            sizes=self._sizes,
-            a=self._matrix("a", ("m", "k"), ("mx",)),
-            b=self._matrix("b", ("k", "n"), ("mx",)),
-            out=self._matrix("out", ("m", "n"), _CAST),
-            groups=groups,
-            bias=self._vector("bias", "n", bias),
-            bias_order=_choice(bias or {}, "order", ORDERS),
-            col_scale=self._vector("col_scale", "n", self._entries("col_scale", ("dtype",))),
-            row_scale=self._vector("row_scale", "m", self._entries("row_scale", ("dtype",))),
-            activation=_choice(fields, "activation", (*ACTIVATIONS, "none")),
-            epilogue=tuple(self._step(i, node) for i, node in enumerate(steps, start=1)),
-        )
-        activation = None if contract.activation == "none" else contract.activation
-        contract = replace(contract, activation=activation, missing=tuple(self._missing))
-        return self._with_tolerance(contract)
-
-    def _with_tolerance(self, contract: Contract) -> Contract:
-        given = self._fields.get("tolerance")
-        fields = given.fields(("rule", "sum_bits")) if given else {}
-        preset = _choice(self._entries("out", (*_STORAGE, *_CAST)) or {}, "preset", PRESETS)
-        bits = FP8_SUM_BITS if preset == "triton" and contract.a.format.bits == 8 else 24
-        if "sum_bits" in fields and not 8 <= (bits := fields["sum_bits"].read(parse_integer)) <= 24:
-            raise fields["sum_bits"].error(f"must be from 8 to 24, not {bits}")
-        return replace(contract, rule=_choice(fields, "rule", RULES) or RULES[0], sum_bits=bits)
-
-    def _lacks(self, subject: str, problem: str, remedy: str) -> None:
-        self._missing.append(Finding("blocking", subject, problem, remedy))
-
-    def _entries(self, name: str, valid: Sequence[str]) -> dict[str, YamlNode] | None:
-        """`a: bf16` is short for `a: {dtype: bf16}`."""
-        node = self._fields.get(name)
-        if node is None or str(node.value).lower() in ("false", "no", "none"):
-            return None
-        if isinstance(node.value, str):
-            return {} if node.value.lower() in ("true", "yes") else {"dtype": node}
-        return {key: entry for key, entry in node.fields(valid).items() if not entry.is_blank}
-
-    def _format(self, name: str, entries: dict[str, YamlNode]) -> tuple[Format, bool]:
-        """And whether its name asks for MX scales."""
-        if "dtype" not in entries:
-            self._lacks(name, "the type is not given", f"Add `{name}: {{dtype: ...}}`")
-            return FLOAT32, False
-        spelling = undecorated(entries["dtype"].text())
-        if spelling in ("fp8", "float8", "mxfp8"):
-            self._lacks(name, f"{spelling} names two formats", f"Write {E4M3} or {E5M2}")
-            return E4M3, spelling == "mxfp8"
-        if spelling in _MX_TYPES:
-            return _MX_TYPES[spelling], True
-        return entries["dtype"].read(find_format), False
-
-    def _vector(self, name: str, axis: str, entries: dict[str, YamlNode] | None) -> Tensor | None:
-        return None if entries is None else Tensor(name, self._plain_format(name, entries), (axis,))
-
-    def _plain_format(self, name: str, entries: dict[str, YamlNode]) -> Format:
-        element, is_mx = self._format(name, entries)
-        if is_mx:
-            raise entries["dtype"].error("only a and b can have MX scales")
-        return element
-
-    def _matrix(self, name: str, axes: tuple[str, str], more: Sequence[str]) -> Tensor:
-        entries = self._entries(name, (*_STORAGE, *more)) or {}
-        if "mx" in more:
-            element, is_mx = self._format(name, entries)
-        else:
-            element, is_mx = self._plain_format(name, entries), False
-        layout = _choice(entries, "layout", ("nd", "nz")) or "nd"
-        if "c0" in entries and layout != "nz":
-            raise entries["c0"].error("c0 goes with `layout: nz`")
-        cast = conventions.convention(
-            element,
-            _choice(entries, "rounding", ROUNDINGS),
-            _choice(entries, "overflow", OVERFLOWS),
-            _choice(entries, "preset", PRESETS),
-            _flag(entries, "nan_to_zero"),
-        )
-        mx = _choice(entries, "mx", MX_RULES) or (MX_RULES[0] if is_mx else None)
-        c0 = _count(entries["c0"]) if "c0" in entries else None
-        return Tensor(name, element, axes, mx, layout, _flag(entries, "transposed"), c0, cast)
-
-    def _step(self, number: int, node: YamlNode) -> EpilogueStep:
-        name, valid = f"epilogue_{number}", ("op", "operand", "value", "dtype", "axis")
-        entries = {"op": node} if isinstance(node.value, str) else node.fields(valid, ["op"])
-        op = canonical_name(entries["op"].text())
-        given = [key for key in ("operand", "value") if key in entries]
-        op = {"max": "maximum", "min": "minimum"}.get(op, op) if given else op
-        op = SYNONYMS.get(op, op)
-        if op not in OPS:
-            if nearest(op, OPS, likeness=0.8):
-                raise entries["op"].error(unknown("op", op, OPS))
-            remedy = "Spell it out in steps of " + ", ".join(
-                n for n, known in OPS.items() if known.kind == ELEMENTWISE
-            )
-            self._lacks(name, f"what {quote(op)} computes is not known", remedy)
-        elif OPS[op].takes_operand and len(given) == 1:
-            return EpilogueStep(name, op, self._operand(name, entries))
-        elif OPS[op].takes_operand and not given:
-            self._lacks(name, f"{op} has no operand", "Add `operand: [m, n]` or `value: ...`")
-        elif OPS[op].kind == ELEMENTWISE and (given or "axis" in entries):
-            wanted = "one of operand and value" if OPS[op].takes_operand else "nothing more"
-            raise node.error(f"{op} takes {wanted}")
-        return EpilogueStep(name, op)
-
-    def _operand(self, name: str, entries: dict[str, YamlNode]) -> Tensor | float:
-        if "value" in entries:
-            if not math.isfinite(value := entries["value"].read(parse_real)):
-                raise entries["value"].error(f"must be finite, not {value}")
-            return value
-        node = entries["operand"]
-        extents = [item.text().lower() for item in node.items()]
-        axes = []
-        for axis, extent in zip("nm", reversed(extents), strict=False):
-            is_whole = extent == axis or list(map(str, self._sizes.get(axis, ())[:2])) == [extent]
-            if len(extents) > 2 or not (is_whole or extent == "1"):
-                raise node.error(f"must be [m, n], [1, n], [m, 1] or [1, 1], not {quote(extents)}")
-            axes += [axis] * (extent != "1")
-        element = self._plain_format(name, entries) if "dtype" in entries else FLOAT32
-        return Tensor(name, element, tuple(reversed(axes)))
+def _read_sum_bits(tolerance: YamlFields, preset: str | None, operand_format: Format) -> int:
+    """Return the bits that each addition keeps. Triton's FP8 products keep fewer than float32."""
+    if "sum_bits" in tolerance:
+        bits = tolerance["sum_bits"].read(parse_integer)
+        _check_range(tolerance["sum_bits"], bits, _MIN_SUM_BITS, FLOAT32_SUM_BITS)
+        return bits
+    if preset == "triton" and operand_format.bits == 8:
+        return FP8_SUM_BITS
+    return FLOAT32_SUM_BITS

@@ -1,41 +1,56 @@
-"""A contract as the fields of its file, with every convention spelt out."""
+"""Writing a contract as YAML, with every convention stated so that no default is relied on."""
 
 from typing import Any
+
+import yaml
 
 from tilewright.matmul.contract import Contract, EpilogueStep, Tensor
 from tilewright.matmul.reading import FORMAT_VERSION
 
 
-def as_fields(contract: Contract) -> dict[str, Any]:
-    """For one size each of m, n and k."""
+def contract_text(contract: Contract) -> str:
+    """Return the YAML text of a contract in which every size has one value."""
     fields = {
         "version": FORMAT_VERSION,
-        **{name: values[0] for name, values in contract.sizes.items()},
+        **{name: contract.size(name) for name in contract.sizes},
         "groups": list(contract.groups),
-        "a": _matrix(contract.a),
-        "b": _matrix(contract.b),
-        "out": _matrix(contract.out) | contract.out.cast._asdict(),
-        "bias": contract.bias
-        and _stated(dtype=contract.bias.format.name, order=contract.bias_order),
+        "a": _matrix_fields(contract.a),
+        "b": _matrix_fields(contract.b),
+        "out": _matrix_fields(contract.out) | contract.out.cast._asdict(),
+        "bias": _bias_fields(contract),
         **{scale.name: {"dtype": scale.format.name} for scale in contract.scales},
         "activation": contract.activation,
-        "epilogue": list(map(_step, contract.epilogue)),
+        "epilogue": [_step_fields(step) for step in contract.epilogue],
         "tolerance": {"rule": contract.rule, "sum_bits": contract.sum_bits},
     }
-    return _stated(**fields)
+    return yaml.safe_dump(_drop_unset(fields), sort_keys=False)
 
 
-def _stated(**fields: Any) -> dict[str, Any]:
+def _drop_unset(fields: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in fields.items() if value}
 
 
-def _matrix(tensor: Tensor) -> dict[str, Any]:
-    storage = {"layout": tensor.layout, "transposed": tensor.transposed, "c0": tensor.c0}
-    return _stated(dtype=tensor.format.name, mx=tensor.mx, **storage)
+def _matrix_fields(tensor: Tensor) -> dict[str, Any]:
+    fields = {
+        "dtype": tensor.format.name,
+        "mx": tensor.mx,
+        "layout": tensor.layout,
+        "transposed": tensor.transposed,
+        "c0": tensor.c0,
+    }
+    return _drop_unset(fields)
 
 
-def _step(step: EpilogueStep) -> dict[str, Any]:
+def _bias_fields(contract: Contract) -> dict[str, Any]:
+    if contract.bias is None:
+        return {}
+    return _drop_unset({"dtype": contract.bias.format.name, "order": contract.bias_order})
+
+
+def _step_fields(step: EpilogueStep) -> dict[str, Any]:
+    if step.operand is None:
+        return {"op": step.op}
     if isinstance(step.operand, Tensor):
-        shape = [axis if axis in step.operand.axes else 1 for axis in "mn"]
+        shape = [axis if axis in step.operand.axes else 1 for axis in ("m", "n")]
         return {"op": step.op, "operand": shape, "dtype": step.operand.format.name}
-    return {"op": step.op} if step.operand is None else {"op": step.op, "value": step.operand}
+    return {"op": step.op, "value": step.operand}
