@@ -1,4 +1,4 @@
-"""NumPy arrays as Arrow arrays and back, sharing their memory."""
+"""Conversions between NumPy and Arrow arrays that share memory, and faster Arrow operations."""
 
 import functools
 from typing import Any
@@ -10,44 +10,58 @@ from numpy.typing import DTypeLike, NDArray
 Array = NDArray[Any]
 
 SHAPE_TYPE = pa.large_list(pa.int64())
-_STAGGER = 7 * 64  # bytes: some whole cache lines, so that a column starts on one
-_BUCKETS, _HASHED_ROWS, _MOST_LABELS = 1 << 12, 1 << 15, 32
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
+"""The Arrow type of a column of tensor shapes."""
+
+_PAGE_BYTES = 4096
+_STAGGER_BYTES = 7 * 64
+"""The offset between columns: a whole number of cache lines, so that each column starts on one."""
+
+_HASH_BITS = 12
+_HASH_BUCKETS = 1 << _HASH_BITS
+_HASH_MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio.
+_HASH_CHUNK_ROWS = 1 << 15
+_MAX_HASHED_LABELS = 32
 
 
 def allocate(rows: int, dtype: DTypeLike, position: int = 0) -> Array:
-    """An uninitialised column from Arrow's pool, which keeps its pages from chunk to chunk.
+    """Return an uninitialised column from Arrow's pool, which reuses its pages between chunks.
 
-    Columns that are filled side by side each take their own `position`. That staggers them
+    Columns that are filled side by side should each have their own `position`. That staggers them
     within a page, so that they neither evict each other nor all miss the cache on the same row.
     """
-    skip = position * _STAGGER % 4096
-    buffer = pa.allocate_buffer(skip + rows * np.dtype(dtype).itemsize)
-    return np.frombuffer(buffer, dtype, rows, skip)
+    offset = position * _STAGGER_BYTES % _PAGE_BYTES
+    buffer = pa.allocate_buffer(offset + rows * np.dtype(dtype).itemsize)
+    return np.frombuffer(buffer, dtype, rows, offset)
 
 
 def bitmap(flags: Array) -> pa.Buffer:
+    """Pack booleans into an Arrow bitmap."""
     return pa.py_buffer(np.packbits(flags, bitorder="little"))
 
 
 def to_arrow(values: Array, validity: pa.Buffer | None = None) -> pa.Array:
+    """Return numbers or booleans as an Arrow array. `validity` has a 0 bit for each null."""
     data = bitmap(values) if values.dtype == bool else pa.py_buffer(np.ascontiguousarray(values))
     return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), [validity, data])
 
 
 @functools.cache
-def numpy_type(kind: pa.DataType) -> np.dtype[Any]:
-    """Of a numeric or boolean Arrow type. Arrow's own conversion imports pandas."""
-    if pa.types.is_boolean(kind):
+def numpy_type(arrow_type: pa.DataType) -> np.dtype[Any]:
+    """Return the dtype of a numeric or boolean type. Arrow's own conversion would import pandas."""
+    if pa.types.is_boolean(arrow_type):
         return np.dtype(bool)
-    return np.dtype(f"{'f' if pa.types.is_floating(kind) else str(kind)[0]}{kind.byte_width}")
+    if pa.types.is_floating(arrow_type):
+        return np.dtype(f"f{arrow_type.byte_width}")
+    return np.dtype(str(arrow_type))  # Both libraries spell integer types alike.
 
 
 def to_numpy(array: pa.Array, blank: float = 0) -> Array:
-    """The values of a numeric or boolean array, with `blank` for each null."""
+    """Return the values of a numeric or boolean array, with `blank` in place of each null."""
     if pa.types.is_boolean(array.type):
-        array = array.fill_null(bool(blank)) if array.null_count else array
+        if array.null_count:
+            array = array.fill_null(bool(blank))
         return to_numpy(array.cast(pa.uint8())).view(bool)
+
     if array.null_count:
         array = array.fill_null(blank)
     dtype = numpy_type(array.type)
@@ -57,12 +71,12 @@ def to_numpy(array: pa.Array, blank: float = 0) -> Array:
 
 
 def list_offsets(lists: pa.Array) -> Array:
-    """Where each list starts in `lists.values`, and then where the last one ends."""
+    """Return where each list starts in `lists.values`, followed by where the last one ends."""
     return to_numpy(lists.offsets) if len(lists) else np.zeros(1, np.int64)
 
 
-def trimmed(lists: pa.Array) -> pa.Array:
-    """A slice of lists without the values that were sliced off, which a cast would visit."""
+def trim_lists(lists: pa.Array) -> pa.Array:
+    """Drop the values that lie outside a slice of a list array, which a cast would still visit."""
     if pa.types.is_fixed_size_list(lists.type) or lists.null_count or not len(lists):
         return lists
     offsets = list_offsets(lists)
@@ -74,63 +88,89 @@ def trimmed(lists: pa.Array) -> pa.Array:
 
 
 def labelled(codes: pa.Array, labels: pa.Array) -> pa.Array:
-    """A dictionary array whose codes are known to be in range."""
+    """Return a dictionary array without checking that its codes are in range."""
     return pa.DictionaryArray.from_arrays(codes, labels, safe=False)
 
 
 def take(values: pa.Array, indices: pa.Array) -> pa.Array:
-    """`values.take(indices)`. Where every index is the same, filling is many times faster."""
+    """Return `values.take(indices)`, many times faster than Arrow if all indices are equal."""
     if pa.types.is_dictionary(values.type):
         return labelled(take(values.indices, indices), values.dictionary)
-    is_plain = pa.types.is_signed_integer(values.type) or values.type == pa.float64()
-    if is_plain and len(indices) and not (indices.null_count or values.null_count):
-        positions, known = to_numpy(indices), to_numpy(values)
+
+    is_numeric = pa.types.is_signed_integer(values.type) or values.type == pa.float64()
+    if is_numeric and len(indices) and not (indices.null_count or values.null_count):
+        positions = to_numpy(indices)
         if is_constant(positions):
-            filled = allocate(len(indices), known.dtype)
-            filled.fill(known[positions[0]])
-            return to_arrow(filled)
+            numbers = to_numpy(values)
+            result = allocate(len(indices), numbers.dtype)
+            result.fill(numbers[positions[0]])
+            return to_arrow(result)
     return values.take(indices)
 
 
 def is_constant(values: Array) -> bool:
+    """Return whether all values are equal. Comparing the two ends first usually saves the scan."""
     return len(values) == 0 or bool(values[0] == values[-1] and values.min() == values.max())
 
 
-def is_text(kind: pa.DataType) -> bool:
-    types = pa.types
-    return bool(types.is_string(kind) or types.is_large_string(kind) or types.is_string_view(kind))
+def is_text(arrow_type: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_string(arrow_type)
+        or pa.types.is_large_string(arrow_type)
+        or pa.types.is_string_view(arrow_type)
+    )
 
 
-def is_list(kind: pa.DataType) -> bool:
-    types = pa.types
-    return bool(types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind))
+def is_list(arrow_type: pa.DataType) -> bool:
+    return bool(
+        pa.types.is_list(arrow_type)
+        or pa.types.is_large_list(arrow_type)
+        or pa.types.is_fixed_size_list(arrow_type)
+    )
 
 
-def dictionary_encoded(text: pa.Array) -> pa.Array:
-    """`text.dictionary_encode()`, but twice as fast or more on polars' columns of short labels.
+def dictionary_encode(text: pa.Array) -> pa.Array:
+    """Return `text.dictionary_encode()`, at least twice as fast on polars' short labels."""
+    if text.type == pa.string_view() and not text.null_count and len(text) >= _HASH_BUCKETS:
+        encoded = _encode_string_views(text)
+        if encoded is not None:
+            return encoded
+    return text.dictionary_encode()
 
-    A string view of up to 12 bytes is the string itself, in two words. Those are hashed into a
-    small table, and Arrow takes over if two that differ land together.
+
+def _encode_string_views(text: pa.Array) -> pa.Array | None:
+    """Dictionary-encode string views by hashing the views instead of the strings.
+
+    A view is two 64-bit words, which hold the string itself if it has at most 12 bytes. The result
+    is None if there are too many distinct views, or if two of them fall into the same bucket.
     """
-    if text.type != pa.string_view() or text.null_count or len(text) < _BUCKETS:
-        return text.dictionary_encode()
-    views = np.frombuffer(text.buffers()[1], np.uint64, 2 * len(text), 16 * text.offset)
+    words = np.frombuffer(text.buffers()[1], np.uint64, 2 * len(text), 16 * text.offset)
+    all_views = words.reshape(-1, 2)
     codes = allocate(len(text), np.int32)
-    seen, code_of = np.zeros((_BUCKETS, 2), np.uint64), np.full(_BUCKETS, -1, np.int32)
-    firsts: list[int] = []
-    for start in range(0, len(text), _HASHED_ROWS):
-        words = views[2 * start : 2 * (start + _HASHED_ROWS)].reshape(-1, 2)
-        if np.array_equal(words[0], words[-1]) and np.array_equal(words[1:], words[:-1]):
-            words = words[:1]
-        buckets = ((words[:, 0] + words[:, 1]) * _MIXER >> 52).view(np.int64)
-        found = code_of.take(buckets)
-        while found[row := int(found.argmin())] < 0:
-            if len(firsts) == _MOST_LABELS:
-                return text.dictionary_encode()
-            seen[buckets[row]], code_of[buckets[row]] = words[row], len(firsts)
-            firsts.append(start + row)
-            found = code_of.take(buckets)
-        if not np.array_equal(seen.take(buckets, axis=0), words):
-            return text.dictionary_encode()
-        codes[start : start + _HASHED_ROWS] = found
-    return labelled(to_arrow(codes), pa.array([text[row].as_py() for row in firsts], pa.string()))
+    bucket_views = np.zeros((_HASH_BUCKETS, 2), np.uint64)
+    bucket_codes = np.full(_HASH_BUCKETS, -1, np.int32)
+    labels: list[str] = []
+
+    for start in range(0, len(text), _HASH_CHUNK_ROWS):
+        views = all_views[start : start + _HASH_CHUNK_ROWS]
+        if np.array_equal(views[0], views[-1]) and np.array_equal(views[1:], views[:-1]):
+            views = views[:1]  # The chunk is constant, so one code is broadcast over it.
+        hashes = (views[:, 0] + views[:, 1]) * _HASH_MULTIPLIER
+        buckets = (hashes >> (64 - _HASH_BITS)).view(np.int64)
+
+        # Add a label for the first row whose bucket is empty, until there is no such row.
+        while True:
+            chunk_codes = bucket_codes.take(buckets)
+            row = int(chunk_codes.argmin())
+            if chunk_codes[row] >= 0:
+                break
+            if len(labels) == _MAX_HASHED_LABELS:
+                return None
+            bucket_views[buckets[row]] = views[row]
+            bucket_codes[buckets[row]] = len(labels)
+            labels.append(text[start + row].as_py())
+
+        if not np.array_equal(bucket_views.take(buckets, axis=0), views):
+            return None
+        codes[start : start + _HASH_CHUNK_ROWS] = chunk_codes
+    return labelled(to_arrow(codes), pa.array(labels, pa.string()))

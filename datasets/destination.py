@@ -1,4 +1,4 @@
-"""The rule for every place that a command writes to: what may be replaced, and when."""
+"""The one rule that decides whether a command may replace an existing file or folder."""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -17,10 +17,11 @@ def check_destination(path: Path, overwrite: bool, is_ours: Callable[[Path], boo
         if not overwrite:
             raise InputError(f"{path}: already exists; pass --overwrite to replace it")
         if not is_ours(path):
-            raise not_ours(path)
+            raise foreign_file_error(path)
 
 
-def not_ours(path: Path) -> InputError:
+def foreign_file_error(path: Path) -> InputError:
+    """Return the error for a path that is in the way and that tilewright did not write."""
     return InputError(
         f"{path}: tilewright did not write this and will not replace it; "
         "move it or choose another name"

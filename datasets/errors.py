@@ -1,4 +1,4 @@
-"""The errors that users can cause, and the words that they share."""
+"""The errors that a user can cause, notices, and helpers that word their messages."""
 
 import difflib
 import logging
@@ -6,12 +6,33 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 
-_listener: ContextVar[list[str] | None] = ContextVar("listener", default=None)
+_MAX_QUOTED_CHARACTERS = 70
+_TRUNCATED_CHARACTERS = 60
+_MAX_COMPARED_CHARACTERS = 100
+_MAX_LISTED_OPTIONS = 12
+_MAX_REASON_CHARACTERS = 200
+
+_captured_notices: ContextVar[list[str] | None] = ContextVar("captured_notices", default=None)
+
+
+class InputError(ValueError):
+    """A file, value or request that tilewright cannot use.
+
+    The message is one line that names the input and says what is wrong with it.
+    """
+
+    __module__ = "tilewright"  # Tracebacks then show the public name.
+    exit_status = 2
+
+
+class OutputError(InputError):
+    """A failure to store the result of valid input, as on a full disk."""
 
 
 def warn(text: str) -> None:
-    """Tell the user something that is not an error. By default it goes to standard error."""
-    if (notices := _listener.get()) is None:
+    """Give the user a notice. It goes to the `tilewright` logger unless it is being captured."""
+    notices = _captured_notices.get()
+    if notices is None:
         logging.getLogger("tilewright").warning(text)
     else:
         notices.append(text)
@@ -19,61 +40,61 @@ def warn(text: str) -> None:
 
 @contextmanager
 def capture_warnings() -> Iterator[list[str]]:
-    """Keep this thread's notices from the user, in a list."""
+    """Collect this thread's notices in a list instead of showing them."""
     notices: list[str] = []
-    token = _listener.set(notices)
+    token = _captured_notices.set(notices)
     try:
         yield notices
     finally:
-        _listener.reset(token)
-
-
-class InputError(ValueError):
-    """A file, value or request that cannot be used. The message says which, and why."""
-
-    __module__ = "tilewright"
-    exit_status = 2
-
-
-class OutputError(InputError):
-    """The result could not be stored: a full disk, say. The input itself is sound."""
+        _captured_notices.reset(token)
 
 
 def missing_extra(feature: str, extra: str) -> InputError:
+    """Return the error for a feature whose optional dependencies are not installed."""
     return InputError(f"{feature} needs the {extra} extra: pip install 'tilewright[{extra}]'")
 
 
 def quote(value: object) -> str:
-    """A user's value, quoted, on one line and short enough for a message."""
+    """Return a user's value in quotes, on one line and short enough for a message."""
     text = repr(value)
-    return text if len(text) <= 70 else f"{text[:60]}...{text[-1]}"
+    if len(text) <= _MAX_QUOTED_CHARACTERS:
+        return text
+    return f"{text[:_TRUNCATED_CHARACTERS]}...{text[-1]}"
 
 
 def nearest(name: str, options: Iterable[str], likeness: float = 0.0) -> str | None:
-    lowered = {option.lower(): option for option in options}
-    matches = difflib.get_close_matches(name[:100].lower(), lowered, n=1, cutoff=likeness)
-    return lowered[matches[0]] if matches else None
+    """Return the option most like `name`, ignoring case, or None if none is similar enough.
+
+    `likeness` is the minimum similarity, from 0 for nothing in common to 1 for equal names.
+    """
+    by_lower_case = {option.lower(): option for option in options}
+    target = name[:_MAX_COMPARED_CHARACTERS].lower()
+    matches = difflib.get_close_matches(target, by_lower_case, n=1, cutoff=likeness)
+    return by_lower_case[matches[0]] if matches else None
 
 
-def unknown(what: str, name: str, options: Iterable[str]) -> str:
-    """The message for a misspelt name, with the nearest valid one."""
+def unknown(noun: str, name: str, options: Iterable[str]) -> str:
+    """Return the message for a name that is not among `options`, suggesting the nearest one."""
     options = list(options)
-    message = f"unknown {what} {quote(name)}"
-    if not options:
-        return message
-    choices = f" (valid: {', '.join(options)})" if 1 < len(options) <= 12 else ""
-    return f"{message}; did you mean {nearest(name, options)!r}?{choices}"
+    message = f"unknown {noun} {quote(name)}"
+    if options:
+        message += f"; did you mean {nearest(name, options)!r}?"
+    if 1 < len(options) <= _MAX_LISTED_OPTIONS:
+        message += f" (valid: {', '.join(options)})"
+    return message
 
 
 def first_line(error: BaseException) -> str:
+    """Return the reason that an exception gives, as one short line."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
-    return (str(error).strip().splitlines() or [type(error).__name__])[0][:200]
+    lines = str(error).strip().splitlines()
+    return lines[0][:_MAX_REASON_CHARACTERS] if lines else type(error).__name__
 
 
 @contextmanager
 def reading(path: object) -> Iterator[None]:
-    """Report a file that the system cannot read as the user's error."""
+    """Turn an `OSError` in the block into an `InputError` that names the file being read."""
     try:
         yield
     except OSError as error:
@@ -82,6 +103,7 @@ def reading(path: object) -> Iterator[None]:
 
 @contextmanager
 def writing(path: object) -> Iterator[None]:
+    """Turn an `OSError` in the block into an `OutputError` that names the file being written."""
     try:
         yield
     except OSError as error:

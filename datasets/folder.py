@@ -1,4 +1,8 @@
-"""Writing a dataset folder. A part appears whole or not at all, by a rename or by one upload."""
+"""Writing the parts of a dataset to a folder.
+
+A part appears whole or not at all. On a local disk it is written to a hidden staging folder and
+then renamed into the dataset. In an object store it is sent in one upload.
+"""
 
 import contextlib
 import os
@@ -14,22 +18,30 @@ import pyarrow as pa
 from tilewright.datasets.errors import InputError, warn, writing
 from tilewright.datasets.staging import require_shared
 from tilewright.datasets.stores import Place, Remote
-from tilewright.datasets.survey import STAGING, Check, Survey, survey
+from tilewright.datasets.survey import STAGING_NAME, Check, Survey, survey
+
+_WRITE_BUFFER_BYTES = 1 << 18
 
 
 def check_folder(path: Place, resume: bool, overwrite: bool, check: Check = Check.FOOTER) -> Survey:
-    """What is in the folder, once it is clear that the sweep may write there."""
+    """Check that a sweep may write to the folder, and return what the folder holds."""
     with writing(path):
         if not path.exists():
             return Survey(path)
         if not path.is_dir():
             raise InputError(f"{path}: a file is in the way of the output folder")
-    found = survey(path, check)
-    # Foreign Parquet would be read as rows of this dataset. Other files beside it only annoy.
-    is_dataset = bool(found.parts or found.damaged)
-    in_the_way = [f for f in found.foreign if not is_dataset or f.suffix.lower() == ".parquet"]
-    if not resume:  # Only the user's word that this is the same sweep makes these ours.
-        in_the_way += found.unclaimed
+
+    inventory = survey(path, check)
+    is_dataset = bool(inventory.parts or inventory.damaged)
+    if is_dataset:
+        # Readers would take foreign Parquet for rows of the dataset. Other files may stay.
+        in_the_way = [file for file in inventory.foreign if file.suffix.lower() == ".parquet"]
+    else:
+        in_the_way = list(inventory.foreign)
+    if not resume:
+        # Only by asking to resume does the user say that these files belong to this sweep.
+        in_the_way += inventory.unclaimed
+
     if in_the_way:
         raise InputError(
             f"{path}: holds {in_the_way[0].name}, which tilewright did not write and will not "
@@ -40,7 +52,16 @@ def check_folder(path: Place, resume: bool, overwrite: bool, check: Check = Chec
             f"{path}: already holds a dataset; pass --resume to finish it, "
             "or --overwrite to replace it"
         )
-    return found
+    return inventory
+
+
+def warn_of_strays(inventory: Survey) -> None:
+    """Give a notice if the folder holds a file that is not part of the dataset."""
+    if inventory.foreign:
+        warn(
+            f"{inventory.foreign[0]} is not part of the dataset and was left alone. "
+            "polars.read_parquet refuses a folder that holds other files."
+        )
 
 
 @dataclass(frozen=True)
@@ -48,24 +69,35 @@ class DatasetFolder:
     """A dataset folder that one run is writing, from any number of processes."""
 
     path: Place
+    """The folder as the user named it, for messages."""
     absolute: Place
+    """The same folder, for workers that have another working directory."""
     staging: Path | None
-    """This run's own, so that a task which outlives its run can add nothing. A store has none."""
+    """The staging folder, or None in an object store.
 
-    def clear(self, found: Survey) -> None:
-        # Damaged files go first: they are only known as ours while a sound part is beside them.
+    Each run has its own and removes it at the end, so a task that outlives its run can add nothing.
+    """
+
+    def clear(self, inventory: Survey) -> None:
+        """Delete the parts of an earlier sweep."""
+        # Damaged files go first, because it may take an intact part to identify them as ours.
         with writing(self.path):
-            for file in [*found.damaged, *(part.path for part in found.parts)]:
+            for file in inventory.damaged:
                 file.unlink(missing_ok=True)
+            for part in inventory.parts:
+                part.path.unlink(missing_ok=True)
 
     def add(self, name: str, write: Callable[[pa.NativeFile], None]) -> int:
-        """The file joins the dataset if `write` ends without an error. Returns its size."""
+        """Add the file that `write` produces, unless it raises, and return its size in bytes."""
         target = self.absolute / name
         with writing(self.path):
             if isinstance(target, Remote):
-                write(memory := pa.BufferOutputStream())
-                target.write_bytes(data := memory.getvalue())
+                in_memory = pa.BufferOutputStream()
+                write(in_memory)
+                data = in_memory.getvalue()
+                target.write_bytes(data)
                 return len(data)
+
             assert self.staging
             temporary = require_shared(self.staging, self.path) / uuid.uuid4().hex
             with buffered(temporary) as sink:
@@ -76,50 +108,52 @@ class DatasetFolder:
 
 
 def buffered(path: Path) -> pa.NativeFile:
-    return pa.output_stream(str(path), compression=None, buffer_size=1 << 18)
+    """Open a local file for buffered writing."""
+    return pa.output_stream(str(path), compression=None, buffer_size=_WRITE_BUFFER_BYTES)
 
 
 @contextlib.contextmanager
 def open_folder(path: Place) -> Iterator[DatasetFolder]:
-    """Create and lock the folder. One that is new and stays empty through bad input is removed."""
+    """Create and lock a dataset folder for the duration of the block.
+
+    A new folder is removed again if the block raises `InputError` before it has added a part.
+    """
     if isinstance(path, Remote):
-        yield DatasetFolder(path, path, None)
+        yield DatasetFolder(path=path, absolute=path, staging=None)
         return
+
     with writing(path):
         is_new = not path.exists()
         path.mkdir(parents=True, exist_ok=True)
-    with _locked(path):
+    with _lock_folder(path):
         with writing(path):
-            staging = _make_staging(path.resolve())
-            (own := staging / uuid.uuid4().hex).mkdir()
+            absolute = path.resolve()
+            staging_root = _make_staging_root(absolute)
+            staging = staging_root / uuid.uuid4().hex
+            staging.mkdir()
         try:
-            yield DatasetFolder(path, path.resolve(), own)
+            yield DatasetFolder(path=path, absolute=absolute, staging=staging)
         except InputError:
             if is_new:
                 with contextlib.suppress(OSError):
                     path.rmdir()
             raise
         finally:
-            shutil.rmtree(staging, ignore_errors=True)
+            shutil.rmtree(staging_root, ignore_errors=True)
 
 
-def warn_of_strays(found: Survey) -> None:
-    if found.foreign:
-        warn(
-            f"{found.foreign[0]} is not part of the dataset and was left alone. "
-            "polars.read_parquet refuses a folder that holds other files."
-        )
+def _make_staging_root(dataset: Path) -> Path:
+    """Create an empty hidden folder from which files can be renamed into the dataset.
 
-
-def _make_staging(path: Path) -> Path:
-    """A fresh folder beside the dataset, since a stray file inside it stops polars.
-
-    Only where a rename from there cannot work (the dataset is a mount point, or its parent is
-    read-only) does the folder go inside.
+    It lies beside the dataset, because polars cannot read a folder that holds other files. It goes
+    inside only if a trial rename fails, as it does when the dataset is a mount point or its parent
+    is read-only.
     """
-    beside, inside = path.parent / f".{path.name}{STAGING}", path / STAGING
+    beside = dataset.parent / f".{dataset.name}{STAGING_NAME}"
+    inside = dataset / STAGING_NAME
     for leftover in (beside, inside):
         shutil.rmtree(leftover, ignore_errors=True)
+
     try:
         beside.mkdir()
         beside.rename(inside)
@@ -131,8 +165,8 @@ def _make_staging(path: Path) -> Path:
 
 
 @contextlib.contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    """Keep a second sweep out. The system drops the lock when its holder dies."""
+def _lock_folder(path: Path) -> Iterator[None]:
+    """Keep a second sweep out of the folder. The system drops the lock if its holder dies."""
     if sys.platform == "win32":
         yield
         return
@@ -144,11 +178,12 @@ def _locked(path: Path) -> Iterator[None]:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
-            raise InputError(f"{path}: another sweep is writing here") from None
+            raise InputError(f"{path}: another sweep is writing to this folder") from None
         except OSError:
-            pass  # some network file systems have no locks
+            pass  # Some network file systems have no locks.
         yield
     finally:
+        # Closing alone would not release the lock while a forked child shares the descriptor.
         with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)  # a forked child may share the descriptor
+            fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)

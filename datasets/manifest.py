@@ -1,9 +1,12 @@
-"""What every part says about itself and its sweep, as JSON in its Parquet metadata."""
+"""The manifest: the description of a sweep that each of its parts carries in its Parquet footer.
+
+A dataset has no index file. Any one part says which sweep wrote it and how many parts there are.
+"""
 
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import pyarrow as pa
@@ -14,50 +17,72 @@ from tilewright.datasets.stores import Place, open_file
 
 FORMAT_VERSION = 1
 DAMAGE = (OSError, UnicodeDecodeError, pa.ArrowException)
+"""The exceptions that pyarrow raises on a damaged Parquet file."""
 PART_NAME = re.compile(r"part-(\d{5,})\.parquet")
-_KEY = b"tilewright"
+
+_MIN_PART_DIGITS = 5
+_MANIFEST_KEY = b"tilewright"
 _STATUSES_KEY = b"tilewright.statuses"
+_MALFORMED_METADATA_ERRORS = (
+    ArithmeticError,
+    AttributeError,
+    KeyError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
 
 
 @dataclass(frozen=True)
 class Manifest:
-    """A sweep. Parts belong together exactly when their manifests are equal."""
+    """The description of a sweep. Parts belong together exactly when their manifests are equal.
+
+    The names and the order of the fields are part of the stored format.
+    """
 
     model: str
     model_version: int
     spec: dict[str, Any]
     """The spec in canonical form, or the digest of a table of cases."""
     chips: dict[str, Any]
-    """By the name used: each chip's constants, their digest, and whether it is validated."""
+    """Each chip's constants, their digest and its `validated` flag, by the name the sweep uses."""
     units: dict[str, str]
+    """The unit of each column that has one."""
     candidates: int
-    """The indices to visit. `where` may leave fewer rows."""
+    """The number of indices that the sweep visits. A `where` clause may leave fewer rows."""
     part_span: int
+    """The number of indices that go to one part."""
 
     @property
     def parts(self) -> int:
-        return max(1, -(-self.candidates // self.part_span))
+        """The number of parts. An empty sweep still has one, which holds the schema."""
+        return max(1, (self.candidates + self.part_span - 1) // self.part_span)
 
     @property
     def validated(self) -> bool:
+        """Whether every chip of the sweep has been checked against measurements."""
         return all(chip["validated"] for chip in self.chips.values())
 
     def index_range(self, part: int) -> range:
-        return range(part * self.part_span, min((part + 1) * self.part_span, self.candidates))
+        """Return the indices that a part covers."""
+        start = part * self.part_span
+        return range(start, min(start + self.part_span, self.candidates))
 
     def file_name(self, part: int) -> str:
-        """Zero-padded, because readers put parts in the order of their names."""
-        return f"part-{part:0{max(5, len(str(self.parts - 1)))}d}.parquet"
+        """Return a part's file name, zero-padded because readers sort the parts by name."""
+        digits = max(_MIN_PART_DIGITS, len(str(self.parts - 1)))
+        return f"part-{part:0{digits}d}.parquet"
 
     def has_file(self, name: str) -> bool:
+        """Return whether one of the sweep's parts has this file name."""
         match = PART_NAME.fullmatch(name)
-        return (
-            match is not None
-            and int(match[1]) < self.parts
-            and name == self.file_name(int(match[1]))
-        )
+        if match is None:
+            return False
+        part = int(match[1])
+        return part < self.parts and name == self.file_name(part)
 
     def metadata(self, part: int) -> dict[bytes, str]:
+        """Return the footer entry that holds this manifest and a part's place in the sweep."""
         indices = self.index_range(part)
         document = {
             "format_version": FORMAT_VERSION,
@@ -68,63 +93,78 @@ class Manifest:
             "parts": self.parts,
             "index_range": [indices.start, indices.stop],
         }
-        return {_KEY: json.dumps(document, separators=(",", ":"))}
+        return {_MANIFEST_KEY: json.dumps(document, separators=(",", ":"))}
 
     def difference(self, other: "Manifest") -> str | None:
-        """What makes `other` another sweep, in words."""
-        if (self.model, self.model_version) != (other.model, other.model_version):
-            was, now = (f"{m.model} version {m.model_version}" for m in (self, other))
-            return f"the model has changed from {was} to {now}"
-        for what, old, new in (("spec", self.spec, other.spec), ("chip", self.chips, other.chips)):
-            if changed := [key for key in old | new if old.get(key) != new.get(key)]:
-                return f"the {what} has changed ({', '.join(changed)})"
+        """Describe how `other` differs from this sweep, or return None if it is the same sweep."""
+        if self.model != other.model or self.model_version != other.model_version:
+            return (
+                f"the model has changed from {self.model} version {self.model_version} "
+                f"to {other.model} version {other.model_version}"
+            )
+        if changed := _changed_keys(self.spec, other.spec):
+            return f"the spec has changed ({', '.join(changed)})"
+        if changed := _changed_keys(self.chips, other.chips):
+            return f"the chip has changed ({', '.join(changed)})"
         return None if self == other else "the division into parts has changed"
+
+
+def _changed_keys(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
+    return [key for key in old | new if old.get(key) != new.get(key)]
 
 
 @dataclass(frozen=True)
 class Part:
+    """One Parquet file of a dataset, as its footer describes it."""
+
     path: Place
     manifest: Manifest
     index: int
     rows: int
     statuses: Counter[str]
+    """The number of rows that have each status."""
 
 
 def status_metadata(statuses: Counter[str]) -> dict[bytes, str]:
-    """A part's rows by status, kept in its footer so that a summary reads no rows."""
+    """Return the footer entry that counts a part's rows by status, so a summary reads no rows."""
     return {_STATUSES_KEY: json.dumps(statuses)}
 
 
-def _is_whole(manifest: Manifest) -> bool:
-    """Whether it has the entries that readers count on."""
-    axes, chips = manifest.spec.get("axes", ()), manifest.chips
-    return (
-        all({"columns", "values"} <= axis.keys() for axis in axes)
-        and all({"name", "validated"} <= chip.keys() for chip in chips.values())
-        and "default" in chips
-    )
-
-
 def read_part(path: Place) -> Part | None:
-    """The part in a Parquet file, or None if tilewright did not write it.
+    """Read the footer of a part, or return None for a Parquet file that tilewright did not write.
 
-    Raises one of `DAMAGE` if the file is not readable Parquet.
+    A file that is not readable Parquet raises one of `DAMAGE`, and a part in a newer format raises
+    `InputError`.
     """
     with open_file(path) as file:
         footer = pq.read_metadata(file)
     try:
-        document = json.loads((footer.metadata or {})[_KEY])
+        document = json.loads((footer.metadata or {})[_MANIFEST_KEY])
         version = int(document["format_version"])
         if version <= FORMAT_VERSION:
-            fields = {name: document[name] for name in Manifest.__dataclass_fields__}
-            manifest = Manifest(**fields)
-            statuses = Counter(json.loads(footer.metadata[_STATUSES_KEY]))
-            if not (0 <= document["part"] < manifest.parts and _is_whole(manifest)):
-                return None
-            return Part(path, manifest, document["part"], footer.num_rows, statuses)
-    except (KeyError, TypeError, AttributeError, ValueError, ArithmeticError, RecursionError):
+            return _parse_part(path, document, footer)
+    except _MALFORMED_METADATA_ERRORS:
         return None
     raise InputError(
         f"{path}: dataset format version {version} is newer than this release's "
         f"{FORMAT_VERSION}; upgrade tilewright"
+    )
+
+
+def _parse_part(path: Place, document: dict[str, Any], footer: pq.FileMetaData) -> Part | None:
+    manifest = Manifest(**{field.name: document[field.name] for field in fields(Manifest)})
+    index = document["part"]
+    if not (0 <= index < manifest.parts and _has_required_entries(manifest)):
+        return None
+    statuses = Counter(json.loads(footer.metadata[_STATUSES_KEY]))
+    return Part(path=path, manifest=manifest, index=index, rows=footer.num_rows, statuses=statuses)
+
+
+def _has_required_entries(manifest: Manifest) -> bool:
+    """Return whether the spec and the chips have the entries that readers of a dataset rely on."""
+    axes = manifest.spec.get("axes", ())
+    return (
+        all({"columns", "values"} <= axis.keys() for axis in axes)
+        and all({"name", "validated"} <= chip.keys() for chip in manifest.chips.values())
+        and "default" in manifest.chips
     )

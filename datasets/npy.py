@@ -1,6 +1,7 @@
-"""NumPy's `.npy` and `.npz` files. Nothing is unpickled, and a size is checked before it is read.
+"""Reading and writing NumPy's `.npy` and `.npz` files.
 
-NumPy's own reader cannot open all that it writes for ml_dtypes' types, so the header is read here.
+NumPy's own reader cannot open everything that NumPy writes for the types of ml_dtypes, so the
+header is parsed here. Nothing is unpickled, and an array's size is checked before it is read.
 """
 
 import ast
@@ -11,7 +12,7 @@ import zlib
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
@@ -20,91 +21,115 @@ from tilewright.datasets.errors import InputError, first_line, quote, reading
 from tilewright.datasets.text import require_file
 
 MAX_ELEMENTS = 1 << 28
-_MAGIC, _MAX_HEADER, _PIECE = b"\x93NUMPY", 4096, 1 << 24
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    NotImplementedError,
-    RuntimeError,
-    UnicodeError,
-)
+
+_MAGIC = b"\x93NUMPY"
+_PREAMBLE_BYTES = len(_MAGIC) + 2
+"""A file starts with the magic string, and then a byte each for the major and minor version."""
+_MAX_HEADER_BYTES = 4096
+_MAX_RANK = 32
+_READ_BYTES = 1 << 24
+_SUPPORTED_DESCRIPTOR = r"[<>|=]?(b1|[iuV][1248]|f[248])"
+"""Booleans, integers, floats, and the raw bytes (`V`) as which NumPy stores ml_dtypes' types."""
+_ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)
 
 
-def _header(file: IO[bytes], label: str) -> tuple[np.dtype[np.generic], tuple[int, ...], bool]:
-    start = file.read(8)
-    if len(start) < 8 or not start.startswith(_MAGIC):
-        raise InputError(f"{label}: not a .npy array; raw bytes go in a file named .bin")
-    length = int.from_bytes(file.read(2 if start[6] == 1 else 4), "little")
-    try:
-        header = ast.literal_eval(file.read(min(length, _MAX_HEADER)).decode())
-        kind, shape, is_fortran = (
-            str(header["descr"]),
-            tuple(header["shape"]),
-            header["fortran_order"],
-        )
-    except (ValueError, SyntaxError, KeyError, TypeError, RecursionError, MemoryError):
-        raise InputError(f"{label}: the array's header is damaged") from None
-    kind = kind.replace("f1", "V1") if kind.endswith("f1") else kind
-    if not re.fullmatch(r"[<>|=]?(b1|[iuV][1248]|f[248])", kind):
-        raise InputError(f"{label}: holds {quote(kind)}; only real numbers are read")
-    if len(shape) > 32 or not all(type(extent) is int and extent >= 0 for extent in shape):
-        raise InputError(f"{label}: the array's header is damaged")
-    if math.prod(max(extent, 1) for extent in shape) > MAX_ELEMENTS:
-        raise InputError(
-            f"{label}: the shape {shape} is over the limit of {MAX_ELEMENTS:,} elements"
-        )
-    return np.dtype(kind), shape, bool(is_fortran)
+class _NpyHeader(NamedTuple):
+    """The layout of the data in a `.npy` file."""
 
-
-def _read(file: IO[bytes], label: str) -> Array:
-    dtype, shape, is_fortran = _header(file, label)
-    data = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-    for start in range(0, len(data), _PIECE):
-        piece = data[start : start + _PIECE]
-        if file.readinto(piece) != len(piece):  # type: ignore[attr-defined]
-            raise InputError(f"{label}: cut short; {dtype} {shape} takes {len(data):,} bytes")
-    array = data.view(dtype).reshape(shape, order="F" if is_fortran else "C")
-    return np.asarray(array, dtype.newbyteorder("="), order="C")
+    dtype: np.dtype[np.generic]
+    shape: tuple[int, ...]
+    is_fortran_order: bool
 
 
 def read_npy(path: Path) -> Array:
-    """An ml_dtypes array comes back as raw bytes of its width."""
+    """Read a `.npy` file. An array of an ml_dtypes type comes back as raw bytes of its width."""
     require_file(path)
     with reading(path), path.open("rb") as file:
-        return _read(file, str(path))
+        return _read_array(file, str(path))
+
+
+def npz_names(path: Path) -> list[str]:
+    """Return the names of the arrays in a `.npz` file."""
+    with _open_archive(path) as archive:
+        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+
+
+def read_npz(path: Path, names: Collection[str] | None = None) -> dict[str, Array]:
+    """Read the arrays of a `.npz` file: all of them, or those that are among `names`."""
+    selected = [name for name in npz_names(path) if names is None or name in names]
+    arrays = {}
+    with _open_archive(path) as archive:
+        for name in selected:
+            with archive.open(f"{name}.npy") as file:
+                arrays[name] = _read_array(file, f"{path}, array {quote(name)}")
+    return arrays
+
+
+def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
+    """Write an uncompressed `.npz` file. The same arrays always give the same bytes."""
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                np.lib.format.write_array(file, np.asarray(array, order="C"), allow_pickle=False)
 
 
 @contextmanager
-def _archive(path: Path) -> Iterator[zipfile.ZipFile]:
+def _open_archive(path: Path) -> Iterator[zipfile.ZipFile]:
+    """Open a `.npz` file. Damage that is met within the block raises `InputError`."""
     require_file(path)
     try:
         with reading(path), zipfile.ZipFile(path) as archive:
             yield archive
     except InputError:
-        raise
-    except (*_DAMAGE, ValueError) as error:
+        raise  # It is also a ValueError, but already has its message.
+    except _ARCHIVE_ERRORS as error:
         raise InputError(f"{path}: not a readable .npz file ({first_line(error)})") from None
 
 
-def npz_names(path: Path) -> list[str]:
-    with _archive(path) as archive:
-        return [name.removesuffix(".npy") for name in archive.namelist() if name.endswith(".npy")]
+def _read_array(file: IO[bytes], label: str) -> Array:
+    """Read an array into C order and native byte order. `label` names it in errors."""
+    header = _read_header(file, label)
+    data = np.empty(math.prod(header.shape) * header.dtype.itemsize, np.uint8)
+    for start in range(0, len(data), _READ_BYTES):
+        chunk = data[start : start + _READ_BYTES]
+        if file.readinto(chunk) != len(chunk):  # type: ignore[attr-defined]
+            raise InputError(
+                f"{label}: the data is cut short; a {header.dtype} array of shape {header.shape} "
+                f"takes {len(data):,} bytes"
+            )
+    array = data.view(header.dtype).reshape(
+        header.shape, order="F" if header.is_fortran_order else "C"
+    )
+    return np.asarray(array, header.dtype.newbyteorder("="), order="C")
 
 
-def read_npz(path: Path, wanted: Collection[str] | None = None) -> dict[str, Array]:
-    names = [name for name in npz_names(path) if wanted is None or name in wanted]
-    arrays = {}
-    with _archive(path) as archive:
-        for name in names:
-            with archive.open(f"{name}.npy") as file:
-                arrays[name] = _read(file, f"{path}, array {quote(name)}")
-    return arrays
+def _read_header(file: IO[bytes], label: str) -> _NpyHeader:
+    preamble = file.read(_PREAMBLE_BYTES)
+    if len(preamble) < _PREAMBLE_BYTES or not preamble.startswith(_MAGIC):
+        raise InputError(f"{label}: not a .npy array; if it holds raw bytes, name the file .bin")
+    major_version = preamble[len(_MAGIC)]
+    header_bytes = int.from_bytes(file.read(2 if major_version == 1 else 4), "little")
 
+    try:
+        entries = ast.literal_eval(file.read(min(header_bytes, _MAX_HEADER_BYTES)).decode())
+        descriptor = str(entries["descr"])
+        shape = tuple(entries["shape"])
+        is_fortran_order = bool(entries["fortran_order"])
+    except (ValueError, SyntaxError, KeyError, TypeError, RecursionError, MemoryError):
+        raise InputError(f"{label}: the array's header is damaged") from None
 
-def write_npz(path: Path, arrays: Mapping[str, Array]) -> None:
-    """The same arrays give the same bytes."""
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                np.lib.format.write_array(file, np.asarray(array, order="C"), allow_pickle=False)
+    if descriptor.endswith("f1"):  # NumPy writes this for an 8-bit float, but has no such dtype.
+        descriptor = descriptor.replace("f1", "V1")
+    if not re.fullmatch(_SUPPORTED_DESCRIPTOR, descriptor):
+        raise InputError(
+            f"{label}: the array has type {quote(descriptor)}, but only real numbers can be read"
+        )
+
+    if len(shape) > _MAX_RANK or not all(type(extent) is int and extent >= 0 for extent in shape):
+        raise InputError(f"{label}: the array's header is damaged")
+    # An extent of 0 counts as 1, so that an empty array cannot have enormous other extents.
+    if math.prod(max(extent, 1) for extent in shape) > MAX_ELEMENTS:
+        raise InputError(
+            f"{label}: the shape {shape} is over the limit of {MAX_ELEMENTS:,} elements"
+        )
+    return _NpyHeader(np.dtype(descriptor), shape, is_fortran_order)

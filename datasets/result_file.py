@@ -1,7 +1,6 @@
-"""A Parquet file of results that are no sweep's, such as verdicts or a program's costs."""
+"""Parquet files of results that do not come from a sweep, such as verdicts or program costs."""
 
 import json
-import os
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,21 +8,27 @@ import pyarrow.parquet as pq
 from tilewright.datasets.destination import check_destination
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.single_file import has_metadata_key, new_file
-from tilewright.datasets.text import user_path
+from tilewright.datasets.text import PathLike, user_path
 
-_KEY, FORMAT_VERSION = b"tilewright.results", 1
+FORMAT_VERSION = 1
+_METADATA_KEY = b"tilewright.results"
 
 
 class ResultFile:
-    """Checked before the work starts."""
+    """The destination of a table of results.
 
-    def __init__(self, given: str | os.PathLike[str], kind: str, overwrite: bool) -> None:
-        self.path, self._kind = user_path(given), kind
+    The constructor checks the path, so that a command can refuse it before doing any work.
+    """
+
+    def __init__(self, path: PathLike, format_name: str, overwrite: bool) -> None:
+        self.path = user_path(path)
+        self._format_name = format_name
         if self.path.suffix.lower() != ".parquet":
-            raise InputError(f"-o writes a .parquet file, not {self.path}")
-        check_destination(self.path, overwrite, lambda path: has_metadata_key(path, _KEY))
+            raise InputError(f"-o must name a .parquet file, not {self.path}")
+        check_destination(self.path, overwrite, lambda file: has_metadata_key(file, _METADATA_KEY))
 
-    def write(self, rows: pa.Table, **about: object) -> None:
-        metadata = json.dumps({"format": self._kind, "version": FORMAT_VERSION, **about})
+    def write(self, rows: pa.Table, **metadata: object) -> None:
+        """Write the rows, and store `metadata` as JSON beside the format's name and version."""
+        document = json.dumps({"format": self._format_name, "version": FORMAT_VERSION, **metadata})
         with new_file(self.path) as temporary:
-            pq.write_table(rows.replace_schema_metadata({_KEY: metadata}), temporary)
+            pq.write_table(rows.replace_schema_metadata({_METADATA_KEY: document}), temporary)

@@ -1,4 +1,4 @@
-"""A result as one `.parquet` or `.csv` file, which appears whole or not at all."""
+"""Writing a result as a single file, which appears whole or not at all."""
 
 import contextlib
 import csv
@@ -13,37 +13,55 @@ import pyarrow.parquet as pq
 from tilewright.datasets.destination import check_destination
 from tilewright.datasets.errors import writing
 from tilewright.datasets.survey import survey
-from tilewright.datasets.text import user_path
+from tilewright.datasets.text import PathLike, user_path
 
 SUFFIXES = (".parquet", ".csv")
+"""A sweep whose destination has one of these suffixes writes a single file instead of a folder."""
+
+_HEAD_BYTES = 1024
+_MAX_HEADER_CHARACTERS = 1 << 16
+
+
+@contextlib.contextmanager
+def new_file(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` if the block ends without an error."""
+    temporary = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield temporary
+            temporary.replace(path)
+        finally:
+            temporary.unlink(missing_ok=True)
+
+
+class TextFile:
+    """The destination of a report.
+
+    The constructor checks the path, so that a command can refuse it before doing any work. An
+    existing file counts as tilewright's own if it has `marker` near its top.
+    """
+
+    def __init__(self, path: PathLike, marker: str, overwrite: bool) -> None:
+        self.path = user_path(path)
+        check_destination(self.path, overwrite, lambda file: marker.encode() in first_bytes(file))
+
+    def write(self, content: str | bytes) -> None:
+        with new_file(self.path) as temporary:
+            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def check_file(path: Path, overwrite: bool, outputs: Collection[str]) -> None:
-    """Refuse to replace a file unasked, or one that tilewright did not write.
-
-    A CSV has no metadata. It counts as ours when its header ends in `status` and then `outputs`.
-    """
+    """Check that a sweep may write to this file. `outputs` are the names of models' outputs."""
 
     def is_ours(file: Path) -> bool:
         if not file.is_file():
             return False
         if file.suffix.lower() == ".csv":
-            return _has_result(file, outputs)
+            return _is_our_csv(file, outputs)
         return _is_our_parquet(file)
 
     check_destination(path, overwrite, is_ours)
-
-
-class TextFile:
-    """A place for a report, checked before the work starts. One of ours has `mark` near its top."""
-
-    def __init__(self, given: str | os.PathLike[str], mark: str, overwrite: bool) -> None:
-        self.path = user_path(given)
-        check_destination(self.path, overwrite, lambda file: mark.encode() in first_bytes(file))
-
-    def write(self, content: str | bytes) -> None:
-        with new_file(self.path) as temporary:
-            temporary.write_bytes(content.encode() if isinstance(content, str) else content)
 
 
 def first_bytes(path: Path) -> bytes:
@@ -51,7 +69,7 @@ def first_bytes(path: Path) -> bytes:
     if not path.is_file():
         return b""
     with path.open("rb") as file:
-        return file.read(1024)
+        return file.read(_HEAD_BYTES)
 
 
 def has_metadata_key(path: Path, key: bytes) -> bool:
@@ -63,25 +81,16 @@ def has_metadata_key(path: Path, key: bytes) -> bool:
 
 
 def _is_our_parquet(path: Path) -> bool:
-    found = survey(path)
-    return bool(found.parts or (found.damaged and not found.unclaimed))
+    """Return whether the file is a sweep's result, intact or damaged but still recognisable."""
+    inventory = survey(path)
+    return bool(inventory.parts or (inventory.damaged and not inventory.unclaimed))
 
 
-def _has_result(path: Path, outputs: Collection[str]) -> bool:
+def _is_our_csv(path: Path, outputs: Collection[str]) -> bool:
+    """Return whether the header ends in `status` and then outputs, since CSV has no metadata."""
     with path.open(encoding="utf-8", errors="replace") as file:
-        names = next(csv.reader([file.readline(1 << 16)]), [])
-    results = names[names.index("status") + 1 :] if "status" in names else []
-    return bool(results) and all(name in outputs for name in results)
-
-
-@contextlib.contextmanager
-def new_file(path: Path) -> Iterator[Path]:
-    """A path to write to, which replaces `path` when the block ends without an error."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            yield temporary
-            temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
+        names = next(csv.reader([file.readline(_MAX_HEADER_CHARACTERS)]), [])
+    if "status" not in names:
+        return False
+    after_status = names[names.index("status") + 1 :]
+    return bool(after_status) and all(name in outputs for name in after_status)

@@ -1,59 +1,73 @@
-"""Folders in an object store, through `pyarrow.fs`.
+"""Paths in object stores such as S3, which are reached through `pyarrow.fs`.
 
-A store has no rename, and needs none: an object appears whole when its upload ends, or not at all.
-But pyarrow ends an upload whenever its stream is closed, even by an error. So an object is made in
-memory first, and sent in one write.
+An object store has no rename and needs none, since an object appears only when its upload ends.
+However, pyarrow ends an upload whenever its stream is closed, even by an error. An object is
+therefore built in memory first, and sent in one write.
 """
 
 import functools
 import os
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 import pyarrow as pa
 
 from tilewright.datasets.errors import InputError, first_line, quote
-from tilewright.datasets.text import user_path
+from tilewright.datasets.text import PathLike, user_path
 
 SCHEMES = ("s3", "gs", "gcs", "abfs", "abfss")
 
 
+class _StoreConnection(NamedTuple):
+    """A pyarrow file system, and the key that a URI names within it."""
+
+    filesystem: Any
+    key: str
+
+
 @functools.lru_cache(maxsize=16)
-def _connected(uri: str) -> tuple[Any, str]:
+def _connect(uri: str) -> _StoreConnection:
     from pyarrow.fs import FileSystem
 
-    return FileSystem.from_uri(uri)  # type: ignore[no-any-return]
+    filesystem, key = FileSystem.from_uri(uri)
+    return _StoreConnection(filesystem, key.rstrip("/"))
 
 
 @dataclass(frozen=True)
 class Remote:
-    """An object or a prefix, with as much of `Path`'s interface as datasets need."""
+    """An object or a prefix in an object store, with the methods of `Path` that datasets need."""
 
     uri: str = field(repr=False)
-    inside: str = ""
-    """The rest of the key, with a leading slash."""
+    """The URI as the user gave it, which may hold credentials."""
+    subpath: str = ""
+    """The rest of the key below the URI, with a leading slash."""
     size: int | None = field(default=None, compare=False)
-    """Of an object, as a listing gave it."""
+    """The object's size in bytes, if a listing has supplied it."""
 
     def __str__(self) -> str:
-        """Without the credentials that a URI may hold."""
-        scheme, _, rest = self.uri.partition("?")[0].partition("://")
-        who, _, where = rest.rpartition("@")
-        container = f"{who}@" * (scheme.startswith("abfs") and bool(who) and ":" not in who)
-        return f"{scheme}://{container}{where.rstrip('/')}{self.inside}"
+        """Return the URI without its credentials and options, so that it is safe to print."""
+        without_options = self.uri.partition("?")[0]
+        scheme, _, rest = without_options.partition("://")
+        user_info, _, address = rest.rpartition("@")
+        # In an Azure URI, a name before the `@` that has no password is the container.
+        if scheme.startswith("abfs") and user_info and ":" not in user_info:
+            address = f"{user_info}@{address}"
+        return f"{scheme}://{address.rstrip('/')}{self.subpath}"
 
     def __truediv__(self, name: str) -> "Remote":
-        return Remote(self.uri, f"{self.inside}/{name}")
+        return Remote(self.uri, f"{self.subpath}/{name}")
 
     @property
     def store(self) -> Any:
-        return _connected(self.uri)[0]
+        """The `pyarrow.fs.FileSystem` that holds this path."""
+        return _connect(self.uri).filesystem
 
     @property
     def key(self) -> str:
-        return _connected(self.uri)[1].rstrip("/") + self.inside
+        """The path within `store`."""
+        return _connect(self.uri).key + self.subpath
 
     @property
     def name(self) -> str:
@@ -73,13 +87,14 @@ class Remote:
         return self.size is not None or self.store.get_file_info(self.key).is_file
 
     def is_dir(self) -> bool:
+        """Return whether this is not an object, since any other key can serve as a prefix."""
         return not self.is_file()
 
     def iterdir(self) -> list["Remote"]:
         from pyarrow.fs import FileSelector
 
-        found = self.store.get_file_info(FileSelector(self.key))
-        return [Remote(self.uri, f"{self.inside}/{each.base_name}", each.size) for each in found]
+        listing = self.store.get_file_info(FileSelector(self.key))
+        return [Remote(self.uri, f"{self.subpath}/{info.base_name}", info.size) for info in listing]
 
     def unlink(self, missing_ok: bool = False) -> None:
         if not missing_ok or self.exists():
@@ -91,37 +106,42 @@ class Remote:
 
 
 Place = Path | Remote
+"""The location of a file or a folder, on a local disk or in an object store."""
 
 
-def place(given: str | os.PathLike[str]) -> Place:
-    """A path or a URI, as typed."""
-    scheme, is_uri, rest = os.fspath(given).partition("://")
-    if not is_uri:
-        return user_path(given)
+def place(path_or_uri: PathLike) -> Place:
+    """Return the location that a user typed. For a URI, check that its store can be opened."""
+    scheme, separator, rest = os.fspath(path_or_uri).partition("://")
+    if not separator:
+        return user_path(path_or_uri)
     if scheme.lower() == "file":
         return Path(unquote(urlsplit(f"file://{rest}").path))
     if scheme.lower() not in SCHEMES:
         raise InputError(
-            f"cannot reach {quote(f'{scheme}://')}; the stores are {', '.join(SCHEMES)}"
+            f"cannot reach a URI that starts with {quote(f'{scheme}://')}; "
+            f"the stores are {', '.join(SCHEMES)}"
         )
+
     remote = Remote(f"{scheme.lower()}://{rest}")
     try:
-        _connected(remote.uri)
+        _connect(remote.uri)
     except (OSError, pa.ArrowException) as error:
-        reason = (
-            "not a valid URI" if "@" in rest or "'" + scheme in str(error) else first_line(error)
-        )
+        # pyarrow's message may repeat the URI, and with it the credentials.
+        may_leak_credentials = "@" in rest or f"'{scheme}" in str(error)
+        reason = "not a valid URI" if may_leak_credentials else first_line(error)
         raise InputError(f"{remote}: cannot open the store: {reason}") from None
     return remote
 
 
-def open_file(file: Place) -> pa.NativeFile:
-    return (
-        file.store.open_input_file(file.key) if isinstance(file, Remote) else pa.OSFile(str(file))
-    )
+def open_file(path: Place) -> pa.NativeFile:
+    """Open a local or remote file for reading at any offset."""
+    if isinstance(path, Remote):
+        return path.store.open_input_file(path.key)
+    return pa.OSFile(str(path))
 
 
-def file_size(file: Place) -> int:
-    if isinstance(file, Path):
-        return file.stat().st_size
-    return file.store.get_file_info(file.key).size if file.size is None else file.size
+def file_size(path: Place) -> int:
+    """Return the size of a local or remote file in bytes."""
+    if isinstance(path, Path):
+        return path.stat().st_size
+    return path.store.get_file_info(path.key).size if path.size is None else path.size

@@ -1,4 +1,4 @@
-"""What a dataset folder holds, read from the parts' own metadata."""
+"""The inventory of a dataset folder: its intact parts, its damaged parts, and any other files."""
 
 import contextlib
 import os
@@ -18,51 +18,71 @@ from tilewright.datasets.manifest import DAMAGE, PART_NAME, Manifest, Part, read
 from tilewright.datasets.parquet import checksum
 from tilewright.datasets.parquet.structures import MAGIC
 from tilewright.datasets.stores import Place, Remote, file_size, open_file, place
+from tilewright.datasets.text import PathLike
 
 if TYPE_CHECKING:
     import polars as pl
 
-STAGING = ".tilewright-staging"
-_REQUESTS = 32
-"""At once, to an object store."""
-_NAMED = 5
+STAGING_NAME = ".tilewright-staging"
+"""The name of the folder in which a running sweep writes its parts. An inventory ignores it."""
+
+_MAX_READER_THREADS = 32
+_QUEUED_FILES_PER_THREAD = 16
+_MAX_NAMED_PARTS = 5
 """A message names at most this many damaged parts."""
 
 
 class Check(IntEnum):
-    """How much of each part a survey reads."""
+    """How thoroughly each part is checked for damage."""
 
     FOOTER = 0
+    """Read only the footer."""
     CHECKSUM = 1
-    """Every byte, against the checksum in the footer."""
+    """Also compare every byte with the checksum in the footer."""
     ROWS = 2
-    """Also the rows of a part that has no checksum, which finds only damage that stops a reader."""
+    """Also decode a part that has no checksum. This finds only damage that stops a reader."""
 
 
-class _Fault(Enum):
-    OURS = auto()
-    """The file is damaged, and its footer still shows that tilewright wrote it."""
+class _FileDamage(Enum):
+    """What is known about a file that cannot be used as a part."""
+
+    OWN_PART = auto()
+    """The file is damaged, but its footer still shows that tilewright wrote it."""
     UNREADABLE = auto()
+    """The file is not readable Parquet, so nothing shows who wrote it."""
+
+
+_Inspection = Part | _FileDamage | None
+"""What one file turned out to be. None stands for a file that is not a part."""
 
 
 @dataclass
 class Survey:
+    """The files of a dataset folder, or a single result file, sorted by their condition."""
+
     path: Place
     parts: list[Part] = field(default_factory=list)
+    """The intact parts, in order."""
     damaged: list[Place] = field(default_factory=list)
-    """Files that stand where a part belongs and cannot be read, or fail their checksum."""
+    """The files that stand where a part belongs, but cannot be read or fail their checksum."""
     unclaimed: list[Place] = field(default_factory=list)
-    """Those damaged files of which nothing shows that tilewright wrote them."""
+    """Those of the damaged files for which nothing shows that tilewright wrote them."""
     foreign: list[Place] = field(default_factory=list)
+    """The files that do not belong to the dataset."""
 
     @property
     def manifest(self) -> Manifest | None:
-        """The sweep that the parts belong to, or None if there is no part yet."""
+        """The manifest of the parts, or None if there is no part. Mixed sweeps are refused."""
+        if not self.parts:
+            return None
+        first = self.parts[0]
         for part in self.parts[1:]:
-            if difference := self.parts[0].manifest.difference(part.manifest):
-                names = f"{self.parts[0].path.name} and {part.path.name}"
-                raise InputError(f"{self.path}: {names} are from different sweeps: {difference}")
-        return self.parts[0].manifest if self.parts else None
+            if difference := first.manifest.difference(part.manifest):
+                raise InputError(
+                    f"{self.path}: {first.path.name} and {part.path.name} are from different "
+                    f"sweeps: {difference}"
+                )
+        return first.manifest
 
     @property
     def rows(self) -> int:
@@ -70,6 +90,7 @@ class Survey:
 
     @property
     def statuses(self) -> Counter[str]:
+        """The number of rows that have each status."""
         return sum((part.statuses for part in self.parts), Counter())
 
     @property
@@ -77,33 +98,43 @@ class Survey:
         return sum(file_size(part.path) for part in self.parts)
 
     def shortfall(self) -> str | None:
-        """What is missing, in words, or None if the dataset is complete."""
+        """Describe what the dataset lacks, or return None if it is complete.
+
+        A folder that holds only foreign files raises `InputError`.
+        """
         manifest = self.manifest
-        names = ", ".join(file.name for file in self.damaged[:_NAMED])
-        if len(self.damaged) > _NAMED:
-            names += f" and {len(self.damaged) - _NAMED:,} more"
-        damage = f"{names} {'is' if len(self.damaged) == 1 else 'are'} damaged"
         if manifest is None:
             if self.damaged:
-                return damage
+                return self._describe_damage()
             if self.foreign:
                 raise InputError(f"{self.path}: not a dataset that tilewright wrote")
             return "no part has been written yet"
+
         if len(self.parts) == manifest.parts:
             return None
-        written = f"{len(self.parts):,} of {manifest.parts:,} parts are written"
-        return f"{written}, and {damage}" if self.damaged else written
+        progress = f"{len(self.parts):,} of {manifest.parts:,} parts are written"
+        return f"{progress}, and {self._describe_damage()}" if self.damaged else progress
+
+    def _describe_damage(self) -> str:
+        names = ", ".join(file.name for file in self.damaged[:_MAX_NAMED_PARTS])
+        if len(self.damaged) > _MAX_NAMED_PARTS:
+            names += f" and {len(self.damaged) - _MAX_NAMED_PARTS:,} more"
+        verb = "is" if len(self.damaged) == 1 else "are"
+        return f"{names} {verb} damaged"
 
     @property
     def remedy(self) -> str:
+        """The sentence that tells the user how to complete the dataset."""
         is_single_file = self.damaged == [self.path]
-        return f"Run its sweep again with {'--overwrite' if is_single_file else '--resume'}"
+        flag = "--overwrite" if is_single_file else "--resume"
+        return f"Run its sweep again with {flag}"
 
     def scan(self) -> "pl.LazyFrame":
-        """The rows of the parts that are there."""
+        """Return the rows of the intact parts as a lazy frame."""
         import polars as pl
 
-        if isinstance(self.path, Remote):  # polars would reach the store by other rules
+        if isinstance(self.path, Remote):
+            # Read through pyarrow, since polars has its own rules for endpoints and credentials.
             from pyarrow.dataset import dataset
 
             keys = [part.path.key for part in self.parts if isinstance(part.path, Remote)]
@@ -112,69 +143,122 @@ class Survey:
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
 
 
+def scan(path: PathLike, *, verify: bool = True) -> "pl.LazyFrame":
+    """Open the result of a sweep, after checking that it is complete.
+
+    `polars.scan_parquet` reads the same files, but cannot know that a part is missing or damaged.
+
+    Args:
+        path: A dataset's folder or URI, or a single Parquet file that a sweep wrote.
+        verify: Whether to read every byte once to find damage. If false, only the footers of the
+            parts are read, which suits a large dataset in an object store.
+
+    Returns:
+        The rows in order, as a lazy polars frame.
+
+    Raises:
+        InputError: The path is not a dataset, a part is missing or damaged, or the parts come from
+            different sweeps.
+    """
+    return complete(path, Check.CHECKSUM if verify else Check.FOOTER).scan()
+
+
+def complete(path: PathLike, check: Check = Check.CHECKSUM) -> Survey:
+    """Return the inventory of a dataset, or raise `InputError` if it is incomplete."""
+    inventory = survey(place(path), check)
+    if missing := inventory.shortfall():
+        raise InputError(
+            f"{inventory.path}: the dataset is incomplete: {missing}. {inventory.remedy}"
+        )
+    return inventory
+
+
 def survey(path: Place, check: Check = Check.FOOTER) -> Survey:
-    """Sort the files of a folder, or one Parquet file, into parts and the rest."""
+    """Return the inventory of a folder, or of a single Parquet file."""
     with reading(path):
         if not path.exists():
             raise InputError(f"{path}: no such dataset")
         is_folder = path.is_dir()
-        listed: Iterable[Place] = path.iterdir() if is_folder else [path]
-        files = sorted((file for file in listed if file.name != STAGING), key=lambda f: f.name)
-    result = Survey(path)
-    faults: dict[Place, _Fault] = {}
-    for file, part in zip(files, _read_all(files, is_folder, check), strict=True):
-        if isinstance(part, _Fault):
-            faults[file] = part
-        elif part is None or (is_folder and file.name != part.manifest.file_name(part.index)):
-            result.foreign.append(file)
-        elif result.parts and part.manifest == result.parts[0].manifest:
-            result.parts.append(replace(part, manifest=result.parts[0].manifest))  # saves memory
+        listing: Iterable[Place] = path.iterdir() if is_folder else [path]
+        files = [file for file in listing if file.name != STAGING_NAME]
+    files.sort(key=lambda file: file.name)
+
+    inventory = Survey(path)
+    unusable: dict[Place, _FileDamage] = {}
+    for file, result in zip(files, _inspect_files(files, is_folder, check), strict=True):
+        if isinstance(result, _FileDamage):
+            unusable[file] = result
+        elif result is None or (is_folder and file.name != result.manifest.file_name(result.index)):
+            inventory.foreign.append(file)
+        elif inventory.parts and result.manifest == inventory.parts[0].manifest:
+            # Sharing one copy of the manifest saves memory when there are many parts.
+            inventory.parts.append(replace(result, manifest=inventory.parts[0].manifest))
         else:
-            result.parts.append(part)
-    for file, fault in faults.items():
-        if result.parts and not result.parts[0].manifest.has_file(file.name):
-            result.foreign.append(file)
-        elif result.parts or fault is _Fault.OURS:
-            result.damaged.append(file)
-        elif _starts_as_parquet(file):
-            result.damaged.append(file)
-            result.unclaimed.append(file)
-        else:
-            result.foreign.append(file)
-    return result
+            inventory.parts.append(result)
+
+    for file, damage in unusable.items():
+        _add_unusable_file(inventory, file, damage)
+    return inventory
 
 
-def _read_all(files: list[Place], is_folder: bool, check: Check) -> Iterator[Part | _Fault | None]:
-    def read(file: Place) -> Part | _Fault | None:
+def _add_unusable_file(inventory: Survey, file: Place, damage: _FileDamage) -> None:
+    """Record a file as damaged or foreign. An intact part, if any, says which names are ours."""
+    if inventory.parts:
+        if inventory.parts[0].manifest.has_file(file.name):
+            inventory.damaged.append(file)
+        else:
+            inventory.foreign.append(file)
+    elif damage is _FileDamage.OWN_PART:
+        inventory.damaged.append(file)
+    elif _starts_like_parquet(file):
+        inventory.damaged.append(file)
+        inventory.unclaimed.append(file)
+    else:
+        inventory.foreign.append(file)
+
+
+def _inspect_files(files: list[Place], is_folder: bool, check: Check) -> Iterator[_Inspection]:
+    """Inspect the files in order, using threads if they are remote or must be read in full."""
+
+    def inspect(file: Place) -> _Inspection:
+        if is_folder and not PART_NAME.fullmatch(file.name):
+            return None
         try:
-            is_named = PART_NAME.fullmatch(file.name) or not is_folder
-            return _read(file, check) if is_named and file.is_file() else None
+            return _inspect_file(file, check) if file.is_file() else None
         except DAMAGE:
-            return _Fault.UNREADABLE
+            return _FileDamage.UNREADABLE
 
     is_remote = bool(files) and isinstance(files[0], Remote)
-    threads = _REQUESTS if is_remote else min(_REQUESTS, os.cpu_count() or 1)
-    if len(files) < 2 or not (is_remote or check > Check.FOOTER):
-        yield from map(read, files)
+    if len(files) < 2 or (check is Check.FOOTER and not is_remote):
+        yield from map(inspect, files)
         return
+
+    threads = _MAX_READER_THREADS if is_remote else min(_MAX_READER_THREADS, os.cpu_count() or 1)
+    batch_size = _QUEUED_FILES_PER_THREAD * threads
     with ThreadPoolExecutor(threads) as pool:
-        for start in range(0, len(files), 16 * threads):
-            yield from pool.map(read, files[start : start + 16 * threads])
+        for start in range(0, len(files), batch_size):
+            yield from pool.map(inspect, files[start : start + batch_size])
 
 
-def _read(path: Place, check: Check) -> Part | _Fault | None:
-    """A damaged footer can say anything, so one that is not a sound part's is checked anyway."""
+def _inspect_file(path: Place, check: Check) -> _Inspection:
+    """Read one file as a part.
+
+    A damaged footer can say anything. So if the footer is not that of a valid part, the checksum is
+    verified whatever the level of `check`.
+    """
     if check is Check.FOOTER:
         with contextlib.suppress(*DAMAGE, InputError):
             if part := read_part(path):
                 return part
+
     with open_file(path) as file:
         is_intact = checksum.is_intact(file)
         if is_intact is False:
-            return _Fault.OURS
+            return _FileDamage.OWN_PART
         part = read_part(path)
-        if part and is_intact is None and check is Check.ROWS and not _has_readable_rows(file):
-            return _Fault.OURS
+        lacks_checksum = is_intact is None
+        if part and lacks_checksum and check is Check.ROWS and not _has_readable_rows(file):
+            return _FileDamage.OWN_PART
         return part
 
 
@@ -190,22 +274,7 @@ def _has_readable_rows(file: pa.NativeFile) -> bool:
         return False
 
 
-def _starts_as_parquet(path: Place) -> bool:
+def _starts_like_parquet(path: Place) -> bool:
+    """Return whether the file could be Parquet that was cut short, even to no bytes at all."""
     with reading(path), open_file(path) as file:
         return MAGIC.startswith(file.read(len(MAGIC)))
-
-
-def complete(path: str | os.PathLike[str], check: Check = Check.CHECKSUM) -> Survey:
-    found = survey(place(path), check)
-    if shortfall := found.shortfall():
-        raise InputError(f"{found.path}: the dataset is incomplete: {shortfall}. {found.remedy}")
-    return found
-
-
-def scan(path: str | os.PathLike[str], *, verify: bool = True) -> "pl.LazyFrame":
-    """Open a dataset folder or URI, or a single Parquet result, as a lazy polars frame.
-
-    Raises `InputError` if a part is missing or damaged, which `polars.scan_parquet` cannot know.
-    To find damage it reads every byte once. With `verify=False` it reads only the parts' footers.
-    """
-    return complete(path, Check.CHECKSUM if verify else Check.FOOTER).scan()

@@ -1,35 +1,52 @@
-"""Text as editors and spreadsheets save it, and names as people type them."""
+"""Names and paths as people type them, and text files as editors and spreadsheets save them."""
 
-import codecs
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TextIO
 
 from tilewright.datasets.errors import InputError, reading, warn
 
 PathLike = str | os.PathLike[str]
-_MARKS = (  # UTF-32 first: its little-endian mark begins with UTF-16's
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+
+DOS_END_OF_FILE = "\x1a"
+"""The Ctrl-Z character with which some Windows tools end a text file."""
+
+_LEGACY_ENCODINGS = {"cp1252": "Windows-1252", "gb18030": "GB18030"}
+"""The encodings that can only be guessed from statistics, with the names that users know."""
+_ENCODINGS = (
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "utf-32-le",
+    "utf-32-be",
+    *_LEGACY_ENCODINGS,
 )
-_READ_BYTES = 1 << 20
+"""chardet counts ASCII, and each form with or without a byte order mark, as separate encodings."""
+_SAMPLE_BYTES = 8 << 20
+"""How much of a file decides its encoding. The limit keeps a large table out of memory."""
 
 
 def canonical_name(name: str) -> str:
-    """`Const Rank` and `const-rank` are both `const_rank`."""
+    """Return a name in snake case: `Const Rank` and `const-rank` both become `const_rank`."""
     return re.sub(r"[\s\-]+", "_", name.strip()).lower()
 
 
-def user_path(given: str | os.PathLike[str]) -> Path:
-    """A path as typed, with `~` expanded."""
-    if scheme := re.match(r"\w{2,}://", os.fspath(given)):
-        raise InputError(f"{scheme[0]}...: this takes a local path, not a URI")
-    return Path(os.path.expanduser(given))  # noqa: PTH111 - Path's version raises on `~name`
+def user_path(path: PathLike) -> Path:
+    """Return a local path that a user typed, with `~` expanded. A URI is refused."""
+    if scheme := re.match(r"\w{2,}://", os.fspath(path)):
+        raise InputError(f"{scheme[0]}...: expected a local path, not a URI")
+    return Path(os.path.expanduser(path))  # noqa: PTH111 - Path's version raises on `~name`.
 
 
 def require_file(path: Path) -> None:
+    """Raise `InputError` unless the path is a regular file."""
     with reading(path):
         if path.is_file():
             return
@@ -38,30 +55,38 @@ def require_file(path: Path) -> None:
 
 
 def detect_encoding(path: Path) -> str:
-    """The encoding that decodes the whole file: Unicode if it can be, else Windows-1252."""
+    """Return the encoding of a text file, with a notice if it is not a Unicode encoding."""
+    import chardet
+
     with reading(path), path.open("rb") as file:
-        head = file.read(4096)
-    marked = [encoding for mark, encoding in _MARKS if head.startswith(mark)]
-    if not marked and b"\0" in head:
-        even, odd = head[0::2].count(0), head[1::2].count(0)
-        if max(even, odd) < len(head) // 4 or min(even, odd) > len(head) // 16:
-            raise InputError(f"{path}: not a text file")
-        marked = ["utf-16-le" if odd > even else "utf-16-be"]
-    for encoding in marked[:1] or ["utf-8-sig", "cp1252"]:
-        if _decodes(path, encoding):
-            if encoding == "cp1252":
-                warn(f"{path} is not UTF-8, so it is read as Windows-1252.")
-            return encoding
-    raise InputError(f"{path}: the text is damaged or in an unknown encoding; save it as UTF-8")
+        sample = file.read(_SAMPLE_BYTES + 1)  # The extra byte tells chardet that there is more.
+    encoding = chardet.detect(
+        sample.rstrip(DOS_END_OF_FILE.encode()),  # It would make a short file look binary.
+        include_encodings=_ENCODINGS,
+        max_bytes=_SAMPLE_BYTES,
+        no_match_encoding=None,
+        compat_names=False,
+    )["encoding"]
+
+    if encoding is None:
+        raise InputError(f"{path}: not a text file, or in an unknown encoding; save it as UTF-8")
+    if encoding in _LEGACY_ENCODINGS:
+        warn(
+            f"{path} does not look like UTF-8, so it is read as {_LEGACY_ENCODINGS[encoding]}. "
+            "If any of its text comes out wrong, save it as UTF-8."
+        )
+    # UTF-8 includes ASCII, and a file may have other characters after the sample.
+    return "utf-8" if encoding == "ascii" else encoding
 
 
-def _decodes(path: Path, encoding: str) -> bool:
-    decoder = codecs.getincrementaldecoder(encoding)()
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[TextIO]:
+    """Open a text file for reading. Bytes that the encoding does not allow raise `InputError`."""
     try:
-        with reading(path), path.open("rb") as file:
-            while data := file.read(_READ_BYTES):
-                decoder.decode(data)
-        decoder.decode(b"", final=True)
+        with reading(path), path.open(encoding=encoding) as file:
+            yield file
     except UnicodeError:
-        return False
-    return True
+        raise InputError(
+            f"{path}: the file starts as {encoding.upper()} text, but the rest is damaged or in "
+            "another encoding; save it as UTF-8"
+        ) from None

@@ -1,6 +1,12 @@
-"""Writing Parquet. Integers, booleans, labels and shapes are encoded here, and the rest by pyarrow.
+"""A Parquet writer that exploits the structure of a sweep's columns.
 
-`thrift` is the encoding of Parquet's metadata, and `structures` names its fields. `pages` encodes
-one column, `borrowed` takes columns from pyarrow, `writer` assembles a file, and `checksum` guards
-the whole of it. The format is defined by Apache Parquet's parquet-format repository.
+A Parquet file is a series of row groups followed by a footer. A row group has a column chunk for
+each column, and a column chunk is a series of pages. Apache's parquet-format repository defines the
+format. Integers, booleans, labels and shapes are encoded here, and other columns by pyarrow.
+
+- `writer` gathers rows into row groups, and assembles the file.
+- `pages` turns one column into a column chunk, from the pieces that `encodings` produces.
+- `arrow_encoder` has pyarrow encode the remaining columns.
+- `thrift` serialises the metadata, whose fields `structures` names.
+- `checksum` protects the whole file.
 """

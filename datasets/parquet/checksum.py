@@ -1,7 +1,7 @@
-"""A CRC-32 of a whole Parquet file, kept in its own footer.
+"""A CRC-32 of a whole Parquet file, stored in the file's own footer.
 
-Parquet's page checksums leave out page headers and the footer, and most readers do not check them.
-This one covers every byte but its own eight hexadecimal digits, which count as zeros.
+Parquet's page checksums leave out the page headers and the footer, and most readers ignore them.
+This checksum covers every byte. It is computed with zeros in place of its eight hexadecimal digits.
 """
 
 import zlib
@@ -9,32 +9,41 @@ import zlib
 import pyarrow as pa
 
 KEY = b"tilewright.crc32"
-BLANK = b"00000000"
-CREATOR = b"tilewright version 1"
+PLACEHOLDER = b"00000000"
+CREATED_BY = b"tilewright version 1"
+"""The writer's name in the footer. Every file that has this name also has a checksum."""
+
 _BEFORE_DIGITS = KEY + b"\x18\x08"
-"""In Thrift, the next field is then text of eight bytes."""
+"""The key, followed by Thrift's header for a next field that is a string of eight bytes."""
+_ENCODED_CREATED_BY = bytes([len(CREATED_BY)]) + CREATED_BY + b"\x19"
+"""The writer's name as Thrift stores it, followed by the header of the footer's next field."""
 _TAIL_BYTES = 1 << 20
+"""How much of the end of a file is searched for the checksum."""
 _READ_BYTES = 1 << 22
 
 
-def sealed(tail: bytes, crc_so_far: int) -> bytes:
-    """The end of a file, with the checksum in place of its blank."""
-    start = tail.rindex(_BEFORE_DIGITS + BLANK) + len(_BEFORE_DIGITS)
-    return tail[:start] + b"%08x" % zlib.crc32(tail, crc_so_far) + tail[start + len(BLANK) :]
+def insert_checksum(tail: bytes, body_crc: int) -> bytes:
+    """Return the end of a file with its checksum filled in, given the CRC of the bytes before."""
+    start = tail.rindex(_BEFORE_DIGITS + PLACEHOLDER) + len(_BEFORE_DIGITS)
+    digits = b"%08x" % zlib.crc32(tail, body_crc)
+    return tail[:start] + digits + tail[start + len(PLACEHOLDER) :]
 
 
 def is_intact(file: pa.NativeFile) -> bool | None:
-    """Whether the file matches its checksum. None if it was written without one.
+    """Return whether the file matches its checksum, or None if it was written without one.
 
-    The key and the creator's name each show that there must be one, so damage to either is found.
+    The key and the writer's name each show that there must be a checksum, so damage to either one
+    of them is found too.
     """
     body_bytes = max(0, file.size() - _TAIL_BYTES)
     tail = file.read_at(file.size() - body_bytes, body_bytes)
-    before, found, after = tail.rpartition(_BEFORE_DIGITS)
-    if not found:
-        return False if bytes([len(CREATOR)]) + CREATOR + b"\x19" in tail else None
+    before, key, after = tail.rpartition(_BEFORE_DIGITS)
+    if not key:
+        return False if _ENCODED_CREATED_BY in tail else None
+
     crc = 0
     for start in range(0, body_bytes, _READ_BYTES):
         crc = zlib.crc32(file.read_at(min(_READ_BYTES, body_bytes - start), start), crc)
-    digits, rest = after[: len(BLANK)], after[len(BLANK) :]
-    return bool(digits == b"%08x" % zlib.crc32(before + found + BLANK + rest, crc))
+    stored_digits = after[: len(PLACEHOLDER)]
+    crc = zlib.crc32(before + key + PLACEHOLDER + after[len(PLACEHOLDER) :], crc)
+    return bool(stored_digits == b"%08x" % crc)

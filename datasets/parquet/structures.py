@@ -1,17 +1,37 @@
-"""The field numbers and enumerations of parquet.thrift that the writer uses."""
+"""The field numbers and enumerations of `parquet.thrift` that the writer uses.
+
+Each class that holds field numbers has the name of its Thrift struct.
+"""
 
 from typing import NamedTuple
 
 from tilewright.datasets.parquet.thrift import Int32, Struct
 
 MAGIC = b"PAR1"
-BOOLEAN, INT64, BYTE_ARRAY = Int32(0), Int32(2), Int32(6)
-PLAIN, RLE, RLE_DICTIONARY, BYTE_STREAM_SPLIT = Int32(0), Int32(3), Int32(8), Int32(9)
+"""The first and the last four bytes of a Parquet file."""
+
+# Physical types.
+BOOLEAN = Int32(0)
+INT64 = Int32(2)
+BYTE_ARRAY = Int32(6)
+
+# Encodings.
+PLAIN = Int32(0)
+RLE = Int32(3)
+RLE_DICTIONARY = Int32(8)
+BYTE_STREAM_SPLIT = Int32(9)
+
+# Compression codecs.
 ZSTD = Int32(6)
-DATA_PAGE, DICTIONARY_PAGE = Int32(0), Int32(2)
+
+# Page types.
+DATA_PAGE = Int32(0)
+DICTIONARY_PAGE = Int32(2)
 
 
 class FileMetaData:
+    """The fields of the footer."""
+
     SCHEMA = 2
     NUM_ROWS = 3
     ROW_GROUPS = 4
@@ -20,11 +40,15 @@ class FileMetaData:
 
 
 class KeyValue:
+    """The fields of one entry of application metadata."""
+
     KEY = 1
     VALUE = 2
 
 
 class RowGroup:
+    """The fields that describe a row group in the footer."""
+
     COLUMNS = 1
     TOTAL_BYTE_SIZE = 2
     NUM_ROWS = 3
@@ -33,11 +57,15 @@ class RowGroup:
 
 
 class ColumnChunk:
+    """The fields of one column's entry in a row group."""
+
     FILE_OFFSET = 2
     META_DATA = 3
 
 
 class ColumnMetaData:
+    """The fields that say where a column chunk lies and how it is encoded."""
+
     TYPE = 1
     ENCODINGS = 2
     PATH_IN_SCHEMA = 3
@@ -51,12 +79,16 @@ class ColumnMetaData:
 
 
 class Statistics:
+    """The fields by which a reader can skip a column chunk."""
+
     NULL_COUNT = 3
     MAX_VALUE = 5
     MIN_VALUE = 6
 
 
 class PageHeader:
+    """The fields that precede every page."""
+
     TYPE = 1
     UNCOMPRESSED_PAGE_SIZE = 2
     COMPRESSED_PAGE_SIZE = 3
@@ -65,8 +97,8 @@ class PageHeader:
     DICTIONARY_PAGE_HEADER = 7
 
 
-class ValuesHeader:
-    """DataPageHeader. DictionaryPageHeader has the same first two fields."""
+class DataPageHeader:
+    """The further header fields of a data page."""
 
     NUM_VALUES = 1
     ENCODING = 2
@@ -74,14 +106,22 @@ class ValuesHeader:
     REPETITION_LEVEL_ENCODING = 4
 
 
-class Chunk(NamedTuple):
-    """The pages of one column in one row group. Offsets in `metadata` count from their start."""
+class DictionaryPageHeader:
+    """The further header fields of a dictionary page."""
+
+    NUM_VALUES = 1
+    ENCODING = 2
+
+
+class EncodedChunk(NamedTuple):
+    """A column chunk that is ready to be written at any position in a file."""
 
     pages: bytes
     metadata: Struct
+    """Its `ColumnMetaData`, whose offsets count from the start of `pages`."""
 
 
-def moved(metadata: Struct, distance: int) -> Struct:
-    """A ColumnMetaData whose pages lie this many bytes further on."""
+def shift_offsets(metadata: Struct, distance: int) -> Struct:
+    """Return a copy of a `ColumnMetaData` for pages that lie `distance` bytes further on."""
     offsets = (ColumnMetaData.DATA_PAGE_OFFSET, ColumnMetaData.DICTIONARY_PAGE_OFFSET)
     return metadata | {field: metadata[field] + distance for field in offsets if field in metadata}

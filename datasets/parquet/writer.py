@@ -1,4 +1,4 @@
-"""Blocks of rows as row groups, and row groups as a file."""
+"""Encoding blocks of rows as row groups, and writing row groups as a Parquet file."""
 
 import base64
 import struct
@@ -9,126 +9,155 @@ from typing import NamedTuple
 import pyarrow as pa
 
 from tilewright.datasets.columns import Block, compact, concatenated
-from tilewright.datasets.parquet import borrowed, checksum, pages, thrift
+from tilewright.datasets.parquet import arrow_encoder, checksum, pages, thrift
+from tilewright.datasets.parquet.arrow_encoder import ArrowEncoder
 from tilewright.datasets.parquet.structures import (
     MAGIC,
-    Chunk,
     ColumnChunk,
     ColumnMetaData,
+    EncodedChunk,
     FileMetaData,
     KeyValue,
     RowGroup,
-    moved,
+    shift_offsets,
 )
 
-LEAST_GROUP_ROWS = 1 << 17
+_MIN_ROW_GROUP_ROWS = 1 << 17
 """Smaller blocks are gathered into one row group until it has this many rows."""
 
 
 class Group(NamedTuple):
-    """An encoded row group. It does not depend on where in a file it will lie."""
+    """An encoded row group, which can be written at any position in a file."""
 
     rows: int
-    chunks: list[Chunk]
+    chunks: list[EncodedChunk]
 
 
 class Encoder:
-    """Encodes rows of one schema. Safe to share between threads."""
+    """A Parquet encoder for rows of one schema. Threads may share it."""
 
     def __init__(self, schema: pa.Schema, sample: Block, statistics: Collection[str]) -> None:
-        """Every integer column gets statistics, and so do the float columns that are named."""
+        """Choose each column's encoding from a sample of the rows.
+
+        `statistics` names the float columns whose minimum and maximum are recorded. They are always
+        recorded for integer columns.
+        """
         self._schema = schema
-        self._arrow = _tuned(schema, sample, statistics)
-        self._empty_footer = borrowed.read_footer(borrowed.empty_file(schema))
-        elements = self._empty_footer[FileMetaData.SCHEMA]
-        self._empty_footer[FileMetaData.SCHEMA] = list(map(thrift.encode, elements))
+        self._arrow_encoder = _tune_arrow_encoder(schema, sample, statistics)
+
+        # Every file's footer starts from that of an empty file, whose schema is serialised once.
+        self._base_footer = arrow_encoder.read_footer(arrow_encoder.empty_file(schema))
+        elements = self._base_footer[FileMetaData.SCHEMA]
+        self._base_footer[FileMetaData.SCHEMA] = [thrift.encode(element) for element in elements]
 
     def groups(self, blocks: Iterable[Block]) -> Iterator[Group]:
-        held: list[Block] = []
+        """Encode blocks as row groups, joining small blocks together."""
+        pending: list[Block] = []
+        pending_rows = 0
         for block in blocks:
             if block.rows:
-                held.append(block)
-            if sum(each.rows for each in held) >= LEAST_GROUP_ROWS:
-                yield self._group(concatenated(held))
-                held.clear()
-        if held:
-            yield self._group(concatenated(held))
+                pending.append(block)
+                pending_rows += block.rows
+            if pending_rows >= _MIN_ROW_GROUP_ROWS:
+                yield self._encode_row_group(concatenated(pending))
+                pending.clear()
+                pending_rows = 0
+        if pending:
+            yield self._encode_row_group(concatenated(pending))
 
-    def _group(self, block: Block) -> Group:
-        chunks: dict[str, list[Chunk]] = {}
-        others = []
+    def _encode_row_group(self, block: Block) -> Group:
+        chunks: dict[str, list[EncodedChunk]] = {}
+        arrow_fields = []
         for field in self._schema:
-            chunk = None if field.name in self._arrow.methods else _own_chunk(field, block)
+            is_for_arrow = field.name in self._arrow_encoder.methods
+            chunk = None if is_for_arrow else _encode_directly(field, block)
             if chunk is None:
-                others.append(field)
+                arrow_fields.append(field)
             else:
                 chunks[field.name] = [chunk]
-        if others:
-            arrays = [block.arrow(field.name) for field in others]
-            chunks |= self._arrow.chunks(pa.Table.from_arrays(arrays, schema=pa.schema(others)))
+
+        if arrow_fields:
+            arrays = [block.arrow(field.name) for field in arrow_fields]
+            table = pa.Table.from_arrays(arrays, schema=pa.schema(arrow_fields))
+            chunks |= self._arrow_encoder.encode(table)
         return Group(block.rows, [chunk for name in self._schema.names for chunk in chunks[name]])
 
     def write(
         self,
         sink: pa.NativeFile,
-        groups: Iterable[Group],
+        row_groups: Iterable[Group],
         metadata: Mapping[bytes, str],
         late_metadata: Callable[[], Mapping[bytes, str]] = dict,
     ) -> None:
-        """Write a whole file. `late_metadata` gives what is only known after the last row."""
-        offset, rows = sink.write(MAGIC), 0
+        """Write a whole file.
+
+        `late_metadata` is called after the last row group, for entries that depend on the rows.
+        """
+        offset = sink.write(MAGIC)
         crc = zlib.crc32(MAGIC)
-        described = []
-        for group in groups:
-            described.append(_described(group, offset))
-            rows += group.rows
-            for chunk in group.chunks:
+        rows = 0
+        descriptions = []
+        for row_group in row_groups:
+            descriptions.append(_describe_row_group(row_group, offset))
+            rows += row_group.rows
+            for chunk in row_group.chunks:
                 offset += sink.write(chunk.pages)
                 crc = zlib.crc32(chunk.pages, crc)
-        arrow_schema = base64.b64encode(self._schema.with_metadata(metadata).serialize())
-        pairs = {key: text.encode() for key, text in {**metadata, **late_metadata()}.items()}
-        pairs |= {b"ARROW:schema": arrow_schema, checksum.KEY: checksum.BLANK}
+
+        entries = {key: text.encode() for key, text in {**metadata, **late_metadata()}.items()}
+        arrow_schema = self._schema.with_metadata(metadata).serialize()
+        entries[b"ARROW:schema"] = base64.b64encode(arrow_schema)
+        entries[checksum.KEY] = checksum.PLACEHOLDER
         fields = {
             FileMetaData.NUM_ROWS: rows,
-            FileMetaData.ROW_GROUPS: described,
+            FileMetaData.ROW_GROUPS: descriptions,
             FileMetaData.KEY_VALUE_METADATA: [
-                {KeyValue.KEY: key, KeyValue.VALUE: value} for key, value in pairs.items()
+                {KeyValue.KEY: key, KeyValue.VALUE: value} for key, value in entries.items()
             ],
-            FileMetaData.CREATED_BY: checksum.CREATOR,
+            FileMetaData.CREATED_BY: checksum.CREATED_BY,
         }
-        footer = thrift.encode(self._empty_footer | fields)
-        sink.write(checksum.sealed(footer + struct.pack("<I", len(footer)) + MAGIC, crc))
+        footer = thrift.encode(self._base_footer | fields)
+        tail = footer + struct.pack("<I", len(footer)) + MAGIC
+        sink.write(checksum.insert_checksum(tail, crc))
 
 
-def _own_chunk(field: pa.Field, block: Block) -> Chunk | None:
-    return pages.column_chunk(field, compact(block.columns[field.name]), block.rows)
+def _encode_directly(field: pa.Field, block: Block) -> EncodedChunk | None:
+    """Encode a column without pyarrow's writer, or return None if it needs that writer."""
+    return pages.encode_column(field, compact(block.columns[field.name]), block.rows)
 
 
-def _tuned(schema: pa.Schema, sample: Block, statistics: Collection[str]) -> borrowed.ArrowEncoder:
-    if pa.float64() not in schema.types:
-        return borrowed.ArrowEncoder()
-    numeric = [field for field in schema if field.type in (pa.int64(), pa.float64())]
-    chunks = {field.name: _own_chunk(field, sample) for field in numeric if sample.rows}
-    own_sizes = {name: len(chunk.pages) for name, chunk in chunks.items() if chunk}
-    floats = [field.name for field in numeric if field.type == pa.float64()]
-    table = pa.table({name: sample.arrow(name) for name in (*floats, *own_sizes)})
-    return borrowed.tune(table, own_sizes, statistics)
+def _tune_arrow_encoder(
+    schema: pa.Schema, sample: Block, statistics: Collection[str]
+) -> ArrowEncoder:
+    float_names = [field.name for field in schema if field.type == pa.float64()]
+    if not float_names:
+        return ArrowEncoder()
+
+    integer_sizes = {}
+    for field in schema:
+        if sample.rows and field.type == pa.int64():
+            chunk = _encode_directly(field, sample)
+            if chunk is not None:
+                integer_sizes[field.name] = len(chunk.pages)
+    table = pa.table({name: sample.arrow(name) for name in (*float_names, *integer_sizes)})
+    return arrow_encoder.tune(table, integer_sizes, statistics)
 
 
-def _described(group: Group, start: int) -> thrift.Encoded:
+def _describe_row_group(row_group: Group, start: int) -> thrift.SerializedStruct:
+    """Return the footer's entry for a row group that begins `start` bytes into the file."""
     columns = []
     offset = start
-    for chunk in group.chunks:
-        columns.append(
-            {ColumnChunk.FILE_OFFSET: 0, ColumnChunk.META_DATA: moved(chunk.metadata, offset)}
-        )
+    uncompressed_size = 0
+    for chunk in row_group.chunks:
+        metadata = shift_offsets(chunk.metadata, offset)
+        columns.append({ColumnChunk.FILE_OFFSET: 0, ColumnChunk.META_DATA: metadata})
         offset += len(chunk.pages)
-    plain_sizes = (chunk.metadata[ColumnMetaData.TOTAL_UNCOMPRESSED_SIZE] for chunk in group.chunks)
+        uncompressed_size += metadata[ColumnMetaData.TOTAL_UNCOMPRESSED_SIZE]
     return thrift.encode(
         {
             RowGroup.COLUMNS: columns,
-            RowGroup.TOTAL_BYTE_SIZE: sum(plain_sizes),
-            RowGroup.NUM_ROWS: group.rows,
+            RowGroup.TOTAL_BYTE_SIZE: uncompressed_size,
+            RowGroup.NUM_ROWS: row_group.rows,
             RowGroup.FILE_OFFSET: start,
             RowGroup.TOTAL_COMPRESSED_SIZE: offset - start,
         }

@@ -1,10 +1,16 @@
-"""Users' tables of cases, read a batch at a time: CSV, JSON lines, Parquet and Arrow."""
+"""Reading users' tables of cases a batch at a time, from CSV, JSON lines, Parquet or Arrow."""
 
 from collections.abc import Collection
 from pathlib import Path
 
 from tilewright.datasets.errors import InputError, reading
-from tilewright.datasets.tables.columnar import ArrowTable, MemoryTable, ParquetTable
+from tilewright.datasets.parquet.structures import MAGIC as PARQUET_MAGIC
+from tilewright.datasets.tables.columnar import (
+    ARROW_FILE_MAGIC,
+    ArrowTable,
+    MemoryTable,
+    ParquetTable,
+)
 from tilewright.datasets.tables.delimited import CsvTable
 from tilewright.datasets.tables.json_lines import JsonLinesTable
 from tilewright.datasets.tables.table import Batch, Table
@@ -12,23 +18,36 @@ from tilewright.datasets.text import require_file
 
 __all__ = ["Batch", "MemoryTable", "Table", "open_table"]
 
+_SIGNATURE_BYTES = 8
+_ARROW_STREAM_START = b"\xff\xff\xff\xff"
+_ARCHIVE_SIGNATURES = (
+    b"PK\x03\x04",  # ZIP, which includes .xlsx
+    b"\xd0\xcf\x11\xe0",  # .xls
+    b"\x1f\x8b",  # gzip
+)
+
 
 def open_table(path: Path, expected: Collection[str], also_known: Collection[str] = ()) -> Table:
-    """Open a table by its content, or failing that its suffix.
+    """Open a table, whose format is recognised by its first bytes or by its suffix.
 
-    `expected` names the columns that the caller reads itself. A column that is one of them but for
-    case or spacing takes that spelling. They and `also_known` locate a CSV's header.
+    `expected` names the columns whose values the caller parses itself. A column whose name differs
+    from one of them only in case or spacing is renamed to it. The names in `expected` and in
+    `also_known` serve to find the header of a CSV file.
     """
     require_file(path)
     with reading(path), path.open("rb") as file:
-        head = file.read(8)
+        signature = file.read(_SIGNATURE_BYTES)
     suffix = path.suffix.lower()
-    if head.startswith(b"PAR1") or suffix in (".parquet", ".pq"):
+
+    if signature.startswith(PARQUET_MAGIC) or suffix in (".parquet", ".pq"):
         return ParquetTable(path, expected)
-    if head.startswith((b"ARROW1", b"\xff\xff\xff\xff")) or suffix in (".arrow", ".feather"):
+    is_arrow = signature.startswith((ARROW_FILE_MAGIC, _ARROW_STREAM_START))
+    if is_arrow or suffix in (".arrow", ".feather"):
         return ArrowTable(path, expected)
-    if head.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
-        raise InputError(f"{path}: a workbook or an archive; save or unpack the table as CSV")
+    if signature.startswith(_ARCHIVE_SIGNATURES):
+        raise InputError(
+            f"{path}: cannot read a workbook or an archive; save or unpack the table as CSV"
+        )
     if suffix in (".jsonl", ".ndjson", ".json"):
         return JsonLinesTable(path, expected)
     return CsvTable(path, expected, also_known)

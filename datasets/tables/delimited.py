@@ -1,11 +1,15 @@
-"""CSV files. Arrow splits a tidy block of lines; Python's reader takes any other block."""
+"""Reading CSV files, a block of lines at a time.
+
+Arrow's fast reader splits a block in which every line is one whole row. Python's reader takes any
+other block, such as one with comments, short rows, or cells that span lines.
+"""
 
 import csv
 import io
 from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -13,73 +17,111 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tilewright.datasets.arrays import Array, to_arrow, to_numpy
-from tilewright.datasets.errors import InputError, reading
+from tilewright.datasets.errors import InputError
 from tilewright.datasets.tables.header import find_header
-from tilewright.datasets.tables.inference import TypeGuess
-from tilewright.datasets.tables.table import FileTable, Piece, column_names, read_block, read_line
-from tilewright.datasets.text import detect_encoding
+from tilewright.datasets.tables.inference import ColumnTypeInference
+from tilewright.datasets.tables.table import (
+    FileTable,
+    TableChunk,
+    normalise_column_names,
+    read_block,
+    read_line,
+)
+from tilewright.datasets.text import DOS_END_OF_FILE, detect_encoding, open_text
 
-_Cells = tuple[list[pa.Array], Array]
+
+class _CsvBlock(NamedTuple):
+    """A block of lines, split into columns of text."""
+
+    columns: list[pa.Array]
+    lines: Array
+    """The number of the line on which each row starts."""
+    next_line: int
+    """The number of the first line after the block."""
 
 
 class CsvTable(FileTable):
-    """Expected columns stay text, for the caller to read. Others get the type that fits them."""
+    """A table in a CSV file.
+
+    The expected columns stay text, for the caller to parse. The constructor reads the whole file
+    once, to count its rows and to infer the types of the other columns.
+    """
 
     def __init__(self, path: Path, expected: Collection[str], also_known: Collection[str]) -> None:
         super().__init__(path)
         self._encoding = detect_encoding(path)
-        with self._open() as file:
+        with open_text(path, self._encoding) as file:
             self._header = find_header(file, self.label, [*expected, *also_known])
+        # Spreadsheets write semicolons in the locales where the decimal mark is a comma.
         self.dot_is_decimal = self._header.delimiter != ";"
+
         headings = self._header.names
-        names = [name or f"column_{i + 1}" for i, name in enumerate(headings)]
-        names = column_names(self.label, names, expected)
-        self._least_cells = max((i + 1 for i, n in enumerate(names) if n in expected), default=0)
+        names = [heading or f"column_{index + 1}" for index, heading in enumerate(headings)]
+        names = normalise_column_names(self.label, names, expected)
+        expected_indices = [index for index, name in enumerate(names) if name in expected]
+        self._min_cells = max(expected_indices, default=-1) + 1
 
-        guesses = [TypeGuess(name in expected, self._header.delimiter != ",") for name in names]
+        allow_decimal_comma = self._header.delimiter != ","
+        inferences = [
+            ColumnTypeInference(
+                keep_as_text=name in expected, allow_decimal_comma=allow_decimal_comma
+            )
+            for name in names
+        ]
         self.rows = 0
-        for columns, lines in self._blocks():
-            self.rows += len(lines)
-            for guess, column in zip(guesses, columns, strict=True):
-                guess.observe(column)
-        # A delimiter at the edge of every line makes a column with no name and no values.
-        self._kept = {i: g for i, g in enumerate(guesses) if headings[i] or g.has_values}
-        self.schema = pa.schema((names[i], guess.type) for i, guess in self._kept.items())
+        for block in self._read_blocks():
+            self.rows += len(block.lines)
+            for inference, column in zip(inferences, block.columns, strict=True):
+                inference.observe(column)
 
-    def pieces(self) -> Iterator[Piece]:
-        for columns, lines in self._blocks():
-            typed = [guess.convert(columns[i]) for i, guess in self._kept.items()]
-            yield pa.record_batch(typed, schema=self.schema), lines
+        # Drop a column with no name and no values, which a delimiter at the edge of a line makes.
+        self._kept_columns = {
+            index: inference
+            for index, inference in enumerate(inferences)
+            if headings[index] or inference.has_values
+        }
+        self.schema = pa.schema(
+            (names[index], inference.type) for index, inference in self._kept_columns.items()
+        )
 
-    def _open(self) -> TextIO:
-        with reading(self.path):
-            return self.path.open(encoding=self._encoding)
+    def chunks(self) -> Iterator[TableChunk]:
+        for block in self._read_blocks():
+            columns = [
+                inference.convert(block.columns[index])
+                for index, inference in self._kept_columns.items()
+            ]
+            yield TableChunk(pa.record_batch(columns, schema=self.schema), block.lines)
 
-    def _blocks(self) -> Iterator[_Cells]:
-        """Trimmed text columns with null for a blank cell, and each row's line. No blank rows."""
-        with reading(self.path), self._open() as file:
+    def _read_blocks(self) -> Iterator[_CsvBlock]:
+        """Yield the rows below the header, with cells trimmed and blank rows left out."""
+        with open_text(self.path, self._encoding) as file:
             for _ in range(self._header.line):
                 read_line(file, self.label)
-            line = self._header.line + 1
-            while block := read_block(file, self.label):
-                block = block.rstrip("\x1a")  # DOS's end-of-file mark
-                count = block.count("\n") + (not block.endswith("\n"))
-                columns = self._split_tidy(block, count)
-                if columns is not None:
-                    lines = np.arange(line, line + count)
-                else:
-                    columns, lines, count = self._split_untidy(block, count, file, line)
-                yield _without_blanks(columns, lines)
-                line += count
 
-    def _split_tidy(self, block: str, count: int) -> list[pa.Array] | None:
-        """The columns, if every line is one whole row."""
+            first_line = self._header.line + 1
+            while text := read_block(file, self.label):
+                text = text.rstrip(DOS_END_OF_FILE)
+                line_count = text.count("\n")
+                if not text.endswith("\n"):
+                    line_count += 1
+
+                block = self._split_with_arrow(text, first_line, line_count)
+                if block is None:
+                    block = self._split_with_python(text, first_line, line_count, file)
+                yield _remove_blanks(block)
+                first_line = block.next_line
+
+    def _split_with_arrow(self, text: str, first_line: int, line_count: int) -> _CsvBlock | None:
+        """Split a block in which every line is one whole row, or return None for any other."""
         delimiter = self._header.delimiter
-        last_line = block[block.rfind("\n", 0, -1) + 1 :]
-        if last_line.count('"') % 2 or f'{delimiter} "' in block or '  "' in block:
+        last_line = text[text.rfind("\n", 0, -1) + 1 :]
+        ends_inside_quotes = last_line.count('"') % 2 == 1
+        # Arrow would take a quote that follows a space as part of the cell's text.
+        if ends_inside_quotes or f'{delimiter} "' in text or '  "' in text:
             return None
-        names = [str(i) for i in range(len(self._header.names))]
-        data = block.encode()
+
+        names = [str(index) for index in range(len(self._header.names))]
+        data = text.encode()
         try:
             table = arrow_csv.read_csv(
                 pa.py_buffer(data),
@@ -89,39 +131,57 @@ class CsvTable(FileTable):
             )
         except pa.ArrowInvalid:
             return None
-        return [column.combine_chunks() for column in table] if len(table) == count else None
+        if len(table) != line_count:
+            return None
 
-    def _split_untidy(
-        self, block: str, count: int, file: TextIO, first_line: int
-    ) -> tuple[list[pa.Array], Array, int]:
-        """Also returns the lines consumed: a quoted cell may run on past the block."""
-        end = iter(["\n"])  # only a quote that is never closed makes the reader ask for this
-        more = iter(lambda: read_line(file, self.label), "")
-        source = chain(io.StringIO(block), more, end)
-        reader = csv.reader(source, delimiter=self._header.delimiter, skipinitialspace=True)
-        rows, lines = [], []
-        while reader.line_num < count:
+        next_line = first_line + line_count
+        columns = [column.combine_chunks() for column in table]
+        return _CsvBlock(columns, np.arange(first_line, next_line), next_line)
+
+    def _split_with_python(
+        self, text: str, first_line: int, line_count: int, file: TextIO
+    ) -> _CsvBlock:
+        """Split any block. If a quoted cell runs past its end, the rest is read from `file`."""
+        later_lines = iter(lambda: read_line(file, self.label), "")
+        # The reader asks for a line past the end of the file only if a quote is still open.
+        past_the_end = iter(["\n"])
+        reader = csv.reader(
+            chain(io.StringIO(text), later_lines, past_the_end),
+            delimiter=self._header.delimiter,
+            skipinitialspace=True,
+        )
+
+        rows = []
+        lines = []
+        while reader.line_num < line_count:
             line = first_line + reader.line_num
             try:
                 cells = next(reader)
             except csv.Error as error:
-                raise InputError(f"{self.label}, line {line}: {error}; unclosed quote?") from None
-            rows.append(self._fit(cells, line))
+                raise InputError(
+                    f"{self.label}, line {line}: {error}; look for an unclosed quote"
+                ) from None
+            rows.append(self._fit_to_header(cells, line))
             lines.append(line)
-        if next(end, None) is None:
+        if next(past_the_end, None) is None:
             raise InputError(f"{self.label}, line {lines[-1]}: a quote is never closed")
-        columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
-        return columns, np.array(lines), reader.line_num
 
-    def _fit(self, cells: list[str], line: int) -> list[str]:
-        """One cell for each column. Only trailing cells that no one reads may be left off."""
+        columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
+        return _CsvBlock(columns, np.array(lines), next_line=first_line + reader.line_num)
+
+    def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
+        """Return exactly one cell for each column. A comment line becomes a blank row.
+
+        A row may leave off trailing cells, but not that of an expected column.
+        """
         width = len(self._header.names)
         if len(cells) != width:
-            cells = _join_brackets(cells, self._header.delimiter)
-        is_comment = len(cells) < width and bool(cells) and cells[0].startswith("#")
+            cells = _rejoin_shapes(cells, self._header.delimiter)
+
+        is_comment = 0 < len(cells) < width and cells[0].startswith("#")
         if is_comment or not "".join(cells).strip():
             return [""] * width
-        if len(cells) < self._least_cells or "".join(cells[width:]).strip():
+        if len(cells) < self._min_cells or "".join(cells[width:]).strip():
             raise InputError(
                 f"{self.label}, line {line}: the row has {len(cells)} cells, "
                 f"but the header on line {self._header.line} has {width}"
@@ -129,29 +189,36 @@ class CsvTable(FileTable):
         return cells[:width] + [""] * (width - len(cells))
 
 
-def _is_open(cell: str) -> bool:
-    return cell.count("[") + cell.count("(") > cell.count("]") + cell.count(")")
-
-
-def _join_brackets(cells: list[str], delimiter: str) -> list[str]:
-    """Put back together a shape that was typed without quotes, such as `[4,1,8]`."""
+def _rejoin_shapes(cells: list[str], delimiter: str) -> list[str]:
+    """Put back together each shape that was typed without quotes, such as `[4,1,8]`."""
     joined: list[str] = []
     for cell in cells:
-        if joined and joined[-1].startswith(("[", "(")) and _is_open(joined[-1]):
+        if joined and _is_unclosed_shape(joined[-1]):
             joined[-1] += delimiter + cell
         else:
             joined.append(cell)
     return joined
 
 
-def _without_blanks(columns: list[pa.Array], lines: Array) -> _Cells:
-    trimmed = [pc.utf8_trim_whitespace(column) for column in columns]
-    filled = [to_numpy(pc.binary_length(column)) > 0 for column in trimmed]
-    columns = [
-        column if flags.all() else pc.if_else(to_arrow(flags), column, None)
-        for column, flags in zip(trimmed, filled, strict=True)
-    ]
-    keep = np.logical_or.reduce(filled)
-    if keep.all():
-        return columns, lines
-    return [column.filter(to_arrow(keep)) for column in columns], lines[keep]
+def _is_unclosed_shape(cell: str) -> bool:
+    if not cell.startswith(("[", "(")):
+        return False
+    return cell.count("[") + cell.count("(") > cell.count("]") + cell.count(")")
+
+
+def _remove_blanks(block: _CsvBlock) -> _CsvBlock:
+    """Trim every cell, turn blank cells into nulls, and drop the rows that are wholly blank."""
+    columns = []
+    row_has_value = np.zeros(len(block.lines), bool)
+    for column in block.columns:
+        column = pc.utf8_trim_whitespace(column)
+        has_value = to_numpy(pc.binary_length(column)) > 0
+        if not has_value.all():
+            column = pc.if_else(to_arrow(has_value), column, None)
+        columns.append(column)
+        row_has_value |= has_value
+
+    if row_has_value.all():
+        return block._replace(columns=columns)
+    columns = [column.filter(to_arrow(row_has_value)) for column in columns]
+    return block._replace(columns=columns, lines=block.lines[row_has_value])

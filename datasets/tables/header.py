@@ -1,4 +1,4 @@
-"""Finding the header and the delimiter of a CSV file, under whatever stands above it."""
+"""Finding the header and the delimiter of a CSV file, which may start with titles or comments."""
 
 import csv
 import re
@@ -9,40 +9,70 @@ from tilewright.datasets.errors import InputError
 from tilewright.datasets.tables.table import read_line
 from tilewright.datasets.text import canonical_name
 
-MAX_TITLE_LINES = 100
-DELIMITERS = ",;\t|"
+_LAST_HEADER_LINE = 101
+"""Up to a hundred lines may stand above the header."""
+_DELIMITERS = ",;\t|"
+_DELIMITER_HINT = r'"?sep=(.)"?\s*'
+"""A line such as `sep=;`, which tells Excel the delimiter."""
 
 
-class Header(NamedTuple):
+class CsvHeader(NamedTuple):
+    """The line of a CSV file that names its columns."""
+
     line: int
+    """The number of the line, counted from 1."""
     delimiter: str
     names: list[str]
 
 
-def find_header(file: TextIO, label: str, expected: Collection[str]) -> Header:
-    """The line that holds the most expected names; failing that, the first with the most cells."""
+class _HeaderScore(NamedTuple):
+    """How much a line looks like the header. Scores compare field by field."""
+
+    known_names: int
+    filled_cells: int
+    """This is counted only for a line that has no known name."""
+
+
+def find_header(file: TextIO, label: str, expected: Collection[str]) -> CsvHeader:
+    """Return the line and the delimiter that give the most expected names.
+
+    If no line has an expected name, the one with the most filled cells is the header. The earliest
+    line wins a tie.
+    """
     known = {canonical_name(name) for name in expected}
-    delimiters = DELIMITERS
-    best: tuple[tuple[int, int], Header] | None = None
-    for number in range(1, MAX_TITLE_LINES + 2):
+    delimiters = _DELIMITERS
+    best_header = None
+    best_score = _HeaderScore(known_names=0, filled_cells=0)
+
+    for number in range(1, _LAST_HEADER_LINE + 1):
         line = read_line(file, label)
-        if hint := re.fullmatch(r'"?sep=(.)"?\s*', line):  # written for Excel
-            delimiters = hint[1] if hint[1] in DELIMITERS else delimiters
+        if hint := re.fullmatch(_DELIMITER_HINT, line):
+            if hint[1] in _DELIMITERS:
+                delimiters = hint[1]
             continue
         for delimiter in delimiters:
-            names = _cells(line, delimiter)
+            names = _split_line(line, delimiter)
             if names and canonical_name(names[0].lstrip("#")) in known:
-                names[0] = names[0].lstrip("# ")  # numpy.savetxt comments its header out
-            matches = len(known.intersection(map(canonical_name, names)))
-            score = (matches, 0 if matches else sum(map(bool, names)))
-            if any(names) and (best is None or score > best[0]):
-                best = score, Header(number, delimiter, names)
-    if best is None:
-        raise InputError(f"{label}: no header in the first {MAX_TITLE_LINES + 1} lines")
-    return best[1]
+                names[0] = names[0].lstrip("# ")  # numpy.savetxt writes its header as a comment.
+            score = _score_names(names, known)
+            if any(names) and score > best_score:
+                best_header = CsvHeader(line=number, delimiter=delimiter, names=names)
+                best_score = score
+
+    if best_header is None:
+        raise InputError(f"{label}: found no header in the first {_LAST_HEADER_LINE} lines")
+    return best_header
 
 
-def _cells(line: str, delimiter: str) -> list[str]:
+def _score_names(names: list[str], known: set[str]) -> _HeaderScore:
+    matches = known.intersection(map(canonical_name, names))
+    if matches:
+        return _HeaderScore(known_names=len(matches), filled_cells=0)
+    return _HeaderScore(known_names=0, filled_cells=len(names) - names.count(""))
+
+
+def _split_line(line: str, delimiter: str) -> list[str]:
+    """Return the trimmed cells of a line, or none if it is not valid CSV."""
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
     except csv.Error:

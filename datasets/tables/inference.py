@@ -1,53 +1,70 @@
-"""The type of a CSV column that only passes through, judged on all of its values."""
+"""Inferring the type of a CSV column from all of its values.
+
+This is for the columns that no model reads, and that only pass through to the result.
+"""
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-# No leading zeros and no more digits than the type holds: `007` and a long id are text.
+# A number has no leading zero and no more digits than its type holds, so that `007` and a long
+# identifier stay text.
 _INTEGER = r"-?(0|[1-9]\d{0,18})"
 _FLOAT = r"-?(0|[1-9]\d{0,14})(\.\d+)?([eE][-+]?\d{1,2})?|-?[1-9]\d*\.\d+"
-_COMMA_FLOAT = _FLOAT.replace(r"\.", ",")
-_THOUSANDS = r"-?\d+|-?[1-9]\d{0,2},\d{3}"
-_TYPES = {
+_DECIMAL_COMMA_FLOAT = _FLOAT.replace(r"\.", ",")
+_AMBIGUOUS_COMMA = r"-?\d+|-?[1-9]\d{0,2},\d{3}"
+"""`1,024` has two readings, so it stays text unless another value shows a decimal comma."""
+_BOOLEAN = r"(?i:true|false)"
+
+_TYPE_BY_PATTERN = {
     _INTEGER: pa.int64(),
     _FLOAT: pa.float64(),
-    _THOUSANDS: pa.string(),  # `1,024` has two readings, until another value rules this one out
-    _COMMA_FLOAT: pa.float64(),
-    r"(?i:true|false)": pa.bool_(),
+    _AMBIGUOUS_COMMA: pa.string(),
+    _DECIMAL_COMMA_FLOAT: pa.float64(),
+    _BOOLEAN: pa.bool_(),
 }
+"""The first pattern that matches every value gives the column its type."""
 
 
-class TypeGuess:
-    """The first of integer, float and boolean that fits every value seen, else text."""
+class ColumnTypeInference:
+    """The types that one column could still have, given the values seen so far."""
 
-    def __init__(self, text: bool, decimal_comma: bool) -> None:
-        patterns = [pattern for pattern in _TYPES if decimal_comma or pattern != _COMMA_FLOAT]
-        self._patterns = [] if text else patterns
+    def __init__(self, keep_as_text: bool, allow_decimal_comma: bool) -> None:
+        self._patterns = list(_TYPE_BY_PATTERN)
+        if keep_as_text:
+            self._patterns.clear()
+        elif not allow_decimal_comma:
+            self._patterns.remove(_DECIMAL_COMMA_FLOAT)
         self.has_values = False
 
     def observe(self, column: pa.Array) -> None:
-        if column.null_count < len(column):
-            self.has_values = True
-            if self._patterns:
-                values = column.unique().drop_null()
-                self._patterns = [pattern for pattern in self._patterns if _fits(values, pattern)]
+        """Rule out the types that do not fit these values."""
+        if column.null_count == len(column):
+            return
+        self.has_values = True
+        if self._patterns:
+            values = column.unique().drop_null()
+            self._patterns = [pattern for pattern in self._patterns if _all_fit(values, pattern)]
 
     @property
     def type(self) -> pa.DataType:
-        return _TYPES[self._patterns[0]] if self._patterns and self.has_values else pa.string()
+        """The first of integer, float and boolean that fits every value, or else text."""
+        if self._patterns and self.has_values:
+            return _TYPE_BY_PATTERN[self._patterns[0]]
+        return pa.string()
 
     def convert(self, column: pa.Array) -> pa.Array:
-        if self._patterns[:1] == [_COMMA_FLOAT]:
+        """Convert a column of text to the inferred type."""
+        if self._patterns and self._patterns[0] == _DECIMAL_COMMA_FLOAT:
             column = pc.replace_substring(column, ",", ".")
         return column.cast(self.type)
 
 
-def _fits(values: pa.Array, pattern: str) -> bool:
+def _all_fit(values: pa.Array, pattern: str) -> bool:
     if not pc.all(pc.match_substring_regex(values, f"^(?:{pattern})$")).as_py():
         return False
-    try:
-        if pattern == _INTEGER:
+    if pattern == _INTEGER:
+        try:
             values.cast(pa.int64())
-    except pa.ArrowInvalid:  # nineteen digits may or may not fit
-        return False
+        except pa.ArrowInvalid:  # Not every number of nineteen digits fits in 64 bits.
+            return False
     return True

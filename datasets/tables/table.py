@@ -1,11 +1,11 @@
-"""What every table format offers: names, a row count, a digest, and batches of a chosen size."""
+"""The interface that every table format offers, and the helpers that the formats share."""
 
 import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TextIO
+from typing import NamedTuple, TextIO
 
 import numpy as np
 import pyarrow as pa
@@ -18,66 +18,92 @@ MAX_COLUMNS = 1000
 MAX_LINE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 4 << 20
 
-Piece = tuple[pa.RecordBatch, Array | None]
-"""Some rows of a table and, for a text file, the line on which each starts."""
+
+class TableChunk(NamedTuple):
+    """Consecutive rows of a table, as many as its format finds convenient to read at once."""
+
+    data: pa.RecordBatch
+    lines: Array | None = None
+    """For a text file, the number of the line on which each row starts."""
 
 
 @dataclass(frozen=True)
 class Batch:
-    """Consecutive rows, which remember where they came from."""
+    """Consecutive rows of a table, with what an error message needs to point at one of them."""
 
     table: "Table"
     start: int
+    """The index in the table of the first row."""
     data: pa.Table
     lines: Array | None
+    """For a text file, the number of the line on which each row starts."""
 
     def only(self, column: str) -> "Batch":
+        """Return the same rows with just one column."""
         return replace(self, data=self.data.select([column]))
 
     def locate(self, index: int, column: str) -> str:
-        line = "" if self.lines is None else f" (line {self.lines[index]})"
-        return f"{self.table.label}, row {self.start + index + 1}{line}, column {column!r}"
+        """Return the file, row, line and column of a cell, for the start of an error message."""
+        row = f"row {self.start + index + 1}"
+        if self.lines is not None:
+            row += f" (line {self.lines[index]})"
+        return f"{self.table.label}, {row}, column {column!r}"
 
 
 class Table(ABC):
+    """A table whose schema and length are known, and whose rows can be read more than once."""
+
     label: str
+    """The name of the table in messages."""
     schema: pa.Schema
     rows: int
     dot_is_decimal = True
-    """False where `2.000` might mean two thousand."""
+    """Whether a dot is surely a decimal mark. If not, `2.000` might mean two thousand."""
 
     @abstractmethod
-    def pieces(self) -> Iterator[Piece]:
-        """Every row in order, in whatever lengths suit the format."""
+    def chunks(self) -> Iterator[TableChunk]:
+        """Yield every row in order, in chunks of any length."""
 
     @abstractmethod
     def digest(self) -> str:
-        """A SHA-256 of the content."""
+        """Return a SHA-256 of the content, in hexadecimal."""
 
     def batches(self, size: int) -> Iterator[Batch]:
-        """Batches of exactly `size` rows, then a shorter one. An empty table gives an empty one."""
-        start, held = 0, self.schema.empty_table()
-        held_lines: Array | None = None
-        for piece, lines in self.pieces():
-            fresh = pa.Table.from_arrays(piece.columns, schema=self.schema)
-            held = pa.concat_tables([held, fresh]) if len(held) else fresh
-            if lines is not None:
-                held_lines = lines if held_lines is None else np.concatenate([held_lines, lines])
-            while len(held) >= size:
-                yield Batch(self, start, held.slice(0, size), held_lines)
-                start, held = start + size, held.slice(size)
-                held_lines = None if held_lines is None else held_lines[size:]
-        if start + len(held) != self.rows:
-            raise InputError(f"{self.label}: the file changed while it was being read")
-        if len(held) or not start:
-            yield Batch(self, start, held, held_lines)
+        """Yield the rows in batches of `size`, of which the last may be shorter.
 
-    def _set_schema(self, fields: Sequence[pa.Field], expected: Collection[str]) -> None:
-        names = column_names(self.label, [field.name for field in fields], expected)
-        self.schema = pa.schema(map(pa.Field.with_name, fields, names))
+        An empty table yields one empty batch.
+        """
+        start = 0
+        pending = self.schema.empty_table()
+        lines: Array | None = None
+        for chunk in self.chunks():
+            data = pa.Table.from_arrays(chunk.data.columns, schema=self.schema)
+            pending = pa.concat_tables([pending, data]) if len(pending) else data
+            if chunk.lines is not None:
+                lines = chunk.lines if lines is None else np.concatenate([lines, chunk.lines])
+
+            while len(pending) >= size:
+                yield Batch(table=self, start=start, data=pending.slice(0, size), lines=lines)
+                start += size
+                pending = pending.slice(size)
+                if lines is not None:
+                    lines = lines[size:]
+
+        if start + len(pending) != self.rows:
+            raise InputError(f"{self.label}: the file changed while it was being read")
+        if len(pending) or start == 0:
+            yield Batch(table=self, start=start, data=pending, lines=lines)
+
+    def _set_schema(self, schema: pa.Schema, expected: Collection[str]) -> None:
+        """Adopt the schema of typed data, with its column names normalised."""
+        names = normalise_column_names(self.label, schema.names, expected)
+        fields = [field.with_name(name) for field, name in zip(schema, names, strict=True)]
+        self.schema = pa.schema(fields)
 
 
 class FileTable(Table):
+    """A table that is stored in a file."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.label = str(path)
@@ -87,22 +113,29 @@ class FileTable(Table):
             return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def column_names(label: str, names: Sequence[str], expected: Collection[str]) -> list[str]:
-    """The names trimmed, each expected one in its proper spelling. No two may be the same."""
+def normalise_column_names(
+    label: str, names: Sequence[str], expected: Collection[str]
+) -> list[str]:
+    """Trim the names, give each expected one its proper spelling, and refuse duplicates."""
     if len(names) > MAX_COLUMNS:
-        raise InputError(f"{label}: {len(names):,} columns; the limit is {MAX_COLUMNS:,}")
-    spelling = {canonical_name(name): name for name in expected}
-    result: dict[str, str] = {}
+        raise InputError(
+            f"{label}: the table has {len(names):,} columns; the limit is {MAX_COLUMNS:,}"
+        )
+    spellings = {canonical_name(name): name for name in expected}
+    originals: dict[str, str] = {}
     for name in names:
-        proper = name if name in expected else spelling.get(canonical_name(name), name.strip())
-        if proper in result:
-            both = f"{quote(result[proper])} and {quote(name)}"
-            raise InputError(f"{label}: two columns are named {quote(proper)}: {both}")
-        result[proper] = name
-    return list(result)
+        proper = name if name in expected else spellings.get(canonical_name(name), name.strip())
+        if proper in originals:
+            raise InputError(
+                f"{label}: two columns are named {quote(proper)}: "
+                f"{quote(originals[proper])} and {quote(name)}"
+            )
+        originals[proper] = name
+    return list(originals)
 
 
 def read_line(file: TextIO, label: str) -> str:
+    """Read one line, refusing an overlong one before it can fill the memory."""
     line = file.readline(MAX_LINE_CHARACTERS + 1)
     if len(line) > MAX_LINE_CHARACTERS:
         raise InputError(f"{label}: a line is over the limit of {MAX_LINE_CHARACTERS:,} characters")
@@ -110,5 +143,5 @@ def read_line(file: TextIO, label: str) -> str:
 
 
 def read_block(file: TextIO, label: str) -> str:
-    """A few megabytes of whole lines."""
+    """Read a few megabytes of whole lines. The result is empty at the end of the file."""
     return file.read(_BLOCK_CHARACTERS) + read_line(file, label)
