@@ -1,11 +1,17 @@
-"""Cost models for tile-based accelerators, swept by the million into Parquet.
+"""Cost models and golden outputs for tile-based accelerators.
 
-import tilewright as tw
+A cost model predicts what one configuration of a kernel costs on a chip. It can be evaluated on a
+few cases, swept over millions of them into Parquet, or searched for the best tiling:
 
-tw.evaluate("softmax", {"batch": 1, "q": [100, 200], "k": 1000, "dtype": "bf16"})
-tw.sweep("spec.yaml", "out/")
-tw.scan("out/")
-tw.best("matmul", {"m": 4096, "n": 4096, "k": 4096, "dtype": "bf16", "out_bytes": 2}, top=5)
+    import tilewright as tw
+
+    tw.evaluate("softmax", {"batch": 1, "q": [100, 200], "k": 1000, "dtype": "bf16"})
+    tw.sweep("spec.yaml", "out/")
+    tw.scan("out/")
+    tw.best("matmul", {"m": 4096, "n": 4096, "k": 4096, "dtype": "bf16", "out_bytes": 2}, top=5)
+
+`tilewright.golden` computes the outputs that a kernel should give, and compares a device's with
+them. Every public name is imported on first use, so importing the package itself is quick.
 """
 
 from typing import TYPE_CHECKING
@@ -55,17 +61,17 @@ __getattr__, __dir__ = lazy_names(
     __name__,
     {
         "": "golden models numerics pypto tuners",
+        "cost.api": "evaluate sweep",
         "cost.calibrate.api": "Calibration calibrate score",
         "cost.calibrate.scoring": "Score",
-        "cost.report.api": "report",
-        "datasets.errors": "InputError",
-        "datasets.survey": "scan",
-        "matmul.design.api": "Design design",
         "cost.explain.api": "explain",
         "cost.explain.explanation": "Explanation",
         "cost.explain.tree": "Tree",
+        "cost.report.api": "report",
         "cost.search.api": "best",
-        "cost.api": "evaluate sweep",
         "cost.sweep.summary": "Summary",
+        "datasets.errors": "InputError",
+        "datasets.survey": "scan",
+        "matmul.design.api": "Design design",
     },
 )

@@ -20,31 +20,37 @@ sources:
   launch_us: assumed
 validated: false
 
-# Parts with 20 cores also exist. The vector clock is taken as the cube's.
-cores: 24
-frequency_ghz: 1.85
+# Parts with 20 cores also exist. The vector cores are assumed to run at the cube's clock.
+cores: 24                         # cube cores on the chip
+frequency_ghz: 1.85               # clock of the cube cores
 dtypes: [FP32, FP16, BF16, INT8]
-baseline: fixed                   # the vendor-style tiling: balanced or fixed
-l1_bytes: 524288                  # of one core, as are L0 and UB
-l0a_bytes: 65536
-l0b_bytes: 65536
-l0c_bytes: 131072
-ub_bytes: 196608                  # of each of its two vector cores
-l2_bytes: 201326592               # whole chip
+baseline: fixed                   # which vendor-style tiling is the baseline: balanced or fixed
+l1_bytes: 524288                  # L1 buffer of one core
+l0a_bytes: 65536                  # buffer of one core for tiles of A
+l0b_bytes: 65536                  # buffer of one core for tiles of B
+l0c_bytes: 131072                 # buffer of one core for accumulators
+ub_bytes: 196608                  # unified buffer (UB) of each of a core's two vector cores
+l2_bytes: 201326592               # L2 cache of the whole chip
 bias_max_n: 256                   # columns that the bias table holds
 int8_l0c_rows: 32                 # rows to which an INT8 tile is padded in L0C
-l0c_to_ub: false                  # results can reach the vector cores without global memory
-dram_gb_per_s: 1800               # 10^9 bytes/s, whole chip
-l2_rate: 110                      # rates are bytes a cycle, for one core
-l0a_rate: 256
-l0b_rate: 128
-fix_rate: 80
-ub_rate: 40
-vector_lanes: 64                  # FP32 elements an instruction
-line_bytes: 256                   # a load moves whole lines of each stored row
-fp32_passes: 2                    # cycles of the cube for one FP32 block
-load_head: 500                    # heads are cycles for each instruction
-mte1_head: 47
-cube_head: 9
-fix_head: 164
-launch_us: 1.0
+l0c_to_ub: false                  # whether results reach the vector cores without global memory
+dram_gb_per_s: 1800               # DRAM bandwidth of the whole chip, in 10^9 bytes/s
+
+# A rate is the bytes per cycle that one core moves.
+l2_rate: 110                      # from L2 to L1
+l0a_rate: 256                     # from L1 to L0A
+l0b_rate: 128                     # from L1 to L0B
+fix_rate: 80                      # out of L0C, through the FixPipe
+ub_rate: 40                       # to and from a unified buffer
+
+vector_lanes: 64                  # FP32 elements per vector instruction
+line_bytes: 256                   # a load moves each stored row in whole lines of this size
+fp32_passes: 2                    # cycles that the cube takes for one FP32 block
+
+# A head is the fixed overhead of one instruction, in cycles.
+load_head: 500                    # a load into L1
+mte1_head: 47                     # a move from L1 to L0 (the MTE1 pipe)
+cube_head: 9                      # a multiplication on the cube
+fix_head: 164                     # a write through the FixPipe
+
+launch_us: 1.0                    # time to start a kernel

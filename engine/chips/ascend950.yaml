@@ -25,43 +25,50 @@ sources:
   launch_us: assumed
 validated: false
 
-# The cube cores of a 950PR. A 28-core part also exists. The vector clock is taken as the cube's.
-cores: 32
-frequency_ghz: 1.65
+# A part with 28 cores also exists. The vector cores are assumed to run at the cube's clock.
+cores: 32                         # cube cores on the chip
+frequency_ghz: 1.65               # clock of the cube cores
 dtypes: [FP32, FP16, BF16, INT8, FP8, MXFP8, MXFP4]
-baseline: balanced                # the vendor-style tiling: balanced or fixed
-l1_bytes: 524288                  # of one core, as are L0 and UB
-l0a_bytes: 65536
-l0b_bytes: 65536
-l0c_bytes: 262144
-ub_bytes: 253952                  # of each of its two vector cores
-l2_bytes: 134217728               # whole chip
+baseline: balanced                # which vendor-style tiling is the baseline: balanced or fixed
+l1_bytes: 524288                  # L1 buffer of one core
+l0a_bytes: 65536                  # buffer of one core for tiles of A
+l0b_bytes: 65536                  # buffer of one core for tiles of B
+l0c_bytes: 262144                 # buffer of one core for accumulators
+ub_bytes: 253952                  # unified buffer (UB) of each of a core's two vector cores
+l2_bytes: 134217728               # L2 cache of the whole chip
 bias_max_n: 512                   # columns that the bias table holds
 int8_l0c_rows: 16                 # rows to which an INT8 tile is padded in L0C
-l0c_to_ub: true                   # results can reach the vector cores without global memory
-dram_gb_per_s: 1600               # 10^9 bytes/s, whole chip
-l2_rate: 100                      # rates are bytes a cycle, for one core
-l0a_rate: 256
-l0b_rate: 256
-fix_rate: 80
-ub_rate: 40
-vector_lanes: 64                  # FP32 elements an instruction
-line_bytes: 128                   # a load moves whole lines of each stored row
-fp32_passes: 8                    # cycles of the cube for one FP32 block
-load_head: 500                    # heads are cycles for each instruction
-mte1_head: 27
-cube_head: 2
-fix_head: 164
-launch_us: 1.0
+l0c_to_ub: true                   # whether results reach the vector cores without global memory
+dram_gb_per_s: 1600               # DRAM bandwidth of the whole chip, in 10^9 bytes/s
+
+# A rate is the bytes per cycle that one core moves.
+l2_rate: 100                      # from L2 to L1
+l0a_rate: 256                     # from L1 to L0A
+l0b_rate: 256                     # from L1 to L0B
+fix_rate: 80                      # out of L0C, through the FixPipe
+ub_rate: 40                       # to and from a unified buffer
+
+vector_lanes: 64                  # FP32 elements per vector instruction
+line_bytes: 128                   # a load moves each stored row in whole lines of this size
+fp32_passes: 8                    # cycles that the cube takes for one FP32 block
+
+# A head is the fixed overhead of one instruction, in cycles.
+load_head: 500                    # a load into L1
+mte1_head: 27                     # a move from L1 to L0 (the MTE1 pipe)
+cube_head: 2                      # a multiplication on the cube
+fix_head: 164                     # a write through the FixPipe
+
+launch_us: 1.0                    # time to start a kernel
 
 vf_head_cycles: 20                # cycles to start a vector function
 
-# For `tilewright cost`. Rates are bytes a cycle, and the rest cycles unless named otherwise.
-# A transfer takes bytes / (rate + shared_rate / cores) + head + gap * rows * bytes between rows.
+# `tilewright cost` reads these. Rates are in bytes per cycle, and the other values are in cycles
+# unless their names give another unit. A load or a store takes this many cycles:
+#   bytes / (rate + shared_rate / cores) + transfer_head + gap * rows * bytes between rows
 program_costs:
   load_rate: 11.8292
   load_shared_rate: 6.6155
-  short_load_rate: 13.1355        # for runs of at most short_load_elements
+  short_load_rate: 13.1355        # for runs of at most short_load_elements contiguous elements
   short_load_shared_rate: 6.4088
   short_load_elements: 256
   load_gap: 0.005
@@ -69,19 +76,20 @@ program_costs:
   store_shared_rate: 10.265
   store_gap: 0.0385
   transfer_head: 160
-  longest_gap_bytes: 4096
-  cache_line_bytes: 128           # the least that a run of a strided load counts as
-  load_start: 1174.3              # once for each kernel; the vector pipe takes the same
-  narrow_load_start: 775          # if every load's last axis is under narrow_load_bytes
+  longest_gap_bytes: 4096         # a longer gap between rows counts as this long
+  cache_line_bytes: 128           # a shorter run of a strided load counts as this long
+  load_start: 1174.3              # start-up of the load and vector pipes, once per kernel
+  narrow_load_start: 775          # replaces it if each load's last axis is under narrow_load_bytes
   narrow_load_bytes: 256
-  store_start: 571
-  copy_per_byte: 0.0038           # within the unified buffer
+  store_start: 571                # start-up of the store pipe, once per kernel
+  copy_per_byte: 0.0038           # for a copy within the unified buffer
   copy_head: 11.6372
-  remainder_head: 64              # of a reduction whose extent is no power of two
+  remainder_head: 64              # added to a reduction whose extent is not a power of two
 
-# Latency is in cycles, and throughput in cycles per instruction. A dtype that an instruction does
-# not list costs 0. So does a `placeholder`: Broadcast issues it (broadcast_3510_extend_impl.h),
-# and the vendor's table has no entry. Load really is 0 in that table.
+# These are the prices of vector instructions. Latency is in cycles, and throughput is in cycles
+# per instruction. A dtype that an instruction does not list costs 0. So does a `placeholder`, which
+# is an instruction that Broadcast issues (broadcast_3510_extend_impl.h) but the vendor's table
+# lacks. The price of 0 for Load is the vendor's own.
 microapi_costs:
   Abs:
     - {latency: 4, throughput: 2, dtypes: [i8, i16, i32]}

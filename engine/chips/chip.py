@@ -1,4 +1,4 @@
-"""Finding and reading a chip file."""
+"""Finding a chip file, and reading it into a `Chip`."""
 
 import functools
 import hashlib
@@ -17,99 +17,149 @@ from tilewright.datasets.errors import InputError, quote, unknown
 from tilewright.datasets.text import user_path
 
 FORMAT_VERSION = 1
-FOLDER = Path(__file__).parent
-TEMPLATE = FOLDER / "template.yaml"
-_ABOUT = (
-    *("version", "name", "description", "architecture"),
-    *("source", "sources", "validated", "measurements", "based_on", "calibrations"),
+
+_BUNDLED_FOLDER = Path(__file__).parent
+TEMPLATE = _BUNDLED_FOLDER / "template.yaml"
+"""A chip file with every value left blank, for users to fill in."""
+
+_METADATA_FIELDS = (
+    "version",
+    "name",
+    "description",
+    "architecture",
+    "source",
+    "sources",
+    "validated",
+    "measurements",
+    "based_on",
+    "calibrations",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class Chip:
+    """The contents of a chip file. Indexing it by a field's name gives that constant."""
+
     name: str
     path: Path
     description: str
     architecture: str
+    """The key by which design reports look up what the vendor's library supports."""
     validated: bool
+    """Whether predictions for this chip have been checked against measurements."""
     constants: dict[str, Any]
     sources: dict[str, str]
+    """Where each constant comes from, or an empty string if the file does not say."""
     based_on: str = ""
-    """The name of the chip that its first calibration started from."""
+    """For a calibrated chip, the name of the chip that its first calibration started from."""
     calibrations: Mapping[str, Coverage] = field(default_factory=dict)
-    """By model."""
+    """What each calibration covers, by the name of its model."""
 
     def __getitem__(self, name: str) -> Any:
         return self.constants[name]
 
     def require(self, fields: Iterable[ChipField], model: str) -> None:
-        for each in fields:
-            if each.name not in self.constants:
+        """Raise `InputError` unless the chip has all of the fields that a model needs."""
+        for required in fields:
+            if required.name not in self.constants:
                 raise InputError(
-                    f"{self.path}: missing field {each.name!r} ({each.unit}), "
+                    f"{self.path}: missing field {required.name!r} ({required.unit}), "
                     f"which the {model} model needs"
                 )
 
     def digest(self) -> str:
-        """Of the constants alone, so that comments and layout do not count."""
+        """Return a SHA-256 of the constants alone, which comments and layout do not affect."""
         return hashlib.sha256(json.dumps(self.constants, sort_keys=True).encode()).hexdigest()
 
 
 @functools.lru_cache(maxsize=256)
 def as_seen_by(chip: Chip, model: str) -> Chip:
-    """A calibration validates a chip only for its own model."""
-    own = chip.calibrations.get(model)
-    is_covered = own.validated if own else not chip.calibrations
-    return chip if is_covered else replace(chip, validated=False)
+    """Return the chip with `validated` as it applies to one model.
+
+    A calibrated chip is validated only for the models that have a validated calibration.
+    """
+    if not chip.calibrations:
+        return chip
+    coverage = chip.calibrations.get(model)
+    if coverage is not None and coverage.validated:
+        return chip
+    return replace(chip, validated=False)
 
 
 def bundled_chips() -> dict[str, Path]:
-    return {path.stem: path for path in sorted(FOLDER.glob("*.yaml")) if path != TEMPLATE}
+    """Return the file of each chip that comes with tilewright, by the chip's name."""
+    return {path.stem: path for path in sorted(_BUNDLED_FOLDER.glob("*.yaml")) if path != TEMPLATE}
 
 
-def find_chip(reference: str, folder: Path) -> Path:
-    """A bundled chip by name, or a file: a relative path is tried in `folder`, then as it is."""
+def find_chip(name_or_path: str, folder: Path) -> Path:
+    """Return the file of a bundled chip or of a user's chip, or raise `BadValue`.
+
+    A relative path is tried in `folder` first, and then in the working directory.
+    """
     bundled = bundled_chips()
-    if reference.lower() in bundled:
-        return bundled[reference.lower()]
-    for spelling in (reference, reference.replace("\\", "/")):
+    if name_or_path.lower() in bundled:
+        return bundled[name_or_path.lower()]
+
+    # The path may come from a spec or a table that was written on Windows.
+    for spelling in (name_or_path, name_or_path.replace("\\", "/")):
         path = user_path(spelling)
         for candidate in (folder / path, path):
-            if os.path.exists(candidate):  # noqa: PTH110 - Path's raises on a very long name
+            if os.path.exists(candidate):  # noqa: PTH110 - Path's version raises on a long name.
                 return candidate
-    if set(reference) & set("./\\"):
-        raise BadValue(f"no chip file {quote(str(folder / reference))}")
-    raise BadValue(unknown("chip", reference, bundled))
+
+    looks_like_path = any(character in name_or_path for character in "./\\")
+    if looks_like_path:
+        raise BadValue(f"there is no chip file {quote(str(folder / name_or_path))}")
+    raise BadValue(unknown("chip", name_or_path, bundled))
 
 
-def load_chip(path: Path, known: Mapping[str, ChipField]) -> Chip:
-    """Read and check every field that is there. Each model then requires those that it needs."""
-    return _parse_chip(read_document(path), path, tuple(known.values()))
+def load_chip(path: Path, known_fields: Mapping[str, ChipField]) -> Chip:
+    """Read a chip file, and check every constant that it has.
+
+    No constant is required here. Each model calls `Chip.require` for those that it needs.
+    """
+    if path.parent == _BUNDLED_FOLDER:
+        # These are known to be UTF-8, so a command need not wait for the detector to load.
+        text = path.read_text(encoding="utf-8")
+    else:
+        text = read_document(path)
+    return _parse_chip(text, path, tuple(known_fields.values()))
 
 
 @functools.lru_cache(maxsize=64)
-def _parse_chip(text: str, path: Path, fields: tuple[ChipField, ...]) -> Chip:
-    """Kept by text, because parsing a price table takes longer than costing 100,000 rows."""
-    known = {field.name: field for field in fields}
-    nodes = parse_document(text, path).fields([*_ABOUT, *known], required=["validated"])
+def _parse_chip(text: str, path: Path, known_fields: tuple[ChipField, ...]) -> Chip:
+    """Parse a chip file, with a cache: parsing prices takes longer than costing 100,000 rows."""
+    readers = {known.name: known.read for known in known_fields}
+    nodes = parse_document(text, path).fields([*_METADATA_FIELDS, *readers], required=["validated"])
     check_version(nodes.get("version"), FORMAT_VERSION)
-    given = {name: node for name, node in nodes.items() if not node.is_blank}
+    filled = {name: node for name, node in nodes.items() if not node.is_blank}
+
+    def optional_text(name: str, default: str = "") -> str:
+        return filled[name].text() if name in filled else default
+
     validated = nodes["validated"].read(parse_boolean)
-    if validated and "measurements" not in given:
+    if validated and "measurements" not in filled:
         raise nodes["validated"].error("a validated chip must name its `measurements`")
-    constants = {name: known[name].read(node) for name, node in nodes.items() if name in known}
-    sources = dict.fromkeys(constants, given["source"].text() if "source" in given else "")
-    if "sources" in given:
-        sources |= {name: node.text() for name, node in given["sources"].fields(constants).items()}
-    records = given["calibrations"].entries() if "calibrations" in given else {}
+
+    constants = {name: readers[name](node) for name, node in nodes.items() if name in readers}
+    sources = dict.fromkeys(constants, optional_text("source"))
+    if "sources" in filled:
+        for name, node in filled["sources"].fields(constants).items():
+            sources[name] = node.text()
+
+    calibrations = {}
+    if "calibrations" in filled:
+        for model, record in filled["calibrations"].entries().items():
+            calibrations[model] = read_coverage(record)
+
     return Chip(
-        name=given["name"].text() if "name" in given else path.stem,
+        name=optional_text("name", default=path.stem),
         path=path,
-        description=given["description"].text() if "description" in given else "",
-        architecture=given["architecture"].text() if "architecture" in given else "",
+        description=optional_text("description"),
+        architecture=optional_text("architecture"),
         validated=validated,
         constants=constants,
         sources=sources,
-        based_on=given["based_on"].text() if "based_on" in given else "",
-        calibrations={model: read_coverage(record) for model, record in records.items()},
+        based_on=optional_text("based_on"),
+        calibrations=calibrations,
     )

@@ -1,4 +1,4 @@
-# Fitted from examples/hopper.yaml, as docs/gpu.md describes.
+# These constants were fitted to timings, starting from examples/hopper.yaml. See docs/gpu.md.
 version: 1
 name: h200
 description: NVIDIA H200

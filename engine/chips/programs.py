@@ -1,30 +1,39 @@
-"""The constants that price whole tile programs on an Ascend chip."""
+"""The constants that price the transfers and copies of a whole tile program on an Ascend chip.
 
-import math
+`ascend950.yaml` explains each constant.
+"""
 
-from tilewright.chips.fields import ChipField
-from tilewright.core.literals import parse_real
+from tilewright.chips.fields import ChipField, cost, rate
 from tilewright.core.yaml_tree import YamlNode
 
-_NAMES = (
-    *(
-        f"{kind}_{rate}"
-        for kind in ("load", "short_load", "store")
-        for rate in ("rate", "shared_rate")
-    ),
-    *("short_load_elements", "load_gap", "store_gap", "transfer_head", "longest_gap_bytes"),
-    *("cache_line_bytes", "load_start", "narrow_load_start", "narrow_load_bytes", "store_start"),
-    *("copy_per_byte", "copy_head", "remainder_head"),
+_READERS = {
+    "load_rate": rate,
+    "load_shared_rate": rate,
+    "short_load_rate": rate,
+    "short_load_shared_rate": rate,
+    "store_rate": rate,
+    "store_shared_rate": rate,
+    "short_load_elements": cost,
+    "load_gap": cost,
+    "store_gap": cost,
+    "transfer_head": cost,
+    "longest_gap_bytes": cost,
+    "cache_line_bytes": cost,
+    "load_start": cost,
+    "narrow_load_start": cost,
+    "narrow_load_bytes": cost,
+    "store_start": cost,
+    "copy_per_byte": cost,
+    "copy_head": cost,
+    "remainder_head": cost,
+}
+
+
+def _read_program_costs(node: YamlNode) -> dict[str, float]:
+    entries = node.fields(_READERS, required=_READERS)
+    return {name: _READERS[name](entry) for name, entry in entries.items()}
+
+
+PROGRAM_COSTS = ChipField(
+    "program_costs", "rates in bytes per cycle, and cycles", _read_program_costs
 )
-
-
-def _read(node: YamlNode) -> dict[str, float]:
-    costs = {}
-    for name, entry in node.fields(_NAMES, _NAMES).items():
-        costs[name] = value = entry.read(parse_real)
-        if not 0 <= value < math.inf or (value == 0 and name.endswith("_rate")):
-            raise entry.error(f"must be finite, not negative, and as a rate above 0; not {value:g}")
-    return costs
-
-
-PROGRAM_COSTS = ChipField("program_costs", "rates in bytes a cycle, and cycles", _read)

@@ -1,1 +1,1 @@
-"""Text in and out: what people type into tables and YAML, and aligned text for them to read."""
+"""Helpers that every layer shares: parsing values and YAML, and formatting text for people."""

@@ -1,4 +1,4 @@
-"""Public names that load on first use, since numba, polars and pyarrow are slow to import."""
+"""Public names that are imported on first use, since numba, polars and pyarrow load slowly."""
 
 import sys
 from collections.abc import Callable
@@ -7,20 +7,29 @@ from typing import Any
 
 
 def lazy_names(
-    package: str, modules: dict[str, str]
+    package: str, names_by_module: dict[str, str]
 ) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
-    """A package's `__getattr__` and `__dir__`, from the names in each module under tilewright.
+    """Return the `__getattr__` and `__dir__` functions of a package.
 
-    The names under "" are sub-packages.
+    `names_by_module` maps a module's path below `tilewright` to the names that it supplies,
+    separated by spaces. The names under the empty path are sub-packages of `tilewright`.
     """
-    homes = {name: module for module, names in modules.items() for name in names.split()}
+    module_by_name = {
+        name: module for module, names in names_by_module.items() for name in names.split()
+    }
 
-    def find(name: str) -> Any:
-        if name not in homes:
+    def import_name(name: str) -> Any:
+        if name not in module_by_name:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        module = import_module(f"tilewright.{homes[name] or name}")
-        value = getattr(module, name) if homes[name] else module
-        setattr(sys.modules[package], name, value)
+        module = module_by_name[name]
+        if module:
+            value = getattr(import_module(f"tilewright.{module}"), name)
+        else:
+            value = import_module(f"tilewright.{name}")
+        setattr(sys.modules[package], name, value)  # Later lookups then find it directly.
         return value
 
-    return find, lambda: sorted(homes)
+    def list_names() -> list[str]:
+        return sorted(module_by_name)
+
+    return import_name, list_names

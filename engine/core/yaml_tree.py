@@ -1,7 +1,7 @@
-"""YAML files as trees of text with line numbers.
+"""Reading YAML into a tree of text in which every node knows its file, line and field.
 
-Every scalar stays text until the field that owns it reads it. So `no`, `010` and `1e6` mean what
-that field takes them to mean, and no tag can build an object.
+A scalar stays text until the code that owns its field parses it. So `no`, `010` and `1e6` mean what
+that field takes them to mean, and no tag can construct an object.
 """
 
 import os
@@ -9,114 +9,164 @@ import re
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
 from tilewright.core.literals import BadValue, parse_integer, plain
 from tilewright.datasets.errors import InputError, first_line, quote, reading, unknown
-from tilewright.datasets.text import canonical_name, detect_encoding, require_file
+from tilewright.datasets.text import (
+    DOS_END_OF_FILE,
+    canonical_name,
+    detect_encoding,
+    open_text,
+    require_file,
+)
 
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 20
 MAX_VALUES = 200_000
+"""The limit on a document's nodes. An alias counts as all the nodes that it stands for."""
+
+_TAB_WIDTH = 8
+_MAX_UNQUOTED_KEY_CHARACTERS = 59
+_SCALAR_TAGS = ("str", "int", "float", "bool")
+_NULL_SPELLINGS = ("~", "null", "Null", "NULL")
+_TOO_DEEP = f"the data is nested deeper than the limit of {MAX_DEPTH} levels"
+
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # PyYAML may be built without libyaml.
 
 T = TypeVar("T")
-_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 @dataclass(frozen=True)
 class YamlNode:
+    """A scalar, a list or a mapping. Its methods raise errors that say where it stands."""
+
     value: "str | list[YamlNode] | dict[str, YamlNode]"
+    """The content. A null or a missing value is the empty string."""
     file: str
     line: int | None
+    """The line number, or None for the root and for data that came from Python."""
     field: str = ""
+    """The keys that lead to the node, joined by dots."""
 
     def error(self, message: str) -> InputError:
-        line = "" if self.line is None else f", line {self.line}"
-        field = f", {self.field}" if self.field else ""
-        return InputError(f"{self.file}{line}{field}: {message}")
+        """Return an error that has the node's location before the message."""
+        location = self.file
+        if self.line is not None:
+            location += f", line {self.line}"
+        if self.field:
+            location += f", {self.field}"
+        return InputError(f"{location}: {message}")
 
     @property
     def is_blank(self) -> bool:
         return self.value == ""
 
     def text(self) -> str:
+        """Return the text of a scalar, which must not be blank."""
         if not isinstance(self.value, str):
-            found = "list" if isinstance(self.value, list) else "mapping"
-            raise self.error(f"expected one value, not a {found}")
+            actual = "a list" if isinstance(self.value, list) else "a mapping"
+            raise self.error(f"expected one value, not {actual}")
         if self.is_blank:
             raise self.error("a value is required")
         return self.value
 
     def read(self, parse: Callable[[str], T]) -> T:
+        """Parse a scalar with a function that raises `BadValue` on bad text."""
         try:
             return parse(self.text())
         except BadValue as error:
             raise self.error(str(error)) from None
 
     def items(self) -> list["YamlNode"]:
-        """A list's items. One value stands for a list of one, and a blank for an empty list."""
+        """Return a list's items. A blank is an empty list, and any other node a list of one."""
         if isinstance(self.value, list):
             return self.value
         return [] if self.is_blank else [self]
 
     def entries(self) -> dict[str, "YamlNode"]:
+        """Return a mapping's entries, under their keys as typed. A blank is an empty mapping."""
         if isinstance(self.value, dict):
             return self.value
         if self.is_blank:
             return {}
-        found = quote(self.value) if isinstance(self.value, str) else "a list"
-        raise self.error(f"expected `name: value` entries, not {found}")
+        actual = quote(self.value) if isinstance(self.value, str) else "a list"
+        raise self.error(f"expected `name: value` entries, not {actual}")
 
     def fields(
         self, valid: Collection[str], required: Collection[str] = ()
     ) -> dict[str, "YamlNode"]:
-        """A mapping's entries under their proper names, none unknown and none missing."""
-        result: dict[str, YamlNode] = {}
+        """Return a mapping's entries by canonical name, refusing unknown and missing names."""
+        nodes: dict[str, YamlNode] = {}
         for key, node in self.entries().items():
             name = canonical_name(key)
             if name not in valid:
-                hint = "; put a space after the colon" if ":" in key else ""
-                hint += "; leave out thousands separators" if key.isdigit() else ""
-                raise replace(node, field=self.field).error(unknown("field", key, valid) + hint)
-            if name in result:
+                raise replace(node, field=self.field).error(_describe_unknown_field(key, valid))
+            if name in nodes:
                 raise node.error(f"{name!r} is given twice")
-            result[name] = node
+            nodes[name] = node
+
         for name in required:
-            if name not in result:
+            if name not in nodes:
                 raise self.error(f"missing field {name!r}")
-        return result
+        return nodes
+
+
+def _describe_unknown_field(key: str, valid: Collection[str]) -> str:
+    message = unknown("field", key, valid)
+    if ":" in key:  # YAML reads `{from:1}` as a key with no value.
+        message += "; put a space after the colon"
+    if key.isdigit():  # YAML reads `{to: 1,024}` as two entries.
+        message += "; leave out thousands separators"
+    return message
 
 
 def check_version(node: YamlNode | None, newest: int) -> None:
-    """A file that states no version is of version 1."""
-    if node is not None and not 1 <= (version := node.read(parse_integer)) <= newest:
+    """Refuse a format version that this release cannot read. A missing version means 1."""
+    if node is None:
+        return
+    version = node.read(parse_integer)
+    if not 1 <= version <= newest:
         raise node.error(f"this release reads format version {newest}, not {version}")
 
 
-def read_document(path: Path, limit: int = MAX_BYTES) -> str:
+def read_document(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    """Return the text of a small file, in whichever supported encoding it was saved."""
     require_file(path)
     with reading(path):
-        if (size := path.stat().st_size) > limit:
-            raise InputError(f"{path}: {size:,} bytes; the limit is {limit:,}")
-        return path.read_text(encoding=detect_encoding(path))
+        size = path.stat().st_size
+    if size > max_bytes:
+        raise InputError(f"{path}: the file has {size:,} bytes; the limit is {max_bytes:,}")
+    with open_text(path, detect_encoding(path)) as file:
+        return file.read()
 
 
 def parse_document(text: str, path: Path, tidy: bool = True) -> YamlNode:
-    lines = [_untyped(line) if tidy else line for line in text.rstrip("\x1a").split("\n")]
+    """Parse the text of a YAML file. `path` only names the file in errors.
+
+    With `tidy`, tab indentation and typographic quotes, dashes and spaces are first made plain.
+    """
+    lines = text.rstrip(DOS_END_OF_FILE).split("\n")
+    if tidy:
+        lines = [_tidy_line(line) for line in lines]
     for number, line in enumerate(lines, start=1):
-        if grouped := _grouped_number(line):
-            problem = f"{quote(grouped)} is ambiguous: leave out the comma, or put a space after it"
-            raise InputError(f"{path}, line {number}: {problem}")
+        if ambiguous := _find_ambiguous_comma(line):
+            raise InputError(
+                f"{path}, line {number}: {quote(ambiguous)} is ambiguous: "
+                "leave out the comma, or put a space after it"
+            )
+
     try:
-        return _Builder(str(path)).document(iter(yaml.parse("\n".join(lines), _Loader)))
+        events = iter(yaml.parse("\n".join(lines), _Loader))
+        return _YamlTreeBuilder(str(path), events).build_document()
     except yaml.MarkedYAMLError as error:
         number = error.problem_mark.line + 1 if error.problem_mark else len(lines)
         line = lines[min(number, len(lines)) - 1].strip()
         problem = f"{error.problem} in {quote(line)}"
-        if "nesting depth" in problem:  # libyaml looks ahead, and meets its own limit first
-            problem = f"nested deeper than the limit of {MAX_DEPTH}"
+        if "nesting depth" in problem:  # libyaml looks ahead, and may meet its own limit first.
+            problem = _TOO_DEEP
         if re.search(r"(?m)^ *\t", text):
             problem += "; indent with spaces, not tabs"
         raise InputError(f"{path}, line {number}: not valid YAML: {problem}") from None
@@ -124,103 +174,142 @@ def parse_document(text: str, path: Path, tidy: bool = True) -> YamlNode:
         raise InputError(f"{path}: not valid YAML: {first_line(error)}") from None
 
 
-def _grouped_number(line: str) -> str | None:
-    """In `[512, 1,128]` the odd comma out may be a thousands separator, not a list's."""
-    for values in re.findall(r"\[[\d,. ]*\]", line.partition("#")[0]):
-        if ", " in values and (found := re.search(r"\b\d{1,3},\d{3}\b", values)):
-            return found[0]
+def _tidy_line(line: str) -> str:
+    """Return a line with plain punctuation, indented with spaces since YAML forbids tabs there."""
+    indent = line[: len(line) - len(line.lstrip())]
+    return " " * len(indent.expandtabs(_TAB_WIDTH)) + plain(line)
+
+
+def _find_ambiguous_comma(line: str) -> str | None:
+    """Return the `1,128` of a list like `[512, 1,128]`, where the comma may group thousands."""
+    without_comment = line.partition("#")[0]
+    for number_list in re.findall(r"\[[\d,. ]*\]", without_comment):
+        match = re.search(r"\b\d{1,3},\d{3}\b", number_list)
+        if match and ", " in number_list:
+            return match[0]
     return None
 
 
-def _untyped(line: str) -> str:
-    """A line with plain quotes and spaces. YAML forbids the tabs that editors indent with."""
-    indent = line[: len(line) - len(line.lstrip())]
-    return " " * len(indent.expandtabs(8)) + plain(line)
+class _AnchoredNode(NamedTuple):
+    """A node that aliases can refer to."""
+
+    node: YamlNode
+    size: int
+    """The number of nodes in its tree, which each alias adds to the document's count."""
 
 
-class _Builder:
-    def __init__(self, file: str) -> None:
+class _YamlTreeBuilder:
+    """A builder of a `YamlNode` tree from PyYAML's events, within the limits on depth and size."""
+
+    def __init__(self, file: str, events: Iterator[Any]) -> None:
         self._file = file
-        self._anchors: dict[str, tuple[YamlNode, int]] = {}
-        self._values = 0
+        self._events = events
+        self._anchors: dict[str, _AnchoredNode] = {}
+        self._node_count = 0
 
-    def document(self, events: Iterator[Any]) -> YamlNode:
-        roots = [
-            self._node(next(events), events, "", 0)
-            for event in events
-            if isinstance(event, yaml.DocumentStartEvent)
-        ]
-        roots = [root for root in roots if not root.is_blank]
-        if len(roots) != 1:
-            problem = "holds more than one YAML document" if roots else "the file is empty"
-            raise InputError(f"{self._file}: {problem}")
+    def build_document(self) -> YamlNode:
+        """Return the root of the file's one document. Blank documents are ignored."""
+        roots = []
+        for event in self._events:
+            if isinstance(event, yaml.DocumentStartEvent):
+                root = self._build_node(next(self._events), field="", depth=0)
+                if not root.is_blank:
+                    roots.append(root)
+
+        if not roots:
+            raise InputError(f"{self._file}: the file is empty")
+        if len(roots) > 1:
+            raise InputError(f"{self._file}: the file holds more than one YAML document")
         return replace(roots[0], line=None)
 
-    def _node(self, event: Any, events: Iterator[Any], field: str, depth: int) -> YamlNode:
-        here = YamlNode("", self._file, event.start_mark.line + 1, field)
-        before = self._values
-        self._values += 1
+    def _build_node(self, event: Any, field: str, depth: int) -> YamlNode:
+        """Build the node that starts with `event`, consuming the events of its children."""
+        location = YamlNode("", file=self._file, line=event.start_mark.line + 1, field=field)
+        count_before = self._node_count
+        self._node_count += 1
+
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
-                raise here.error(f"*{event.anchor} refers to no anchor")
+                raise location.error(f"the alias *{event.anchor} refers to no anchor")
             node, size = self._anchors[event.anchor]
-            self._values += size
+            self._node_count += size
         elif depth > MAX_DEPTH:
-            raise here.error(f"nested deeper than the limit of {MAX_DEPTH}")
+            raise location.error(_TOO_DEEP)
+        elif event.tag and not _is_scalar_tag(event):
+            raise location.error(f"the tag {quote(event.tag)} is not supported")
         elif isinstance(event, yaml.ScalarEvent):
-            if event.tag and event.tag.rpartition(":")[2] not in ("str", "int", "float", "bool"):
-                raise here.error(f"the tag {quote(event.tag)} is not supported")
-            is_null = not event.style and event.value in ("~", "null", "Null", "NULL")
-            node = replace(here, value="" if is_null else event.value.strip())
+            is_null = not event.style and event.value in _NULL_SPELLINGS
+            node = replace(location, value="" if is_null else event.value.strip())
+        elif isinstance(event, yaml.SequenceStartEvent):
+            node = replace(location, value=self._build_items(field, depth + 1))
         else:
-            node = self._collection(event, events, here, depth + 1)
-        if self._values > MAX_VALUES:
-            raise here.error(f"more than the limit of {MAX_VALUES:,} values")
+            node = replace(location, value=self._build_entries(field, depth + 1))
+
+        if self._node_count > MAX_VALUES:
+            raise location.error(f"the file has more than the limit of {MAX_VALUES:,} values")
         if event.anchor and not isinstance(event, yaml.AliasEvent):
-            self._anchors[event.anchor] = node, self._values - before
+            self._anchors[event.anchor] = _AnchoredNode(node, self._node_count - count_before)
         return node
 
-    def _collection(
-        self, start: Any, events: Iterator[Any], here: YamlNode, depth: int
-    ) -> YamlNode:
-        if start.tag:
-            raise here.error(f"the tag {quote(start.tag)} is not supported")
-        items: list[YamlNode] = []
+    def _build_items(self, field: str, depth: int) -> list[YamlNode]:
+        return [self._build_node(event, field, depth) for event in self._child_events()]
+
+    def _build_entries(self, field: str, depth: int) -> dict[str, YamlNode]:
         entries: dict[str, YamlNode] = {}
-        while not isinstance(event := next(events), yaml.CollectionEndEvent):
-            node = self._node(event, events, here.field, depth)
-            if isinstance(start, yaml.SequenceStartEvent):
-                items.append(node)
-            elif (key := node.text()) in entries:
-                raise node.error(f"{quote(key)} is given twice")
-            else:
-                value = self._node(next(events), events, _join(here.field, key), depth)
-                entries[key] = replace(value, line=node.line)
-        return replace(here, value=items if isinstance(start, yaml.SequenceStartEvent) else entries)
+        for event in self._child_events():
+            key_node = self._build_node(event, field, depth)
+            key = key_node.text()
+            if key in entries:
+                raise key_node.error(f"{quote(key)} is given twice")
+            value = self._build_node(next(self._events), _child_field(field, key), depth)
+            entries[key] = replace(value, line=key_node.line)
+        return entries
+
+    def _child_events(self) -> Iterator[Any]:
+        """Yield the next event, until the current list or mapping ends."""
+        for event in self._events:
+            if isinstance(event, yaml.CollectionEndEvent):
+                return
+            yield event
 
 
-def _join(field: str, key: str) -> str:
-    key = key if key.isprintable() and len(key) < 60 else quote(key)
+def _is_scalar_tag(event: Any) -> bool:
+    """Return whether the event's tag only names the type of a scalar, as `!!str` does."""
+    type_name = event.tag.rpartition(":")[2]
+    return isinstance(event, yaml.ScalarEvent) and type_name in _SCALAR_TAGS
+
+
+def _child_field(field: str, key: str) -> str:
+    """Return the dotted path to an entry, quoting a key that would spoil an error message."""
+    if not key.isprintable() or len(key) > _MAX_UNQUOTED_KEY_CHARACTERS:
+        key = quote(key)
     return f"{field}.{key}" if field else key
 
 
 def from_python(value: object, file: str, field: str = "", depth: int = 0) -> YamlNode:
-    """The tree that the same data would give if it were saved as YAML."""
-    here = YamlNode("", file, None, field)
+    """Return the tree that Python data would give if it were saved as YAML and read back.
+
+    `file` names the data in errors. A `range` becomes a mapping of `from`, `to` and `step`.
+    """
+    blank = YamlNode("", file=file, line=None, field=field)
     if depth > MAX_DEPTH:
-        raise here.error(f"nested deeper than the limit of {MAX_DEPTH}")
+        raise blank.error(_TOO_DEEP)
+
     if isinstance(value, range) and value:
         value = {"from": value[0], "to": value[-1], "step": value.step}
-    if hasattr(value, "tolist"):
+    if hasattr(value, "tolist"):  # NumPy's arrays and scalars have this.
         value = value.tolist()
-    if isinstance(value, Mapping):
-        entries = {
-            str(key): from_python(item, file, _join(field, str(key)), depth + 1)
-            for key, item in value.items()
-        }
-        return replace(here, value=entries)
-    if isinstance(value, list | tuple | range):
-        return replace(here, value=[from_python(item, file, field, depth + 1) for item in value])
     if isinstance(value, os.PathLike):
         value = os.fspath(value)
-    return here if value is None else replace(here, value=str(value).strip())
+
+    if value is None:
+        return blank
+    if isinstance(value, Mapping):
+        entries = {
+            str(key): from_python(item, file, _child_field(field, str(key)), depth + 1)
+            for key, item in value.items()
+        }
+        return replace(blank, value=entries)
+    if isinstance(value, list | tuple | range):
+        return replace(blank, value=[from_python(item, file, field, depth + 1) for item in value])
+    return replace(blank, value=str(value).strip())
