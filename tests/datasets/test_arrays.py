@@ -1,8 +1,10 @@
+"""The fast array operations give the same results as Arrow's own."""
+
 import numpy as np
 import pyarrow as pa
 import pytest
 
-from tilewright.datasets.arrays import dictionary_encoded, take, to_arrow, to_numpy
+from tilewright.datasets.arrays import dictionary_encode, take, to_arrow, to_numpy
 
 
 @pytest.mark.parametrize(
@@ -12,8 +14,10 @@ from tilewright.datasets.arrays import dictionary_encoded, take, to_arrow, to_nu
 @pytest.mark.parametrize("is_sorted", [False, True])
 def test_encoding_string_views_keeps_every_label(labels, is_sorted):
     texts = np.random.default_rng(0).choice(list(map(str, labels)), 80_000).tolist()
-    texts = [*(sorted(texts) if is_sorted else texts), "late"]
-    assert dictionary_encoded(pa.array(texts, pa.string_view())[3:]).to_pylist() == texts[3:]
+    if is_sorted:
+        texts.sort()
+    texts.append("late")
+    assert dictionary_encode(pa.array(texts, pa.string_view())[3:]).to_pylist() == texts[3:]
 
 
 def test_conversions_share_memory_and_respect_slices():
@@ -26,7 +30,7 @@ def test_conversions_share_memory_and_respect_slices():
 
 @pytest.mark.parametrize("indices", [[1, 1, 1], [1, 0, 1], [1, None, 1], []])
 @pytest.mark.parametrize("values", [[5, 6], [0.5, None], ["a", "b"]])
-def test_take_equals_arrows(values, indices):
+def test_take_agrees_with_arrow(values, indices):
     positions = pa.array(indices, pa.int32())
     for array in (pa.array(values), pa.array(values).dictionary_encode()):
         assert take(array, positions).to_pylist() == array.take(positions).to_pylist()

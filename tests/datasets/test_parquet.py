@@ -1,4 +1,4 @@
-"""The Parquet writer, judged by three independent readers."""
+"""What the Parquet writer writes is read back by pyarrow, polars and DuckDB."""
 
 from pathlib import Path
 
@@ -33,6 +33,7 @@ LABELS = ["b", "a", "", "\u00e9\u4e2d", "z" * 300]
 
 
 def write(path, blocks, nullable=True):
+    """Write the blocks as a Parquet file, and return its schema."""
     schema = pa.schema(
         [(name, column.type, nullable) for name, column in blocks[0].columns.items()]
     )
@@ -43,7 +44,7 @@ def write(path, blocks, nullable=True):
 
 
 def assert_read_by_all(path, expected):
-    """`expected` has a list of Python values for each column."""
+    """Check that all three readers see `expected`, a list of Python values for each column."""
     assert pq.read_table(path, page_checksum_verification=True).to_pydict() == expected
     assert pl.read_parquet(path).to_dict(as_series=False) == expected
     assert duckdb.read_parquet(path).fetchall() == list(zip(*expected.values(), strict=True))
@@ -57,44 +58,39 @@ def assert_read_by_all(path, expected):
     st.integers(0, 99),
 )
 def test_every_kind_of_column_with_and_without_nulls(rows, bounds, null_share, seed):
-    random = np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
 
     def integers(count):
-        return random.integers(*bounds, count, endpoint=True).tolist()
+        return rng.integers(*bounds, count, endpoint=True).tolist()
 
     def with_nulls(values):
-        return [None if random.random() < null_share else value for value in values]
+        return [None if rng.random() < null_share else value for value in values]
 
     expected = {
         "integer": with_nulls(integers(rows)),
-        "flag": with_nulls((random.random(rows) < seed / 99).tolist()),
-        "label": with_nulls(random.choice(LABELS[: 1 + seed % 5], rows).tolist()),
-        "shape": with_nulls([integers(rank) for rank in random.integers(seed % 2, 5, rows)]),
-        "real": with_nulls(random.random(rows).tolist()),
+        "flag": with_nulls((rng.random(rows) < seed / 99).tolist()),
+        "label": with_nulls(rng.choice(LABELS[: 1 + seed % 5], rows).tolist()),
+        "shape": with_nulls([integers(rank) for rank in rng.integers(seed % 2, 5, rows)]),
+        "real": with_nulls(rng.random(rows).tolist()),
         "many labels": with_nulls([str(number) for number in range(rows)]),
         "a.b": with_nulls([{"x": number, "y": ["text"]} for number in range(rows)]),
     }
-    types = [
-        pa.int64(),
-        pa.bool_(),
-        pa.dictionary(pa.int8(), pa.string()),
-        SHAPE_TYPE,
-        pa.float64(),
-    ]
-    types += [
-        pa.dictionary(pa.int32(), pa.string()),
-        pa.struct({"x": pa.int32(), "y": pa.list_(pa.string())}),
-    ]
-    columns = {
-        name: pa.array(values, kind)
-        for (name, values), kind in zip(expected.items(), types, strict=True)
+    types = {
+        "integer": pa.int64(),
+        "flag": pa.bool_(),
+        "label": pa.dictionary(pa.int8(), pa.string()),
+        "shape": SHAPE_TYPE,
+        "real": pa.float64(),
+        "many labels": pa.dictionary(pa.int32(), pa.string()),
+        "a.b": pa.struct({"x": pa.int32(), "y": pa.list_(pa.string())}),
     }
+    columns = {name: pa.array(values, types[name]) for name, values in expected.items()}
+
+    # The tail is written before the head, so that the writer has to join slices of arrays.
     cut = seed % rows
-    blocks = [
-        Block({name: column[part] for name, column in columns.items()}, len(range(rows)[part]))
-        for part in (slice(cut, None), slice(cut))
-    ]
-    schema = write("rows.parquet", blocks, nullable=null_share > 0)
+    head = Block({name: column[:cut] for name, column in columns.items()}, cut)
+    tail = Block({name: column[cut:] for name, column in columns.items()}, rows - cut)
+    schema = write("rows.parquet", [tail, head], nullable=null_share > 0)
     assert_read_by_all(
         "rows.parquet", {name: values[cut:] + values[:cut] for name, values in expected.items()}
     )
@@ -108,10 +104,11 @@ def test_axes_constants_and_narrow_integers(rows, nullable):
     slow = Repeated.positions(indices, stride=100, size=7)
     fast = Repeated.positions(indices, stride=1, size=300)
     runs = Repeated.positions(indices, stride=300, size=4)
+    run_values = [-(2**40), 5, 5, 9]
     narrow = np.array([index * 13 % 60_000 for index in indices], np.uint16)
     columns = {
         "slow": Flat(slow.holding(slow.values * 1000 - 2500)),
-        "runs": Flat(runs.holding(np.array([-(2**40), 5, 5, 9])[runs.values])),
+        "runs": Flat(runs.holding(np.array(run_values)[runs.values])),
         "label": Flat(slow, labels=pa.array(list("abcdefg")), label_type=pa.int8()),
         "true": Flat(Repeated.constant(True, rows)),
         "axes": Extents((slow, 1, fast), rows),
@@ -120,7 +117,7 @@ def test_axes_constants_and_narrow_integers(rows, nullable):
     write("rows.parquet", [Block(columns, rows)], nullable)
     expected = {
         "slow": [index // 100 % 7 * 1000 - 2500 for index in indices],
-        "runs": [[-(2**40), 5, 5, 9][index // 300 % 4] for index in indices],
+        "runs": [run_values[index // 300 % 4] for index in indices],
         "label": ["abcdefg"[index // 100 % 7] for index in indices],
         "true": [True] * rows,
         "axes": [[index // 100 % 7, 1, index % 300] for index in indices],
@@ -140,13 +137,14 @@ def test_statistics_let_a_filter_skip_row_groups():
 
 
 def test_every_page_has_a_crc():
+    """Flipping a bit in the last byte of any page makes pyarrow's own check fail."""
     tw.sweep(softmax_grid(40, 40), "rows.parquet")
-    sound = Path("rows.parquet").read_bytes()
+    intact = Path("rows.parquet").read_bytes()
     group = pq.read_metadata("rows.parquet").row_group(0)
     for chunk in map(group.column, range(group.num_columns)):
         start = chunk.dictionary_page_offset or chunk.data_page_offset
         ends = {start + chunk.total_compressed_size, chunk.data_page_offset} - {start}
         for end in ends:
-            damaged = sound[: end - 1] + bytes([sound[end - 1] ^ 1]) + sound[end:]
+            damaged = intact[: end - 1] + bytes([intact[end - 1] ^ 1]) + intact[end:]
             with pytest.raises(OSError, match="CRC"):
                 pq.read_table(pa.BufferReader(damaged), page_checksum_verification=True)

@@ -1,3 +1,5 @@
+"""The files that a sweep writes: the parts of a dataset, their metadata, and CSV results."""
+
 import csv
 import json
 import shutil
@@ -16,8 +18,8 @@ from support import DATA, printed, refusal, softmax_grid
 from tilewright.cost.sweep import csv_lines
 
 
-def test_pitfall_4_every_reader_sees_every_label():
-    """Each dtype fills one part, so the parts differ in their leaves and their statuses."""
+def test_every_reader_sees_every_label():
+    """Each dtype fills one part, so the parts differ in their branches and their statuses."""
     axes = {"dtype": ["int64", "float64", "float16"], "rows": range(1, 513), "cols": range(1, 257)}
     inputs = {"src": ["rows", 1], "dst": ["rows", "cols"]}
     summary = tw.sweep({"model": "broadcast", "axes": axes, "inputs": inputs}, "out")
@@ -27,9 +29,8 @@ def test_pitfall_4_every_reader_sees_every_label():
     arrow = ds.dataset("out")
     assert pl.read_parquet("out")["branch"].to_list() == branches
     assert arrow.to_table(["branch"])["branch"].to_pylist() == branches
-    assert [
-        row[0] for row in duckdb.sql("select branch from 'out/*.parquet'").fetchall()
-    ] == branches
+    duckdb_rows = duckdb.sql("select branch from 'out/*.parquet'").fetchall()
+    assert [branch for (branch,) in duckdb_rows] == branches
 
     filters = {("branch", label): rows for label, rows in Counter(branches).items() if label}
     filters |= {("status", "dtype"): len(shapes), ("dtype", "float16"): len(shapes)}
@@ -37,10 +38,8 @@ def test_pitfall_4_every_reader_sees_every_label():
         query = f"select count(*) from 'out/*.parquet' where {column} = '{label}'"
         assert duckdb.sql(query).fetchall() == [(rows,)]
         assert arrow.count_rows(filter=ds.field(column) == label) == rows
-        assert (
-            len(pl.scan_parquet("out").filter(pl.col(column) == label).select("rows").collect())
-            == rows
-        )
+        matching = pl.scan_parquet("out").filter(pl.col(column) == label)
+        assert len(matching.select("rows").collect()) == rows
 
 
 def test_each_part_describes_itself():
@@ -48,15 +47,23 @@ def test_each_part_describes_itself():
     assert [path.name for path in sorted(Path().rglob("*")) if path.is_file()] == [
         f"part-0000{i}.parquet" for i in range(4)
     ]
-    about = json.loads(pq.read_schema("out/part-00002.parquet").metadata[b"tilewright"])
-    expected = {"format_version": 1, "model": "softmax", "model_version": 1, "validated": False}
-    assert about == about | expected | {"part": 2, "parts": 4, "index_range": [262144, 393216]}
-    assert about["spec"]["axes"][0] == {
+    metadata = json.loads(pq.read_schema("out/part-00002.parquet").metadata[b"tilewright"])
+    expected = {
+        "format_version": 1,
+        "model": "softmax",
+        "model_version": 1,
+        "validated": False,
+        "part": 2,
+        "parts": 4,
+        "index_range": [262144, 393216],
+    }
+    assert {key: metadata[key] for key in expected} == expected
+    assert metadata["spec"]["axes"][0] == {
         "columns": ["q"],
         "values": {"from": 1, "to": 1024, "step": 1},
     }
-    assert about["chips"]["default"]["constants"]["lmem_gb_per_s"] == 2000
-    assert about["units"]["t_softmax_us"] == "us"
+    assert metadata["chips"]["default"]["constants"]["lmem_gb_per_s"] == 2000
+    assert metadata["units"]["t_softmax_us"] == "us"
 
 
 def test_a_version_1_dataset_opens():
@@ -86,7 +93,7 @@ def test_scan_takes_a_name_literally():
 
 
 @pytest.mark.parametrize("path", ["nowhere", "folder", "folder/a.parquet"])
-def test_scan_refuses_what_is_no_dataset(path):
+def test_scan_refuses_what_is_not_a_dataset(path):
     Path("folder").mkdir()
     pl.DataFrame({"a": [1]}).write_parquet("folder/a.parquet")
     assert "dataset" in refusal(tw.scan, path)
@@ -117,7 +124,7 @@ def test_a_csv_result_reads_back_as_cases():
 
 
 def test_a_large_csv_result_has_the_text_of_a_small_one(monkeypatch):
-    """A compiled loop writes the first, and Arrow's string functions the second."""
+    """A compiled loop formats a large result, and Arrow's string functions a small one."""
     edges = [
         sign * (10**power + step) for power in range(19) for step in (-1, 0) for sign in (1, -1)
     ]
@@ -125,8 +132,9 @@ def test_a_large_csv_result_has_the_text_of_a_small_one(monkeypatch):
         "edge": [*edges, None, 2**63 - 1],
         "lowest": [-(2**63), 0] * 39,
         "flag": [True, None, False] * 26,
+        "note": ['=a,"b"', None, "\u00e9" * 40] * 26,
+        "real": [1.0, 0.25] * 39,
     }
-    extra |= {"note": ['=a,"b"', None, "\u00e9" * 40] * 26, "real": [1.0, 0.25] * 39}
     shapes = {"src": [[4, 1], [1], [3, 3, 3]] * 26, "dst": [[4, 70_000], [9], [3, 3, 3]] * 26}
     axes = {"dtype": ["int8", "float64"], "rows": range(-1, 40), "cols": [1, 300]}
     grid = {
@@ -135,13 +143,13 @@ def test_a_large_csv_result_has_the_text_of_a_small_one(monkeypatch):
         "inputs": {"src": ["rows", 1], "dst": ["rows", "cols"]},
     }
 
-    def texts():
+    def write_and_read_back():
         tw.sweep(
             "broadcast", "table.csv", cases={"dtype": "fp16", **shapes, **extra}, overwrite=True
         )
         tw.sweep(grid, "grid.csv", overwrite=True)
         return [Path(name).read_bytes() for name in ("table.csv", "grid.csv")]
 
-    by_arrow = texts()
+    by_arrow = write_and_read_back()
     monkeypatch.setattr(csv_lines, "_LEAST_COMPILED_ROWS", 0)
-    assert texts() == by_arrow
+    assert write_and_read_back() == by_arrow

@@ -1,3 +1,5 @@
+"""Tables of cases are read alike in every format, and bad ones are refused with a location."""
+
 import json
 from pathlib import Path
 
@@ -16,7 +18,7 @@ ROWS = [
     {"name": "bias é", "dtype": "float16", "src": [1, 768], "dst": [64, 768]},
     {"name": "mask", "dtype": "int8", "src": [8, 1], "dst": [8, 100]},
 ]
-SAVED = {
+CSV_VARIANTS = {
     "clean": CLEAN.encode(),
     "bom and crlf": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
     "old mac": CLEAN.replace("\n", "\r").encode(),
@@ -39,32 +41,34 @@ SAVED = {
 }
 
 
-def softmax(text, name="cases.csv"):
+def evaluate_softmax(text, name="cases.csv"):
     return tw.evaluate("softmax", write(name, text))
 
 
-@pytest.mark.parametrize("form", SAVED)
+@pytest.mark.parametrize("form", CSV_VARIANTS)
 def test_a_csv_gives_the_same_rows_however_it_was_saved(form):
-    Path("cases.csv").write_bytes(SAVED[form])
+    Path("cases.csv").write_bytes(CSV_VARIANTS[form])
     assert_frame_equal(tw.evaluate("broadcast", "cases.csv"), tw.evaluate("broadcast", ROWS))
 
 
 @pytest.mark.parametrize(
     "method", ["write_parquet", "write_ipc", "write_ipc_stream", "write_ndjson"]
 )
-def test_typed_formats(method):
+def test_typed_formats_give_the_same_rows(method):
     name = "cases.jsonl" if method == "write_ndjson" else "cases.data"
     getattr(pl.DataFrame(ROWS), method)(name)
     assert_frame_equal(tw.evaluate("broadcast", name), tw.evaluate("broadcast", ROWS))
 
 
 def test_a_decimal_comma_settles_what_a_dot_means():
-    rows = softmax("batch;q;k;dtype;lmem_gb_per_s\n1;1.024;2 048;bf16;512,5\n1;8;8,0;bf16;2.000\n")
+    rows = evaluate_softmax(
+        "batch;q;k;dtype;lmem_gb_per_s\n1;1.024;2 048;bf16;512,5\n1;8;8,0;bf16;2.000\n"
+    )
     assert rows.select("q", "k", "lmem_gb_per_s").rows() == [(1024, 2048, 512.5), (8, 8, 2000.0)]
 
 
 @pytest.mark.parametrize(
-    ("text", "words"),
+    ("text", "fragments"),
     [
         ("batch,q,k,dtype\n1,2,3,bf16\n\n1,x,3,bf16", ["row 2 (line 4), column 'q'", "'x'"]),
         ("batch,q,k,dtype\n1,2.5,3,bf16", ["column 'q'", "'2.5' is not a whole number"]),
@@ -83,14 +87,14 @@ def test_a_decimal_comma_settles_what_a_dot_means():
     ],
     ids=range(14),
 )
-def test_a_bad_csv_is_refused_by_file_row_and_column(text, words):
-    message = refusal(softmax, text)
+def test_a_bad_csv_is_refused_by_file_row_and_column(text, fragments):
+    message = refusal(evaluate_softmax, text)
     assert message.startswith("cases.csv")
-    assert all(word in message for word in words), message
+    assert all(fragment in message for fragment in fragments), message
 
 
 @pytest.mark.parametrize(
-    ("name", "content", "words"),
+    ("name", "content", "fragment"),
     [
         ("a.parquet", b"PAR1 cut short", "cannot read as Parquet"),
         ("a.arrow", b"text", "cannot read as Arrow"),
@@ -104,21 +108,22 @@ def test_a_bad_csv_is_refused_by_file_row_and_column(text, words):
     ],
     ids=range(9),
 )
-def test_other_bad_files(name, content, words):
+def test_a_bad_file_of_another_format_is_refused_by_name(name, content, fragment):
     Path(name).write_bytes(content)
     message = refusal(tw.evaluate, "softmax", name)
     assert message.startswith(name)
-    assert words in message
+    assert fragment in message
 
 
-def test_parquet_whose_text_is_not_utf8():
-    pl.DataFrame(ROWS).write_parquet(path := Path("a.parquet"), compression="uncompressed")
+def test_parquet_whose_text_is_not_utf8_is_refused():
+    path = Path("a.parquet")
+    pl.DataFrame(ROWS).write_parquet(path, compression="uncompressed")
     path.write_bytes(path.read_bytes().replace(b"int8", b"int\xe4"))
     assert "a.parquet: cannot read as Parquet" in refusal(tw.evaluate, "broadcast", path)
 
 
 def test_other_columns_get_the_type_that_loses_nothing():
-    rows = softmax("""
+    rows = evaluate_softmax("""
         batch,q,k,dtype,id,count,time_us,good,long,status
         1,2,3,bf16,007,1,1,TRUE,12345678901234567890123,old
         1,2,3,bf16,12,,2.5e-3,false,1,
@@ -130,7 +135,9 @@ def test_other_columns_get_the_type_that_loses_nothing():
 
 
 def test_a_decimal_comma_in_a_column_that_passes_through():
-    rows = softmax("batch;q;k;dtype;time_us;unclear\n1;2;3;bf16;12,5;1,024\n1;2;3;bf16;1,024;8\n")
+    rows = evaluate_softmax(
+        "batch;q;k;dtype;time_us;unclear\n1;2;3;bf16;12,5;1,024\n1;2;3;bf16;1,024;8\n"
+    )
     assert rows.select("time_us", "unclear").rows() == [(12.5, "1,024"), (1.024, "8")]
 
 
@@ -146,16 +153,18 @@ def test_json_rows_may_differ_in_keys_and_types():
     ]
 
 
-@pytest.mark.parametrize("block", [1, 7, 40, 41, 200])
-def test_blocks_may_end_anywhere(block, monkeypatch):
-    monkeypatch.setattr(table, "_BLOCK_CHARACTERS", block)
+@pytest.mark.parametrize("block_characters", [1, 7, 40, 41, 200])
+def test_blocks_may_end_anywhere(block_characters, monkeypatch):
+    monkeypatch.setattr(table, "_BLOCK_CHARACTERS", block_characters)
     notes = ["plain", 'two\nlines, "quoted"', '5" disk', "1", "a\n\nb"] * 6
-    cells = ['"{}"'.format(n.replace('"', '""')) if "\n" in n else n for n in notes]
-    text = "batch,q,k,dtype,note\n" + "".join(
-        f"1,{i + 1},3,bf16,{c}\n" for i, c in enumerate(cells)
-    )
-    assert softmax(text).select("q", "note").rows() == list(enumerate(notes, start=1))
-    assert f"row 31 (line {text.count(chr(10)) + 1})" in refusal(softmax, text + "1,x,3,bf16,z\n")
+    text = "batch,q,k,dtype,note\n"
+    for q, note in enumerate(notes, start=1):
+        cell = '"' + note.replace('"', '""') + '"' if "\n" in note else note
+        text += f"1,{q},3,bf16,{cell}\n"
+    assert evaluate_softmax(text).select("q", "note").rows() == list(enumerate(notes, start=1))
+
+    next_line = text.count("\n") + 1
+    assert f"row 31 (line {next_line})" in refusal(evaluate_softmax, text + "1,x,3,bf16,z\n")
 
 
 def test_a_table_of_several_parts_keeps_its_order_and_its_row_numbers():
@@ -176,11 +185,9 @@ def test_a_table_of_several_parts_keeps_its_order_and_its_row_numbers():
 def test_a_table_with_no_rows_gives_a_result_with_every_column(out):
     tw.sweep("broadcast", out, cases=write("cases.csv", "dtype,src,dst\n"))
     rows = tw.scan(out).collect()
-    assert (len(rows), rows.schema["src"], rows.schema["cycles"]) == (
-        0,
-        pl.List(pl.Int64),
-        pl.Int64,
-    )
+    assert len(rows) == 0
+    assert rows.schema["src"] == pl.List(pl.Int64)
+    assert rows.schema["cycles"] == pl.Int64
 
 
 def test_nested_and_temporal_columns_pass_through():

@@ -1,3 +1,5 @@
+"""Chip files: the bundled ones, users' edited copies, and the errors that name a bad field."""
+
 import csv
 import re
 
@@ -14,10 +16,12 @@ from tilewright.models.registry import known_chip_fields
 CASE = {"batch": 1, "q": 100, "k": 1000, "dtype": "bf16"}
 SG2262 = bundled_chips()["sg2262"].read_text()
 ASCEND950 = bundled_chips()["ascend950"].read_text()
-CONSTANTS = list(yaml.safe_load(SG2262))[list(yaml.safe_load(SG2262)).index("validated") :]
+SG2262_FIELDS = list(yaml.safe_load(SG2262))
+REQUIRED_FIELDS = SG2262_FIELDS[SG2262_FIELDS.index("validated") :]
 
 
-def edited(old, new, name="chip.yaml", text=SG2262):
+def edit_chip(old, new, name="chip.yaml", text=SG2262):
+    """Write a copy of a bundled chip with one piece of its text replaced."""
     assert old in text
     return write(name, text.replace(old, new))
 
@@ -49,19 +53,21 @@ def test_the_template_lists_every_field_and_fills_in_none():
 
 
 def test_the_file_alone_sets_the_cost():
-    rows = tw.evaluate("softmax", CASE, chip=edited("BF16: 32", "BF16: 48"))
+    rows = tw.evaluate("softmax", CASE, chip=edit_chip("BF16: 32", "BF16: 48"))
     assert rows["t_vec_us"][0] == softmax(1, 100, 1000, 2, 16, 768, 1.5, 2000)["t_vec_us"]
-    assert tw.evaluate("softmax", CASE, chip=edited("BF16: 32", "TF32: 9"))["status"][0] == "dtype"
+    assert (
+        tw.evaluate("softmax", CASE, chip=edit_chip("BF16: 32", "TF32: 9"))["status"][0] == "dtype"
+    )
 
 
 def test_a_placeholder_can_be_given_a_price():
     price = "StoreUnAlignPost: [{latency: 9, throughput: 4, dtypes: [u16]}]"
-    chip = edited("StoreUnAlignPost: placeholder", price, text=ASCEND950)
+    chip = edit_chip("StoreUnAlignPost: placeholder", price, text=ASCEND950)
     case = {"dtype": "half", "src": "64x1", "dst": "64x200"}
     assert tw.evaluate("broadcast", case, chip=chip)["cycles"][0] == 20 + 9 + 5 * 128 + 4
 
 
-@pytest.mark.parametrize("field", CONSTANTS)
+@pytest.mark.parametrize("field", REQUIRED_FIELDS)
 def test_no_field_has_a_default(field):
     rest = {
         name: value
@@ -75,7 +81,7 @@ def test_no_field_has_a_default(field):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "words"),
+    ("old", "new", "fragment"),
     [
         ("cores: 64", "cores: 0", "line 9, cores: must be at least 1, not 0"),
         ("lanes: 16", "lanes: 16.5", "lanes: '16.5' is not a whole number"),
@@ -90,14 +96,14 @@ def test_no_field_has_a_default(field):
         ("version: 1", "version: 2", "reads format version 1, not 2"),
     ],
 )
-def test_a_bad_field_is_named(old, new, words):
-    message = refusal(tw.evaluate, "softmax", CASE, chip=edited(old, new))
+def test_a_bad_field_is_named(old, new, fragment):
+    message = refusal(tw.evaluate, "softmax", CASE, chip=edit_chip(old, new))
     assert message.startswith("chip.yaml, line ")
-    assert words in message
+    assert fragment in message
 
 
 def test_a_missing_instruction_is_not_free():
-    chip = edited("  Gather: placeholder\n", "", text=ASCEND950)
+    chip = edit_chip("  Gather: placeholder\n", "", text=ASCEND950)
     case = {"dtype": "int8", "src": "1", "dst": "2"}
     assert "microapi_costs.Gather" in refusal(tw.evaluate, "broadcast", case, chip=chip)
 
@@ -113,26 +119,25 @@ def test_a_chip_typed_loosely_is_the_same_chip():
 
 
 def test_a_chip_column_names_chips_beside_its_table():
-    edited("lmem_gb_per_s: 2000", "lmem_gb_per_s: 1000", "work/slow.yaml")
+    edit_chip("lmem_gb_per_s: 2000", "lmem_gb_per_s: 1000", "work/slow.yaml")
     header = "batch,q,k,dtype,chip,lmem_gb_per_s\n"
-    rows = "".join(
-        f"1,100,1000,bf16,{rest}\n" for rest in ("slow.yaml,", "SG2262,", ",", "slow.yaml,4000")
-    )
-    found = tw.evaluate("softmax", write("work/cases.csv", header + rows))
-    assert found["t_lmem_us"].to_list() == [0.4, 0.2, 0.2, 0.1]
-    assert found["chip"].to_list() == ["slow.yaml", "sg2262", None, "slow.yaml"]
+    chip_cells = ("slow.yaml,", "SG2262,", ",", "slow.yaml,4000")
+    lines = "".join(f"1,100,1000,bf16,{cells}\n" for cells in chip_cells)
+    rows = tw.evaluate("softmax", write("work/cases.csv", header + lines))
+    assert rows["t_lmem_us"].to_list() == [0.4, 0.2, 0.2, 0.1]
+    assert rows["chip"].to_list() == ["slow.yaml", "sg2262", None, "slow.yaml"]
 
 
-def test_a_chip_axis():
-    edited("lmem_gb_per_s: 2000", "lmem_gb_per_s: 1000")
+def test_a_chip_axis_sweeps_over_chips():
+    edit_chip("lmem_gb_per_s: 2000", "lmem_gb_per_s: 1000")
     rows = swept({"model": "softmax", "axes": {"chip": ["sg2262", "chip.yaml"]}, "inputs": CASE})
     assert rows["t_lmem_us"].to_list() == [0.2, 0.4]
 
 
 @pytest.mark.parametrize(
-    ("chip", "words"),
+    ("chip", "fragment"),
     [("sg2226", "did you mean 'sg2262'"), ("no.yaml", "no chip file"), ("ascend950", "'lanes'")],
 )
-def test_the_wrong_chip(chip, words):
-    assert words in refusal(tw.evaluate, "softmax", CASE, chip=chip)
-    assert words in refusal(tw.evaluate, "softmax", CASE | {"chip": chip})
+def test_an_unknown_or_unsuitable_chip_is_refused(chip, fragment):
+    assert fragment in refusal(tw.evaluate, "softmax", CASE, chip=chip)
+    assert fragment in refusal(tw.evaluate, "softmax", CASE | {"chip": chip})

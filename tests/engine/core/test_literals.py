@@ -1,3 +1,5 @@
+"""Numbers, shapes and dtypes are parsed in their usual spellings, and never by guessing."""
+
 import pytest
 
 from support import refusal
@@ -45,11 +47,15 @@ def test_shapes_of_low_rank():
 @pytest.mark.parametrize(
     ("text", "name"),
     [
-        *(
-            (text, "bfloat16")
-            for text in ("BF16", "bf16", "bfloat16", "torch.bfloat16", "bfloat16_t")
-        ),
-        *((text, "float16") for text in ("half", "FP16", "Float 16", "DT_FLOAT16")),
+        ("BF16", "bfloat16"),
+        ("bf16", "bfloat16"),
+        ("bfloat16", "bfloat16"),
+        ("torch.bfloat16", "bfloat16"),
+        ("bfloat16_t", "bfloat16"),
+        ("half", "float16"),
+        ("FP16", "float16"),
+        ("Float 16", "float16"),
+        ("DT_FLOAT16", "float16"),
         ("fp32", "float32"),
         ("uint8_t", "uint8"),
     ],
@@ -59,7 +65,7 @@ def test_dtypes(text, name):
 
 
 @pytest.mark.parametrize(
-    ("parse", "text", "words"),
+    ("parse", "text", "fragment"),
     [
         (parse_integer, "1,5", "not a whole number"),
         (parse_integer, "12,000", "ambiguous: write 12000 or 12"),
@@ -79,5 +85,5 @@ def test_dtypes(text, name):
     ],
     ids=range(15),
 )
-def test_refusals(parse, text, words):
-    assert words in refusal(parse, text)
+def test_bad_or_ambiguous_text_is_refused(parse, text, fragment):
+    assert fragment in refusal(parse, text)
