@@ -182,8 +182,9 @@ class CsvTable(FileTable):
         if is_comment or not "".join(cells).strip():
             return [""] * width
         if len(cells) < self._min_cells or "".join(cells[width:]).strip():
+            noun = "cell" if len(cells) == 1 else "cells"
             raise InputError(
-                f"{self.label}, line {line}: the row has {len(cells)} cells, "
+                f"{self.label}, line {line}: the row has {len(cells)} {noun}, "
                 f"but the header on line {self._header.line} has {width}"
             )
         return cells[:width] + [""] * (width - len(cells))
