@@ -31,6 +31,12 @@ _ENCODINGS = (
 """chardet counts ASCII, and each form with or without a byte order mark, as separate encodings."""
 _SAMPLE_BYTES = 8 << 20
 """How much of a file decides its encoding. The limit keeps a large table out of memory."""
+_CONTROL_BYTES = bytes([*range(0x01, 0x09), *range(0x0B, 0x20), 0x7F])
+_CONTROLS_TO_TABS = bytes.maketrans(_CONTROL_BYTES, b"\t" * len(_CONTROL_BYTES))
+"""chardet takes a short file for binary if it has one control byte, such as a colour code's escape.
+
+A tab is valid wherever such a byte is, in all of the encodings, so the sample has tabs instead.
+"""
 
 
 def canonical_name(name: str) -> str:
@@ -61,7 +67,7 @@ def detect_encoding(path: Path) -> str:
     with reading(path), path.open("rb") as file:
         sample = file.read(_SAMPLE_BYTES + 1)  # The extra byte tells chardet that there is more.
     encoding = chardet.detect(
-        sample.rstrip(DOS_END_OF_FILE.encode()),  # It would make a short file look binary.
+        sample.translate(_CONTROLS_TO_TABS),
         include_encodings=_ENCODINGS,
         max_bytes=_SAMPLE_BYTES,
         no_match_encoding=None,

@@ -38,7 +38,7 @@ def last_name_and_notices(path):
 
 
 @pytest.mark.parametrize("encoding", UNICODE_ENCODINGS)
-@pytest.mark.parametrize("name", ["plain", "é", "µs", "头", "注意力"])
+@pytest.mark.parametrize("name", ["plain", "é", "µs", "头", "注意力", "\x1b[1m", "\a", "🙂"])
 def test_short_unicode_files_are_read_without_a_notice(name, encoding):
     assert last_name_and_notices(save_cases(name, encoding)) == (name, [])
 
