@@ -1,4 +1,8 @@
-"""Cost models, and what it takes to add one: see docs/architecture.md."""
+"""Declares the bundled cost models, and exports the names needed to add a model of your own.
+
+A model is one scalar formula and a `Model` that declares its inputs, hardware parameters and
+outputs. `register` then makes it available by name. The module `declaration` describes every field.
+"""
 
 from tilewright.chips.fields import ChipField
 from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType

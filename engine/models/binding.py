@@ -1,4 +1,9 @@
-"""The numbers that a formula gets for a block's rows: given, defaulted, or the chip's."""
+"""Finds the values that a formula takes for a block of rows.
+
+Each value comes from a column of the block, from an input's default, or from the row's chip. A
+formula takes a label as its *code*, which is its position among the labels of its `Choice`. A
+*slot* numbers a pair of chip and dtype, and each parameter has a table with one value per slot.
+"""
 
 import functools
 from typing import Any
@@ -15,105 +20,93 @@ from tilewright.datasets.errors import warn
 from tilewright.models.declaration import Input, Parameter
 from tilewright.models.hardware import Hardware
 
+_DEFAULT_CHIP = 0
+"""The number of the default chip. The chips that a `chip` column names are numbered from 1."""
+
 
 def storage(kind: Kind) -> type:
+    """Return the NumPy type in which a loop holds values of this kind."""
     if isinstance(kind, Choice):
         return np.int8
-    return np.float64 if kind is REAL else np.bool_ if kind is BOOLEAN else np.int64
+    if kind is REAL:
+        return np.float64
+    if kind is BOOLEAN:
+        return np.bool_
+    return np.int64
 
 
 def code_of(kind: Kind, value: Any) -> Any:
-    """A value as a formula takes it: a label by its position."""
+    """Return a value as a formula takes it: the code of a label, or any other value unchanged."""
     return kind.labels.index(kind.parse(value)) if isinstance(kind, Choice) else value
 
 
 def default_code(column: Any) -> Any:
+    """Return an input's default as a formula takes it."""
     return code_of(column.kind, column.default)
 
 
 @functools.lru_cache(maxsize=1024)
-def _table(parameter: Parameter, chip: Chip, dtypes: tuple[DType, ...]) -> Array:
+def _values_by_dtype(parameter: Parameter, chip: Chip, dtypes: tuple[DType, ...]) -> Array:
     return np.array([parameter.value(chip, dtype) for dtype in dtypes], storage(parameter.kind))
 
 
 class ModelBinding:
-    """A *slot* is a pair of chip and dtype. Each parameter has a table of values by slot."""
+    """A model with its parameters looked up for every chip that a run uses."""
 
     def __init__(self, hardware: Hardware) -> None:
-        self.model = model = hardware.model
-        self._chip_numbers = {label: i + 1 for i, label in enumerate(hardware.chips)}
-        self._dtypes = DTYPES if model.dtype_input else DTYPES[:1]
+        model = hardware.model
         chips = [hardware.default, *hardware.chips.values()]
-        self._validated = np.array([chip.validated for chip in chips])
-        records = (chip.calibrations.get(model.name) for chip in chips)
-        self._coverages = {number: record for number, record in enumerate(records) if record}
-        self._warned: set[str] = set()
-        self.tables = {
-            parameter.name: np.concatenate(
-                [_table(parameter, chip, self._dtypes) for chip in chips]
-            )
-            for parameter in model.parameters
+        self.model = model
+        self._chip_numbers = {label: number for number, label in enumerate(hardware.chips, start=1)}
+        self._dtypes = DTYPES if model.dtype_input else DTYPES[:1]
+        self._is_chip_validated = np.array([chip.validated for chip in chips])
+        self._coverages = {
+            number: chip.calibrations[model.name]
+            for number, chip in enumerate(chips)
+            if model.name in chip.calibrations
         }
+        self._warned_columns: set[str] = set()
+
+        self.tables: dict[str, Array] = {}
+        """The values of each parameter, indexed by slot."""
+        for parameter in model.parameters:
+            per_chip = [_values_by_dtype(parameter, chip, self._dtypes) for chip in chips]
+            self.tables[parameter.name] = np.concatenate(per_chip)
 
     def slots(self, block: Block) -> Array:
-        dtype = self.model.dtype_input
-        if dtype in block.columns:
-            slots = self.values(self.model.arguments[dtype], block, None)
+        """Return the slot of each row."""
+        dtype_input = self.model.dtype_input
+        if dtype_input in block.columns:
+            dtype_codes = self.values(self.model.arguments[dtype_input], block, None)
         else:
-            slots = np.full(block.rows, self.slot(None, None), np.int8)
+            dtype_codes = np.full(block.rows, self._default_dtype_code(), np.int8)
         if "chip" not in block.columns:
-            return slots
-        return self._chips(block) * np.int32(len(self._dtypes)) + slots
+            return dtype_codes
+        return self._row_chips(block) * np.int32(len(self._dtypes)) + dtype_codes
 
     def slot(self, chip: str | None, dtype_code: int | None) -> int:
-        """Of one row. None stands for a column that is not given."""
+        """Return the slot of one row. None stands for the default chip or the default dtype."""
         if dtype_code is None:
-            name = self.model.dtype_input
-            dtype_code = default_code(self.model.arguments[name]) if name else 0
-        return (self._chip_numbers[chip] if chip else 0) * len(self._dtypes) + dtype_code
+            dtype_code = self._default_dtype_code()
+        chip_number = self._chip_numbers[chip] if chip else _DEFAULT_CHIP
+        return chip_number * len(self._dtypes) + dtype_code
 
-    @property
-    def has_coverage(self) -> bool:
-        """Whether `validated` may depend on a row's inputs."""
-        return bool(self._coverages)
+    def _default_dtype_code(self) -> int:
+        name = self.model.dtype_input
+        return default_code(self.model.arguments[name]) if name else 0
 
-    def _chips(self, block: Block) -> Array:
-        chips = block.arrow("chip")
-        numbers = [*(self._chip_numbers[label] for label in chips.dictionary.to_pylist()), 0]
-        return np.array(numbers, np.int32)[to_numpy(chips.indices, blank=-1)]  # a blank: the last
-
-    def validated(self, block: Block) -> Flat:
-        """Whether each row's chip has been checked against measurements of rows like it."""
-        if "chip" not in block.columns and not self.has_coverage:
-            return Flat(Repeated.constant(self._validated[0], block.rows))
-        chips = self._chips(block) if "chip" in block.columns else np.zeros(1, np.int32)
-        found = np.full(block.rows, self._validated[chips])
-        for number, coverage in self._coverages.items():
-            for name in (*coverage.ranges, *coverage.labels):
-                if name in block.columns and name in self.model.arguments:
-                    found &= ~self._uncovered(coverage, name, block, chips == number)
-        return Flat(found)
-
-    def _uncovered(self, coverage: Coverage, name: str, block: Block, on_chip: Array) -> Array:
-        column = self.model.arguments[name]
-        values = self.values(column, block, self.slots(block))
-        if isinstance(column.kind, Choice):
-            is_new = [
-                label not in coverage.labels.get(name, [label]) for label in column.kind.labels
-            ]
-            outside = np.array(is_new)[values] & on_chip
-        else:
-            outside = coverage.is_far(name, values) & on_chip
-        if outside.any() and name not in self._warned:
-            self._warned.add(name)
-            words = coverage.words(name, column.kind.from_code(values[outside.argmax()]))
-            warn(f"{words}, so the calibration does not cover such rows.")
-        return outside  # type: ignore[no-any-return]
+    def _row_chips(self, block: Block) -> Array:
+        """Return the number of each row's chip, from the block's `chip` column."""
+        column = block.arrow("chip")
+        numbers = [self._chip_numbers[label] for label in column.dictionary.to_pylist()]
+        numbers.append(_DEFAULT_CHIP)  # A blank has the index -1, and so selects this entry.
+        return np.array(numbers, np.int32)[to_numpy(column.indices, blank=-1)]
 
     def values(self, column: Input | Parameter, block: Block, slots: Array | None) -> Array:
-        """A column of the block. A blank has its default, or the chip's value."""
+        """Return a column of the block, with the default or the chip's value in each blank."""
         array = block.arrow(column.name)
-        array = array.indices if isinstance(column.kind, Choice) else array
+        if isinstance(column.kind, Choice):
+            array = array.indices
         if not array.null_count:
             return to_numpy(array)
         if isinstance(column, Input):
@@ -121,11 +114,55 @@ class ModelBinding:
         return np.where(to_numpy(array.is_null()), self.tables[column.name][slots], to_numpy(array))
 
     def any_values(self, column: Input | Parameter, block: Block, slots: Array) -> Array:
-        """The same whether or not the block has the column. One value may stand for every row."""
+        """Return a column's values whether or not the block has that column.
+
+        For an input that the block lacks, the result is one value that stands for every row.
+        """
         if column.name in block.columns:
             return self.values(column, block, slots)
         if isinstance(column, Parameter):
             return self.tables[column.name][slots]
-        return np.array(
-            [0 if column.default is None else default_code(column)], storage(column.kind)
-        )
+        default = 0 if column.default is None else default_code(column)
+        return np.array([default], storage(column.kind))
+
+    @property
+    def has_coverage(self) -> bool:
+        """Whether a chip is calibrated, in which case `validated` depends on a row's inputs."""
+        return bool(self._coverages)
+
+    def validated(self, block: Block) -> Flat:
+        """Return whether each row's chip has been checked against measurements of similar rows."""
+        if "chip" in block.columns:
+            chips = self._row_chips(block)
+        elif self.has_coverage:
+            chips = np.array([_DEFAULT_CHIP], np.int32)
+        else:
+            return Flat(Repeated.constant(self._is_chip_validated[_DEFAULT_CHIP], block.rows))
+
+        is_validated = np.full(block.rows, self._is_chip_validated[chips])
+        for number, coverage in self._coverages.items():
+            for name in (*coverage.ranges, *coverage.labels):
+                if name in block.columns and name in self.model.arguments:
+                    is_validated &= ~self._find_uncovered(coverage, name, block, chips == number)
+        return Flat(is_validated)
+
+    def _find_uncovered(self, coverage: Coverage, name: str, block: Block, on_chip: Array) -> Array:
+        """Mark the rows on a chip whose value of `name` its calibration does not cover.
+
+        The first such value in each column is reported in a warning.
+        """
+        column = self.model.arguments[name]
+        values = self.values(column, block, self.slots(block))
+        if isinstance(column.kind, Choice):
+            measured = coverage.labels.get(name, column.kind.labels)
+            is_unmeasured = np.array([label not in measured for label in column.kind.labels])
+            is_uncovered = is_unmeasured[values] & on_chip
+        else:
+            is_uncovered = coverage.is_far(name, values) & on_chip
+
+        if is_uncovered.any() and name not in self._warned_columns:
+            self._warned_columns.add(name)
+            first_value = column.kind.from_code(values[is_uncovered.argmax()])
+            reason = coverage.words(name, first_value)
+            warn(f"{reason}, so the calibration does not cover such rows.")
+        return is_uncovered  # type: ignore[no-any-return]

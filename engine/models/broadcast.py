@@ -1,4 +1,8 @@
-"""The declaration of the `broadcast` model, and the real instruction behind each counter."""
+"""Declares the `broadcast` model, whose formulas are in `kernels/broadcast/`.
+
+A *MicroAPI* is a vector instruction of the Ascend 950. A *counter* is an output that counts one use
+of one MicroAPI. A *leaf* is one of the code paths among which the device routine chooses.
+"""
 
 from typing import Any, NamedTuple
 
@@ -14,17 +18,39 @@ from tilewright.kernels.broadcast.leaves import BRANCHES
 from tilewright.kernels.broadcast.limits import STATUSES
 from tilewright.models.declaration import Input, Model, Output, Parameter
 
-SUPPORTED = (
-    *("int8", "uint8", "int16", "uint16", "float16", "bfloat16"),
-    *("int32", "uint32", "float32", "int64", "uint64"),
+_SUPPORTED_DTYPES = (
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "float16",
+    "bfloat16",
+    "int32",
+    "uint32",
+    "float32",
+    "int64",
+    "uint64",
 )
+_MAX_LANE_BITS = 32
+_MIN_INDEX_BITS = 16
+_REGISTER_CONTENTS = {
+    "tensor": "the tensor",
+    "data": "data",
+    "offset": "offsets",
+    "idx": "gather indices",
+    "gen": "an index table being built",
+}
 
 
 class Instruction(NamedTuple):
+    """The instruction that a counter counts."""
+
     api: str
+    """The name of the MicroAPI, under which the chip file lists its prices."""
     register: str
-    """What the register holds, which sets its type: see `register_dtype`."""
+    """What the register holds, as a key of `_REGISTER_CONTENTS`. This decides its dtype."""
     mode: str
+    """How the instruction is used, which tells apart the counters of one MicroAPI."""
 
 
 INSTRUCTIONS = {
@@ -62,14 +88,21 @@ INSTRUCTIONS = {
 
 
 def register_dtype(register: str, dtype: DType) -> str:
-    """Prices go by the register's type, not the tensor's. Lanes are at most 32 bits wide."""
-    lane = min(dtype.bits, 32)
-    index = max(lane, 16)
-    types = {"data": f"uint{lane}", "idx": f"uint{index}", "gen": f"int{index}"}
-    return (types | {"tensor": dtype.name, "offset": "uint32"})[register]
+    """Return the dtype of a register when the tensor has this dtype. Prices depend on it."""
+    lane_bits = min(dtype.bits, _MAX_LANE_BITS)
+    index_bits = max(lane_bits, _MIN_INDEX_BITS)
+    dtypes = {
+        "tensor": dtype.name,
+        "data": f"uint{lane_bits}",
+        "offset": "uint32",
+        "idx": f"uint{index_bits}",
+        "gen": f"int{index_bits}",
+    }
+    return dtypes[register]
 
 
 def instruction_price(chip: Chip, counter: str, dtype: DType) -> Price:
+    """Return the latency and throughput of a counter's instruction, for a tensor of this dtype."""
     api, register, _ = INSTRUCTIONS[counter]
     if api.lower() not in chip["microapi_costs"]:
         raise InputError(f"{chip.path}: missing field 'microapi_costs.{api}'")
@@ -78,55 +111,93 @@ def instruction_price(chip: Chip, counter: str, dtype: DType) -> Price:
 
 def _price_list(chip: Chip, dtype: DType) -> list[int]:
     prices = [instruction_price(chip, counter, dtype) for counter in Counts._fields]
-    return [*(p.latency for p in prices), *(p.throughput for p in prices)]
+    latencies = [price.latency for price in prices]
+    throughputs = [price.throughput for price in prices]
+    return latencies + throughputs
 
 
 def _element_bytes(chip: Chip, dtype: DType) -> int:
-    return dtype.bits // 8 if dtype.name in SUPPORTED else 0
+    return dtype.bits // 8 if dtype.name in _SUPPORTED_DTYPES else 0
 
 
-def _constants(chip: Chip) -> dict[str, Any]:
-    used = {instruction.api.lower() for instruction in INSTRUCTIONS.values()}
-    costs = {api: prices for api, prices in chip["microapi_costs"].items() if api in used}
+def _recorded_constants(chip: Chip) -> dict[str, Any]:
+    """Return the chip's constants, without the prices of MicroAPIs that Broadcast never issues."""
+    issued = {instruction.api.lower() for instruction in INSTRUCTIONS.values()}
+    costs = {api: prices for api, prices in chip["microapi_costs"].items() if api in issued}
     return {"vf_head_cycles": chip["vf_head_cycles"], "microapi_costs": costs}
 
 
-def _counter(name: str) -> Output:
+def _counter_output(name: str) -> Output:
     api, register, mode = INSTRUCTIONS[name]
-    return Output(name, INTEGER, "instructions", f"{api}, {register} register: {mode}")
+    doc = f"count of {api} on {_REGISTER_CONTENTS[register]} ({mode})"
+    return Output(name, INTEGER, "instructions", doc)
 
+
+_INPUTS = [
+    Input("dtype", ElementType(), doc="element type of the tensor"),
+    Input("src", SHAPE, "elements", "shape of the source, outermost axis first"),
+    Input("dst", SHAPE, "elements", "shape of the destination, outermost axis first"),
+    Input(
+        "const_rank",
+        INTEGER,
+        doc="the rank if it is known at compile time, and otherwise -1; if it is left out, the "
+        "rank is taken to be known",
+        default=ABSENT,
+    ),
+    Input(
+        "scalar", BOOLEAN, doc="whether the source is a scalar instead of a tensor", default=False
+    ),
+]
+
+_PARAMETERS = [
+    Parameter("vf_head_cycles", INTEGER, "cycles", "fixed cost of starting a vector function"),
+    Parameter(
+        "element_bytes",
+        INTEGER,
+        "bytes",
+        "size of one element, or 0 for an unsupported dtype",
+        lookup=_element_bytes,
+        overridable=False,
+    ),
+    Parameter(
+        "prices",
+        INTEGER,
+        "cycles",
+        "the latency of every counter's instruction, followed by every throughput",
+        lookup=_price_list,
+        overridable=False,
+    ),
+]
+
+_OUTPUTS = [
+    Output("branch", Choice(BRANCHES), doc="the code path (leaf) that the device takes"),
+    Output(
+        "helper_calls",
+        INTEGER,
+        "calls",
+        "times that the code path runs; the counts cover all of them",
+    ),
+    *(_counter_output(name) for name in Counts._fields),
+    Output(
+        "cycles",
+        INTEGER,
+        "cycles",
+        "predicted cycles: vf_head_cycles + the largest latency + the issue cycles of all "
+        "instructions",
+    ),
+]
 
 BROADCAST = Model(
     name="broadcast",
     version=1,
-    summary="Ascend 950 Broadcast: the code path taken, its MicroAPI counts and its cycles",
+    summary="Broadcast on an Ascend vector core: its code path, instructions and cycles",
     chip="ascend950",
     chip_fields=VECTOR_CORE_FIELDS,
-    inputs=[
-        Input("dtype", ElementType(), doc="element type"),
-        Input("src", SHAPE, "elements", "source shape, outermost axis first"),
-        Input("dst", SHAPE, "elements", "destination shape"),
-        Input(
-            "const_rank",
-            INTEGER,
-            doc="the rank if known at compile time (the default), else -1",
-            default=ABSENT,
-        ),
-        Input("scalar", BOOLEAN, doc="the source is a scalar (default false)", default=False),
-    ],
-    parameters=[
-        Parameter("vf_head_cycles", INTEGER, "cycles", "start of a vector function"),
-        Parameter("element_bytes", INTEGER, "bytes", lookup=_element_bytes, overridable=False),
-        Parameter("prices", INTEGER, "cycles", lookup=_price_list, overridable=False),
-    ],
-    outputs=[
-        Output("branch", Choice(BRANCHES), doc="the leaf taken"),
-        Output("helper_calls", INTEGER, "calls", "runs of the leaf; the counters include them"),
-        *map(_counter, Counts._fields),
-        Output("cycles", INTEGER, "cycles", "predicted: head + largest latency + issue cycles"),
-    ],
+    inputs=_INPUTS,
+    parameters=_PARAMETERS,
+    outputs=_OUTPUTS,
     objective="cycles",
     statuses=STATUSES,
     formula=broadcast,
-    constants=_constants,
+    constants=_recorded_constants,
 )

@@ -1,4 +1,7 @@
-"""Matching the columns of a user's table to a model's."""
+"""Matches the columns of a user's table of cases to the columns of a model.
+
+A column that the model does not know *passes through*: it is copied to the result unchanged.
+"""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -11,13 +14,19 @@ from tilewright.datasets.errors import InputError, nearest, quote, warn
 from tilewright.datasets.tables import Batch, Table
 from tilewright.models.declaration import Model
 
-_ALIKE = 0.8
+# These say how alike two names must be, from 0 to 1, for one to be suggested for the other. A
+# warning needs the closer match, because a column that passes through is usually intended.
+_MIN_LIKENESS_IN_ERROR = 0.6
+_MIN_LIKENESS_IN_WARNING = 0.8
 
 
 def read_columns(
     batch: Batch, kinds: Mapping[str, Kind], required: Collection[str]
 ) -> dict[str, pa.Array]:
-    """Every column: those in `kinds` as that kind, and the others as they are."""
+    """Return every column of a batch, converting those that are named in `kinds`.
+
+    An unreadable value, or a blank in a `required` column, raises an InputError that gives its row.
+    """
     columns = {}
     for name, chunks in zip(batch.data.column_names, batch.data.columns, strict=True):
         column = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
@@ -35,39 +44,55 @@ def read_columns(
 def check_columns(
     table: Table, model: Model, known: Collection[str], required: Collection[str]
 ) -> None:
-    names, ours = table.schema.names, {*known, *model.results, *model.tiling_fields}
-    spare = [name for name in names if name not in ours]
+    """Refuse a table that lacks a required column, and warn of names that look misspelt."""
+    names = table.schema.names
+    model_names = {*known, *model.results, *model.tiling_fields}
+    unrecognised = [name for name in names if name not in model_names]
     for name in required:
         if name not in names:
-            similar = nearest(name, spare, likeness=0.6)
-            hint = f"; is {quote(similar)} meant to be it?" if similar else ""
-            needs = f"{model.name} needs {', '.join(required)}"
-            raise InputError(f"{table.label}: no column {name!r} ({needs}){hint}")
-    warn_of_near_misses(table.label, spare, names, known)
+            message = (
+                f"{table.label}: no column {name!r} ({model.name} needs {', '.join(required)})"
+            )
+            similar = nearest(name, unrecognised, _MIN_LIKENESS_IN_ERROR)
+            if similar:
+                message += f"; is {quote(similar)} meant to be it?"
+            raise InputError(message)
+    warn_of_near_misses(table.label, unrecognised, names, known)
 
 
 def warn_of_near_misses(
-    label: str, spare: Collection[str], given: Collection[str], known: Collection[str]
+    label: str, unrecognised: Collection[str], present: Collection[str], known: Collection[str]
 ) -> None:
-    """Any column may pass through, so a slip in an optional one's name can only be pointed out."""
-    absent = [name for name in known if name not in given]
-    for name in spare:
-        if name not in known and (meant := nearest(_without_unit(name), absent, _ALIKE)):
-            warn(f"{label}: column {quote(name)} has no effect; did you mean {meant!r}?")
+    """Warn of each unrecognised column whose name is close to that of an absent, known column.
+
+    This cannot be an error, because a column of any name may pass through.
+    """
+    absent = [name for name in known if name not in present]
+    for name in unrecognised:
+        if name in known:
+            continue
+        intended = nearest(_strip_unit(name), absent, _MIN_LIKENESS_IN_WARNING)
+        if intended:
+            warn(f"{label}: column {quote(name)} has no effect; did you mean {intended!r}?")
 
 
-def _without_unit(name: str) -> str:
+def _strip_unit(name: str) -> str:
+    """Remove a bracketed unit from a name such as "frequency (GHz)"."""
     return re.split(r"[(\[]", name)[0].strip()
 
 
 def stored_names(names: Sequence[str], results: Collection[str]) -> dict[str, str]:
-    """A column that has a result's name is kept as NAME_input."""
+    """Return the name under which each of the user's columns is stored.
+
+    A column that has the name of a result gains the suffix `_input`, repeatedly if that is taken.
+    """
     taken = {*names, *results}
     stored = {}
     for name in names:
-        stored[name] = name
+        stored_name = name
         if name in results:
-            while stored[name] in taken:
-                stored[name] += "_input"
-            taken.add(stored[name])
+            while stored_name in taken:
+                stored_name += "_input"
+            taken.add(stored_name)
+        stored[name] = stored_name
     return stored

@@ -1,4 +1,4 @@
-"""The models that commands and functions can name."""
+"""Holds the bundled and registered models, which commands and functions look up by name."""
 
 import copyreg
 from typing import Any
@@ -17,10 +17,18 @@ from tilewright.models.softmax import SOFTMAX
 
 _BUNDLED = (BROADCAST, SOFTMAX, ATTENTION, MATMUL, GPU_MATMUL, GPU_ATTENTION)
 _MODELS = {model.name: model for model in _BUNDLED}
+_PICKLE_PROTOCOL = 4
 
 
 def register(model: Model) -> None:
-    """Make a model available by name in this process, in place of an earlier one of yours."""
+    """Make a model available by name in this process.
+
+    Args:
+        model: The model's declaration. It replaces any model registered under the same name.
+
+    Raises:
+        InputError: A bundled model has that name.
+    """
     name = canonical_name(model.name)
     if any(name == bundled.name for bundled in _BUNDLED):
         raise InputError(f"{name!r} is a bundled model; choose another name")
@@ -28,10 +36,12 @@ def register(model: Model) -> None:
 
 
 def all_models() -> list[Model]:
+    """Return the bundled models, followed by the registered ones."""
     return list(_MODELS.values())
 
 
 def find_model(name: str) -> Model:
+    """Return the model with this name, or raise an error that suggests the nearest name."""
     model = _MODELS.get(canonical_name(str(name)))
     if model is None:
         raise BadValue(unknown("model", str(name), _MODELS))
@@ -44,16 +54,20 @@ def model_version(name: str) -> dict[str, str]:
     return {f"the {name} model": str(model.version)} if model else {}
 
 
-def _pickled(model: Model) -> Any:
+def _reduce_model(model: Model) -> Any:
     """Pickle a registered model by its name, so that another process uses its own copy."""
     if _MODELS.get(canonical_name(model.name)) is model:
         return find_model, (model.name,)
-    return model.__reduce_ex__(4)
+    return model.__reduce_ex__(_PICKLE_PROTOCOL)
 
 
-copyreg.pickle(Model, _pickled)
+copyreg.pickle(Model, _reduce_model)
 
 
 def known_chip_fields() -> dict[str, ChipField]:
+    """Return every field that a chip file may hold, by name.
+
+    If several models declare a field, the declaration of the earliest model is used.
+    """
     fields = [field for model in reversed(all_models()) for field in model.chip_fields]
     return {field.name: field for field in (*fields, PROGRAM_COSTS)}

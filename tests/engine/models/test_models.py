@@ -1,4 +1,4 @@
-"""A user's own model."""
+"""Declaring, registering and running a model of one's own."""
 
 import dataclasses
 import random
@@ -52,7 +52,7 @@ def registered(monkeypatch):
     models.register(COPY)
 
 
-def test_it_evaluates_and_sweeps_like_any_other(registered):
+def test_a_registered_model_evaluates_and_sweeps_like_any_other(registered):
     rows = tw.evaluate("copy", {"size": [16, 400, 0], "direction": [None, "Write", "read"]})
     expected = [("ok", 4.0, False), ("ok", 200.0, True), ("size", None, None)]
     assert rows.select("status", "time_ns", "large").rows() == expected
@@ -60,7 +60,7 @@ def test_it_evaluates_and_sweeps_like_any_other(registered):
     assert swept(spec)["time_ns"].to_list() == [20.0, 10.0]
 
 
-def test_it_is_explained_from_its_declaration(registered):
+def test_a_registered_model_is_explained_from_its_declaration(registered):
     explanation = tw.explain("copy", size=400, direction="write")
     assert explanation.row == {
         "size": 400,
@@ -70,10 +70,19 @@ def test_it_is_explained_from_its_declaration(registered):
         "large": True,
         "validated": False,
     }
-    assert "link_gb_per_s  8.0  GB/s" in str(explanation)
+    text = " ".join(str(explanation).split())
+    assert "Prediction time_ns 200 ns" in text
+    assert "large true" in text
+    assert "link_gb_per_s 8 GB/s" in text
+    assert "predicted, not measured" in text
 
 
-def test_a_bundled_name_is_taken():
+def test_an_explanation_gives_a_ratio_only_against_another_configuration(registered):
+    assert "400.0x relative to" in str(tw.explain("copy", size=400))
+    assert "relative" not in str(tw.explain("copy", size=1))
+
+
+def test_the_name_of_a_bundled_model_cannot_be_registered():
     assert "bundled" in refusal(models.register, dataclasses.replace(COPY, name="Softmax"))
 
 
@@ -81,7 +90,7 @@ def test_a_bundled_name_is_taken():
     ("change", "words"),
     [
         ({"parameters": []}, "'link_gb_per_s' is not declared"),
-        ({"objective": "cycles"}, "is no output"),
+        ({"objective": "cycles"}, "is not one of the outputs"),
         ({"outputs": [models.Output("size", models.REAL)]}, "cannot be the name"),
         ({"outputs": [models.Output("a; b", models.REAL)]}, "cannot be the name"),
     ],
@@ -89,6 +98,12 @@ def test_a_bundled_name_is_taken():
 def test_a_faulty_declaration_is_refused(change, words):
     with pytest.raises(ValueError, match=words):
         dataclasses.replace(COPY, **change)
+
+
+def test_every_column_of_a_bundled_model_is_documented():
+    for model in registry.all_models():
+        for column in (*model.inputs, *model.parameters, *model.outputs):
+            assert column.doc, f"{model.name}.{column.name}"
 
 
 class Copy(NamedTuple):
@@ -158,18 +173,17 @@ def test_a_users_own_compiled_function_can_call_a_formula():
     "model", ["broadcast", "softmax", "attention", "matmul", "gpu_matmul", "gpu_attention"]
 )
 def test_a_few_rows_run_as_python_and_equal_the_compiled_loop(monkeypatch, model):
-    recorded = DATA / (
-        f"h200_timings/{model[4:]}.parquet" if "gpu" in model else f"{model}.parquet"
-    )
+    recorded = DATA / f"{model.replace('gpu_', 'h200_timings/')}.parquet"
     cases = pl.read_parquet(recorded).sample(100, seed=0)
     cases = cases.select(
         name for name in cases.columns if name in registry.find_model(model).settable
     )
-    chance, hostile = random.Random(0), [-1, 0, 2**16, 2**31 - 1, 2**36, 2**61, 2**63 - 1]
+    rng = random.Random(0)
+    extremes = [-1, 0, 2**16, 2**31 - 1, 2**36, 2**61, 2**63 - 1]
     rows = cases.to_dicts()
     integers = [name for name, dtype in cases.schema.items() if dtype.is_integer()]
     for row in rows[40:]:
-        row |= {name: chance.choice(hostile) for name in chance.choices(integers, k=2)}
+        row |= {name: rng.choice(extremes) for name in rng.choices(integers, k=2)}
     compiled = tw.evaluate(model, rows)
     monkeypatch.setattr(uncompiled, "MOST_ROWS", 100)
     monkeypatch.setattr(uncompiled, "_rows_left", 100)
