@@ -1,1 +1,1 @@
-"""Why one configuration costs what it does, and what a shape of named sizes would."""
+"""Explains the cost of one configuration, or of a shape whose sizes are names."""

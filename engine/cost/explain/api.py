@@ -1,13 +1,13 @@
-"""The function behind `tw.explain`."""
+"""Implements `tw.explain`."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from tilewright.cost.explain import attention, broadcast, gpu, matmul, softmax
 from tilewright.cost.explain.baseline import caution_sections, gate_for
-from tilewright.cost.explain.explanation import Explanation
-from tilewright.cost.explain.query import Query, read_query
+from tilewright.cost.explain.explanation import Explanation, ExplanationSection
+from tilewright.cost.explain.query import Query, Results, read_query
 from tilewright.cost.explain.tree import Tree
 from tilewright.cost.sweep.job import Job
 from tilewright.cost.sweep.opening import open_cases
@@ -15,12 +15,13 @@ from tilewright.cost.sweep.sources import TableSource
 from tilewright.datasets.errors import InputError
 from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
+from tilewright.models.declaration import Model
 from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.matmul import MATMUL
 from tilewright.models.registry import find_model
 from tilewright.models.softmax import SOFTMAX
 
-_SECTIONS = {
+_SECTION_BUILDERS: dict[Model, Callable[[Query, Results], list[ExplanationSection]]] = {
     ATTENTION: attention.sections,
     BROADCAST: broadcast.sections,
     GPU_ATTENTION: gpu.sections,
@@ -28,6 +29,7 @@ _SECTIONS = {
     MATMUL: matmul.sections,
     SOFTMAX: softmax.sections,
 }
+"""The function that builds the sections of each bundled model's explanation."""
 
 
 def explain(
@@ -38,49 +40,76 @@ def explain(
     assume: str | Sequence[str] | None = None,
     **inputs: Any,
 ) -> Any:
-    """Say why one configuration costs what it does.
+    """Explain why one configuration costs what it does.
 
     Args:
-        model: A model's name.
-        chip: A bundled chip's name or a chip file's path. Each model has a default.
-        assume: Conditions on the symbols, such as "N % 16 == 0" or "2 <= M <= 512".
-        inputs: The model's inputs, and any hardware parameters to override. An extent of a
-            broadcast's shape may be a name: `src=["M", 1]` or `src="[M,1]"`.
+        model: The name of a model.
+        chip: The name of a bundled chip or the path of a chip file. Each model has a default.
+        assume: Conditions on the named sizes, such as "N % 16 == 0" or "2 <= M <= 512".
+        inputs: The model's inputs, and any hardware parameters to override. In a shape of the
+            broadcast model, a size may be a name: `src=["M", 1]` or `src="[M,1]"`.
 
-    Returns an `Explanation`, or a `Tree` if a shape holds a name. A configuration that a sweep
-    would give no cost raises `InputError`.
+    Returns:
+        An `Explanation`, or a `Tree` if a shape holds a name.
+
+    Raises:
+        InputError: An input is missing, unknown or unreadable, or the configuration breaks a rule
+            and therefore has no cost.
     """
-    return explain_query(read_query(find_model(model), chip, inputs), assume or ())
-
-
-def explain_query(query: Query, assume: str | Sequence[str]) -> Explanation | Tree:
+    query = read_query(find_model(model), chip, inputs)
     if query.symbols or assume:
-        return as_tree(query, assume)
+        return build_tree(query, assume or ())
+    return _explain_configuration(query)
+
+
+def _explain_configuration(query: Query) -> Explanation:
     model = query.model
     model.announce_defaults(query.given)
-    results = broadcast.evaluate(query) if model is BROADCAST else evaluate(query)
+    results = evaluate(query)
     if results[model.objective] is None:
-        status = results["status"]
-        excess = model.overrun(status, lambda n: results[n] if n in results else query.value(n))
-        raise query.refusal(status, f"; {excess}" * bool(excess))
+        raise _rule_error(query, results)
+
     gate = gate_for(query, results, evaluate)
-    own = _SECTIONS[model](query, results, gate) if model in _SECTIONS else []
-    return Explanation(query, results, [*own, *caution_sections(query, results)], gate)
+    sections = _SECTION_BUILDERS[model](query, results) if model in _SECTION_BUILDERS else []
+    return Explanation(query, results, [*sections, *caution_sections(query, results)], gate)
 
 
-def as_tree(query: Query, assume: str | Sequence[str]) -> Tree:
+def _rule_error(query: Query, results: Results) -> InputError:
+    """Return the error for a configuration that has no cost, with the size of any excess."""
+    status = results["status"]
+    if query.model is BROADCAST:
+        return broadcast.rule_error(query, status)
+
+    def value_of(name: str) -> Any:
+        return results[name] if name in results else query.value(name)
+
+    excess = query.model.overrun(status, value_of)
+    return query.rule_error(status, f"; {excess}" if excess else "")
+
+
+def build_tree(query: Query, assume: str | Sequence[str]) -> Tree:
+    """Return the tree of a broadcast query, whether or not its shapes hold any named size."""
     if query.model is not BROADCAST:
-        raise InputError(f"symbols, assumptions and C are for broadcast, not {query.model.name}")
+        raise InputError(
+            "named sizes, assumptions and C output work only with the broadcast model, "
+            f"not with {query.model.name}"
+        )
     if assume and not query.symbols:
-        raise InputError("assume: the shapes hold no symbol")
-    return Tree(query, [assume] if isinstance(assume, str) else list(map(str, assume)))
+        raise InputError("assume: the shapes hold no symbol (a named size such as M) to constrain")
+    assumptions = [assume] if isinstance(assume, str) else [str(text) for text in assume]
+    return Tree(query, assumptions)
 
 
-def evaluate(query: Query) -> dict[str, Any]:
-    """The status and the outputs. The bundled formulas run as Python, which needs no compiling."""
+def evaluate(query: Query) -> Results:
+    """Return the status and the outputs of a query.
+
+    A bundled formula runs as plain Python, which needs no compiling. Any other is run as a sweep of
+    one row, so that it gives exactly what a sweep would.
+    """
     model = query.model
-    if model in _SECTIONS:
+    if model in _SECTION_BUILDERS:
         return model.decode(model.result_values(model.run(query.number)))
-    job = Job(TableSource(*open_cases(model.name, [query.given], query.chip.path)), None)
+    table, hardware = open_cases(model.name, [query.given], query.chip.path)
+    job = Job(TableSource(table, hardware), None)
     row = job.sample(1).table().to_pylist()[0]
     return {name: row[name] for name in model.results}

@@ -1,166 +1,218 @@
-"""One Broadcast explained: its shape, its path, its ledger, and whether padding would pay."""
+"""Explains one Broadcast: its shape, its code path, its ledger, and whether padding would pay."""
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from tilewright.core.text_layout import cell, table
-from tilewright.core.validation_gate import Gate
-from tilewright.cost.explain.broadcast_path import BroadcastAxis, follow, normalised
+from tilewright.core.text_layout import cell, plural, table
+from tilewright.cost.explain.broadcast_ledger import ledger_section
+from tilewright.cost.explain.broadcast_path import (
+    BroadcastAxis,
+    SelectorPath,
+    follow,
+    normalise_shape,
+)
 from tilewright.cost.explain.explanation import ExplanationSection
-from tilewright.cost.explain.query import Query
+from tilewright.cost.explain.query import Query, Results
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.broadcast.shape import VECTOR_BYTES, is_fixed, outline
-from tilewright.models.broadcast import INSTRUCTIONS, instruction_price, register_dtype
+from tilewright.models.doc_table import INDENT, paragraph
 
-_MARKS = {"table": "", "placeholder": "placeholder", "missing_dtype": "no price for this dtype"}
+_EARLY_BRANCHES = ("scalar", "copy", "duplicate")
+"""The code paths that are chosen before the shape is normalised, in the order of their tests."""
+_NORMALISED_SHAPE_STATUSES = ("elements", "duplicate_loops", "extent", "stride")
+"""The statuses whose limits apply to the normalised shape."""
+_AXIS_NAMES = ("d0", "d1", "P", "L")
 
 
 class Formula:
-    """The model's own function as plain Python, which needs no compiling and takes symbols."""
+    """The broadcast formula for one query, run as plain Python so that it also takes symbols."""
 
     def __init__(self, query: Query) -> None:
         self._model = query.model
         self._arguments = {name: query.value(name) for name in query.model.formula_arguments}
 
-    def __call__(self, given: Mapping[str, Any]) -> Sequence[Any]:
-        result = self._model.formula(*(given.get(n, v) for n, v in self._arguments.items()))
-        return self._model.result_values(result)
+    def __call__(self, overrides: Mapping[str, Any]) -> Sequence[Any]:
+        """Return the status and each output as codes, with some of the query's values replaced."""
+        arguments = [overrides.get(name, value) for name, value in self._arguments.items()]
+        return self._model.result_values(self._model.formula(*arguments))
 
-    def results(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        return self._model.decode(self(given))
-
-
-def evaluate(query: Query) -> dict[str, Any]:
-    results = Formula(query).results({})
-    if results["status"] != "ok":
-        raise refusal(query, results["status"])
-    return results
+    def results(self, overrides: Mapping[str, Any]) -> Results:
+        """Return the same values decoded, as the columns of a row."""
+        return self._model.decode(self(overrides))
 
 
-def refusal(query: Query, status: str) -> InputError:
-    if query.symbols or status not in ("elements", "duplicate_loops", "extent", "stride"):
-        return query.refusal(status)
-    extents = [axis.extent for axis in _shape(query)]
-    return query.refusal(status, f" (normalised: {cell(extents)}, {math.prod(extents):,} elements)")
+class _BroadcastCall(NamedTuple):
+    """The arguments of the device routine, in the order that the selector takes them."""
+
+    element_bytes: int
+    src: list[int]
+    dst: list[int]
+    const_rank: int
 
 
-def _arguments(query: Query) -> tuple[int, list[int], list[int], int]:
-    dst, const_rank = query.value("dst"), query.value("const_rank")
-    rank = len(dst) if const_rank == ABSENT else const_rank
-    return query.value("element_bytes"), query.value("src"), dst, rank
+class _PathStep(NamedTuple):
+    """One condition on the way to a code path. The names of the fields are JSON keys."""
+
+    condition: str
+    values: str
+    holds: bool
 
 
-def _shape(query: Query) -> list[BroadcastAxis]:
-    return normalised(*_arguments(query))
+def _call_of(query: Query) -> _BroadcastCall:
+    dst = query.value("dst")
+    const_rank = query.value("const_rank")
+    return _BroadcastCall(
+        element_bytes=query.value("element_bytes"),
+        src=query.value("src"),
+        dst=dst,
+        const_rank=len(dst) if const_rank == ABSENT else const_rank,
+    )
 
 
-def sections(query: Query, results: dict[str, Any], gate: Gate) -> list[ExplanationSection]:
-    axes = _shape(query)
-    data = [{"extent": axis.extent, "kind": "kept" if axis.kept else "stretched"} for axis in axes]
-    kinds = ", ".join(str(axis["kind"]) for axis in data)
-    text = f"  {cell([axis.extent for axis in axes])}: {kinds}"
-    path, formulas = _path(query, results, axes)
-    shape = ExplanationSection("shape", data, "Shape after folding", text)
-    return [shape, path, _ledger(query, results, formulas), _advice(query, results)]
+def rule_error(query: Query, status: str) -> InputError:
+    """Return the error for an illegal query, with the normalised shape if that is what fails."""
+    if query.symbols or status not in _NORMALISED_SHAPE_STATUSES:
+        return query.rule_error(status)
+    extents = [axis.extent for axis in normalise_shape(*_call_of(query))]
+    detail = f" (normalised: {cell(extents)}, {math.prod(extents):,} elements)"
+    return query.rule_error(status, detail)
 
 
-def _path(
-    query: Query, results: dict[str, Any], axes: list[BroadcastAxis]
-) -> tuple[ExplanationSection, dict[str, str]]:
-    size, src, dst, const_rank = _arguments(query)
-    branch, found = results["branch"], outline(src, dst)
-    steps = [
-        ("the source is a scalar", f"scalar={cell(query.value('scalar'))}", branch == "scalar"),
-        ("src == dst", f"{cell(src)} == {cell(dst)}", found.is_copy),
-        (
-            "one source element, not 64-bit",
-            f"{math.prod(src):,} of {size} bytes",
-            branch == "duplicate",
+def sections(query: Query, results: Results) -> list[ExplanationSection]:
+    """Return the sections that explain the `broadcast` model."""
+    call = _call_of(query)
+    axes = normalise_shape(*call)
+    path = None if results["branch"] in _EARLY_BRANCHES else follow(*call)
+    return [
+        _shape_section(axes),
+        _path_section(query, results["branch"], axes, path),
+        ledger_section(query, results, path.formulas if path else {}),
+        _advice_section(query, results),
+    ]
+
+
+def _shape_section(axes: Sequence[BroadcastAxis]) -> ExplanationSection:
+    extents = [axis.extent for axis in axes]
+    kinds = ["kept" if axis.kept else "stretched" for axis in axes]
+    text = (
+        f"{INDENT}{cell(extents)}: {', '.join(kinds)}\n"
+        f"{INDENT}A stretched axis repeats one source element. A kept axis is the same in src."
+    )
+    return ExplanationSection(
+        key="shape",
+        data=[
+            {"extent": extent, "kind": kind} for extent, kind in zip(extents, kinds, strict=True)
+        ],
+        title="Shape, as the device normalises it",
+        text=text,
+    )
+
+
+def _path_section(
+    query: Query, branch: str, axes: Sequence[BroadcastAxis], path: SelectorPath | None
+) -> ExplanationSection:
+    """Return the conditions that lead to a branch. `path` is None for an early branch."""
+    call = _call_of(query)
+    steps = _early_steps(query, branch)
+    if path is None:
+        steps = steps[: _EARLY_BRANCHES.index(branch) + 1]
+    else:
+        steps.append(
+            _PathStep("the last axis is stretched", f"at rank {len(axes)}", not axes[-1].kept)
+        )
+        is_dynamic = not is_fixed(call.const_rank)
+        steps.append(_PathStep("the call is dynamic", f"const_rank={call.const_rank}", is_dynamic))
+        for test in path.tests:
+            steps.append(
+                _PathStep(test.condition, f"{test.left} {test.op} {test.right}", test.holds)
+            )
+
+    rows = [("condition", "values", "holds")]
+    rows += [(step.condition, step.values, "yes" if step.holds else "no") for step in steps]
+    text = table(rows, indent=INDENT)
+    if path:
+        text += f"\n{_size_legend(path.sizes, rank=len(axes))}"
+    return ExplanationSection(
+        key="path",
+        data=[step._asdict() for step in steps],
+        title=f"Code path: {branch}",
+        text=text,
+        outputs=["branch"],
+    )
+
+
+def _early_steps(query: Query, branch: str) -> list[_PathStep]:
+    """Return the test for each of `_EARLY_BRANCHES`."""
+    element_bytes, src, dst, _ = _call_of(query)
+    return [
+        _PathStep(
+            condition="the source is a scalar",
+            values=f"scalar={cell(query.value('scalar'))}",
+            holds=branch == "scalar",
+        ),
+        _PathStep(
+            condition="src == dst",
+            values=f"{cell(src)} == {cell(dst)}",
+            holds=outline(src, dst).is_copy,
+        ),
+        _PathStep(
+            condition="one source element, not 64-bit",
+            values=f"{math.prod(src):,} of {element_bytes} bytes",
+            holds=branch == "duplicate",
         ),
     ]
-    formulas: dict[str, str] = {}
-    legend = ""
-    if branch in ("scalar", "copy", "duplicate"):
-        steps = steps[: [holds for *_, holds in steps].index(True) + 1]
-    else:
-        path = follow(size, src, dst, const_rank)
-        steps.append(("the last axis is stretched", f"at rank {len(axes)}", not axes[-1].kept))
-        steps.append(("the call is dynamic", f"const_rank={const_rank}", not is_fixed(const_rank)))
-        steps += [(t.condition, f"{t.left} {t.op} {t.right}", t.holds) for t in path.tests]
-        formulas = path.formulas
-        names = ["d0", "d1", "P", "L"][-len(axes) :]
-        extents = ", ".join(f"{name} = {path.sizes[name]}" for name in names)
-        legend = (
-            "\n  The last axes are {extents}. A register has V = {V} lanes, half of it H = {H},"
-            "\n  and a block B = {B}; its indices take z = {z}."
-        ).format(extents=extents, **path.sizes)
-    data = [{"condition": c, "values": values, "holds": holds} for c, values, holds in steps]
-    rows = [(condition, values, "yes" if holds else "no") for condition, values, holds in steps]
-    text = f"{table(rows, indent='  ')}\n  -> {branch}{legend}"
-    return ExplanationSection("path", data, "Path", text), formulas
 
 
-def _ledger(query: Query, results: dict[str, Any], formulas: dict[str, str]) -> ExplanationSection:
-    total, calls = results["cycles"], results["helper_calls"]
-    lines: list[dict[str, Any]] = []
-    for counter, (api, register, mode) in INSTRUCTIONS.items():
-        if count := results[counter]:
-            price = instruction_price(query.chip, counter, query.dtype)
-            line: dict[str, Any] = {"counter": counter, "api": api, "mode": mode}
-            line["dtype"] = register_dtype(register, query.dtype)
-            line["formula"] = formulas.get(counter, "")
-            cycles = count * price.throughput
-            costs = {"cycles": cycles, "share": cycles / total if total else 0.0}
-            lines.append(line | {"count": count} | price._asdict() | costs)
-
-    def share(cycles: int) -> tuple[str, str]:
-        return f"{cycles:,}", f"{cycles / total:.1%}" if total else "-"
-
-    header = ("counter", "MicroAPI", "mode", "dtype", "count", "latency", "throughput")
-    rows: list[Sequence[str]] = [(*header, "cycles", "share", "")]
-    for line in lines:
-        words = [line[key] for key in ("counter", "api", "mode", "dtype")]
-        numbers = [f"{line[key]:,}" for key in ("count", "latency", "throughput")]
-        rows.append((*words, *numbers, *share(line["cycles"]), _MARKS[line["status"]]))
-    slowest = max(lines, key=lambda line: line["latency"])
-    once = {"largest latency": slowest["latency"], "head": query.value("vf_head_cycles")}
-    rows += [(name, *[""] * 6, *share(n), "") for name, n in (once | {"total": total}).items()]
-    notes = [f"The counts cover {calls:,} calls; the head is paid once."] * (calls > 1)
-    if any(line["status"] != "table" for line in lines):
-        notes.append("Marked instructions are issued but have no price, so the total is low.")
-    if results["branch"] == "copy":
-        notes.append("A copy is one Load, which the vendor prices at 0 whatever its size.")
-    text = "\n  ".join([table(rows, right=range(4, 9), indent="  "), *notes])
-    return ExplanationSection("ledger", lines, "Ledger", text, itemises=INSTRUCTIONS)
+def _size_legend(sizes: Mapping[str, int], rank: int) -> str:
+    """Define the names that the selector's conditions use."""
+    extents = ", ".join(f"{name} = {sizes[name]}" for name in _AXIS_NAMES[-rank:])
+    lines = [
+        f"The last axes have the extents {extents}.",
+        f"A register has V = {sizes['V']} lanes, half a register H = {sizes['H']}, "
+        f"and a 32-byte block B = {sizes['B']}.",
+        f"Gathering a register of data takes z = {plural(sizes['z'], 'register')} of indices.",
+    ]
+    return "\n".join(INDENT + line for line in lines)
 
 
-def _advice(query: Query, results: dict[str, Any]) -> ExplanationSection:
-    """The nearest longer last axis that is cheaper, within one register's worth of padding."""
-    size, src, dst, _ = _arguments(query)
-    formula, reach = Formula(query), VECTOR_BYTES // size
-    for extent in range(dst[-1] + 1, dst[-1] + reach + 1):
-        shapes = {
-            "src": [*src[:-1], extent] if src[-1] == dst[-1] else src,
-            "dst": [*dst[:-1], extent],
-        }
-        padded = formula.results(shapes)
+def _advice_section(query: Query, results: Results) -> ExplanationSection:
+    """Suggest the least padding of the last axis that is cheaper, up to one register's worth."""
+    call = _call_of(query)
+    formula = Formula(query)
+    max_extent = call.dst[-1] + VECTOR_BYTES // call.element_bytes
+    is_last_axis_kept = call.src[-1] == call.dst[-1]
+
+    for extent in range(call.dst[-1] + 1, max_extent + 1):
+        src = [*call.src[:-1], extent] if is_last_axis_kept else call.src
+        dst = [*call.dst[:-1], extent]
+        padded = formula.results({"src": src, "dst": dst})
         if padded["status"] == "ok" and padded["cycles"] < results["cycles"]:
-            data = shapes | {
+            advice = {
+                "src": src,
+                "dst": dst,
                 "last_axis": extent,
                 "branch": padded["branch"],
                 "cycles": padded["cycles"],
+                "cycles_saved": results["cycles"] - padded["cycles"],
+                "bytes_added": (math.prod(dst) - math.prod(call.dst)) * call.element_bytes,
+                "src_bytes_added": (math.prod(src) - math.prod(call.src)) * call.element_bytes,
             }
-            data["cycles_saved"] = results["cycles"] - padded["cycles"]
-            data["bytes_added"] = (math.prod(shapes["dst"]) - math.prod(dst)) * size
-            data["src_bytes_added"] = (math.prod(shapes["src"]) - math.prod(src)) * size
-            source = " and {src_bytes_added:,} to src" if data["src_bytes_added"] else ""
-            text = (
-                "  Pad the last axis to {last_axis:,}: {branch} takes {cycles:,} cycles.\n"
-                "  That saves {cycles_saved:,} cycles, and adds {bytes_added:,} bytes to dst"
-                + source
+            return ExplanationSection(
+                key="advice", data=advice, title="Advice", text=_advice_text(advice)
             )
-            return ExplanationSection("advice", data, "Advice", text.format(**data) + ".")
-    text = f"  There is none nearby: no last axis up to {dst[-1] + reach:,} is cheaper."
-    return ExplanationSection("advice", None, "Advice", text)
+
+    text = paragraph(f"Padding does not help: no last axis up to {max_extent:,} is cheaper.")
+    return ExplanationSection(key="advice", data=None, title="Advice", text=text)
+
+
+def _advice_text(advice: Mapping[str, Any]) -> str:
+    growth = f"{advice['bytes_added']:,} bytes to dst"
+    if advice["src_bytes_added"]:
+        growth += f" and {advice['src_bytes_added']:,} to src"
+    return paragraph(
+        f"Pad the last axis to {advice['last_axis']:,}. The code path {advice['branch']} then "
+        f"takes a predicted {advice['cycles']:,} cycles. That saves {advice['cycles_saved']:,} "
+        f"cycles, and adds {growth}."
+    )

@@ -1,33 +1,67 @@
-"""A GPU kernel's occupancy, one step of its loop, and the formula apart from its correction."""
+"""Explains a GPU model by grouping its outputs: occupancy, the loop, memory and time."""
 
-from typing import Any
+from typing import NamedTuple
 
-from tilewright.core.text_layout import table
-from tilewright.core.validation_gate import Gate
-from tilewright.cost.explain.explanation import ExplanationSection
-from tilewright.cost.explain.query import Query
-
-_GROUPS = {
-    "Occupancy": "programs shared_used registers_used resident waves sm_balance padding_waste",
-    "Steps": "steps tensor_cycles shared_cycles load_cycles vector_cycles "
-    "latency_cycles step_cycles",
-    "Memory": "miss_share dram_bytes dram_ratio",
-    "Formula": "sm_us dram_us formula_us bottleneck",
-    "Learned correction": "correction",
-}
+from tilewright.cost.explain.explanation import ExplanationSection, column_table
+from tilewright.cost.explain.query import Query, Results
 
 
-def sections(query: Query, results: dict[str, Any], gate: Gate) -> list[ExplanationSection]:
-    def line(name: str) -> tuple[str, ...]:
-        output, value = query.model.results[name], results[name]
-        is_plain = isinstance(value, float) and not gate.hides(output.unit)
-        text = (
-            f"{value:,.{0 if value >= 1000 else 3}f}" if is_plain else gate.cell(value, output.unit)
+class _OutputGroup(NamedTuple):
+    """The outputs that form one section, with that section's JSON key and printed title."""
+
+    key: str
+    title: str
+    outputs: tuple[str, ...]
+
+
+_GROUPS = [
+    _OutputGroup(
+        key="occupancy",
+        title="Occupancy of the streaming multiprocessors (SMs)",
+        outputs=(
+            "programs",
+            "shared_used",
+            "registers_used",
+            "resident",
+            "waves",
+            "sm_balance",
+            "padding_waste",
+        ),
+    ),
+    _OutputGroup(
+        key="steps",
+        title="Predicted cycles of one step of the loop",
+        outputs=(
+            "steps",
+            "tensor_cycles",
+            "shared_cycles",
+            "load_cycles",
+            "vector_cycles",
+            "latency_cycles",
+            "step_cycles",
+        ),
+    ),
+    _OutputGroup(
+        key="memory", title="Memory traffic", outputs=("miss_share", "dram_bytes", "dram_ratio")
+    ),
+    _OutputGroup(
+        key="formula",
+        title="Predicted time before the correction",
+        outputs=("sm_us", "dram_us", "formula_us", "bottleneck"),
+    ),
+    _OutputGroup(key="correction", title="Learned correction", outputs=("correction",)),
+]
+
+
+def sections(query: Query, results: Results) -> list[ExplanationSection]:
+    """Return the sections that explain `gpu_matmul` or `gpu_attention`."""
+    return [
+        ExplanationSection(
+            key=group.key,
+            data={name: results[name] for name in group.outputs},
+            title=group.title,
+            text=column_table([query.model.results[name] for name in group.outputs], results),
+            outputs=group.outputs,
         )
-        return name, text, gate.unit(output.unit), output.doc
-
-    def section(title: str, names: list[str]) -> ExplanationSection:
-        data, text = {name: results[name] for name in names}, table(map(line, names), [1], "  ")
-        return ExplanationSection(title.lower().split()[-1], data, title, text, names)
-
-    return [section(title, names.split()) for title, names in _GROUPS.items()]
+        for group in _GROUPS
+    ]

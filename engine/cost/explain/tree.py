@@ -1,4 +1,4 @@
-"""What `explain` returns for shapes with named sizes."""
+"""Defines what `explain` returns for a Broadcast whose shapes hold named sizes, or *symbols*."""
 
 import json
 from collections import Counter
@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 from tilewright.core.literals import BadValue, parse_integer
 from tilewright.core.validation_gate import caveat
-from tilewright.cost.explain.broadcast import Formula, refusal
-from tilewright.cost.explain.explanation import heading, preamble
+from tilewright.cost.explain.broadcast import Formula, rule_error
+from tilewright.cost.explain.explanation import heading, json_header
 from tilewright.cost.explain.query import Query
-from tilewright.cost.explain.tree_text import tree_lines
+from tilewright.cost.explain.tree_text import NodeData, tree_lines
 from tilewright.cost.symbolic import algebra, tracer
 from tilewright.cost.symbolic.algebra import Condition, Expr, Relation
 from tilewright.cost.symbolic.assumptions import read_assumptions
@@ -28,190 +28,266 @@ if TYPE_CHECKING:
     import polars as pl
 
 MAX_LEAVES = 2048
+_MAX_SUGGESTED_ASSUMPTIONS = 4
 
 
 class Tree:
-    """A Broadcast's cost at every value of its symbols: nested conditions, in the device's order.
+    """The cost of a Broadcast at every value of its symbols, as nested conditions.
 
-    Print it, `evaluate` it, or convert it with `to_polars`, `to_c` or `to_dict`.
+    The conditions are in the order in which the device tests them. Print the tree, `evaluate` it,
+    or convert it with `to_polars`, `to_c` or `to_dict`.
+
+    Attributes:
+        symbols: The names of the sizes, in alphabetical order. The C function takes them so.
     """
 
     def __init__(self, query: Query, assume: Sequence[str]) -> None:
         self.symbols: list[str] = query.symbols
-        """In alphabetical order, which is that of the C function's parameters."""
-        self._query, self._model, self._formula = query, query.model, Formula(query)
+        self._query = query
+        self._model = query.model
+        self._output_names = [output.name for output in query.model.outputs]
+        self._formula = Formula(query)
         self._assumptions = read_assumptions(assume, self.symbols, query.value("dst"))
-        self._root = self._trace()
-        legal = tracer.without_refusals(self._root)
-        if legal is None:
-            raise refusal(query, self._label(next(tracer.leaves_of(self._root))))
-        self._legal = legal
+
+        # The full tree includes the leaves at which the sizes break a rule. People see it without.
+        self._full_tree = self._trace()
+        legal_tree = tracer.without_refusals(self._full_tree)
+        if legal_tree is None:
+            first_leaf = next(tracer.leaves_of(self._full_tree))
+            raise rule_error(query, self._leaf_label(first_leaf))
+        self._legal_tree = legal_tree
 
     def _trace(self) -> Node:
+        """Run the formula on the symbols, once for each path through it."""
         facts = Facts().given(*self._assumptions)
         names = {symbol: algebra.name(symbol) for symbol in self.symbols}
 
         def run(judge: Judge) -> Sequence[Any]:
             sizes = {symbol: Number(name, judge) for symbol, name in names.items()}
-            return self._formula(self._query.with_sizes(sizes))
+            return self._formula(self._query.substitute(sizes))
 
         try:
             root = tracer.trace(run, facts, MAX_LEAVES) if facts else None
         except tracer.TooLarge as error:
             raise InputError(
                 f"the tree has more than the limit of {MAX_LEAVES:,} leaves; "
-                f'--assume "{_helpful_assumption(error.conditions)}" would help'
+                f'--assume "{_suggest_assumption(error.conditions)}" would help'
             ) from None
         if root is None:
-            raise InputError(f"assume: no sizes of at least 1 satisfy {self._assumed()}")
+            raise InputError(f"assume: no sizes of at least 1 satisfy {self._assumptions_text()}")
         return root
 
-    def _assumed(self) -> str:
+    def _assumptions_text(self) -> str:
         return ", ".join(map(str, self._assumptions))
 
-    def _outputs(self, leaf: SymbolicLeaf) -> dict[str, Expr]:
-        return dict(zip((output.name for output in self._model.outputs), leaf.outputs, strict=True))
+    def _leaf_outputs(self, leaf: SymbolicLeaf) -> dict[str, Expr]:
+        return dict(zip(self._output_names, leaf.outputs, strict=True))
 
-    def _label(self, leaf: SymbolicLeaf) -> str:
-        """The branch, or the status of a refusal."""
-        row = self._model.decode([leaf.status, *(output.value or 0 for output in leaf.outputs)])
-        return str(row["branch"] or row["status"])
+    def _leaf_label(self, leaf: SymbolicLeaf) -> str:
+        """Return the name of a legal leaf's branch, or the status of an illegal leaf."""
+        # Only the branch is read, and that is a constant. Any other output may stand at 0.
+        constants = [output.value or 0 for output in leaf.outputs]
+        row = self._model.decode([leaf.status, *constants])
+        return str(row["branch"] if row["status"] == "ok" else row["status"])
 
     def evaluate(self, /, **sizes: int) -> dict[str, Any]:
-        """The row that a sweep gives for these sizes. It is an error to break an assumption."""
-        for name in sizes.keys() - set(self.symbols):
-            raise InputError(unknown("symbol", name, self.symbols))
+        """Return the row that a sweep would give for these sizes.
+
+        Args:
+            sizes: A whole number for each symbol.
+
+        Raises:
+            InputError: A symbol is missing or unknown, or the sizes break an assumption.
+        """
+        sizes = self._parse_sizes(sizes)
+        inputs = self._query.substitute(sizes)
+        # The tree was built for positive sizes, so any other size needs the formula itself.
+        is_positive = all(size >= 1 for size in sizes.values())
+        results = self._walk(sizes) if is_positive else self._formula.results(inputs)
+        return inputs | results | {VALIDATED: self._query.chip.validated}
+
+    def _parse_sizes(self, sizes: dict[str, int]) -> dict[str, int]:
+        for name in sizes:
+            if name not in self.symbols:
+                raise InputError(unknown("symbol", name, self.symbols))
+        parsed = dict(sizes)
         for name in self.symbols:
+            if name not in sizes:
+                raise InputError(f"{name}: a value is required")
             try:
-                sizes[name] = parse_integer(str(sizes[name]))
-            except (KeyError, BadValue) as error:
-                problem = error if isinstance(error, BadValue) else "a value is required"
-                raise InputError(f"{name}: {problem}") from None
-        given, reader = self._query.with_sizes(sizes), IntegerReader(sizes)
-        flag = {VALIDATED: self._query.chip.validated}
-        if min(sizes.values(), default=1) < 1:  # the tree takes sizes to be positive
-            return given | self._formula.results(given) | flag
+                parsed[name] = parse_integer(str(sizes[name]))
+            except BadValue as error:
+                raise InputError(f"{name}: {error}") from None
+        return parsed
+
+    def _walk(self, sizes: dict[str, int]) -> dict[str, Any]:
+        """Follow the tree to the leaf that these sizes reach, and return its results."""
+        reader = IntegerReader(sizes)
         for assumption in self._assumptions:
             if not reader.read(assumption):
                 values = ", ".join(f"{name}={value}" for name, value in sizes.items())
                 raise InputError(f"{values} breaks the assumption {assumption}")
-        node = self._root
+        node = self._full_tree
         while isinstance(node, Ternary):
             node = node.then if reader.read(node.condition) else node.otherwise
-        return given | self._model.decode([node.status, *map(reader.read, node.outputs)]) | flag
+        return self._model.decode([node.status, *map(reader.read, node.outputs)])
 
-    def _requirements(self) -> list[tuple[Condition, str]]:
-        """What must hold before 64-bit arithmetic can be trusted with the tree, in order."""
-        limit, past = algebra.integer(MAX_LANES), algebra.integer(MAX_LANES + 1)
-        ranges = [
-            algebra.compare(algebra.name(symbol), op, bound)
-            for symbol in self.symbols
-            for op, bound in ((">=", algebra.integer(1)), ("<=", limit))
-        ]
-        requirements = [(algebra.join("and", ranges), "not a size")]
+    def _guards(self) -> list[tuple[Condition, str]]:
+        """Return the conditions to check, in order, before evaluating the tree in 64 bits.
+
+        Each comes with a label for its failure, which the C source gives in a comment.
+        """
+        one = algebra.integer(1)
+        limit = algebra.integer(MAX_LANES)
+        in_range = []
+        for symbol in self.symbols:
+            in_range.append(algebra.compare(algebra.name(symbol), ">=", one))
+            in_range.append(algebra.compare(algebra.name(symbol), "<=", limit))
+        guards = [(algebra.join("and", in_range), "not a size")]
+
+        # An assumption may multiply sizes, so their product is bounded first. Each partial product
+        # is capped just past the limit, so that computing it cannot overflow.
         if self._assumptions:
-            elements = algebra.integer(1)
-            for name in filter(self.symbols.__contains__, self._query.value("dst")):
-                elements = algebra.apply("min", elements * algebra.name(name), past)
-            requirements.append((algebra.compare(elements, "<=", limit), "elements"))
-        return requirements + [(assumption, "assumed") for assumption in self._assumptions]
+            cap = algebra.integer(MAX_LANES + 1)
+            elements = one
+            for extent in self._query.value("dst"):
+                if extent in self.symbols:
+                    elements = algebra.apply("min", elements * algebra.name(extent), cap)
+            guards.append((algebra.compare(elements, "<=", limit), "elements"))
+        return guards + [(assumption, "assumed") for assumption in self._assumptions]
 
     def to_polars(self, output: str = "cycles") -> "pl.Expr":
-        """An expression for one output, over columns named like the symbols.
+        """Return a polars expression for one output, over columns that are named like the symbols.
 
-        It is null where the sizes break a limit or an assumption.
+        The expression is null where the sizes break a limit or an assumption.
+
+        Args:
+            output: The name of one of the model's outputs.
+
+        Raises:
+            InputError: The model has no such output.
         """
         import polars as pl
 
         from tilewright.cost.symbolic.polars_source import PolarsReader
 
-        names = [column.name for column in self._model.outputs]
-        if output not in names:
-            raise InputError(unknown("output", output, names))
+        if output not in self._output_names:
+            raise InputError(unknown("output", output, self._output_names))
         reader = PolarsReader()
 
-        def value(leaf: SymbolicLeaf) -> pl.Expr:
+        def leaf_value(leaf: SymbolicLeaf) -> pl.Expr:
+            if leaf.status:
+                return pl.lit(None, pl.String if output == "branch" else pl.Int64)
             if output == "branch":
-                return pl.lit(None if leaf.status else self._label(leaf), pl.String)
-            return (
-                pl.lit(None, pl.Int64) if leaf.status else reader.read(self._outputs(leaf)[output])
-            )
+                return pl.lit(self._leaf_label(leaf), pl.String)
+            expression: pl.Expr = reader.read(self._leaf_outputs(leaf)[output])
+            return expression
 
-        requirements = [condition for condition, _ in self._requirements()]
-        return reader.tree(requirements, self._root, value).alias(output)
+        guards = [condition for condition, _ in self._guards()]
+        return reader.tree(guards, self._full_tree, leaf_value).alias(output)
 
     def to_c(self) -> str:
-        """`int64_t cycles(...)`, which returns -1 for sizes that break a limit or an assumption."""
-        output = [column.name for column in self._model.outputs].index("cycles")
-        arguments = self.symbols, self._requirements(), self._root, output, self._label
-        title = "".join(c if c.isalnum() or c in " =[],_.-" else "_" for c in heading(self._query))
+        """Return the C99 source of `int64_t cycles(...)`, which takes one argument per symbol.
+
+        The function returns -1 for sizes that break a limit or an assumption.
+        """
+        cycles_index = self._output_names.index("cycles")
+        function = c_function(
+            "cycles", self.symbols, self._guards(), self._full_tree, cycles_index, self._leaf_label
+        )
         return (
-            f"/* {title}\n * Cycles are {caveat(self._query.chip.validated)}.\n"
+            f"/* {_safe_in_comment(heading(self._query))}\n"
+            f" * Cycles are {caveat(self._query.chip.validated)}.\n"
             " * Returns -1 where the sizes break a limit or an assumption. */\n"
-            f"#include <stdint.h>\n\n{c_function('cycles', *arguments)}\n"
+            f"#include <stdint.h>\n\n{function}\n"
         )
 
     def to_dict(self) -> dict[str, Any]:
-        """The tree as legal sizes see it. Its conditions and expressions are in Python's syntax."""
-        return preamble(self._query) | {
+        """Return the tree for legal sizes, with conditions and counts in Python's syntax."""
+        return json_header(self._query) | {
             "symbols": self.symbols,
             "assumptions": list(map(str, self._assumptions)),
-            "tree": self._node_data(self._legal),
-            "unpriced": self._unpriced(),
+            "tree": self._node_data(self._legal_tree),
+            "unpriced": self._unpriced_counters(),
         }
 
     def to_json(self) -> str:
+        """Return `to_dict()` as indented JSON."""
         return json.dumps(self.to_dict(), indent=2)
 
-    def _node_data(self, node: Node) -> dict[str, Any]:
+    def _node_data(self, node: Node) -> NodeData:
         if isinstance(node, Ternary):
-            sides = {"then": self._node_data(node.then), "else": self._node_data(node.otherwise)}
-            return {"condition": str(node.condition), **sides}
-        outputs = {name: str(expr) for name, expr in self._outputs(node).items()}
+            return {
+                "condition": str(node.condition),
+                "then": self._node_data(node.then),
+                "else": self._node_data(node.otherwise),
+            }
+        outputs = {name: str(expr) for name, expr in self._leaf_outputs(node).items()}
         return {
-            "branch": self._label(node),
+            "branch": self._leaf_label(node),
             "cycles": outputs["cycles"],
             "helper_calls": outputs["helper_calls"],
             "counts": {name: outputs[name] for name in INSTRUCTIONS if outputs[name] != "0"},
             "divisors": [
-                {"divisor": str(expr), "at_least": least} for expr, least in node.divisors
+                {"divisor": str(divisor), "at_least": minimum} for divisor, minimum in node.divisors
             ],
         }
 
-    def _unpriced(self) -> list[str]:
-        leaves = [self._outputs(leaf) for leaf in tracer.leaves_of(self._legal)]
-        return [
-            name
-            for name in INSTRUCTIONS
-            if instruction_price(self._query.chip, name, self._query.dtype).status != "table"
-            and any(outputs[name].value != 0 for outputs in leaves)
-        ]
+    def _unpriced_counters(self) -> list[str]:
+        """Return the counters that some legal leaf uses, but whose instruction has no price."""
+        leaves = [self._leaf_outputs(leaf) for leaf in tracer.leaves_of(self._legal_tree)]
+        unpriced = []
+        for counter in INSTRUCTIONS:
+            price = instruction_price(self._query.chip, counter, self._query.dtype)
+            if price.status != "table" and any(leaf[counter].value != 0 for leaf in leaves):
+                unpriced.append(counter)
+        return unpriced
 
     def __str__(self) -> str:
-        data = self.to_dict()
+        title = heading(self._query)
+        if self._assumptions:
+            title += f", assuming {self._assumptions_text()}"
+        unpriced = self._unpriced_counters()
         lines = [
-            heading(self._query) + (f", assuming {self._assumed()}" if data["assumptions"] else "")
+            title,
+            *tree_lines(self._node_data(self._legal_tree), unpriced),
+            "Each case gives a code path and its cycles, and then the count of each instruction.",
+            "cdiv(a, b) is a / b rounded up. The sizes are taken to be within the model's limits.",
         ]
-        lines += tree_lines(data["tree"], data["unpriced"])
-        lines.append(
-            "* Has no price. " * bool(data["unpriced"]) + "Sizes are within the model's limits."
-        )
-        return "\n".join([*lines, f"Costs are {caveat(self._query.chip.validated)}."])
+        if unpriced:
+            lines.append("An instruction that is marked * has no price, so it adds no cycles.")
+        lines.append(f"Costs are {caveat(self._query.chip.validated)}.")
+        return "\n".join(lines)
 
     __repr__ = __str__
 
 
-def _helpful_assumption(conditions: Sequence[Condition]) -> str:
-    """Rule out the equalities that the tree branches on most. They are what changes the folding."""
+def _safe_in_comment(text: str) -> str:
+    """Replace any character that could end a C comment, since a chip's name is the user's text."""
+    return "".join(char if char.isalnum() or char in " =[],_.-" else "_" for char in text)
+
+
+def _suggest_assumption(conditions: Sequence[Condition]) -> str:
+    """Return an assumption that would shrink a tree which branches on these conditions.
+
+    It settles the most frequent equalities of a size with 1 or with another size, because those
+    decide which axes are folded together.
+    """
     equalities = Counter(
         condition
         for condition in conditions
         if isinstance(condition, Relation)
         and condition.op == "=="
-        and (condition.right.value == 1 or condition.right.value is None)
+        and condition.right.value in (1, None)
     )
-    texts = [
-        f"{c.left} > 1" if c.right.value == 1 else f"{c.left} == 1, {c.right} > 1"
-        for c, _ in equalities.most_common(4)
-    ]
-    return ", ".join(sorted(texts)) or str(algebra.negate(Counter(conditions).most_common(1)[0][0]))
+    if not equalities:
+        most_frequent, _ = Counter(conditions).most_common(1)[0]
+        return str(algebra.negate(most_frequent))
+
+    assumptions = []
+    for equality, _ in equalities.most_common(_MAX_SUGGESTED_ASSUMPTIONS):
+        if equality.right.value == 1:
+            assumptions.append(f"{equality.left} > 1")
+        else:
+            assumptions.append(f"{equality.left} == 1, {equality.right} > 1")
+    return ", ".join(sorted(assumptions))

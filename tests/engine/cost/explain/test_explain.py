@@ -1,5 +1,8 @@
+"""Explanations of one configuration, as data and as text."""
+
 import json
 import math
+import re
 
 import polars as pl
 import pytest
@@ -12,9 +15,10 @@ from support import COMMAND, DATA, printed, refusal, run
 INPUTS = ("dtype", "src", "dst", "const_rank")
 RECORDED = pl.read_parquet(DATA / "broadcast.parquet").to_dicts()
 EXAMPLE = {"dtype": "float16", "src": [8, 1, 1], "dst": [8, 16, 17]}
+HEAD_CYCLES = 20
 
 
-def explained(**inputs):
+def explain_broadcast(**inputs):
     return tw.explain("broadcast", **inputs).to_dict()
 
 
@@ -24,26 +28,26 @@ def test_the_ledger_and_the_shape_of_every_recorded_row():
         explanation = tw.explain("broadcast", **query)
         assert explanation.row == row | {"status": "ok", "scalar_duplicate": 0, "validated": False}
         assert row["branch"] in str(explanation)
-        data, size = explanation.to_dict(), selector.BYTES[row["dtype"]]
+
+        data = explanation.to_dict()
         lines = {line["counter"]: line for line in data["ledger"]}
-        assert {n: line["count"] for n, line in lines.items()} == {
-            name: row[name] for name in oracle.API_OF if row.get(name)
-        }
+        counts = {name: line["count"] for name, line in lines.items()}
+        assert counts == {name: row[name] for name in oracle.API_OF if row.get(name)}
         for name, line in lines.items():
             assert line["api"] == oracle.API_OF[name]
-            assert (line["latency"], line["throughput"]) == oracle.PRICES[
-                line["api"], line["dtype"]
-            ]
-        once = 20 + max(line["latency"] for line in lines.values())
-        assert sum(line["share"] for line in lines.values()) == pytest.approx(
-            1 - once / row["cycles"]
-        )
+            price = oracle.PRICES[line["api"], line["dtype"]]
+            assert (line["latency"], line["throughput"]) == price
+        paid_once = HEAD_CYCLES + max(line["latency"] for line in lines.values())
+        total_share = sum(line["share"] for line in lines.values())
+        assert total_share == pytest.approx(1 - paid_once / row["cycles"])
+
+        size = selector.BYTES[row["dtype"]]
         shape = [(axis["extent"], axis["kind"] == "stretched") for axis in data["shape"]]
         assert shape == selector.normalise(size, row["src"], row["dst"], row["const_rank"])
 
 
-def test_each_condition_on_the_way_with_its_values():
-    steps = [tuple(step.values()) for step in explained(**EXAMPLE)["path"]]
+def test_the_path_gives_each_condition_with_its_values():
+    steps = [tuple(step.values()) for step in explain_broadcast(**EXAMPLE)["path"]]
     assert [holds for *_, holds in steps[:5]] == [False, False, False, True, False]
     assert steps[5:] == [
         ("bytes == 1", "2 == 1", False),
@@ -54,19 +58,19 @@ def test_each_condition_on_the_way_with_its_values():
 
 
 def test_unpriced_instructions_are_marked_and_keep_their_real_types():
-    lines = {line["counter"]: line for line in explained(**EXAMPLE | {"dtype": "int8"})["ledger"]}
-    found = {
-        name: (lines[name]["api"], lines[name]["dtype"], lines[name]["status"]) for name in lines
+    ledger = explain_broadcast(**EXAMPLE | {"dtype": "int8"})["ledger"]
+    instructions = {
+        line["counter"]: (line["api"], line["dtype"], line["status"]) for line in ledger
     }
-    assert found["idx_gather"] == ("Gather", "uint16", "placeholder")
-    assert found["gen_div"] == ("Div", "int16", "missing_dtype")
-    assert found["store_unaligned"] == ("Store", "uint8", "table")
+    assert instructions["idx_gather"] == ("Gather", "uint16", "placeholder")
+    assert instructions["gen_div"] == ("Div", "int16", "missing_dtype")
+    assert instructions["store_unaligned"] == ("Store", "uint8", "table")
     text = str(tw.explain("broadcast", **EXAMPLE))
     assert next(line for line in text.splitlines() if "idx_gather" in line).endswith("placeholder")
 
 
-def test_a_scalar_source():
-    data = explained(**EXAMPLE, scalar=True)
+def test_a_scalar_source_is_one_test_and_one_instruction():
+    data = explain_broadcast(**EXAMPLE, scalar=True)
     assert [step["holds"] for step in data["path"]] == [True]
     assert [(line["api"], line["count"]) for line in data["ledger"]] == [("Duplicate", 17)]
 
@@ -83,17 +87,21 @@ def test_advice_is_the_nearest_cheaper_padding(dtype, kept, last):
     def cycles(extent):
         return oracle.broadcast(dtype, *shapes(extent), 2)["cycles"]
 
-    now = cycles(last)
-    best = next((e for e in range(last + 1, last + 256 // size + 1) if cycles(e) < now), None)
-    explanation = tw.explain("broadcast", dtype=dtype, src=shapes(last)[0], dst=shapes(last)[1])
+    unpadded = cycles(last)
+    paddings = range(last + 1, last + 256 // size + 1)
+    best = next((extent for extent in paddings if cycles(extent) < unpadded), None)
+    src, dst = shapes(last)
+    explanation = tw.explain("broadcast", dtype=dtype, src=src, dst=dst)
     advice = explanation.to_dict()["advice"]
     if best is None:
-        assert (advice, "none nearby" in str(explanation)) == (None, True)
+        assert advice is None
+        assert "Padding does not help" in str(explanation)
     else:
-        expected = {"last_axis": best, "cycles_saved": now - cycles(best)}
-        expected |= {
+        expected = {
+            "last_axis": best,
+            "cycles_saved": unpadded - cycles(best),
             "bytes_added": 12 * (best - last) * size,
-            "src_bytes_added": kept * (best - last) * size,
+            "src_bytes_added": (best - last) * size if kept else 0,
         }
         assert advice == advice | expected
         assert f"Pad the last axis to {best}" in str(explanation)
@@ -113,6 +121,45 @@ def test_softmax_shows_its_steps_and_its_padding():
 
 
 @pytest.mark.parametrize(
+    ("words", "prediction"),
+    [
+        ("broadcast dtype=float16 src=[64,1] dst=[64,200]", "cycles 660 cycles"),
+        ("softmax batch=1 q=100 k=1000 dtype=bf16", "t_softmax_us 2.92249 us"),
+        (
+            "attention batch=128 q_len=1000 kv_len=1000 qk_dim=192 v_dim=128 dtype=bf16 "
+            "tile_q=256 tile_k=320",
+            "total_us 378.616 us",
+        ),
+        (
+            "matmul m=1000 n=4000 k=2000 dtype=bf16 trans_b=true base_m=256 base_n=256 base_k=64 "
+            "k_l1=192",
+            "total_us 42.4533 us",  # 68,398 cycles at 1.65 GHz, and 1 us to launch
+        ),
+    ],
+)
+def test_the_text_starts_with_the_absolute_cost_and_calls_it_a_prediction(words, prediction):
+    text = " ".join(printed("explain", *words.split()).split())
+    assert f"Prediction {prediction} predicted" in text
+    assert text.endswith("not measured; the model is unvalidated against a device.")
+
+
+def test_a_gpu_time_outside_the_calibration_is_still_absolute():
+    tiling = {"tile_m": 128, "tile_n": 128, "tile_k": 64, "warps": 4, "stages": 4}
+    explanation = tw.explain("gpu_matmul", m=1024, n=4096, k=4096, dtype="fp8", **tiling)
+    time_us = re.search(r"Prediction\n +time_us +(\S+) +us", str(explanation))[1]
+    assert not explanation.row["validated"]
+    assert float(time_us) == pytest.approx(explanation.row["time_us"], rel=1e-5)
+
+
+def test_only_the_command_assumes_a_usual_dtype(caplog):
+    inputs = {"m": 64, "n": 64, "k": 64, "base_m": 64, "base_n": 64, "base_k": 64, "k_l1": 64}
+    words = [f"{name}={value}" for name, value in inputs.items()]
+    assert "This assumes dtype=BF16." in printed("explain", "matmul", *words)
+    assert "No dtype is given, so it is taken as BF16." in caplog.text
+    assert "needs dtype=..." in refusal(tw.explain, "matmul", **inputs)
+
+
+@pytest.mark.parametrize(
     "words",
     [
         "dtype=float16 src=[64,1] dst=[64,200]",
@@ -120,7 +167,7 @@ def test_softmax_shows_its_steps_and_its_padding():
         "dst=(64, 200) src=64,1 dtype=fp16 const-rank=2",
     ],
 )
-def test_the_command(words):
+def test_the_command_reads_words_in_any_usual_spelling(words):
     data = json.loads(printed("explain", "broadcast", *words.split(), "--json"))
     assert (data["outputs"]["branch"], data["outputs"]["cycles"]) == ("last2_gt_vl_unaligned", 660)
 
@@ -155,11 +202,11 @@ def test_the_command(words):
         ),
     ],
 )
-def test_refusals(model, inputs, words):
+def test_a_bad_configuration_is_refused_with_its_reason(model, inputs, words):
     assert words in refusal(tw.explain, model, **inputs)
 
 
 @pytest.mark.parametrize("words", ["dtype", "dtype=a dtype=b", "--emit rust", "--emit c --json"])
-def test_bad_words(words):
+def test_bad_words_give_one_line_and_exit_2(words):
     result = run(*COMMAND, "explain", "broadcast", *words.split())
     assert (result.returncode, result.stderr.count("\n")) == (2, 1)
