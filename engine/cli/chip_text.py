@@ -1,106 +1,108 @@
-"""What `models` and `chips` print."""
+"""Formats what the `chips` command prints."""
 
-import textwrap
-from collections.abc import Iterable
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from tilewright.chips.chip import TEMPLATE, Chip, as_seen_by, bundled_chips, find_chip, load_chip
 from tilewright.core.text_layout import printable, table
 from tilewright.core.yaml_tree import read_document
-from tilewright.models.declaration import Column, Model
-from tilewright.models.registry import all_models, find_model, known_chip_fields
+from tilewright.models.declaration import Model
+from tilewright.models.doc_table import INDENT
+from tilewright.models.registry import all_models, known_chip_fields
 
 
-def models_text() -> str:
-    return "\n\n".join(_model_text(model) for model in all_models())
+def chip_list() -> str:
+    """Return one line for each bundled chip."""
+    rows = [("chip", "models", "validated", "description")]
+    for chip in map(_load, bundled_chips()):
+        rows.append((chip.name, _model_names(chip), _validation_text(chip), chip.description))
+    hint = "Run `tilewright chips CHIP` for a chip's constants and their sources."
+    return f"{table(rows)}\n\n{hint}"
 
 
-def model_text(name: str) -> str:
-    return _model_text(find_model(name))
+def chip_details(reference: str) -> str:
+    """Return a chip's constants, with their units and their numbered sources."""
+    chip = _load(reference)
+    if not _supported_models(chip):
+        # This raises an error that names a field missing for the model that the chip is nearest.
+        nearest = max(all_models(), key=lambda model: _count_fields_present(chip, model))
+        chip.require(nearest.chip_fields, nearest.name)
+
+    sources = list(dict.fromkeys(chip.sources.values()))
+    title = f"{chip.name}: {chip.description}" if chip.description else chip.name
+    lines = [
+        printable(title),
+        f"Models: {_model_names(chip)}",
+        f"Validated against a device: {_validation_text(chip)}",
+        _constants_table(chip, sources),
+    ]
+    for number, source in enumerate(sources, start=1):
+        lines.append(f"[{number}] {printable(source) or 'not stated'}")
+    return "\n".join(lines)
 
 
-def _model_text(model: Model) -> str:
-    fitted = ", ".join(parameter.name for parameter in model.parameters if parameter.fit)
-    overridable = [parameter for parameter in model.parameters if parameter.overridable]
-    sections = {
-        "Inputs": _columns(model.inputs),
-        f"Hardware (default chip {model.chip}; a column or axis overrides it)": _columns(
-            overridable
-        ),
-        "Fitted by calibrate": textwrap.fill(
-            fitted, 100, initial_indent="  ", subsequent_indent="  "
-        ),
-        f"Outputs (the objective is {model.objective})": _columns(model.outputs),
-        "Statuses other than ok": table(model.statuses.items(), indent="  "),
-    }
-    body = "\n".join(f"{title}\n{text}" for title, text in sections.items() if text)
-    return f"{model.name}, version {model.version}. {model.summary}.\n{body}"
-
-
-def _columns(columns: Iterable[Column]) -> str:
-    return table(((c.name, c.kind.name, c.unit, c.doc) for c in columns), indent="  ")
+def chip_template(reference: str | None) -> str:
+    """Return the text of a chip's file, or of a blank chip file."""
+    return read_document(_load(reference).path if reference else TEMPLATE)
 
 
 def _load(reference: str) -> Chip:
     return load_chip(find_chip(reference, Path()), known_chip_fields())
 
 
-def _served(chip: Chip) -> list[Model]:
-    return [m for m in all_models() if all(field.name in chip.constants for field in m.chip_fields)]
+def _count_fields_present(chip: Chip, model: Model) -> int:
+    return sum(field.name in chip.constants for field in model.chip_fields)
 
 
-def chips_text() -> str:
-    rows = [
-        (
-            chip.name,
-            ", ".join(m.name for m in _served(chip)),
-            _validated(chip),
-            chip.description,
-        )
-        for chip in map(_load, bundled_chips())
+def _supported_models(chip: Chip) -> list[Model]:
+    """Return the models for which the chip has every field."""
+    return [
+        model
+        for model in all_models()
+        if _count_fields_present(chip, model) == len(model.chip_fields)
     ]
-    return table([("chip", "models", "validated", "description"), *rows])
 
 
-def chip_text(reference: str) -> str:
-    chip, fields = _load(reference), known_chip_fields()
-    if not _served(chip):  # say what the likeliest model misses
-        model = max(
-            all_models(), key=lambda m: sum(f.name in chip.constants for f in m.chip_fields)
-        )
-        chip.require(model.chip_fields, model.name)
-    sources = list(dict.fromkeys(chip.sources.values()))
-    rows = []
+def _model_names(chip: Chip) -> str:
+    return ", ".join(model.name for model in _supported_models(chip))
+
+
+def _validation_text(chip: Chip) -> str:
+    """Return "yes", "no", or the names of the only models for which the chip is validated."""
+    supported = _supported_models(chip)
+    validated = [model.name for model in supported if as_seen_by(chip, model.name).validated]
+    if not validated:
+        return "no"
+    if len(validated) == len(supported):
+        return "yes"
+    return ", ".join(validated)
+
+
+def _constants_table(chip: Chip, sources: Sequence[str]) -> str:
+    fields = known_chip_fields()
+    rows = [("field", "unit", "source", "value")]
     for name, value in chip.constants.items():
-        source, parts = f"[{sources.index(chip.sources[name]) + 1}]", fields[name].parts
-        rows += [(f"{name}.{p.name}", p.unit, source, _value(value[p.name])) for p in parts]
-        rows += [] if parts else [(name, fields[name].unit, source, _value(value))]
-    lines = [
-        printable(": ".join(filter(None, (chip.name, chip.description)))),
-        f"Models: {', '.join(model.name for model in _served(chip))}",
-        f"Validated against a device: {_validated(chip)}",
-        table([("field", "unit", "source", "value"), *rows], indent="  "),
-        *(f"[{i + 1}] {printable(source) or 'not stated'}" for i, source in enumerate(sources)),
-    ]
-    return "\n".join(lines)
+        field = fields[name]
+        citation = f"[{sources.index(chip.sources[name]) + 1}]"
+        if field.parts:
+            for part in field.parts:
+                rows.append(
+                    (f"{name}.{part.name}", part.unit, citation, _value_text(value[part.name]))
+                )
+        else:
+            rows.append((name, field.unit, citation, _value_text(value)))
+    return table(rows, indent=INDENT)
 
 
-def _value(value: Any) -> str:
-    if isinstance(value, list) and value and isinstance(value[0], dict):
+def _value_text(value: Any) -> str:
+    """Return a constant on one line. A long table is only summarised."""
+    is_list_of_records = isinstance(value, list) and value and isinstance(value[0], dict)
+    if is_list_of_records:
         return f"{len(value)} entries (see --template)"
     if not isinstance(value, dict):
         return str(value)
-    if all(isinstance(item, int | float) for item in value.values()):
-        return ", ".join(f"{key} {item}" for key, item in value.items())
-    marked = [key for key, item in value.items() if isinstance(item, str)]
-    return f"{len(value)} entries (see --template); placeholders: {', '.join(marked) or 'none'}"
-
-
-def _validated(chip: Chip) -> str:
-    names = [model.name for model in _served(chip) if as_seen_by(chip, model.name).validated]
-    return "no" if not names else "yes" if len(names) == len(_served(chip)) else ", ".join(names)
-
-
-def chip_file(reference: str | None) -> str:
-    return read_document(_load(reference).path if reference else TEMPLATE)
+    if all(isinstance(entry, int | float) for entry in value.values()):
+        return ", ".join(f"{key} {entry}" for key, entry in value.items())
+    placeholders = ", ".join(key for key, entry in value.items() if isinstance(entry, str))
+    return f"{len(value)} entries (see --template); placeholders: {placeholders or 'none'}"

@@ -1,4 +1,4 @@
-"""What `info` prints."""
+"""Formats what the `info` command prints."""
 
 import json
 from typing import Any
@@ -12,46 +12,73 @@ from tilewright.cost.sweep.summary import size_text
 from tilewright.datasets.arrays import SHAPE_TYPE
 from tilewright.datasets.stores import open_file, place
 from tilewright.datasets.survey import Check, survey
+from tilewright.models.doc_table import INDENT
+
+_MAX_STRAY_FILES = 5
+_MAX_VALUE_LENGTH = 120
+_ELLIPSIS = "..."
 
 
-def dataset_text(given: str) -> str:
-    found = survey(path := place(given), Check.ROWS)
-    shortfall, manifest = found.shortfall(), found.manifest
-    state = f"incomplete: {shortfall}. {found.remedy}" if shortfall else "complete"
+def dataset_details(location: str) -> str:
+    """Return whether a dataset is complete, what it was made from, and its columns."""
+    path = place(location)
+    dataset = survey(path, Check.ROWS)
+    shortfall = dataset.shortfall()
+    state = f"incomplete: {shortfall}. {dataset.remedy}" if shortfall else "complete"
     title = f"{printable(str(path))}: {state}"
+    manifest = dataset.manifest
     if manifest is None:
         return title
-    chips = dict.fromkeys(chip["name"] for chip in manifest.chips.values())
+
+    chip_names = dict.fromkeys(chip["name"] for chip in manifest.chips.values())
     facts = [
         ("model", f"{manifest.model}, version {manifest.model_version}"),
-        ("chip", ", ".join(chips)),
-        ("rows", f"{found.rows:,}" + (" so far" if shortfall else "")),
-        ("status", status_text(found.statuses)),
-        ("files", f"{size_text(found.size_bytes)} in {plural(len(found.parts), 'part')}"),
+        ("chip", ", ".join(chip_names)),
+        ("rows", f"{dataset.rows:,} so far" if shortfall else f"{dataset.rows:,}"),
+        ("status", status_text(dataset.statuses)),
+        ("files", f"{size_text(dataset.size_bytes)} in {plural(len(dataset.parts), 'part')}"),
         ("costs", caveat(manifest.validated)),
-        *(("stray", f"{file.name} is not part of the dataset") for file in found.foreign[:5]),
     ]
-    with open_file(found.parts[0].path) as file:
+    for stray in dataset.foreign[:_MAX_STRAY_FILES]:
+        facts.append(("stray", f"{stray.name} is not part of the dataset"))
+
+    with open_file(dataset.parts[0].path) as file:
         schema = pq.read_schema(file)
-    columns = [(f.name, _type_name(f.type), manifest.units.get(f.name, "")) for f in schema]
-    sections = [
-        title,
-        table(facts, indent="  "),
-        "Source",
-        table(_source(manifest.spec), indent="  "),
+    columns = [
+        (field.name, _type_name(field.type), manifest.units.get(field.name, "")) for field in schema
     ]
-    return "\n".join([*sections, "Columns", table(columns, indent="  ")])
+
+    return "\n".join(
+        [
+            title,
+            table(facts, indent=INDENT),
+            "Source",
+            table(_source_rows(manifest.spec), indent=INDENT),
+            "Columns",
+            table(columns, indent=INDENT),
+        ]
+    )
 
 
-def _source(spec: dict[str, Any]) -> list[tuple[str, str]]:
-    rows = [(", ".join(axis["columns"]), axis["values"]) for axis in spec.get("axes", [])]
-    rows += [*spec.get("inputs", {}).items(), *(("where", text) for text in spec.get("where", []))]
-    rows += [(key, spec[key]) for key in ("sample", "cases") if spec.get(key)]
-    texts = [(key, value if isinstance(value, str) else json.dumps(value)) for key, value in rows]
-    return [(key, text if len(text) <= 120 else f"{text[:117]}...") for key, text in texts]
+def _source_rows(spec: dict[str, Any]) -> list[tuple[str, str]]:
+    """Return a row for each axis, input and filter of the spec that a dataset records."""
+    entries = [(", ".join(axis["columns"]), axis["values"]) for axis in spec.get("axes", [])]
+    entries += spec.get("inputs", {}).items()
+    entries += [("where", condition) for condition in spec.get("where", [])]
+    entries += [(key, spec[key]) for key in ("sample", "cases") if spec.get(key)]
+    return [(label, _short_text(value)) for label, value in entries]
 
 
-def _type_name(kind: pa.DataType) -> str:
-    if pa.types.is_dictionary(kind):
+def _short_text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    if len(text) <= _MAX_VALUE_LENGTH:
+        return text
+    return text[: _MAX_VALUE_LENGTH - len(_ELLIPSIS)] + _ELLIPSIS
+
+
+def _type_name(arrow_type: pa.DataType) -> str:
+    if pa.types.is_dictionary(arrow_type):
         return "label"
-    return "list of int64" if kind == SHAPE_TYPE else str(kind).replace("double", "float64")
+    if arrow_type == SHAPE_TYPE:
+        return "list of int64"
+    return str(arrow_type).replace("double", "float64")

@@ -1,24 +1,50 @@
-"""The arguments that several commands share."""
+"""Declares the arguments and options that several commands share."""
 
 from typing import Annotated, Any
 
 import typer
 
-Chip = Annotated[str | None, typer.Option(metavar="NAME|FILE", help="Replace the default chip.")]
-Cases = Annotated[
-    str | None, typer.Option(metavar="FILE", help="A CSV, Parquet, Arrow or JSON lines table.")
+ModelName = Annotated[
+    str,
+    typer.Argument(metavar="MODEL", help="The name of a model. `tilewright models` lists them."),
 ]
-Threads = Annotated[int | None, typer.Option(help="By default, one for each core.")]
+Chip = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME|FILE",
+        help="Use this bundled chip or chip file (default: the chip that the input file names, or "
+        "else the model's own).",
+    ),
+]
+Cases = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE",
+        help="Read one case from each row of this CSV, Parquet, Arrow or JSON Lines file.",
+    ),
+]
+Threads = Annotated[
+    int | None,
+    typer.Option(metavar="N", help="Run on this many threads (default: one for each core)."),
+]
 Overwrite = Annotated[
-    bool, typer.Option("--overwrite", help="Replace what tilewright wrote there before.")
+    bool,
+    typer.Option(
+        "--overwrite", help="Replace output that tilewright wrote earlier (default: refuse to)."
+    ),
 ]
 Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+    str | None,
+    typer.Option(
+        metavar="ADDRESS",
+        help="Run on the workers of this Dask scheduler (default: run on this machine).",
+    ),
 ]
-Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON (default: as text).")]
 
 
 def stated(**options: Any) -> dict[str, Any]:
+    """Return only the options that the user set, so that a callee's own defaults apply."""
     return {
         name: value for name, value in options.items() if value is not None and value is not False
     }

@@ -1,142 +1,192 @@
-"""What `best` prints."""
+"""Formats what the `best` command prints: a table of tilings for each problem, or a summary."""
 
 from collections import Counter
-from collections.abc import Iterator
-from itertools import groupby
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tilewright.core.text_layout import cell, plural, printable, status_text, table
+from tilewright.cli.sweep_text import MAX_PRINTED_ROWS, warn_of_unprinted_rows
+from tilewright.core.text_layout import plural, printable, status_text, table
 from tilewright.core.validation_gate import Gate, caveat, is_time
-from tilewright.cost.search.api import Answer, Question, answer, checked_output
+from tilewright.cost.explain.query import settings_text
+from tilewright.cost.search.api import Answer
 from tilewright.cost.search.results import rows_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import warn
-from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
+from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED, Input, Model
+from tilewright.models.doc_table import INDENT
 
-PRINTED_ROWS = 1000
-_WIDTH = 120
-"""A wider table is printed as two."""
 Row = dict[str, Any]
 
-
-def search(
-    spec: str,
-    cases: str | None,
-    question: Question,
-    fix: dict[str, str],
-    chip: str | None,
-    columns: str | None,
-    out: str | None,
-    overwrite: bool,
-) -> str:
-    path = None if out is None else checked_output(out, cases, overwrite)
-    found = answer(spec, cases, question, fix, chip, columns)
-    _give_cautions(found)
-    return _summary_text(found, found.write(path, overwrite)) if path else _ranking_text(found)
+_MAX_TABLE_WIDTH = 120
+"""A table that is wider than this is printed as two."""
+_MAX_CAUTIONED_PROBLEMS = 10_000
+"""How many problems are checked for cautions, which run as plain Python."""
+_SIGNIFICANT_DIGITS = 6
 
 
-def _summary_text(answer: Answer, summary: Summary) -> str:
-    lines = [
-        ("problems", f"{answer.plan.problems.size:,}, with {answer.candidates:,} candidates"),
+def summary_text(result: Answer, summary: Summary) -> str:
+    """Return the summary of a search whose rows have been written."""
+    facts = [
+        ("problems", f"{result.plan.problems.size:,}, with {result.candidates:,} candidates"),
         ("rows", f"{summary.rows:,}"),
         ("status", status_text(summary.statuses)),
         ("files", f"{summary.path} ({size_text(summary.size_bytes)})"),
         ("costs", caveat(summary.validated)),
     ]
-    return f"Searched {summary.model}\n{table(lines, indent='  ')}"
+    return f"Searched {summary.model}\n{table(facts, indent=INDENT)}"
 
 
-def _give_cautions(answer: Answer) -> None:
-    """Each caution once, with the number of problems that it concerns."""
-    plan = answer.plan
-    if not (plan.model.tilings and plan.model.tilings.baseline):
+def warn_of_cautions(result: Answer) -> None:
+    """Give each of the model's cautions once, with the number of problems that it applies to."""
+    plan = result.plan
+    tilings = plan.model.tilings
+    if not (tilings and tilings.baseline):
         return
-    columns = {name: plan.baselines.arrow(name)[:10_000] for name in plan.baselines.columns}
-    block = Block(columns, min(plan.problems.size, 10_000))
-    rows = rows_of(answer.evaluator, block)
-    counts = Counter(text for row in rows for text in plan.model.tilings.cautions(row))
-    for text, count in counts.items():
-        warn(f"For {count:,} of {plural(block.rows, 'problem')}: {text}")
+    checked = min(plan.problems.size, _MAX_CAUTIONED_PROBLEMS)
+    columns = {name: plan.baselines.arrow(name)[:checked] for name in plan.baselines.columns}
+    rows = rows_of(result.evaluator, Block(columns, checked))
+    counts = Counter(caution for row in rows for caution in tilings.cautions(row))
+    for caution, count in counts.items():
+        warn(f"For {count:,} of {plural(checked, 'problem')}: {caution}")
 
 
-def _ranking_text(answer: Answer) -> str:
-    """A table for each problem."""
-    model, names, kept = answer.plan.model, answer.table.column_names, answer.kept
-    rows = answer.table.slice(0, PRINTED_ROWS).to_pylist()
-    if len(rows) < len(answer.table):
-        warn(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
-    stated, searched = (
-        names[: names.index(RANK)],
-        names[names.index(RANK) + 1 : names.index("status")],
-    )
-    outputs = [n for n in kept or () if n in model.results or n in model.added_names]
-    if not kept:
-        usual = model.tilings.shown if model.tilings and model.tilings.shown else [model.objective]
-        outputs = [name for name in (*usual, GAIN) if name in names]
-        searched = [name for name in searched if not _is_idle(answer, rows, name)]
-    validated = all(row[VALIDATED] for row in rows)
-    numbers = iter(answer.problems.tolist())
-    parts = [
-        "\n".join(_problem_lines(answer, list(group), number, stated, [*searched, *outputs]))
-        for number, group in groupby(rows, lambda _: next(numbers))
-    ]
-    named = model.tilings.baseline_name if GAIN in names and model.tilings else "its first row"
-    is_timed = any(is_time(model.results[n].unit) for n in outputs if n in model.results)
-    closing = Gate(validated, f"{named}, for each problem" * is_timed).closing()
-    return "\n\n".join([*parts, closing])
+def ranking_text(result: Answer) -> str:
+    """Return a table of the best tilings of each problem."""
+    model = result.plan.model
+    rows = result.table.slice(0, MAX_PRINTED_ROWS).to_pylist()
+    if len(rows) < len(result.table):
+        warn_of_unprinted_rows(len(rows))
+
+    # The columns come in this order: the problem, the rank, the tiling, the status, the outputs.
+    names = result.table.column_names
+    problem_names = names[: names.index(RANK)]
+    tiling_names = names[names.index(RANK) + 1 : names.index("status")]
+    if not result.kept:
+        tiling_names = [name for name in tiling_names if not _is_always_default(model, rows, name)]
+    output_names = _outputs_to_print(result)
+
+    rows_by_problem: dict[int, list[Row]] = {}
+    for index, row in zip(result.problems[: len(rows)].tolist(), rows, strict=True):
+        rows_by_problem.setdefault(index, []).append(row)
+
+    blocks = []
+    for index, problem_rows in rows_by_problem.items():
+        title = _problem_title(index, problem_rows[0], problem_names)
+        body = _problem_body(model, problem_rows, [*tiling_names, *output_names])
+        blocks.append(f"{title}\n{body}")
+
+    notes = [_caveat_text(model, rows, output_names)]
+    if GAIN in output_names:
+        notes.append("The gain is the predicted speed-up over the baseline.")
+    notes.append(f"Run `tilewright models {model.name}` for the meaning of each column.")
+    return "\n\n".join([*blocks, "\n".join(notes)])
 
 
-def _is_idle(answer: Answer, rows: list[Row], name: str) -> bool:
-    """Whether a tiling field is everywhere as it would be if left out."""
-    field: Any = answer.plan.model.arguments.get(name)
-    if name not in answer.plan.model.tiling_fields or field.default is None:
+def _outputs_to_print(result: Answer) -> list[str]:
+    """Return the outputs that the user asked for, or else the model's usual ones and the gain."""
+    model = result.plan.model
+    if result.kept:
+        return [name for name in result.kept if name in model.results or name in model.added_names]
+    usual = model.tilings.shown if model.tilings and model.tilings.shown else [model.objective]
+    return [name for name in (*usual, GAIN) if name in result.table.column_names]
+
+
+def _is_always_default(model: Model, rows: Sequence[Row], name: str) -> bool:
+    """Return whether a tiling field has, in every row, the value that it would have if left out."""
+    column = model.arguments.get(name)
+    if name not in model.tiling_fields or not isinstance(column, Input) or column.default is None:
         return False
-    return all(row[name] in (None, row.get(field.like, field.default)) for row in rows)
+    for row in rows:
+        default = row.get(column.like, column.default) if column.like else column.default
+        if row[name] not in (None, default):
+            return False
+    return True
 
 
-def _problem_lines(
-    answer: Answer, rows: list[Row], number: int, stated: list[str], shown: list[str]
-) -> Iterator[str]:
-    model, first = answer.plan.model, rows[0]
-    facts = " ".join(f"{name}={cell(first[name])}" for name in stated if first[name] is not None)
-    yield printable(f"Problem {number + 1}: {facts}".rstrip(": "))
+def _problem_title(index: int, row: Row, problem_names: Sequence[str]) -> str:
+    values = {name: row[name] for name in problem_names if row[name] is not None}
+    title = f"Problem {index + 1}"
+    return printable(f"{title}: {settings_text(values)}") if values else title
+
+
+def _problem_body(model: Model, rows: Sequence[Row], names: Sequence[str]) -> str:
+    """Return the tables of one problem's tilings, or the reason that it has none."""
+    first = rows[0]
     if first[RANK] is None:
-        yield printable(f"  No legal tiling, because of {first['status']}: {first[REJECTIONS]}")
-        return
-    baseline = {name: first[stored] for stored, name in model.baseline_names.items()}
-    reference = baseline.get(model.objective)
-    if baseline and reference is None:
-        yield "  The baseline is illegal here, so times are relative to the first row."
-    unit = model.results[model.objective].unit
-    time = first[model.objective] if reference is None else reference
-    gate = Gate(all(row[VALIDATED] for row in rows), "", time if is_time(unit) else None, unit)
-    units = {
-        name: model.results.get(name.removeprefix("baseline_"), model.status).unit for name in shown
-    }
+        reason = f"No tiling is legal, because of the rule {first['status']!r}: {first[REJECTIONS]}"
+        return INDENT + printable(reason)
 
-    def text(name: str, value: Any) -> str:
-        if value is not None and (name == GAIN or units[name] == "share"):
-            return f"{value - 1:+.1%}" if name == GAIN else f"{value:.1%}"
-        if isinstance(value, float) and not gate.hides(units[name]):
-            return np.format_float_positional(value, 6, fractional=False, trim="-")
-        return gate.cell(value, units[name])
+    lines = []
+    ranking = _ProblemRanking(model, rows)
+    if model.baseline_names and not ranking.has_legal_baseline:
+        lines.append(
+            f"{INDENT}The baseline is illegal here, so times are relative to the first row."
+        )
 
-    def tabulated(names: list[str], with_baseline: bool) -> str:
-        lines = [[RANK, *(gate.heading(name, units[name]) for name in names)]]
-        lines += [[str(row[RANK]), *(text(name, row[name]) for name in names)] for row in rows]
-        if with_baseline:
-            lines.append(
-                ["baseline", *(text(n, baseline[n]) if n in baseline else "" for n in names)]
-            )
-        return table(lines, right=range(len(names) + 1), indent="  ")
-
-    whole = tabulated(shown, reference is not None)
-    details = [name for name in shown if name in model.results and name != model.objective]
-    if whole.index("\n") <= _WIDTH or not details:
-        yield whole
+    whole_table = ranking.table(names, with_baseline=True)
+    header_width = whole_table.index("\n")
+    details = [name for name in names if name in model.results and name != model.objective]
+    if header_width > _MAX_TABLE_WIDTH and details:
+        essentials = [name for name in names if name not in details]
+        lines.append(ranking.table(essentials, with_baseline=True))
+        lines.append("")
+        lines.append(ranking.table(details, with_baseline=False))
     else:
-        yield tabulated([name for name in shown if name not in details], reference is not None)
-        yield tabulated(details, False)
+        lines.append(whole_table)
+    return "\n".join(lines)
+
+
+class _ProblemRanking:
+    """The ranked tilings of one problem, with the baseline that their times are relative to."""
+
+    def __init__(self, model: Model, rows: Sequence[Row]) -> None:
+        self._model = model
+        self._rows = rows
+        self._baseline = {name: rows[0][column] for column, name in model.baseline_names.items()}
+        self.has_legal_baseline = self._baseline.get(model.objective) is not None
+
+        reference = self._baseline if self.has_legal_baseline else rows[0]
+        unit = model.objective_unit
+        reference_time = reference[model.objective] if is_time(unit) else None
+        self._gate = Gate(all(row[VALIDATED] for row in rows), "", reference_time, unit)
+
+    def table(self, names: Sequence[str], with_baseline: bool) -> str:
+        """Return these columns as a table, with a last row for the baseline if that is legal."""
+        lines = [[RANK, *(self._gate.heading(name, self._unit(name)) for name in names)]]
+        lines += [[str(row[RANK]), *self._cells(row, names)] for row in self._rows]
+        if with_baseline and self.has_legal_baseline:
+            lines.append(["baseline", *self._cells(self._baseline, names)])
+        return table(lines, right=range(len(names) + 1), indent=INDENT)
+
+    def _cells(self, row: Row, names: Sequence[str]) -> list[str]:
+        return [self._cell(name, row[name]) if name in row else "" for name in names]
+
+    def _cell(self, name: str, value: Any) -> str:
+        unit = self._unit(name)
+        if value is not None and name == GAIN:
+            return f"{value - 1:+.1%}"
+        if value is not None and unit == "share":
+            return f"{value:.1%}"
+        if isinstance(value, float) and not self._gate.hides(unit):
+            return np.format_float_positional(
+                value, _SIGNIFICANT_DIGITS, fractional=False, trim="-"
+            )
+        return self._gate.cell(value, unit)
+
+    def _unit(self, name: str) -> str:
+        output = self._model.results.get(name.removeprefix("baseline_"))
+        return output.unit if output else ""
+
+
+def _caveat_text(model: Model, rows: Sequence[Row], output_names: Sequence[str]) -> str:
+    """Return the sentences that say that costs are predictions, and what times are relative to."""
+    is_validated = all(row[VALIDATED] for row in rows)
+    units = [model.results[name].unit for name in output_names if name in model.results]
+    if not any(map(is_time, units)):
+        return Gate(is_validated).closing()
+    if model.tilings and model.tilings.baseline:
+        return Gate(is_validated, f"{model.tilings.baseline_name} of each problem").closing()
+    return Gate(is_validated, "the first row of each problem").closing()

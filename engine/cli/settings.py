@@ -1,4 +1,4 @@
-"""Words of the form NAME=VALUE."""
+"""Reads *settings*, which are command-line words of the form NAME=VALUE."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,18 +6,26 @@ from collections.abc import Callable, Sequence
 from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.text import canonical_name
 
+_SPACE_BEFORE_A_NAME = re.compile(r"\s+(?=[\w-]+\s*=)")
+
 
 def read_settings(
-    words: Sequence[str], proper: Callable[[str], str] = canonical_name
+    words: Sequence[str], normalise_name: Callable[[str], str] = canonical_name
 ) -> dict[str, str]:
-    """The shell splits `src=[64, 1]` and `q = 5` at their spaces, and this joins them again."""
-    pairs = re.split(r"\s+(?=[\w-]+\s*=)", " ".join(words)) if words else []
+    """Return the text of each value, by its normalised name.
+
+    A shell splits `src=[64, 1]` and `q = 5` at their spaces, so the words are joined again and then
+    split only where a new name starts.
+    """
+    if not words:
+        return {}
     settings = {}
-    for pair in pairs:
-        name, equals, value = pair.partition("=")
+    for setting in _SPACE_BEFORE_A_NAME.split(" ".join(words)):
+        spelling, equals, value = setting.partition("=")
         if not equals or not value.strip():
-            raise InputError(f"{quote(pair)} is not of the form NAME=VALUE")
-        if proper(name) in settings:
-            raise InputError(f"{quote(name)} is given twice")
-        settings[proper(name)] = value.strip()
+            raise InputError(f"{quote(setting)} is not of the form NAME=VALUE")
+        name = normalise_name(spelling)
+        if name in settings:
+            raise InputError(f"{quote(spelling)} is given twice")
+        settings[name] = value.strip()
     return settings

@@ -1,6 +1,7 @@
-"""What `sweep` prints."""
+"""Formats what the `sweep` command prints: a summary, a dry run, or a preview of the first rows."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -13,99 +14,154 @@ from tilewright.cost.sweep.job import Job, count_statuses
 from tilewright.cost.sweep.sources import TableSource
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.errors import warn
-from tilewright.models.declaration import VALIDATED
+from tilewright.models.declaration import VALIDATED, Model
+from tilewright.models.doc_table import INDENT
 from tilewright.runtime.threads import ordered_map, thread_count
 
-PREVIEW_ROWS = 1000
-_PREVIEW_CANDIDATES = 1 << 26
+MAX_PRINTED_ROWS = 1000
+_MAX_PREVIEW_CANDIDATES = 1 << 26
+"""How many points of a space a preview tries. A filter may reject nearly all of a vast space."""
+_MIN_RATE_IN_MILLIONS = 1e5
+_MIN_SECONDS = 1e-9
 
 
 def summary_text(summary: Summary) -> str:
-    old_rows = summary.rows - summary.new_rows
-    rate = summary.new_rows / max(summary.seconds, 1e-9)
-    pace = f"{rate / 1e6:,.1f} M" if rate >= 1e5 else f"{rate:,.0f}"
-    lines = [
-        ("rows", f"{summary.rows:,}" + (f" ({old_rows:,} were already there)" if old_rows else "")),
+    """Return the summary of a sweep that has been written."""
+    row_count = f"{summary.rows:,}"
+    resumed_rows = summary.rows - summary.new_rows
+    if resumed_rows:
+        row_count += f" ({resumed_rows:,} were already there)"
+    rate = summary.new_rows / max(summary.seconds, _MIN_SECONDS)
+    rate_text = f"{rate / 1e6:,.1f} M" if rate >= _MIN_RATE_IN_MILLIONS else f"{rate:,.0f}"
+    facts = [
+        ("rows", row_count),
         ("status", status_text(summary.statuses)),
         ("loop", _loop_text(summary)),
-        ("rate", f"{pace} rows/s over {summary.seconds:.2f} s"),
-        ("files", f"{summary.path} ({_size(summary)})"),
+        ("rate", f"{rate_text} rows/s over {summary.seconds:.2f} s"),
+        ("files", f"{summary.path} ({_files_text(summary)})"),
         ("costs", caveat(summary.validated)),
     ]
-    return f"Swept {summary.model}\n{table(lines, indent='  ')}"
+    return f"Swept {summary.model}\n{table(facts, indent=INDENT)}"
 
 
-def plan_text(summary: Summary) -> str:
-    rows = f"{summary.rows:,}" if summary.exact else f"about {summary.rows:,}, going by a sample"
-    lines = [("rows", rows), ("size", f"about {_size(summary)}"), ("loop", _loop_text(summary))]
-    return f"Dry run of {summary.model}: nothing was written\n{table(lines, indent='  ')}"
+def dry_run_text(summary: Summary) -> str:
+    """Return what a dry run found that the sweep would write."""
+    row_count = f"{summary.rows:,}"
+    if not summary.exact:
+        row_count = f"about {row_count}, estimated from a sample"
+    facts = [
+        ("rows", row_count),
+        ("size", f"about {_files_text(summary)}"),
+        ("loop", _loop_text(summary)),
+    ]
+    return f"Dry run of {summary.model}: nothing was written\n{table(facts, indent=INDENT)}"
 
 
 def _loop_text(summary: Summary) -> str:
     return f"scalar, because {summary.loop_reason}" if summary.loop == "scalar" else summary.loop
 
 
-def _size(summary: Summary) -> str:
+def _files_text(summary: Summary) -> str:
     return f"{size_text(summary.size_bytes)} in {plural(summary.parts, 'file')}"
 
 
-def preview(
+def warn_of_unprinted_rows(printed_rows: int) -> None:
+    warn(f"Only the first {printed_rows:,} rows are shown. Pass -o to store them all.")
+
+
+class _Preview(NamedTuple):
+    """The first rows of a sweep."""
+
+    rows: pa.Table
+    statuses: Counter[str]
+    """The count of each status: in the whole of a table, or in these rows of a space."""
+    is_complete: bool
+    """Whether these are all the rows of the sweep."""
+
+
+def preview_text(
     spec: str, cases: str | None, chip: str | None, columns: str | None, threads: int | None
 ) -> str:
-    """The first rows as a table. What is left out is said on standard error."""
-    job = make_job(spec, cases, chip, columns, thread_count(threads), progress=True)
-    rows, statuses, is_whole = _first_rows(job, thread_count(threads))
-    validated = pc.all(rows[VALIDATED]).as_py() if VALIDATED in job.names else None
-    idle = [] if columns else [o.name for o in job.model.outputs if _is_all_zero(rows, o.name)]
-    rows = rows.drop_columns([*idle, *[VALIDATED] * (VALIDATED in job.names and not columns)])
-    if not is_whole:
-        warn(f"Only the first {len(rows):,} rows are shown. Pass -o to store them all.")
-    if idle:
-        warn(f"Not shown, being 0 in every row: {', '.join(idle)}.")
-    gate = _gate(job, rows, job.source.hardware.validated and validated is not False)
+    """Return the first rows of a sweep as a table, and warn of whatever the table leaves out."""
+    threads = thread_count(threads)
+    job = make_job(spec, cases, chip, columns, threads, progress=True)
+    rows, statuses, is_complete = _cost_first_rows(job, threads)
+    if not is_complete:
+        warn_of_unprinted_rows(len(rows))
+
+    is_validated = job.source.hardware.validated
+    if VALIDATED in job.names and pc.any(pc.invert(rows[VALIDATED])).as_py():
+        is_validated = False
+    if not columns:
+        rows = _drop_uninformative_columns(job.model, rows)
+
+    gate = _choose_gate(job.model, rows, is_validated)
     warn(f"Status: {status_text(statuses)}. {gate.closing()}")
-    units = [job.model.results.get(name, job.model.status).unit for name in rows.column_names]
-    numbers = [i for i, field in enumerate(rows.schema) if field.type in (pa.int64(), pa.float64())]
-    cells = [[gate.cell(v, unit) for v in _values(c)] for c, unit in zip(rows, units, strict=True)]
-    header = list(map(gate.heading, rows.column_names, units))
-    return table([header, *zip(*cells, strict=True)], right=numbers)
+    return _rows_table(job.model, rows, gate)
 
 
-def _gate(job: Job, rows: pa.Table, validated: bool) -> Gate:
-    """Against the objective, or else the first time shown, in the first row that has one."""
-    model = job.model
-    for output in (model.results[model.objective], *model.outputs):
-        if is_time(output.unit) and output.name in rows.column_names:
-            for number, time in enumerate(rows[output.name].to_pylist(), start=1):
-                if time:
-                    return Gate(validated, f"{output.name} of row {number}", time, output.unit)
-    return Gate(validated)
+def _cost_first_rows(job: Job, threads: int) -> _Preview:
+    """Cost a table to its end, so that no bad row is missed, but a space only as far as needed."""
+    is_table = isinstance(job.source, TableSource)
+    candidates = job.source.candidates
+    tried = candidates if is_table else min(candidates, _MAX_PREVIEW_CANDIDATES)
+    tasks = job.source.tasks(blocks_of(range(tried)))
 
-
-def _first_rows(job: Job, threads: int) -> tuple[pa.Table, Counter[str], bool]:
-    """A table is read to its end, so that a bad row is never missed. A space may be endless."""
-    is_table, total = isinstance(job.source, TableSource), job.source.candidates
-    visited = total if is_table else min(total, _PREVIEW_CANDIDATES)
-    tasks = job.source.tasks(blocks_of(range(visited)))
     tables: list[pa.Table] = []
     statuses: Counter[str] = Counter()
-    for rows in ordered_map(lambda task: job.rows(task()), tasks, threads if is_table else 1):
-        if statuses.total() <= PREVIEW_ROWS:
-            tables.append(rows.table().slice(0, PREVIEW_ROWS))
-        statuses += count_statuses(rows)
-        if statuses.total() > PREVIEW_ROWS and not is_table:
+    for block in ordered_map(lambda task: job.rows(task()), tasks, threads if is_table else 1):
+        if statuses.total() <= MAX_PRINTED_ROWS:
+            tables.append(block.table().slice(0, MAX_PRINTED_ROWS))
+        statuses += count_statuses(block)
+        if statuses.total() > MAX_PRINTED_ROWS and not is_table:
             break
-    shown = pa.concat_tables(tables).slice(0, PREVIEW_ROWS)
-    is_whole = visited == total and len(shown) == statuses.total()
-    return shown, statuses if is_table else Counter(shown["status"].to_pylist()), is_whole
+
+    rows = pa.concat_tables(tables).slice(0, MAX_PRINTED_ROWS)
+    is_complete = tried == candidates and len(rows) == statuses.total()
+    if not is_table:
+        statuses = Counter(rows["status"].to_pylist())
+    return _Preview(rows=rows, statuses=statuses, is_complete=is_complete)
+
+
+def _drop_uninformative_columns(model: Model, rows: pa.Table) -> pa.Table:
+    """Drop the outputs that are always 0, and `validated`, which the closing sentence covers."""
+    all_zero = [output.name for output in model.outputs if _is_all_zero(rows, output.name)]
+    if all_zero:
+        warn(f"These outputs are 0 in every row, so they are not shown: {', '.join(all_zero)}.")
+    if VALIDATED in rows.column_names:
+        rows = rows.drop_columns([VALIDATED])
+    return rows.drop_columns(all_zero)
 
 
 def _is_all_zero(rows: pa.Table, name: str) -> bool:
     return name in rows.column_names and set(rows[name].to_pylist()) - {None} == {0}
 
 
-def _values(column: pa.ChunkedArray) -> list[object]:
-    """Python has no type for a time in nanoseconds, so Arrow spells times out."""
-    return list(
-        (column.cast(pa.string()) if pa.types.is_temporal(column.type) else column).to_pylist()
-    )
+def _choose_gate(model: Model, rows: pa.Table, is_validated: bool) -> Gate:
+    """Return a gate whose baseline is the first time in the rows, preferring the objective."""
+    for output in (model.results[model.objective], *model.outputs):
+        if is_time(output.unit) and output.name in rows.column_names:
+            for number, time in enumerate(rows[output.name].to_pylist(), start=1):
+                if time:
+                    return Gate(is_validated, f"{output.name} of row {number}", time, output.unit)
+    return Gate(is_validated)
+
+
+def _rows_table(model: Model, rows: pa.Table, gate: Gate) -> str:
+    text_columns = []
+    numeric_positions = []
+    for position, name in enumerate(rows.column_names):
+        column = rows.column(position)
+        unit = model.results[name].unit if name in model.results else ""
+        cells = [gate.cell(value, unit) for value in _python_values(column)]
+        text_columns.append([gate.heading(name, unit), *cells])
+        if column.type in (pa.int64(), pa.float64()):
+            numeric_positions.append(position)
+    return table(zip(*text_columns, strict=True), right=numeric_positions)
+
+
+def _python_values(column: pa.ChunkedArray) -> list[object]:
+    """Return a column's values, with times as text, because Python's types lack nanoseconds."""
+    if pa.types.is_temporal(column.type):
+        column = column.cast(pa.string())
+    return list(column.to_pylist())

@@ -1,35 +1,69 @@
-"""The commands for measured times, tuners and reports. Each imports what it needs when it runs."""
+"""The commands that fit models and export results: `calibrate`, `score`, `export` and `report`."""
 
 from typing import Annotated
 
 import typer
 
 import tilewright as tw
-from tilewright.cli.options import Chip, Json, Overwrite, Threads
+from tilewright.cli.options import Chip, Json, ModelName, Overwrite, Threads
 
 commands = typer.Typer()
-_Model = Annotated[str, typer.Argument(metavar="MODEL", help="The model's name.")]
-_Timings = Annotated[str, typer.Option(metavar="FILE", help="Its inputs, and measured times.")]
-_TimeColumn = Annotated[str, typer.Option(metavar="NAME", help="Ending in _s, _ms, _us or _ns.")]
-_Dataset = Annotated[str, typer.Argument(metavar="DIR", help="What `sweep` or `best` wrote.")]
-_Measured = Annotated[
-    str | None, typer.Option(metavar="NAME", help="A column of measured times in the dataset.")
+
+_Timings = Annotated[
+    str,
+    typer.Option(
+        metavar="FILE",
+        help="Read the measurements from this table, which has the model's inputs and a column of "
+        "times.",
+    ),
+]
+_TimeColumn = Annotated[
+    str,
+    typer.Option(
+        metavar="NAME",
+        show_default=False,
+        help="Take the measured times from this column, whose name must end in _s, _ms, _us or "
+        "_ns (default: time_us).",
+    ),
+]
+_Dataset = Annotated[
+    str,
+    typer.Argument(metavar="DIR", help="The folder or Parquet file that `sweep` or `best` wrote."),
 ]
 
 
 @commands.command()
 def calibrate(
-    model: _Model,
+    model: ModelName,
     timings: _Timings,
-    out: Annotated[str, typer.Option("--out", "-o", metavar="CHIP.yaml", help="The new chip.")],
+    out: Annotated[
+        str,
+        typer.Option(
+            "--out", "-o", metavar="CHIP.yaml", help="Write the fitted chip to this file."
+        ),
+    ],
     chip: Chip = None,
     time_column: _TimeColumn = "time_us",
-    correction: Annotated[bool, typer.Option(help="Allow a learned correction.")] = True,
+    correction: Annotated[
+        bool,
+        typer.Option(
+            show_default=False,
+            help="Choose whether a model that supports it also learns a correction to its formula "
+            "(default: it does).",
+        ),
+    ] = True,
     threads: Threads = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Fit a chip's constants to measured times, and cross-validate them by problem."""
-    fitted = tw.calibrate(
+    """Fit the constants of a chip to measured times.
+
+    The fit starts from --chip. It is cross-validated on problems that it has not seen.
+
+    \b
+    Example:
+      tilewright calibrate gpu_matmul --timings timings.csv -o mine.yaml
+    """
+    calibration = tw.calibrate(
         model,
         timings,
         out,
@@ -39,74 +73,160 @@ def calibrate(
         threads=threads,
         overwrite=overwrite,
     )
-    print(fitted)
+    print(calibration)
 
 
 @commands.command()
 def score(
-    model: _Model,
+    model: ModelName,
     timings: _Timings,
     chip: Chip = None,
     time_column: _TimeColumn = "time_us",
     as_json: Json = False,
 ) -> None:
-    """Say how good a model's picks are on measured times, beside the best fixed tiling."""
-    found = tw.score(model, timings, chip=chip, time_column=time_column)
-    print(found.to_json() if as_json else found)
+    """Score the tilings that a model picks against measured times.
+
+    The score of the best single tiling, used for every problem, is given for comparison.
+
+    \b
+    Example:
+      tilewright score gpu_matmul --timings timings.csv --chip mine.yaml
+    """
+    result = tw.score(model, timings, chip=chip, time_column=time_column)
+    print(result.to_json() if as_json else result)
 
 
 @commands.command()
 def export(
     dataset: _Dataset,
     to: Annotated[
-        str, typer.Option(metavar="FORMAT", help="kernel-tuner, t4, optuna, csv or parquet.")
+        str,
+        typer.Option(
+            metavar="FORMAT", help="Write this format: kernel-tuner, t4, optuna, csv or parquet."
+        ),
     ],
-    out: Annotated[str, typer.Option("--out", "-o", metavar="OUT", help="A folder, or one file.")],
-    top: Annotated[int | None, typer.Option(metavar="K", help="Only each problem's best.")] = None,
-    illegal: Annotated[bool, typer.Option("--illegal", help="Keep illegal rows too.")] = False,
-    test_share: Annotated[
-        float | None, typer.Option(metavar="0.2", help="Split the problems into train and test.")
+    out: Annotated[
+        str,
+        typer.Option(
+            "--out",
+            "-o",
+            metavar="OUT",
+            help="Write to this folder, or to this file if the export needs only one.",
+        ),
+    ],
+    top: Annotated[
+        int | None,
+        typer.Option(
+            metavar="K",
+            help="Export only this many of each problem's best rows (default: all, or 100 for "
+            "optuna).",
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(help="Of that split.")] = 0,
-    time_column: _Measured = None,
+    illegal: Annotated[
+        bool,
+        typer.Option(
+            "--illegal", help="Also export the rows that break a rule (default: leave them out)."
+        ),
+    ] = False,
+    test_share: Annotated[
+        float | None,
+        typer.Option(
+            metavar="FRACTION",
+            help="Put about this fraction of the problems in a test split, and the rest in a "
+            "training split (default: do not split).",
+        ),
+    ] = None,
+    seed: Annotated[
+        int,
+        typer.Option(
+            metavar="N",
+            show_default=False,
+            help="Choose the problems of the test split with this seed (default: 0).",
+        ),
+    ] = 0,
+    time_column: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Export the measured times in this column of the dataset (default: export the "
+            "predicted cost).",
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Hand a dataset to a tuner, with stable ids for its rows and problems."""
-    print(
-        tw.tuners.export(
-            dataset,
-            to,
-            out,
-            top=top,
-            illegal=illegal,
-            test_share=test_share,
-            seed=seed,
-            time_column=time_column,
-            overwrite=overwrite,
-        )
+    """Convert a dataset into the format of an autotuner.
+
+    Each row and each problem gets an id that depends only on its inputs.
+
+    \b
+    Example:
+      tilewright export out/tilings --to kernel-tuner -o out/cache
+    """
+    result = tw.tuners.export(
+        dataset,
+        to,
+        out,
+        top=top,
+        illegal=illegal,
+        test_share=test_share,
+        seed=seed,
+        time_column=time_column,
+        overwrite=overwrite,
     )
+    print(result)
 
 
 @commands.command()
 def report(
     dataset: _Dataset,
     out: Annotated[
-        str, typer.Option("--out", "-o", metavar="FILE.html", help="The page to write.")
+        str, typer.Option("--out", "-o", metavar="FILE.html", help="Write the page to this file.")
     ],
-    settings: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME=VALUE]...", help="The slice to draw.")
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="NAME=VALUE",
+            help="The input values that select the slice to plot (default: those of the first "
+            "legal row).",
+        ),
     ] = None,
-    x: Annotated[str | None, typer.Option("--x", metavar="NAME", help="The column across.")] = None,
+    x: Annotated[
+        str | None,
+        typer.Option(
+            "--x",
+            metavar="NAME",
+            help="Plot this column on the horizontal axis (default: a tiling field, or the axis "
+            "that varies most).",
+        ),
+    ] = None,
     y: Annotated[
-        str | None, typer.Option("--y", metavar="NAME", help="The column upwards.")
+        str | None,
+        typer.Option(
+            "--y",
+            metavar="NAME",
+            help="Plot this column on the vertical axis (default: a second column, chosen as for "
+            "--x).",
+        ),
     ] = None,
-    time_column: _Measured = None,
+    time_column: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Compare the predictions with the measured times in this column "
+            "(default: time_us or measured_us, if your table had one).",
+        ),
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Draw a dataset as one web page that works offline."""
+    """Plot a dataset as a single web page that works offline.
+
+    \b
+    Example:
+      tilewright report out/softmax -o softmax.html --x q --y k
+    """
     from tilewright.cli.settings import read_settings
 
-    where = read_settings(settings or [], str.strip)
+    where = read_settings(words or [], str.strip)
     path = tw.report(
         dataset, out, x=x, y=y, where=where, time_column=time_column, overwrite=overwrite
     )

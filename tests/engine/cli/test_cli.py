@@ -1,3 +1,5 @@
+"""The command line as a whole: what it prints, its exit statuses, and what it imports."""
+
 import os
 import pty
 import subprocess
@@ -10,7 +12,7 @@ from support import COMMAND, printed, run, write
 SPEC = "model: softmax\naxes: {q: [0, 100]}\ninputs: {batch: 1, k: 1000, dtype: bf16}\n"
 
 
-def test_the_summary_and_info():
+def test_a_sweep_prints_a_summary_and_info_describes_its_dataset():
     summary = printed("sweep", write("spec.yaml", SPEC), "-o", "out")
     for words in ("rows    2\n", "ok 1, q 1", "rows/s", "files   out (", "predicted, not measured"):
         assert words in summary
@@ -19,7 +21,7 @@ def test_the_summary_and_info():
         assert words in info
 
 
-def test_a_dry_run():
+def test_a_dry_run_counts_the_rows_and_estimates_their_size():
     assert "rows  2\n  size  about " in printed("sweep", write("spec.yaml", SPEC), "--dry-run")
 
 
@@ -38,11 +40,8 @@ def test_a_vast_space_prints_only_its_start(caplog):
     assert "Only the first 1,000 rows" in caplog.text
 
 
-def test_models_and_chips():
-    models, chips = " ".join(printed("models").split()), " ".join(printed("chips").split())
-    assert "t_softmax_us float us" in models
-    assert "cycles integer cycles" in models
-    assert "ascend950 broadcast, matmul no" in chips
+def test_chips_lists_each_chip_with_its_models_and_describes_one():
+    assert "ascend950 broadcast, matmul no" in " ".join(printed("chips").split())
     assert "placeholders: arange, createmask, gather," in printed("chips", "ascend950")
 
 
@@ -57,6 +56,8 @@ def test_models_and_chips():
         "sweep spec.yaml -o ftp://bucket/out",
         "info .",
         "models sofmax",
+        "best matmul m=512 n=4096",
+        "best matmul m=512 n=4096 k=4096 --chip sg2262",
     ],
 )
 def test_bad_input_is_one_line_and_exit_2(arguments):
@@ -81,7 +82,7 @@ def test_the_bar_is_drawn_only_on_a_terminal():
 @pytest.mark.parametrize(
     ("arguments", "unloaded"),
     [
-        (["--help"], "numba numpy polars pyarrow"),
+        (["--help"], "numba numpy polars pyarrow rich yaml"),
         (["sweep", "spec.yaml", "-o", "out"], "polars pandas"),
     ],
 )

@@ -1,0 +1,33 @@
+"""Groups the commands by job in the output of `tilewright --help`."""
+
+import re
+from typing import Any
+
+from typer.core import TyperGroup
+
+COMMAND_GROUPS = {
+    "Predict costs": ("best", "explain", "sweep", "design", "cost"),
+    "Check programs and their outputs": ("golden", "compare", "check", "generate", "reduce"),
+    "Fit models and export results": ("calibrate", "score", "export", "report"),
+    "Look things up": ("models", "chips", "info"),
+}
+"""The title of each group, and the names of its commands. A new command must be added here."""
+
+
+class GroupedCommands(TyperGroup):
+    """The top-level command, whose help lists the other commands in groups."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """List each command with the whole first sentence of its help, which is never cut short."""
+        name_width = max(map(len, self.commands))
+        for title, names in COMMAND_GROUPS.items():
+            rows = [
+                (name.ljust(name_width), _first_sentence(self.commands[name].help or ""))
+                for name in names
+            ]
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+def _first_sentence(text: str) -> str:
+    return re.split(r"(?<=\.) ", " ".join(text.split()), maxsplit=1)[0]
