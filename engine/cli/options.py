@@ -20,7 +20,8 @@ Cases = Annotated[
     str | None,
     typer.Option(
         metavar="FILE",
-        help="Read one case from each row of this CSV, Parquet, Arrow or JSON Lines file.",
+        help="Read one case from each row of this CSV, Parquet, Arrow or JSON Lines file "
+        "(default: the other arguments say what to run).",
     ),
 ]
 Threads = Annotated[

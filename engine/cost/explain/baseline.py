@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tilewright.core.kinds import INTEGER
 from tilewright.core.validation_gate import Gate
-from tilewright.cost.explain.explanation import ExplanationSection, main_time
+from tilewright.cost.explain.explanation import SELF_REFERENCE, ExplanationSection, main_time
 from tilewright.cost.explain.query import Query, Results, settings_text
 from tilewright.models.doc_table import paragraph
 
@@ -39,7 +39,7 @@ def gate_for(query: Query, results: Results, evaluate: Callable[[Query], Results
     is_usable = reference_results["status"] == "ok" and reference_results[time.name]
     if not (description and is_usable):
         reference_results = results
-        description = "this configuration"
+        description = SELF_REFERENCE
     label = f"{time.name} of {description}"
     return Gate(query.validated, label, reference_results[time.name], time.unit)
 

@@ -12,6 +12,8 @@ from tilewright.models.declaration import VALIDATED, Column, Model, Output
 from tilewright.models.doc_table import INDENT, doc_table
 
 JSON_VERSION = 1
+SELF_REFERENCE = "this configuration"
+"""What times are said to be relative to when there is no other configuration to compare with."""
 _SIGNIFICANT_DIGITS = 6
 _MAX_WITHOUT_EXPONENT = 1e15
 
@@ -131,12 +133,11 @@ class Explanation:
         """
         lines = [column_table([self._model.results[self._model.objective]], self.row)]
         time = main_time(self._model)
-        if time and not self._gate.validated:
-            value = self.row[time.name]
-            if self._gate.ratio(value, time.unit) not in (None, 1):
-                ratio = self._gate.cell(value, time.unit)
-                lines.append(f"{INDENT}The predicted {time.name} is {ratio} relative to:")
-                lines.append(f"{INDENT}{INDENT}{printable(self._gate.baseline)}")
+        has_reference = not self._gate.baseline.endswith(SELF_REFERENCE)
+        if time and has_reference and not self._gate.validated:
+            ratio = self._gate.cell(self.row[time.name], time.unit)
+            lines.append(f"{INDENT}The predicted {time.name} is {ratio} relative to:")
+            lines.append(f"{INDENT}{INDENT}{printable(self._gate.baseline)}")
         return "\n".join(lines)
 
     def __str__(self) -> str:

@@ -79,7 +79,9 @@ def test_a_registered_model_is_explained_from_its_declaration(registered):
 
 def test_an_explanation_gives_a_ratio_only_against_another_configuration(registered):
     assert "400.0x relative to" in str(tw.explain("copy", size=400))
-    assert "relative" not in str(tw.explain("copy", size=1))
+    optional_size = models.Input("size", models.INTEGER, "bytes", default=8)
+    models.register(dataclasses.replace(COPY, inputs=[optional_size, *COPY.inputs[1:]]))
+    assert "relative" not in str(tw.explain("copy", size=400))
 
 
 def test_the_name_of_a_bundled_model_cannot_be_registered():
