@@ -251,11 +251,12 @@ class Tree:
         lines = [
             title,
             *tree_lines(self._node_data(self._legal_tree), unpriced),
-            "Each case gives a code path and its cycles, and then the count of each instruction.",
-            "cdiv(a, b) is a / b rounded up. The sizes are taken to be within the model's limits.",
+            "Each case gives a code path, its cycles and its instruction counts, for legal sizes.",
         ]
+        legend = "cdiv(a, b) is a / b rounded up."
         if unpriced:
-            lines.append("An instruction that is marked * has no price, so it adds no cycles.")
+            legend += " An instruction marked * has no price, so it adds no cycles."
+        lines.append(legend)
         lines.append(f"Costs are {caveat(self._query.chip.validated)}.")
         return "\n".join(lines)
 

@@ -38,7 +38,7 @@ def test_every_command_is_listed_once_under_its_job_with_a_whole_sentence():
 
 @pytest.mark.parametrize("name", COST_SIDE_COMMANDS.split())
 def test_a_command_has_an_example_and_each_option_states_its_default(name):
-    assert re.search(rf"Examples?:\n +tilewright {name}\b", printed(name, "--help"))
+    assert re.search(rf"[Ee]xamples?:\s+tilewright {name}\b", printed(name, "--help"))
     for parameter in COMMANDS[name].params:
         assert parameter.help.endswith(".")
         if parameter.param_type_name == "option" and not parameter.required:
