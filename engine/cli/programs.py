@@ -1,105 +1,127 @@
-"""What `cost`, `generate` and `reduce` do and print."""
+"""Parses the sizes that `cost` sweeps, and formats what `cost`, `generate` and `reduce` print."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections import Counter
+from collections.abc import Mapping
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
 
-from tilewright.cases import batches, folder
-from tilewright.cli.goldens import with_seed
 from tilewright.core.text_layout import cell, plural, table
 from tilewright.core.validation_gate import caveat
-from tilewright.datasets.errors import InputError, warn
-from tilewright.datasets.result_file import ResultFile
-from tilewright.datasets.staging import check_folder
-from tilewright.datasets.stores import place
-from tilewright.datasets.text import user_path
-from tilewright.golden.loading import load
+from tilewright.datasets.errors import warn
 
-_RANGE = re.compile(r"(\d+)\s*\.\.\s*(\d+)(?:\s*([:*])\s*(\d+))?")
-_PRINTED_ROWS = 1000
+if TYPE_CHECKING:
+    import polars as pl
+
+    from tilewright.pypto import Reduction
+
+_RANGE = re.compile(r"(?P<first>\d+)\s*\.\.\s*(?P<last>\d+)(?:\s*(?P<sign>[:*])\s*(?P<step>\d+))?")
+_MAX_PRINTED_ROWS = 1000
 
 
-def _axis(text: str) -> Any:
-    """`8,16,32`, `16..256:16` or `16..256*2`; None for one value."""
+def split_sizes(sizes: Mapping[str, str]) -> tuple[dict[str, str], dict[str, Any]]:
+    """Return the sizes that have one value, and those that have several as axes of a sweep."""
+    fixed = {}
+    axes = {}
+    for name, text in sizes.items():
+        if axis := _parse_axis(text):
+            axes[name] = axis
+        else:
+            fixed[name] = text
+    return fixed, axes
+
+
+def _parse_axis(text: str) -> dict[str, str] | list[str] | None:
+    """Return the axis for `8,16,32`, `16..256:16` or `16..256*2`, or None for a single value."""
     if match := _RANGE.fullmatch(text):
-        more = {"step" if match[3] == ":" else "times": match[4]} if match[3] else {}
-        return {"from": match[1], "to": match[2], **more}
-    return text.split(",") if "," in text and "[" not in text else None
+        axis = {"from": match["first"], "to": match["last"]}
+        if match["sign"] == ":":
+            axis["step"] = match["step"]
+        elif match["sign"] == "*":
+            axis["times"] = match["step"]
+        return axis
+    is_shape = "[" in text
+    return text.split(",") if "," in text and not is_shape else None
 
 
-def cost(
-    source: str, sizes: Mapping[str, str], loading: Mapping[str, Any], options: Mapping[str, Any]
-) -> str:
-    axes = {name: axis for name, text in sizes.items() if (axis := _axis(text))}
-    fixed = {name: text for name, text in sizes.items() if name not in axes}
-    hardware = options["chip"], options["cores"]
-    if not (axes or options["cases"] or options["out"]):
-        found = load(source, **loading, **{"sizes": fixed} if fixed else {}).cost(
-            *hardware, **options["launch"]
-        )
-        return found.to_json() if options["as_json"] else str(found)
-    if not (axes or options["cases"]):
-        raise InputError("-o is for a sweep: give a size several values, as in N=16,32, or --cases")
-    file = options["out"] and ResultFile(options["out"], "program costs", options["overwrite"])
-    rows = load(source, **loading, sizes=fixed).sweep(axes, options["cases"], *hardware)
-    closing = f"Costs are {caveat(bool(rows['validated'].all()))}."
-    if file:
-        file.write(rows.to_arrow(), values="predicted")
-        return f"Wrote {plural(len(rows), 'row')} to {file.path}. {closing}"
-    if options["as_json"]:
-        return rows.write_json()  # type: ignore[no-any-return]
-    if len(rows) > _PRINTED_ROWS:
-        warn(f"Only the first {_PRINTED_ROWS:,} rows are shown. Pass -o to store them all.")
-    shown = rows.drop("unpriced", "problem", "validated").head(_PRINTED_ROWS)
+def cost_caveat(rows: "pl.DataFrame") -> str:
+    return f"Costs are {caveat(bool(rows['validated'].all()))}."
+
+
+def sweep_text(rows: "pl.DataFrame") -> str:
+    """Return the first rows of a sweep as a table, without its long columns of text."""
+    if len(rows) > _MAX_PRINTED_ROWS:
+        warn(f"Only the first {_MAX_PRINTED_ROWS:,} rows are shown. Pass -o to store them all.")
+    printed = rows.drop("unpriced", "problem", "validated").head(_MAX_PRINTED_ROWS)
     cells = [
-        [f"{x:,.1f}" if isinstance(x, float) else cell(x) for x in row] for row in shown.rows()
+        [f"{value:,.1f}" if isinstance(value, float) else cell(value) for value in row]
+        for row in printed.rows()
     ]
-    return f"{table([shown.columns, *cells], range(shown.width))}\n{closing}"
+    lines = [
+        table([printed.columns, *cells], range(printed.width)),
+        "The *_cycles columns are each pipe's busy cycles, and *_used each buffer's peak bytes.",
+    ]
+    if (rows["status"] != "ok").any():
+        lines.append(
+            "A status other than ok names the rule that those sizes break; "
+            "`check` or --json gives the details."
+        )
+    return "\n".join([*lines, cost_caveat(rows)])
 
 
-def generate(
-    out: str,
-    count: int,
-    seed: int,
-    wanted: Mapping[str, Any],
-    overwrite: bool,
-    threads: int | None,
-    scheduler: str | None,
-) -> str:
-    from tilewright.pypto.generate.batches import coverage_text, generate_cases
-    from tilewright.pypto.generate.generators import wishes_of
+def batch_text(index: "pl.DataFrame", out: str) -> str:
+    """Return where a batch of generated programs is, and which operations it covers."""
+    from tilewright.cli.goldens import cases_text
+    from tilewright.pypto.generate.steps import steps_of_form
 
-    is_any = str(wanted["pattern"]).lower() == "any"
-    named: dict[str, Any] = {**wanted, "pattern": None if is_any else wanted["pattern"]}
-    wishes, target = (
-        wishes_of(**named),
-        batches.CaseDestination(place(out), overwrite, threads, scheduler),
-    )
-    rows = generate_cases(count, seed, wishes, is_any, target)
-    return f"{target.summary(count)}\n\n{coverage_text(rows, wishes.is_classic)}"
+    steps = steps_of_form(is_classic=index["form"][0] == "classic")
+    weights = {name: step.weight for name, step in steps.items()}
+    counts = Counter(name for chain in index["operations"].to_list() for name in chain)
+    paragraphs = [
+        cases_text(len(index), out),
+        f"Coverage of {plural(len(index), 'program')}\n{_coverage_table(index, counts, weights)}",
+        _shares_table(counts, weights),
+    ]
+    return "\n\n".join(paragraphs)
 
 
-def reduce(
-    source: str,
-    out: str,
-    command: Sequence[str],
-    timeout: float,
-    loading: Mapping[str, Any],
-    overwrite: bool,
-) -> str:
-    from tilewright.pypto.generate import reducing
-    from tilewright.pypto.program import Pypto
+def _coverage_table(index: "pl.DataFrame", counts: Counter[str], weights: Mapping[str, int]) -> str:
+    def programs_text(programs: Counter[str]) -> str:
+        return ", ".join(f"{name} in {count:,}" for name, count in programs.most_common())
 
-    program, path = load(source, **loading), user_path(out)
-    if not isinstance(program, Pypto):
-        raise InputError(f"{source}: reduce takes a PyPTO program")
-    if not timeout > 0:
-        raise InputError(f"--timeout must be above 0, not {timeout:g}")
-    check_folder(path, overwrite, folder.owned_files)
-    golden = program.golden(**with_seed({}, bool(program.inputs_path)))
-    found = reducing.reduce(program, golden, reducing.Command(command, min(timeout, 1e6)))
-    found.golden.save(path, overwrite)
-    change = f"from {found.before} to {plural(found.after, 'operation')}"
-    if found.golden is golden:
-        change = "unchanged, since the command fails in the same way on nothing smaller"
-    return f"Wrote {path}: {change}, after {plural(found.runs, 'run')} of the command."
+    pairs = {pair for chain in index["operations"].to_list() for pair in pairwise(chain)}
+    dtypes = Counter(name for names in index["dtypes"].to_list() for name in names)
+    patterns = Counter(name for name in index["pattern"].to_list() if name)
+    never_drawn = [name for name in weights if name not in counts]
+
+    rows = [("operations drawn", f"{len(counts)} of {len(weights)}")]
+    if never_drawn:
+        rows.append(("operations not drawn", " ".join(never_drawn)))
+    rows.append(("adjacent operation pairs", f"{len(pairs):,} of {len(weights) ** 2:,}"))
+    rows.append(("programs by dtype", programs_text(dtypes)))
+    if patterns:
+        rows.append(("programs by pattern", programs_text(patterns)))
+    return table(rows, indent="  ")
+
+
+def _shares_table(counts: Counter[str], weights: Mapping[str, int]) -> str:
+    """Return how often each operation was drawn, beside the share that its weight aims for."""
+    total_weight = sum(weights.values())
+    rows = [("operation", "count", "share", "target share")]
+    for name, count in counts.most_common():
+        share = count / counts.total()
+        target_share = weights[name] / total_weight
+        rows.append((name, f"{count:,}", f"{share:.1%}", f"{target_share:.1%}"))
+    return table(rows, (1, 2, 3), indent="  ")
+
+
+def reduction_text(reduction: "Reduction", out: str) -> str:
+    from tilewright.datasets.text import user_path
+
+    runs = plural(reduction.runs, "run")
+    if reduction.is_original:
+        change = "the program is unchanged, since no smaller one fails in the same way"
+    else:
+        after = plural(reduction.operations_after, "operation")
+        change = f"the program was reduced from {reduction.operations_before:,} to {after}"
+    return f"Wrote {user_path(out)}: {change}. That took {runs} of the command."

@@ -1,4 +1,13 @@
-"""PyPTO's alignment helpers, and generators of valid random programs: see docs/pypto.md."""
+"""Generate random PyPTO programs, reduce a failing one, and test shapes for alignment.
+
+PyPTO is a Python language for tile programs on Ascend chips. To check, run or cost a program, load
+it with `tw.golden.load`. The modules of this package do that work in three stages:
+
+1. `source` parses the file, without executing it.
+2. `tracing` translates the entry function into a flat list of IR ops, with the help of
+   `statements`, `expressions`, `calls` and `builder`.
+3. `runner` executes those ops, and `cost` predicts their cycles.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -10,24 +19,31 @@ if TYPE_CHECKING:
         get_aligned_shapes,
         is_shape_aligned,
     )
+    from tilewright.pypto.generate.api import generate_cases
     from tilewright.pypto.generate.generators import (
         Generated,
         KernelGenerator,
         OrchestratorGenerator,
     )
+    from tilewright.pypto.generate.reduction import Reduction, reduce
 
 __all__ = [
     "Generated",
     "KernelGenerator",
     "OrchestratorGenerator",
+    "Reduction",
     "generate_aligned_shape",
+    "generate_cases",
     "get_aligned_shapes",
     "is_shape_aligned",
+    "reduce",
 ]
 __getattr__, __dir__ = lazy_names(
     __name__,
     {
-        "pypto.generate.generators": "Generated KernelGenerator OrchestratorGenerator",
         "pypto.alignment": "generate_aligned_shape get_aligned_shapes is_shape_aligned",
+        "pypto.generate.api": "generate_cases",
+        "pypto.generate.generators": "Generated KernelGenerator OrchestratorGenerator",
+        "pypto.generate.reduction": "Reduction reduce",
     },
 )

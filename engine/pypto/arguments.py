@@ -1,116 +1,132 @@
-"""The arguments of a call to a PyPTO operation, and the checks that many operations share."""
+"""Checks and converts the arguments of a call to a PyPTO operation.
+
+A function here raises `RuleViolation` for an argument that it cannot use.
+"""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
-from tilewright.datasets.errors import quote
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.ops import Shape
 from tilewright.numerics.formats import Format
-from tilewright.pypto.alignment import DTYPE_NAMES
-from tilewright.pypto.builder import L0A, L0B, L0C, L1, TENSOR, TILE, UB, OpBuilder, Ref
+from tilewright.pypto.alignment import DTYPE_NAMES, DTYPES
+from tilewright.pypto.builder import OpBuilder
+from tilewright.pypto.values import L0A, L0B, L0C, L1, TENSOR, TILE, UB, EnumMember, Ref, describe
 
-SPACES = {1: UB, 2: L1, 3: L0A, 4: L0B}
-_SPACE_NAMES = {"Vec": UB, "Mat": L1, "Left": L0A, "Right": L0B, "Acc": L0C}
-
-
-class Name(NamedTuple):
-    """A member of one of PyPTO's enumerations, such as `pl.Mem.Vec`."""
-
-    text: str
+SPACES_BY_NUMBER = {1: UB, 2: L1, 3: L0A, 4: L0B}
+"""The memory spaces as the classic form numbers them."""
+_SPACES_BY_NAME = {"Vec": UB, "Mat": L1, "Left": L0A, "Right": L0B, "Acc": L0C}
+"""The memory spaces as `pl.Mem` and `pl.MemorySpace` name them."""
 
 
 @dataclass(frozen=True)
-class Call:
+class OpCall:
+    """One call to an operation, apart from its arguments."""
+
     builder: OpBuilder
     name: str
-    only: str | None
-    """The kind that the spelling or the operation allows, if it is just one."""
+    """The operation's name without its namespace, such as "add"."""
+    required_kind: str | None
+    """TILE or TENSOR, if the operation or its namespace takes only that kind."""
     is_classic: bool
+    """Whether the calling function is in the classic form."""
     is_generic: bool
-    """It is spelt `pl.X`."""
+    """Whether the call has no namespace, as in `pl.add`, so that its operands pick the kind."""
 
-    def refs(self, *operands: Any) -> str:
-        """The one kind of the operands that are no scalars."""
+    def check_refs(self, *operands: Any) -> str:
+        """Check that the operands are all tiles or all tensors, and return their kind."""
         for operand in operands:
             if not isinstance(operand, Ref):
-                raise RuleViolation(
-                    "kind", f"needs a {self.only or 'tile or a tensor'}, not {described(operand)}"
-                )
-        kinds = {operand.kind for operand in operands}
-        listed = " and ".join(map(str, operands))
-        if len(kinds) > 1:
-            raise RuleViolation("kind", f"mixes {listed}", "load the tensor with pl.load first")
-        if self.only and kinds != {self.only}:
-            fix = "load it with pl.load first" if self.only == TILE else "store the tile first"
-            raise RuleViolation("kind", f"takes {self.only}s, not {listed}", fix)
-        return kinds.pop()  # type: ignore[no-any-return]
+                expected = self.required_kind or "tile or a tensor"
+                raise RuleViolation("kind", f"expected a {expected}, but got {describe(operand)}")
 
-    def computes(self, *operands: Any) -> str:
-        kind = self.refs(*operands)
-        if kind == TENSOR and self.is_classic and self.is_generic:
-            fix = f"load them with pl.load, or write pl.tensor.{self.name}"
+        kind: str = operands[0].kind
+        if any(operand.kind != kind for operand in operands):
             raise RuleViolation(
-                "kind", f"the classic form needs tiles, not {' and '.join(map(str, operands))}", fix
+                "kind",
+                f"tiles and tensors cannot be mixed, but got {describe(*operands)}",
+                "load the tensor with pl.load first",
+            )
+        if self.required_kind not in (None, kind):
+            fix = "load the tensor with pl.load first" if kind == TENSOR else "store the tile first"
+            message = f"expected {self.required_kind}s, but got {describe(*operands)}"
+            raise RuleViolation("kind", message, fix)
+        return kind
+
+    def check_operands(self, *operands: Any) -> str:
+        """Check the operands of a computing operation as `check_refs` does, and return their kind.
+
+        In the classic form, a generic call also has to be on tiles.
+        """
+        kind = self.check_refs(*operands)
+        if kind != TILE and self.is_classic and self.is_generic:
+            raise RuleViolation(
+                "kind",
+                "a function in the classic form (with `self`, outside a @pl.program class) "
+                f"computes on tiles, but got {describe(*operands)}",
+                f"load the tensors with pl.load, or write pl.tensor.{self.name}",
             )
         return kind
 
 
-def described(value: Any) -> str:
-    if isinstance(value, Name):
-        return f"pl.{value.text}"
-    return str(value) if isinstance(value, Ref | Format) else quote(value)
-
-
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float)
-
-
-def whole(value: Any, what: str) -> int:
+def as_integer(value: Any, what: str) -> int:
+    """Return `value` as an integer. `what` names it in the diagnostic."""
     if not isinstance(value, int):
-        raise RuleViolation("shape", f"{what} must be a whole number, not {described(value)}")
+        raise RuleViolation("shape", f"{what} must be a whole number, not {describe(value)}")
     return int(value)
 
 
-def wholes(values: Any, what: str) -> Shape:
+def as_integers(values: Any, what: str) -> Shape:
+    """Return `values` as a tuple of integers. `what` names them in the diagnostic."""
     if not isinstance(values, list | tuple):
-        raise RuleViolation(
-            "shape", f"{what} must be a list of whole numbers, not {described(values)}"
-        )
-    return tuple(whole(value, f"each of {what}") for value in values)
+        message = f"{what} must be a list of whole numbers, not {describe(values)}"
+        raise RuleViolation("shape", message)
+    return tuple(as_integer(value, f"each item of {what}") for value in values)
 
 
-def shape_of(values: Any) -> Shape:
-    shape = wholes(values, "a shape")
+def as_shape(values: Any) -> Shape:
+    shape = as_integers(values, "a shape")
     if not shape or min(shape) < 1:
-        raise RuleViolation("shape", f"a shape needs extents from 1, not {list(shape)}")
+        message = f"a shape needs one or more axes, each at least 1 long, but got {list(shape)}"
+        raise RuleViolation("shape", message)
     return shape
 
 
-def dtype_of(value: Any) -> Format:
-    if not isinstance(value, Format):
-        raise RuleViolation(
-            "unsupported" if isinstance(value, Name) else "dtype", f"the type {described(value)}"
-        )
-    if value not in DTYPE_NAMES:
-        raise RuleViolation("unsupported", f"tiles and tensors of {value}")
-    return value
+def as_dtype(value: Any) -> Format:
+    """Return `value`, which must be a dtype that a tile or a tensor can have."""
+    if isinstance(value, Format) and value in DTYPE_NAMES:
+        return value
+    fix = f"use one of {', '.join(f'pl.{name}' for name in DTYPES)}"
+    if isinstance(value, Format | EnumMember):
+        message = f"the dtype {describe(value)} is not supported here"
+        raise RuleViolation("unsupported", message, fix)
+    raise RuleViolation("dtype", f"expected a dtype, but got {describe(value)}", fix)
 
 
-def axis_of(value: Any, ref: Ref) -> int:
-    if not -len(ref.shape) <= whole(value, "an axis") < len(ref.shape):
-        raise RuleViolation("shape", f"{ref} has no axis {value}")
-    return int(value) % len(ref.shape)
+def as_axis(value: Any, ref: Ref) -> int:
+    """Return `value` as an axis of `ref` counted from 0. A negative one counts from the end."""
+    axis = as_integer(value, "an axis")
+    rank = len(ref.shape)
+    if not -rank <= axis < rank:
+        raise RuleViolation("shape", f"the {ref} has no axis {axis}")
+    return axis % rank
 
 
-def space_of(call: Call, value: Any, allowed: tuple[str, ...]) -> str:
-    """One that is not allowed is reported, and the call goes on."""
-    text = value.text.rpartition(".")[2] if isinstance(value, Name) else ""
-    space = SPACES.get(value) if isinstance(value, int) else _SPACE_NAMES.get(text, text)
+def as_space(call: OpCall, value: Any, allowed: tuple[str, ...]) -> str:
+    """Return the memory space that `value` numbers or names.
+
+    A space that is not allowed is reported, and the first allowed one is returned, so that the
+    rest of the program can still be checked.
+    """
+    space = None
+    if isinstance(value, int):
+        space = SPACES_BY_NUMBER.get(value)
+    elif isinstance(value, EnumMember):
+        space = _SPACES_BY_NAME.get(value.name, value.name)
     if space in allowed:
         return space
-    names = " or ".join(f"pl.Mem.{name}" for name, each in _SPACE_NAMES.items() if each in allowed)
-    call.builder.report(
-        "error", "memory", f"cannot target the space {described(value)}", f"use {names}"
-    )
+
+    choices = [f"pl.Mem.{name}" for name in _SPACES_BY_NAME if _SPACES_BY_NAME[name] in allowed]
+    message = f"this operation cannot write to the memory space {describe(value)}"
+    call.builder.report("error", "memory", message, f"use {' or '.join(choices)}")
     return allowed[0]

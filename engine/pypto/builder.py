@@ -1,205 +1,234 @@
-"""Building IR for a PyPTO program, with the rules that are checked on the way.
-
-The IR assigns each value once, but tensors and tiles are written in place. So each is a window on a
-`Storage`, which knows the value that it holds by now.
-"""
+"""Builds the IR of a PyPTO program op by op, and collects the diagnostics that arise on the way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from tilewright.datasets.errors import InputError
-from tilewright.ir.diagnostics import Diagnostic, RuleViolation
+from tilewright.ir.diagnostics import Diagnostic
 from tilewright.ir.functions import FunctionDomain
-from tilewright.ir.movement import check_window
 from tilewright.ir.ops import MAX_ELEMENTS, Location, Op, Shape, Type, Value
 from tilewright.ir.ranges import Range, anything, domain_level, range_of
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import Format
-from tilewright.pypto.alignment import DTYPE_NAMES, aligned
+from tilewright.pypto.alignment import BLOCK_BYTES, DTYPE_NAMES, aligned_width
+from tilewright.pypto.values import GLOBAL, TILE, UB, UNKNOWN, CannotCheck, Ref, Storage
 
-TILE, TENSOR = "tile", "tensor"
-GLOBAL, UB, L1, L0A, L0B, L0C = "global", "UB", "L1", "L0A", "L0B", "L0C"
-MAX_OPS, MAX_WORK, MAX_RANK = 200_000, 1 << 36, 8
+MAX_OPS = 200_000
+MAX_RANK = 8
+MAX_WORK = 1 << 36
+"""The limit on the elements that a whole program computes, which bounds its running time."""
 MAX_UB_BYTES = 184 * 1024
-"""What PyPTO lets a kernel use of the 910B's unified buffer (hw-native-sys/pypto e2d0f78)."""
-_GUARDS = {
-    FunctionDomain.NONZERO: "guard it with pl.maximum(b, pl.expands(b, 0.01))",
-    FunctionDomain.NONNEGATIVE: "guard it with pl.abs(x)",
-    FunctionDomain.POSITIVE: "guard it with pl.add(pl.abs(x), 1e-6)",
-    FunctionDomain.MODERATE: "subtract the row's maximum, or clamp it with pl.minimum",
+"""How much of the 910B's unified buffer PyPTO lets a kernel use (hw-native-sys/pypto e2d0f78)."""
+
+_MULTIPLY_ADDS_PER_ELEMENT = 16
+"""This many multiply-adds of a matrix product count as one element towards MAX_WORK."""
+_TO_INTEGER = Convention("trunc", "saturate")
+_DOMAIN_FIXES = {
+    FunctionDomain.NONZERO: "replace the divisor b with pl.maximum(b, pl.expands(b, 0.01))",
+    FunctionDomain.NONNEGATIVE: "replace the operand x with pl.abs(x)",
+    FunctionDomain.POSITIVE: "replace the operand x with pl.add(pl.abs(x), 1e-6)",
+    FunctionDomain.MODERATE: "subtract the row's maximum first, or clamp with pl.minimum",
 }
 
 
-class Unknown:
-    """Stands for what could not be worked out. Whatever uses it is not checked any further."""
-
-
-UNKNOWN = Unknown()
-
-
-@dataclass(eq=False)
-class Storage:
-    value: Value
-    space: str
-    is_product: bool = False
-    is_private: bool = False
-    """Nothing else holds its value's array, which may therefore be written in place."""
-    is_read: bool = False
-    is_written: bool = False
-    is_mask: bool = False
-    is_open: bool = False
-    """Its shape and type are not known."""
-
-
-@dataclass(frozen=True, eq=False)
-class Ref:
-    """A tile or a tensor: the window of `extents` at `offset`, in its storage seen as `whole`."""
-
-    kind: str
-    storage: Storage
-    whole: Shape
-    offset: Shape
-    extents: Shape
-    shape: Shape
-    """The extents, less any axis that an index dropped."""
-
-    @property
-    def element(self) -> Format:
-        return self.storage.value.type.element
-
-    @property
-    def is_whole(self) -> bool:
-        return self.extents == self.whole
-
-    def __str__(self) -> str:
-        return f"{DTYPE_NAMES[self.element]} {self.kind} {list(self.shape)}"
-
-    def window(self, offset: Sequence[int], extents: Sequence[int]) -> "Ref":
-        """It shares the storage. The arguments are along `shape`."""
-        check_window(self.shape, offset, extents)
-        starts, sizes, axis = list(self.offset), list(self.extents), len(self.shape)
-        for i in reversed(range(len(sizes))):
-            if axis and sizes[i] == self.shape[axis - 1]:
-                axis -= 1
-                starts[i], sizes[i] = starts[i] + offset[axis], extents[axis]
-        return replace(self, offset=tuple(starts), extents=tuple(sizes), shape=tuple(extents))
+class TraceLimitError(InputError):
+    """The unrolled program is larger than tilewright can handle."""
 
 
 class OpBuilder:
+    """The ops, memory spaces, value ranges and diagnostics of a program that is being traced.
+
+    Attributes:
+        location: The place in the source that new ops and diagnostics are attributed to.
+        spelling: The operation at that place as the source spells it, such as "pl.tile.add".
+        kernel: The number of the in-core kernel that new ops belong to, or 0 outside any.
+        spaces: The memory space of each value. A value that is not listed is in global memory.
+    """
+
     def __init__(self, file: str) -> None:
-        self.file, self.location, self.spelling, self.kernel = file, Location(0), "", 0
+        self.file = file
+        self.location = Location(0)
+        self.spelling = ""
+        self.kernel = 0
         self.ops: list[Op] = []
-        self.diagnostics: dict[tuple[Any, ...], Diagnostic] = {}
         self.spaces: dict[Value, str] = {}
-        self._ranges: list[Range] = []
+        self.diagnostics: dict[tuple[Location, str, str], Diagnostic] = {}
+        self._ranges: list[Range] = []  # Indexed by the value's number.
         self._work = 0
 
     def report(self, level: str, rule: str, message: str, fix: str = "") -> None:
-        text = f"{self.spelling}: {message}" if self.spelling else message
-        found = Diagnostic(self.file, *self.location[:2], level, rule, text, fix)
-        self.diagnostics.setdefault(found[:5], found)
+        """Record a diagnostic, unless this location already has one of that level and rule."""
+        diagnostic = Diagnostic(
+            file=self.file,
+            line=self.location.line,
+            column=self.location.column,
+            level=level,
+            rule=rule,
+            message=f"{self.spelling}: {message}" if self.spelling else message,
+            fix=fix,
+        )
+        self.diagnostics.setdefault((self.location, level, rule), diagnostic)
 
-    def refusal(self, problem: str) -> InputError:
+    def input_error(self, problem: str) -> InputError:
+        """Return an error at the current line. Unlike a diagnostic, it ends the trace."""
         return InputError(f"{self.file}:{self.location.line}: {problem}")
 
-    def new_value(self, kind: Type, known: Range | None = None, name: str = "") -> Value:
-        if kind.size > MAX_ELEMENTS or len(kind.shape) > MAX_RANK:
-            raise self.refusal(
-                f"{kind} is past the limit of {MAX_ELEMENTS:,} elements or {MAX_RANK} axes"
+    def limit_error(self, problem: str) -> TraceLimitError:
+        """Return the error for a limit that the program exceeds at the current line."""
+        return TraceLimitError(f"{self.file}:{self.location.line}: {problem}")
+
+    def new_value(self, value_type: Type, name: str = "") -> Value:
+        """Return a new IR value, whose elements may be anything that its dtype holds."""
+        if value_type.size > MAX_ELEMENTS or len(value_type.shape) > MAX_RANK:
+            raise self.limit_error(
+                f"a value of {value_type} is past the limit of {MAX_ELEMENTS:,} elements "
+                f"or {MAX_RANK} axes"
             )
-        self._ranges.append(known or anything(kind.element))
-        return Value(len(self._ranges) - 1, kind, name)
+        self._ranges.append(anything(value_type.element))
+        return Value(len(self._ranges) - 1, value_type, name)
 
     def emit(self, name: str, operands: Sequence[Value], space: str = UB, **attrs: Any) -> Value:
+        """Append an op whose result is in the memory `space`, and return that result."""
         operation = OPERATIONS[name]
-        value = self.new_value(operation.infer([x.type for x in operands], attrs))
+        result = self.new_value(operation.infer([operand.type for operand in operands], attrs))
         attrs["kernel"] = self.kernel
-        op = value.origin = Op(name, operands, [value], attrs, self.location, self.spelling)
-        ranges = [self._ranges[x.number] for x in operands]
-        self._ranges[-1], self.spaces[value] = range_of(op, ranges), space
+        op = Op(name, operands, [result], attrs, self.location, self.spelling)
+        result.origin = op
+        self.spaces[result] = space
+
+        operand_ranges = [self._ranges[operand.number] for operand in operands]
+        self._ranges[result.number] = range_of(op, operand_ranges)
         if operation.domain:
-            self._check_domain(operation.domain, ranges[-1], op)
+            self._check_domain(operation.domain, operand_ranges[-1], op)
+
         self.ops.append(op)
-        written = operands[1].type.size if attrs.get("in_place") else value.type.size
-        self._work += written * (max(1, operands[0].type.shape[-1] // 16) if name == "dot" else 1)
+        self._work += _work_of(op)
         if len(self.ops) > MAX_OPS or self._work > MAX_WORK:
-            limits = f"{MAX_OPS:,} operations or 2^36 elements"
-            raise self.refusal(f"unrolled, the program is past the limit of {limits}")
-        return value
+            raise self.limit_error(
+                f"with its loops unrolled, the program is past the limit of {MAX_OPS:,} "
+                "operations or 2^36 computed elements"
+            )
+        return result
 
     def _check_domain(self, domain: FunctionDomain, operand: Range, op: Op) -> None:
-        if level := domain_level(domain, operand, op.operands[-1].type.element):
-            found = f"is {operand}" if operand.low == operand.high else f"may be {operand}"
-            self.report(level, "domain", f"{domain.value}, and it {found}", _GUARDS[domain])
-        if level == "error":  # so that the fault is not reported again further on
+        """Report an operand that is, or may be, outside the domain of the op's function."""
+        level = domain_level(domain, operand, op.operands[-1].type.element)
+        if level is None:
+            return
+        if operand.low == operand.high:
+            verb = "is"
+        else:
+            verb = "ranges" if level == "error" else "may range"
+        message = f"{domain.value}, but this one {verb} {operand}"
+        self.report(level, "domain", message, _DOMAIN_FIXES[domain])
+        if level == "error":
+            # Forget the result's range, so that later ops do not report the same fault.
             self._ranges[op.result.number] = anything(op.type.element)
 
-    def scalar(self, number: Any, element: Format, shape: Shape = (), space: str = UB) -> Value:
-        """A number first takes the type that it is used with."""
+    def constant(self, number: Any, element: Format, shape: Shape = (), space: str = UB) -> Value:
+        """Return a value that is filled with `number`, converted to the dtype `element`."""
         if number is UNKNOWN:
             return self.new_value(Type(element, shape))
-        cast = codec.NEAREST if element.is_float else Convention("trunc", "saturate")
-        held = codec.rounded(np.array([float(number)]), element, cast)[0]
+        convention = codec.NEAREST if element.is_float else _TO_INTEGER
+        converted = codec.rounded(np.array([float(number)]), element, convention)[0]
         return self.emit(
-            "constant", [], space, values=held, element=element, shape=shape, number=number
+            "constant", [], space, values=converted, element=element, shape=shape, number=number
         )
 
-    def hold(self, kind: str, value: Value, is_product: bool = False) -> Ref:
-        shape, space = value.type.shape, self.spaces.get(value, GLOBAL)
-        if kind == TILE and space == UB and value.type.size_bytes > MAX_UB_BYTES:
-            operands = value.origin.operands if value.origin else ()
-            if all(self.spaces.get(x) != UB or x.type.size_bytes <= MAX_UB_BYTES for x in operands):
-                message = (
-                    f"{value.type} takes {value.type.size_bytes:,} bytes; Vec has {MAX_UB_BYTES:,}"
-                )
-                self.report("warning", "memory", message, "work in smaller tiles")
-        return Ref(kind, Storage(value, space, is_product), shape, (0,) * len(shape), shape, shape)
+    def convert(self, value: Value, element: Format, space: str = UB) -> Value:
+        """Return `value` in the dtype `element`, rounded to nearest even if that differs."""
+        if value.type.element is element:
+            return value
+        return self.emit("cast", [value], space, element=element, convention=codec.NEAREST)
 
-    def reshaped(self, value: Value, shape: Shape) -> Value:
+    def reshape(self, value: Value, shape: Shape) -> Value:
         if value.type.shape == shape:
             return value
         return self.emit("reshape", [value], self.spaces.get(value, GLOBAL), shape=shape)
 
+    def new_ref(self, kind: str, value: Value, is_product: bool = False) -> Ref:
+        """Return a tile or a tensor with storage of its own, which holds `value`."""
+        if kind == TILE and self._overflows_ub(value):
+            self._report_large_tile(value)
+        storage = Storage(value, self.spaces.get(value, GLOBAL), is_product)
+        return Ref.whole(kind, storage, value.type.shape)
+
+    def _overflows_ub(self, value: Value) -> bool:
+        return self.spaces.get(value) == UB and value.type.size_bytes > MAX_UB_BYTES
+
+    def _report_large_tile(self, value: Value) -> None:
+        """Warn of a tile that is too large, unless one of its operands already was."""
+        if value.origin and any(map(self._overflows_ub, value.origin.operands)):
+            return
+        message = (
+            f"a tile of {value.type} takes {value.type.size_bytes:,} bytes, but a kernel may use "
+            f"only {MAX_UB_BYTES:,} bytes of the unified buffer (pl.Mem.Vec)"
+        )
+        self.report("warning", "memory", message, "work in smaller tiles")
+
     def read(self, ref: Ref, space: str | None = None) -> Value:
-        """What is in global memory is loaded."""
+        """Return the current contents of `ref`, loading them if they are in global memory.
+
+        A load goes to the memory `space`, or by default to the unified buffer.
+        """
         storage = ref.storage
-        if storage.is_open:
-            raise RuleViolation("", "")
+        if storage.is_shape_unknown:
+            raise CannotCheck
         storage.is_read = True
-        storage.is_private &= not ref.is_whole
-        value = self.reshaped(storage.value, ref.whole)
+        if ref.is_whole:
+            storage.is_exclusive = False  # The value that is returned shares the array.
+
+        value = self.reshape(storage.value, ref.storage_shape)
         if storage.space == GLOBAL or not ref.is_whole:
-            target = space or (UB if storage.space == GLOBAL else storage.space)
-            value = self.emit("window", [value], target, offset=ref.offset, shape=ref.extents)
-        return self.reshaped(value, ref.shape)
+            if space is None:
+                space = UB if storage.space == GLOBAL else storage.space
+            value = self.emit("window", [value], space, offset=ref.offset, shape=ref.extents)
+        return self.reshape(value, ref.shape)
 
     def write(self, ref: Ref, value: Value) -> None:
+        """Replace the elements in the window `ref` with `value`."""
         storage = ref.storage
-        operands = self.reshaped(storage.value, ref.whole), self.reshaped(value, ref.extents)
-        in_place = storage.is_private and not ref.is_whole
+        target = self.reshape(storage.value, ref.storage_shape)
+        part = self.reshape(value, ref.extents)
+        in_place = storage.is_exclusive and not ref.is_whole
         storage.value = self.emit(
-            "insert", operands, storage.space, offset=ref.offset, in_place=in_place
+            "insert", [target, part], storage.space, offset=ref.offset, in_place=in_place
         )
-        storage.is_private, storage.is_written = not ref.is_whole, True
+        # Writing a part makes a copy of the target, but writing the whole adopts `value`'s array.
+        storage.is_exclusive = not ref.is_whole
+        storage.is_written = True
 
-    def returned(self, ref: Ref) -> Value:
-        """A result that is still on the chip has to be stored."""
+    def store_result(self, ref: Ref) -> Value:
+        """Return the contents of `ref` as a whole tensor in global memory, storing if necessary."""
         if ref.storage.space == GLOBAL and ref.is_whole:
-            return self.reshaped(ref.storage.value, ref.shape)
+            return self.reshape(ref.storage.value, ref.shape)
         value = self.read(ref)
-        target = self.scalar(0, ref.element, ref.shape, GLOBAL)
-        return self.emit(
-            "insert", [target, value], GLOBAL, offset=(0,) * len(ref.shape), in_place=False
-        )
+        target = self.constant(0, ref.element, ref.shape, GLOBAL)
+        origin = (0,) * len(ref.shape)
+        return self.emit("insert", [target, value], GLOBAL, offset=origin, in_place=False)
 
     def check_aligned(self, shape: Shape, element: Format, level: str) -> None:
-        if shape and (fixed := aligned(shape, element)) != shape:
-            row = shape[-1] * element.bits // 8
-            what = f"{list(shape)} in {DTYPE_NAMES[element]}"
-            message = f"{what} has rows of {row} bytes, which is no multiple of 32"
-            self.report(level, "align", message, f"use a last axis of 1 or {fixed[-1]}")
+        """Report an `align` diagnostic of the given level if `shape` is not aligned."""
+        if not shape:
+            return
+        width = aligned_width(shape[-1], element)
+        if width != shape[-1]:
+            message = (
+                f"the last axis of {list(shape)} takes {shape[-1] * element.bits // 8} bytes in "
+                f"{DTYPE_NAMES[element]}, which is not a multiple of {BLOCK_BYTES}"
+            )
+            self.report(level, "align", message, f"use a last axis of 1 or {width}")
+
+
+def _work_of(op: Op) -> int:
+    """Return the number of elements that `op` counts as towards MAX_WORK."""
+    if op.attrs.get("in_place"):
+        return op.operands[1].type.size
+    if op.name == "dot":
+        depth = op.operands[0].type.shape[-1]
+        return op.type.size * max(1, depth // _MULTIPLY_ADDS_PER_ELEMENT)
+    return op.type.size

@@ -1,4 +1,8 @@
-"""PyPTO's operations by name, old and new, and how a call's arguments reach them."""
+"""The table of PyPTO's operations, and the binding of a call's arguments to one of them.
+
+A call's spelling is its dotted name after `pl.`, such as "add" or "tile.add". The names of both the
+classic form and today's are accepted everywhere.
+"""
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
@@ -7,64 +11,69 @@ from typing import Any, NamedTuple
 
 from tilewright.datasets.errors import nearest
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.pypto import computing, moving
-from tilewright.pypto.arguments import Call
-from tilewright.pypto.builder import TENSOR, TILE, UNKNOWN, OpBuilder, Ref
+from tilewright.pypto import compute_ops, memory_ops
+from tilewright.pypto.arguments import OpCall
+from tilewright.pypto.builder import OpBuilder
+from tilewright.pypto.values import TENSOR, TILE, UNKNOWN, Ref, has_unknown
 
 
-class Entry(NamedTuple):
+class OpDefinition(NamedTuple):
+    """How one PyPTO operation is translated."""
+
     translate: Callable[..., Any]
-    only: str | None = None
+    """Takes an `OpCall` and then the program's arguments, and returns the call's value."""
+    required_kind: str | None = None
+    """TILE or TENSOR, if only that kind has the operation."""
 
 
-_ARITHMETIC = ("add", "sub", "mul", "div")
-_BINARY = (*_ARITHMETIC, "maximum", "minimum")
-_REDUCTIONS = {"sum": "add", "max": "maximum", "min": "minimum"}
-_SIDES = {"row": -1, "col": -2}
-ENTRIES = {
-    **{op: Entry(partial(computing.binary, op)) for op in _BINARY},
-    **{f"{op}s": Entry(partial(computing.with_scalar, op)) for op in _BINARY},
-    **{
-        op: Entry(partial(computing.unary, op))
-        for op in ("neg", "abs", "exp", "recip", "sqrt", "rsqrt", "log")
-    },
-    "relu": Entry(partial(computing.unary, "relu"), TILE),
-    **dict.fromkeys(("cmp", "cmps"), Entry(computing.compare)),
-    "sel": Entry(computing.select, TILE),
-    **{
-        f"{side}_expand_{op}": Entry(partial(computing.expanding, op, axis))
-        for side, axis in _SIDES.items()
-        for op in _ARITHMETIC
-    },
-    **{f"{side}_expand": Entry(partial(computing.expand, axis)) for side, axis in _SIDES.items()},
-    **{name: Entry(partial(computing.reduce, op)) for name, op in _REDUCTIONS.items()},
-    **{
-        f"row_{name}": Entry(partial(computing.reduce_rows, op)) for name, op in _REDUCTIONS.items()
-    },
-    **{
-        f"col_{name}": Entry(partial(computing.reduce_columns, op))
-        for name, op in _REDUCTIONS.items()
-    },
-    **{
-        f.__name__: Entry(f)
-        for f in (computing.expands, computing.cast, computing.matmul, computing.matmul_acc)
-    },
-    **{
-        f.__name__: Entry(f)
-        for f in (moving.load, moving.store, moving.assemble, moving.create, moving.full)
-    },
-    **{
-        f.__name__: Entry(f) for f in (moving.reshape, moving.view, moving.transpose, moving.concat)
-    },
-    **{f.__name__: Entry(f, TILE) for f in (moving.move, moving.transpose_view)},
-    "l0c_store": Entry(moving.store),
-    "slice": Entry(moving.view),
-    "create_tile": Entry(moving.create, TILE),
-    "create_tensor": Entry(moving.create, TENSOR),
-}
-_NAMESPACES = {"": None, "tile": TILE, "block": TILE, "tensor": TENSOR}
-_KEYWORDS = {
-    **dict.fromkeys(("input", "tensor", "target", "operand"), "tile"),
+def _definitions() -> dict[str, OpDefinition]:
+    table = {
+        "load": OpDefinition(memory_ops.load),
+        "store": OpDefinition(memory_ops.store),
+        "l0c_store": OpDefinition(memory_ops.store),
+        "assemble": OpDefinition(memory_ops.assemble),
+        "move": OpDefinition(memory_ops.move, TILE),
+        "create": OpDefinition(memory_ops.create),
+        "create_tile": OpDefinition(memory_ops.create, TILE),
+        "create_tensor": OpDefinition(memory_ops.create, TENSOR),
+        "full": OpDefinition(memory_ops.full),
+        "reshape": OpDefinition(memory_ops.reshape),
+        "view": OpDefinition(memory_ops.view),
+        "slice": OpDefinition(memory_ops.view),
+        "transpose": OpDefinition(memory_ops.transpose),
+        "transpose_view": OpDefinition(memory_ops.transpose_view, TILE),
+        "concat": OpDefinition(memory_ops.concat),
+        "relu": OpDefinition(partial(compute_ops.unary, "relu"), TILE),
+        "cmp": OpDefinition(compute_ops.compare),
+        "cmps": OpDefinition(compute_ops.compare),
+        "sel": OpDefinition(compute_ops.select, TILE),
+        "expands": OpDefinition(compute_ops.expand_scalar),
+        "cast": OpDefinition(compute_ops.cast),
+        "matmul": OpDefinition(compute_ops.matmul),
+        "matmul_acc": OpDefinition(compute_ops.matmul_acc),
+    }
+    for op in ("neg", "abs", "exp", "recip", "sqrt", "rsqrt", "log"):
+        table[op] = OpDefinition(partial(compute_ops.unary, op))
+    for op in ("add", "sub", "mul", "div", "maximum", "minimum"):
+        table[op] = OpDefinition(partial(compute_ops.binary, op))
+        table[f"{op}s"] = OpDefinition(partial(compute_ops.binary_with_scalar, op))
+    for prefix, axis in (("row_expand", -1), ("col_expand", -2)):
+        table[prefix] = OpDefinition(partial(compute_ops.expand_vector, axis))
+        for op in ("add", "sub", "mul", "div"):
+            table[f"{prefix}_{op}"] = OpDefinition(
+                partial(compute_ops.binary_with_vector, op, axis)
+            )
+    for name, op in (("sum", "add"), ("max", "maximum"), ("min", "minimum")):
+        table[name] = OpDefinition(partial(compute_ops.reduce, op))
+        table[f"row_{name}"] = OpDefinition(partial(compute_ops.reduce_rows, op))
+        table[f"col_{name}"] = OpDefinition(partial(compute_ops.reduce_columns, op))
+    return table
+
+
+_DEFINITIONS = _definitions()
+_NAMESPACE_KINDS = {"": None, "tile": TILE, "block": TILE, "tensor": TENSOR}
+_FIRST_OPERAND_KEYWORDS = ("tile", "input", "tensor", "target", "operand")
+_KEYWORD_ALIASES = {
     "offsets": "offset",
     "shapes": "shape",
     "row_vec": "vector",
@@ -74,60 +83,82 @@ _KEYWORDS = {
     "a": "lhs",
     "b": "rhs",
 }
-_IGNORED = ("high_precision", "c_matrix_nz", "name_hint", "stage")
-_SCALARS = ("rhs", "scalar", "value")
+_IGNORED_KEYWORDS = ("high_precision", "c_matrix_nz", "name_hint", "stage")
+"""Hints to the compiler, which do not change a result."""
+_SCALAR_PARAMETERS = ("rhs", "scalar", "value")
+_MIN_SUGGESTION_SIMILARITY = 0.8
 
 
-def split_name(spelling: str) -> tuple[str, str]:
+def _split_spelling(spelling: str) -> tuple[str, str]:
+    """Return the namespace, which may be empty, and the name of the operation."""
     namespace, _, name = spelling.removeprefix("op.").rpartition(".")
     return namespace, name
 
 
-def find_entry(spelling: str) -> Entry:
-    namespace, name = split_name(spelling)
-    if namespace not in _NAMESPACES or name not in ENTRIES:
-        meant = nearest(name, ENTRIES, 0.8) if name not in ENTRIES else None
-        raise RuleViolation(
-            "unsupported",
-            "this operation is not supported",
-            f"did you mean pl.{meant}?" * bool(meant),
-        )
-    return ENTRIES[name]
+def find_definition(spelling: str) -> OpDefinition:
+    """Return the operation of this spelling, or raise an `unsupported` violation."""
+    namespace, name = _split_spelling(spelling)
+    if namespace in _NAMESPACE_KINDS and name in _DEFINITIONS:
+        return _DEFINITIONS[name]
+
+    suggestion = nearest(name, _DEFINITIONS, _MIN_SUGGESTION_SIMILARITY)
+    fix = f"did you mean pl.{suggestion}?" if suggestion and suggestion != name else ""
+    raise RuleViolation("unsupported", "tilewright does not support this operation", fix)
 
 
 @cache
-def _parameters(translate: Callable[..., Any]) -> tuple[list[str], list[str]]:
-    """All of them, and those that are required."""
-    found = list(inspect.signature(translate).parameters.values())[1:]
-    return [p.name for p in found], [p.name for p in found if p.default is p.empty]
+def _parameters(translate: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    """Return the parameters that a program's arguments are bound to: all but the `OpCall`."""
+    parameters = dict(inspect.signature(translate).parameters)
+    del parameters["call"]
+    return parameters
 
 
-def _bound(entry: Entry, positional: Sequence[Any], keywords: Mapping[str, Any]) -> dict[str, Any]:
-    names, required = _parameters(entry.translate)
-    if len(positional) > len(names):
+def _bind_arguments(
+    definition: OpDefinition, positional: Sequence[Any], keywords: Mapping[str, Any]
+) -> dict[str, Any]:
+    """Return a call's arguments by the names of the translating function's parameters."""
+    parameters = _parameters(definition.translate)
+    if len(positional) > len(parameters):
         raise RuleViolation(
-            "unsupported", f"{len(positional)} arguments; it takes {', '.join(names)}"
+            "unsupported",
+            f"got {len(positional)} arguments, but only these are supported: "
+            f"{', '.join(parameters)}",
         )
-    given = dict(zip(names, positional, strict=False))
-    if isinstance(given.get("shape"), Ref) and "output_tensor" not in given:
-        given["output_tensor"] = given.pop("shape")
+    arguments = dict(zip(parameters, positional, strict=False))
+    if isinstance(arguments.get("shape"), Ref) and "output_tensor" not in arguments:
+        # Today's `store` has its tensor where the classic one has the shape.
+        arguments["output_tensor"] = arguments.pop("shape")
+
     for keyword, value in keywords.items():
-        name = _KEYWORDS.get(keyword, keyword)
-        name = names[0] if name == "tile" and name not in names else name
-        if keyword in _IGNORED or (name == "tmp" and name not in names):
+        if keyword in _FIRST_OPERAND_KEYWORDS:
+            name = next(iter(parameters))
+        else:
+            name = _KEYWORD_ALIASES.get(keyword, keyword)
+        if keyword in _IGNORED_KEYWORDS or (name == "tmp" and name not in parameters):
             continue
-        if name not in names or name in given:
-            raise RuleViolation(
-                "unsupported", f"the argument {keyword}{' is given twice' * (name in given)}"
-            )
-        given[name] = value
-    if missing := [name for name in required if name not in given]:
-        raise RuleViolation("unsupported", f"a call without its argument {missing[0]}")
-    return given
+        if name in arguments:
+            raise RuleViolation("unsupported", f"the argument {keyword} is given twice")
+        if name not in parameters:
+            raise RuleViolation("unsupported", f"the argument {keyword} is not supported")
+        arguments[name] = value
+
+    for name, parameter in parameters.items():
+        if name not in arguments and parameter.default is parameter.empty:
+            raise RuleViolation("unsupported", f"the argument {name} is missing")
+    return arguments
 
 
-def has_unknown(value: Any) -> bool:
-    return value is UNKNOWN or (isinstance(value, list | tuple) and any(map(has_unknown, value)))
+def _can_check(name: str, definition: OpDefinition, arguments: Mapping[str, Any]) -> bool:
+    """Return whether enough is known about the arguments to give the result a type."""
+    takes_unknown_shape = definition.translate in (memory_ops.load, memory_ops.store)
+    takes_unknown_scalar = name.endswith("s") or name == "full"  # Such as `adds` and `expands`.
+    for parameter, value in arguments.items():
+        if isinstance(value, Ref) and value.storage.is_shape_unknown and not takes_unknown_shape:
+            return False
+        if has_unknown(value) and not (takes_unknown_scalar and parameter in _SCALAR_PARAMETERS):
+            return False
+    return True
 
 
 def translate(
@@ -137,18 +168,18 @@ def translate(
     keywords: Mapping[str, Any],
     is_classic: bool,
 ) -> Any:
-    entry, (namespace, name) = find_entry(spelling), split_name(spelling)
-    given = _bound(entry, positional, keywords)
-    call = Call(builder, name, entry.only or _NAMESPACES[namespace], is_classic, not namespace)
-    if entry.only and _NAMESPACES[namespace] not in (None, entry.only):
-        raise RuleViolation("kind", f"only {entry.only}s have this operation")
-    is_scalar_call = name.endswith("s") or name == "full"
-    for key, value in given.items():
-        is_open = (
-            isinstance(value, Ref)
-            and value.storage.is_open
-            and entry.translate not in (moving.load, moving.store)
-        )
-        if is_open or (has_unknown(value) and not (is_scalar_call and key in _SCALARS)):
-            return given.get("output_tensor", UNKNOWN)
-    return entry.translate(call, **given)
+    """Emit the IR for one call to an operation, and return the call's value."""
+    definition = find_definition(spelling)
+    arguments = _bind_arguments(definition, positional, keywords)
+
+    namespace, name = _split_spelling(spelling)
+    namespace_kind = _NAMESPACE_KINDS[namespace]
+    kind = definition.required_kind or namespace_kind
+    if namespace_kind not in (None, kind):
+        raise RuleViolation("kind", f"this operation exists only for {kind}s")
+    if not _can_check(name, definition, arguments):
+        # A store returns its tensor whatever it stores.
+        return arguments.get("output_tensor", UNKNOWN)
+
+    call = OpCall(builder, name, kind, is_classic=is_classic, is_generic=not namespace)
+    return definition.translate(call, **arguments)

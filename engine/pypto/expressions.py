@@ -1,60 +1,53 @@
-"""Evaluating expressions. Numbers are worked out here, and tiles and tensors become IR."""
+"""Evaluates the expressions of a PyPTO program.
+
+An expression on scalars is computed at once. An expression on tiles or tensors emits IR ops.
+A free name is one that the file never gives a value, such as a size M that the caller chooses.
+"""
 
 import ast
-import math
-import operator
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
+from tilewright.datasets.errors import InputError
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.ops import Location, Shape
 from tilewright.numerics.formats import FORMATS, INT64
-from tilewright.pypto import calls, moving
+from tilewright.pypto import calls, memory_ops
 from tilewright.pypto.alignment import DTYPES
-from tilewright.pypto.arguments import Name, described, is_number, whole
-from tilewright.pypto.builder import TILE, UNKNOWN, OpBuilder, Ref
-from tilewright.pypto.source import KernelDefinition, Scope, SourceFile, dotted
+from tilewright.pypto.arguments import as_integer
+from tilewright.pypto.builder import OpBuilder
+from tilewright.pypto.scalars import PYTHON_CONSTANTS, PYTHON_FUNCTIONS, apply_operator, tuple_item
+from tilewright.pypto.source import (
+    ConstantBinding,
+    KernelDefinition,
+    Scope,
+    SourceFile,
+    dotted_name,
+    excerpt,
+)
+from tilewright.pypto.values import (
+    TILE,
+    UNKNOWN,
+    CannotCheck,
+    EnumMember,
+    Ref,
+    has_unknown,
+    is_number,
+    squeeze,
+)
 
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.Pow: operator.pow,
-    ast.LShift: operator.lshift,
-    ast.RShift: operator.rshift,
-    ast.BitXor: operator.xor,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.Invert: operator.invert,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-    ast.Not: operator.not_,
-    ast.Eq: operator.eq,
-    ast.NotEq: operator.ne,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
-FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{f.__name__: f for f in (float, int, abs, min, max)},
-    **{
-        f"math.{f.__name__}": f
-        for f in (math.sqrt, math.ceil, math.floor, math.log, math.log2, math.exp)
-    },
-}
-_CONSTANTS = {"math.inf": math.inf, "math.pi": math.pi, "math.e": math.e}
-_SCALAR_TYPES = {"INDEX": INT64, "INT64": INT64, "UINT32": FORMATS["uint32"], "BOOL": INT64}
 MAX_STEPS = 3_000_000
+"""The limit on the statements and expressions that one trace evaluates."""
+_SCALAR_DTYPES = {"INDEX": INT64, "INT64": INT64, "UINT32": FORMATS["uint32"], "BOOL": INT64}
+_ALL_DTYPES = DTYPES | _SCALAR_DTYPES
 
 
-class FreeName(RuleViolation):
+class FreeNameViolation(RuleViolation):
+    """The use of a free name that has no value. In an annotation's shape, that is allowed."""
+
     def __init__(self, name: str) -> None:
         super().__init__("unsupported", f"the name {name} is not defined in this file")
         self.name = name
@@ -62,247 +55,291 @@ class FreeName(RuleViolation):
 
 @dataclass
 class CallFrame:
+    """The state of one call to a kernel."""
+
     kernel: KernelDefinition
     scope: Scope
-    names: dict[str, Any] = field(default_factory=dict)
-    before: int | None = None
-    """For a constant's expression, its own line."""
+    """The scope in which a name that is not a local variable is looked up."""
+    variables: dict[str, Any] = field(default_factory=dict)
+    before_line: int | None = None
+    """While a constant is evaluated, the line of its assignment. Later assignments are hidden."""
+    last_value: Any = None
+    """The value of the latest expression statement, such as a bare `pl.yield_(...)`."""
+    result: Any = None
+    """The value that the kernel has returned."""
 
 
-def construct(node: ast.AST) -> str:
-    """What to call something that is not supported."""
-    text = ast.unparse(node).partition("\n")[0]
-    return f"{type(node).__name__} `{text if len(text) <= 60 else text[:57] + '...'}`"
+class IndexedWindow(NamedTuple):
+    """The part of a tile or a tensor that a subscript selects."""
+
+    offset: Shape
+    extents: Shape
+    shape: Shape
+    """The extents without the axes that a single index drops. A tile keeps at least two."""
 
 
 class ExpressionEvaluator(ABC):
+    """The half of the tracer that evaluates expressions. `statements.Tracer` is the other half.
+
+    Attributes:
+        sizes: The values that the caller gives to free names. They also override constants.
+        used_constants: The value of each size and constant that has been read so far.
+    """
+
     def __init__(self, source: SourceFile, sizes: Mapping[str, Any]) -> None:
-        """`sizes` gives free names their values, and replaces constants."""
-        self.source, self.builder, self.sizes = source, OpBuilder(source.file), dict(sizes)
-        self.constants: dict[str, Any] = {}
-        """Those that have been used."""
-        self._known: dict[tuple[ast.expr, tuple[int, ...]], Any] = {}
+        self.source = source
+        self.builder = OpBuilder(source.file)
+        self.sizes = dict(sizes)
+        self.used_constants: dict[str, Any] = {}
+        self._constant_cache: dict[ConstantBinding, Any] = {}
         self._steps = 0
-
-    @contextmanager
-    def at(self, node: ast.AST, spelling: str = "") -> Iterator[None]:
-        """A rule that is broken inside is reported at this node, and the rest is skipped."""
-        builder, before = self.builder, (self.builder.location, self.builder.spelling)
-        builder.location, builder.spelling = Location(node.lineno, node.col_offset), spelling  # type: ignore[attr-defined]
-        try:
-            yield
-        except RuleViolation as broken:
-            if broken.rule:
-                builder.report("error", broken.rule, broken.message, broken.fix)
-        except (ArithmeticError, ValueError, TypeError) as error:
-            if hasattr(error, "exit_status"):
-                raise
-            builder.report("error", "domain", f"{construct(node)} has no value: {error}")
-        finally:
-            builder.location, builder.spelling = before
-
-    def step(self) -> None:
-        self._steps += 1
-        if self._steps > MAX_STEPS:
-            raise self.builder.refusal(
-                f"unrolling takes more than the limit of {MAX_STEPS:,} steps"
-            )
-
-    def value(self, node: ast.expr, frame: CallFrame) -> Any:
-        self.step()
-        method = getattr(self, f"_{type(node).__name__.lower()}", None)
-        if method is None:
-            raise RuleViolation("unsupported", f"{construct(node)} is not supported")
-        return method(node, frame)
-
-    def _constant(self, node: ast.Constant, frame: CallFrame) -> Any:
-        return node.value
-
-    def _list(self, node: ast.List | ast.Tuple, frame: CallFrame) -> tuple[Any, ...]:
-        return tuple(self.value(item, frame) for item in node.elts)
-
-    _tuple = _list
-
-    def _name(self, node: ast.Name, frame: CallFrame) -> Any:
-        name = node.id
-        if name in frame.names:
-            return frame.names[name]
-        found = frame.scope.find(name, frame.before)
-        if name in self.sizes:
-            value = self.sizes[name]
-        elif found is None or self._is_dynamic(found[1].value):
-            raise FreeName(name)
-        else:
-            scope, (expression, path, line) = found
-            if (expression, path) not in self._known:
-                value = self.value(expression, CallFrame(frame.kernel, scope, before=line))
-                for index in path:
-                    value = _item(value, index)
-                self._known[expression, path] = value
-            value = self._known[expression, path]
-        self.constants[name] = value
-        return value
-
-    def _is_dynamic(self, node: ast.expr) -> bool:
-        return isinstance(node, ast.Call) and self.source.pl_name(node.func) == "dynamic"
-
-    def _attribute(self, node: ast.Attribute, frame: CallFrame) -> Any:
-        name = self.source.pl_name(node)
-        if name is not None:
-            last = name.removeprefix("DataType.")
-            return DTYPES.get(last) or _SCALAR_TYPES.get(last) or Name(name)
-        if (text := ".".join(dotted(node))) in _CONSTANTS:
-            return _CONSTANTS[text]
-        raise RuleViolation("unsupported", f"{construct(node)} is not supported")
-
-    def arithmetic(self, node: ast.AST, op: ast.AST, *operands: Any) -> Any:
-        if type(op) not in _OPERATORS:
-            raise RuleViolation("unsupported", f"{construct(node)} is not supported")
-        if any(operand is UNKNOWN for operand in operands):
-            return UNKNOWN
-        if not all(map(is_number, operands)) and not isinstance(op, ast.Eq | ast.NotEq):
-            listed = " and ".join(map(described, operands))
-            raise RuleViolation(
-                "unsupported",
-                f"Python's operators take scalars, not {listed}",
-                "use pl.add, pl.mul and the like",
-            )
-        if any(isinstance(operand, Ref) for operand in operands):
-            raise RuleViolation("unsupported", f"{construct(node)} compares data", "use pl.cmp")
-        if isinstance(op, ast.Pow | ast.LShift) and abs(operands[1]) > 1024:
-            raise OverflowError("the exponent is over 1,024")
-        result = _OPERATORS[type(op)](*operands)
-        if not is_number(result) or (isinstance(result, int) and result.bit_length() > 128):
-            raise OverflowError("it is not real, or over 2^128")
-        return result
-
-    def _binop(self, node: ast.BinOp, frame: CallFrame) -> Any:
-        return self.arithmetic(
-            node, node.op, self.value(node.left, frame), self.value(node.right, frame)
-        )
-
-    def _unaryop(self, node: ast.UnaryOp, frame: CallFrame) -> Any:
-        return self.arithmetic(node, node.op, self.value(node.operand, frame))
-
-    def _compare(self, node: ast.Compare, frame: CallFrame) -> Any:
-        values = [self.value(each, frame) for each in (node.left, *node.comparators)]
-        holds = [self.arithmetic(node, op, *values[i : i + 2]) for i, op in enumerate(node.ops)]
-        return UNKNOWN if UNKNOWN in holds else all(holds)
-
-    def condition(self, node: ast.expr, frame: CallFrame) -> Any:
-        value = self.value(node, frame)
-        if isinstance(value, Ref):
-            raise RuleViolation(
-                "unsupported", f"a condition that depends on data: {value}", "use pl.sel"
-            )
-        return value
-
-    def _boolop(self, node: ast.BoolOp, frame: CallFrame) -> Any:
-        for operand in node.values:
-            value = self.condition(operand, frame)
-            if value is UNKNOWN or bool(value) == isinstance(node.op, ast.Or):
-                break
-        return value
-
-    def _ifexp(self, node: ast.IfExp, frame: CallFrame) -> Any:
-        test = self.condition(node.test, frame)
-        return test if test is UNKNOWN else self.value(node.body if test else node.orelse, frame)
-
-    def window(self, ref: Ref, index: ast.expr, frame: CallFrame) -> tuple[Shape, Shape, Shape]:
-        """Its offset, its extents, and its shape, in which a tile keeps two axes."""
-        parts = index.elts if isinstance(index, ast.Tuple) else [index]
-        if ref.storage.is_open:
-            raise RuleViolation("", "")
-        if len(parts) > len(ref.shape):
-            raise RuleViolation("shape", f"{len(parts)} indices into {ref}")
-        spans = [
-            self._span(part, size, frame) for part, size in zip(parts, ref.shape, strict=False)
-        ]
-        spans += [(0, size, True) for size in ref.shape[len(parts) :]]
-        offset, extents, kept = zip(*spans, strict=True)
-        shape = tuple(extent for extent, keeps in zip(extents, kept, strict=True) if keeps)
-        if ref.kind == TILE and len(shape) < 2:
-            shape = (
-                extents[-2:]
-                if moving.squeezed(extents[-2:]) == moving.squeezed(shape)
-                else (1, *shape)
-            )
-        if not shape:
-            raise RuleViolation("unsupported", "reading one element as a scalar is not supported")
-        return offset, extents, shape
-
-    def _span(self, part: ast.expr, size: int, frame: CallFrame) -> tuple[int, int, bool]:
-        def end(node: ast.expr | None, otherwise: int) -> int:
-            value = otherwise if node is None else self.value(node, frame)
-            if value is UNKNOWN:
-                raise RuleViolation("", "")
-            return whole(value, "an index")
-
-        if not isinstance(part, ast.Slice):
-            return end(part, 0), 1, False
-        start, stop = end(part.lower, 0), end(part.upper, size)
-        if end(part.step, 1) != 1:
-            raise RuleViolation("unsupported", "a slice with a step is not supported")
-        if stop <= start:
-            raise RuleViolation("bounds", f"the slice {start}:{stop} of an axis of {size} is empty")
-        return start, stop - start, True
-
-    def _subscript(self, node: ast.Subscript, frame: CallFrame) -> Any:
-        held = self.value(node.value, frame)
-        if not isinstance(held, Ref):
-            return held if held is UNKNOWN else _item(held, self.value(node.slice, frame))
-        with self.at(node, "slice"):
-            return moving.sliced(self.builder, held, *self.window(held, node.slice, frame))
-        return UNKNOWN
-
-    def arguments(self, node: ast.Call, frame: CallFrame) -> tuple[list[Any], dict[str, Any]]:
-        if any(keyword.arg is None for keyword in node.keywords):
-            raise RuleViolation("unsupported", "** in a call is not supported")
-        positional = [self.value(argument, frame) for argument in node.args]
-        return positional, {str(k.arg): self.value(k.value, frame) for k in node.keywords}
-
-    def _call(self, node: ast.Call, frame: CallFrame) -> Any:
-        name = self.source.pl_name(node.func)
-        with self.at(node, f"pl.{name}" if name else ""):
-            if name == "yield_":
-                values = self.arguments(node, frame)[0]
-                return values[0] if len(values) == 1 else tuple(values)
-            if name is not None:
-                calls.find_entry(name)
-                return calls.translate(
-                    self.builder, name, *self.arguments(node, frame), frame.kernel.is_classic
-                )
-            if callee := self.source.callee(frame.kernel, node.func):
-                return self.call_kernel(callee, *self.arguments(node, frame))
-            function = FUNCTIONS.get(".".join(dotted(node.func)))
-            if function is None:
-                raise unknown_call(node)
-            values = self.arguments(node, frame)[0]
-            if not all(is_number(value) or isinstance(value, str) for value in values):
-                raise RuleViolation("", "") if calls.has_unknown(values) else unknown_call(node)
-            return function(*values)
-        return UNKNOWN
 
     @abstractmethod
     def call_kernel(
         self, kernel: KernelDefinition, positional: list[Any], keywords: dict[str, Any]
-    ) -> Any: ...
+    ) -> Any:
+        """Inline a call to another kernel, and return its result."""
+
+    @contextmanager
+    def reporting_at(
+        self, node: ast.stmt | ast.expr | ast.arg, spelling: str = ""
+    ) -> Iterator[None]:
+        """Attribute the ops and diagnostics of a `with` block to `node`.
+
+        A rule violation ends the block and becomes a diagnostic. Execution then continues after
+        the block, so the code that follows one is its fallback.
+        """
+        builder = self.builder
+        outer_location = builder.location
+        outer_spelling = builder.spelling
+        builder.location = Location(node.lineno, node.col_offset)
+        builder.spelling = spelling
+        try:
+            yield
+        except CannotCheck:
+            pass
+        except RuleViolation as violation:
+            builder.report("error", violation.rule, violation.message, violation.fix)
+        except InputError:
+            raise  # It is a ValueError, but it must end the trace.
+        except (ArithmeticError, ValueError, TypeError) as error:
+            builder.report("error", "domain", f"{excerpt(node)} cannot be evaluated: {error}")
+        finally:
+            builder.location = outer_location
+            builder.spelling = outer_spelling
+
+    def count_step(self) -> None:
+        self._steps += 1
+        if self._steps > MAX_STEPS:
+            raise self.builder.limit_error(
+                f"unrolling the program takes more than the limit of {MAX_STEPS:,} steps"
+            )
+
+    def evaluate(self, node: ast.expr, frame: CallFrame) -> Any:
+        """Return the value of an expression. A list becomes a tuple."""
+        self.count_step()
+        match node:
+            case ast.Name():
+                return self._evaluate_name(node.id, frame)
+            case ast.Constant():
+                return node.value
+            case ast.List() | ast.Tuple():
+                return tuple(self.evaluate(item, frame) for item in node.elts)
+            case ast.Call():
+                return self._evaluate_call(node, frame)
+            case ast.Attribute():
+                return self._evaluate_attribute(node)
+            case ast.Subscript():
+                return self._evaluate_subscript(node, frame)
+            case ast.BinOp() | ast.UnaryOp():
+                return self._evaluate_arithmetic(node, frame)
+            case ast.Compare():
+                return self._evaluate_comparison(node, frame)
+            case ast.BoolOp():
+                return self._evaluate_and_or(node, frame)
+            case ast.IfExp():
+                return self._evaluate_conditional(node, frame)
+        raise unsupported_syntax(node)
+
+    def _evaluate_name(self, name: str, frame: CallFrame) -> Any:
+        if name in frame.variables:
+            return frame.variables[name]
+        if name in self.sizes:
+            value = self.sizes[name]
+        else:
+            binding = frame.scope.find(name, frame.before_line)
+            if binding is None or self.is_call_to(binding.expression, "dynamic"):
+                raise FreeNameViolation(name)
+            if binding not in self._constant_cache:
+                own_frame = CallFrame(frame.kernel, binding.scope, before_line=binding.line)
+                value = self.evaluate(binding.expression, own_frame)
+                for index in binding.indices:
+                    value = tuple_item(value, index)
+                self._constant_cache[binding] = value
+            value = self._constant_cache[binding]
+        self.used_constants[name] = value
+        return value
+
+    def is_call_to(self, node: ast.expr | None, name: str) -> bool:
+        """Return whether `node` is a call to `pl.<name>`."""
+        return isinstance(node, ast.Call) and self.source.pl_name(node.func) == name
+
+    def _evaluate_attribute(self, node: ast.Attribute) -> Any:
+        """Return a dtype, an enum member or a constant of `math`."""
+        name = self.source.pl_name(node)
+        if name is not None:
+            return _ALL_DTYPES.get(name.removeprefix("DataType.")) or EnumMember(name)
+        name = ".".join(dotted_name(node))
+        if name not in PYTHON_CONSTANTS:
+            raise unsupported_syntax(node)
+        return PYTHON_CONSTANTS[name]
+
+    def _evaluate_arithmetic(self, node: ast.BinOp | ast.UnaryOp, frame: CallFrame) -> Any:
+        if isinstance(node, ast.UnaryOp):
+            return apply_operator(node, node.op, self.evaluate(node.operand, frame))
+        left = self.evaluate(node.left, frame)
+        right = self.evaluate(node.right, frame)
+        return apply_operator(node, node.op, left, right)
+
+    def _evaluate_comparison(self, node: ast.Compare, frame: CallFrame) -> Any:
+        values = [self.evaluate(operand, frame) for operand in (node.left, *node.comparators)]
+        results = [
+            apply_operator(node, op, values[i], values[i + 1]) for i, op in enumerate(node.ops)
+        ]
+        return UNKNOWN if UNKNOWN in results else all(results)
+
+    def evaluate_condition(self, node: ast.expr, frame: CallFrame) -> Any:
+        """Return the value of a condition, which must not depend on the program's data."""
+        value = self.evaluate(node, frame)
+        if isinstance(value, Ref):
+            message = f"a condition must be a scalar that is known in advance, not the {value}"
+            raise RuleViolation("unsupported", message, "choose between elements with pl.sel")
+        return value
+
+    def _evaluate_and_or(self, node: ast.BoolOp, frame: CallFrame) -> Any:
+        stops_at = isinstance(node.op, ast.Or)  # `or` stops at a true operand, `and` at a false.
+        for operand in node.values:
+            value = self.evaluate_condition(operand, frame)
+            if value is UNKNOWN or bool(value) == stops_at:
+                break
+        return value
+
+    def _evaluate_conditional(self, node: ast.IfExp, frame: CallFrame) -> Any:
+        condition = self.evaluate_condition(node.test, frame)
+        if condition is UNKNOWN:
+            return UNKNOWN
+        return self.evaluate(node.body if condition else node.orelse, frame)
+
+    def _evaluate_subscript(self, node: ast.Subscript, frame: CallFrame) -> Any:
+        base = self.evaluate(node.value, frame)
+        if base is UNKNOWN:
+            return UNKNOWN
+        if not isinstance(base, Ref):
+            return tuple_item(base, self.evaluate(node.slice, frame))
+        with self.reporting_at(node, "slice"):
+            offset, extents, shape = self.evaluate_window(base, node.slice, frame)
+            return memory_ops.read_window(self.builder, base, offset, extents, shape)
+        return UNKNOWN
+
+    def evaluate_window(self, ref: Ref, subscript: ast.expr, frame: CallFrame) -> IndexedWindow:
+        """Return the window that `ref[subscript]` selects."""
+        indices = subscript.elts if isinstance(subscript, ast.Tuple) else [subscript]
+        if ref.storage.is_shape_unknown:
+            raise CannotCheck
+        if len(indices) > len(ref.shape):
+            raise RuleViolation("shape", f"{len(indices)} indices are too many for the {ref}")
+
+        # The axes that have no index are taken whole.
+        slices = [*indices, *[ast.Slice()] * (len(ref.shape) - len(indices))]
+        ranges = [
+            self._evaluate_range(index, size, frame)
+            for index, size in zip(slices, ref.shape, strict=True)
+        ]
+        offset = tuple(selected.start for selected in ranges)
+        extents = tuple(selected.stop - selected.start for selected in ranges)
+        shape = tuple(
+            extent
+            for extent, index in zip(extents, slices, strict=True)
+            if isinstance(index, ast.Slice)
+        )
+
+        if ref.kind == TILE and len(shape) < 2:
+            fits_last_axes = squeeze(extents[-2:]) == squeeze(shape)
+            shape = extents[-2:] if fits_last_axes else (1, *shape)
+        if not shape:
+            raise RuleViolation("unsupported", "reading one element as a scalar is not supported")
+        return IndexedWindow(offset, extents, shape)
+
+    def _evaluate_range(self, index: ast.expr, size: int, frame: CallFrame) -> range:
+        """Return the positions that one index or slice selects on an axis of `size` elements."""
+
+        def evaluate_bound(node: ast.expr | None, default: int) -> int:
+            value = default if node is None else self.evaluate(node, frame)
+            if value is UNKNOWN:
+                raise CannotCheck
+            return as_integer(value, "an index")
+
+        if not isinstance(index, ast.Slice):
+            position = evaluate_bound(index, 0)
+            return range(position, position + 1)
+        start = evaluate_bound(index.lower, 0)
+        stop = evaluate_bound(index.upper, size)
+        if evaluate_bound(index.step, 1) != 1:
+            raise RuleViolation("unsupported", "a slice with a step is not supported")
+        if stop <= start:
+            message = f"the slice {start}:{stop} selects nothing from an axis of length {size}"
+            raise RuleViolation("bounds", message)
+        return range(start, stop)
+
+    def _evaluate_arguments(
+        self, node: ast.Call, frame: CallFrame
+    ) -> tuple[list[Any], dict[str, Any]]:
+        """Return the positional and the keyword arguments of a call."""
+        if any(keyword.arg is None for keyword in node.keywords):
+            raise RuleViolation("unsupported", "unpacking arguments with ** is not supported")
+        positional = [self.evaluate(argument, frame) for argument in node.args]
+        keywords = {
+            str(keyword.arg): self.evaluate(keyword.value, frame) for keyword in node.keywords
+        }
+        return positional, keywords
+
+    def _evaluate_call(self, node: ast.Call, frame: CallFrame) -> Any:
+        name = self.source.pl_name(node.func)
+        with self.reporting_at(node, f"pl.{name}" if name else ""):
+            if name is not None:
+                return self._call_operation(name, node, frame)
+            if callee := self.source.find_callee(frame.kernel, node.func):
+                return self.call_kernel(callee, *self._evaluate_arguments(node, frame))
+            return self._call_python(node, frame)
+        return UNKNOWN
+
+    def _call_operation(self, name: str, node: ast.Call, frame: CallFrame) -> Any:
+        if name == "yield_":
+            values, _ = self._evaluate_arguments(node, frame)
+            return values[0] if len(values) == 1 else tuple(values)
+        calls.find_definition(name)  # The arguments of an unsupported call are not checked.
+        positional, keywords = self._evaluate_arguments(node, frame)
+        return calls.translate(self.builder, name, positional, keywords, frame.kernel.is_classic)
+
+    def _call_python(self, node: ast.Call, frame: CallFrame) -> Any:
+        function = PYTHON_FUNCTIONS.get(".".join(dotted_name(node.func)))
+        if function is None:
+            raise unsupported_call(node)
+        values, _ = self._evaluate_arguments(node, frame)
+        if has_unknown(values):
+            raise CannotCheck
+        if not all(is_number(value) or isinstance(value, str) for value in values):
+            message = f"{excerpt(node)} calls a Python function, which works only on scalars"
+            raise RuleViolation("unsupported", message)
+        return function(*values)
 
 
-def unknown_call(node: ast.Call) -> RuleViolation:
+def unsupported_syntax(node: ast.AST) -> RuleViolation:
+    return RuleViolation("unsupported", f"{excerpt(node)} is not supported")
+
+
+def unsupported_call(node: ast.Call) -> RuleViolation:
     return RuleViolation(
         "unsupported",
-        f"{construct(node)} is neither an operation nor a decorated function of this file",
+        f"{excerpt(node)} calls neither a PyPTO operation nor a decorated function of this file",
     )
-
-
-def _item(values: Any, index: Any) -> Any:
-    if values is UNKNOWN or index is UNKNOWN:
-        return UNKNOWN
-    if (
-        type(values) is not tuple
-        or not isinstance(index, int)
-        or not -len(values) <= index < len(values)
-    ):
-        raise RuleViolation("unsupported", f"item {described(index)} of {described(values)}")
-    return values[index]

@@ -1,8 +1,8 @@
-"""PyPTO source as a `Program`."""
+"""The `Program` that `tw.golden.load` returns for PyPTO source."""
 
 import copy
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,44 +15,60 @@ from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.ir.diagnostics import Diagnostics, Log
+from tilewright.ir.diagnostics import Diagnostic, Diagnostics, Log
 from tilewright.ir.operation import moved
 from tilewright.ir.ops import Op
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import ROUNDINGS
 from tilewright.numerics.formats import FORMATS
 from tilewright.numerics.sums import tolerance_text
-from tilewright.pypto.running import Runner, named_values, observed, require_runnable
+from tilewright.pypto.runner import TraceRunner, require_runnable, tensor_spec
 from tilewright.pypto.source import KernelDefinition, SourceFile
-from tilewright.pypto.tracing import ProgramTrace, trace
+from tilewright.pypto.tracing import ProgramTrace, trace_program
 
 if TYPE_CHECKING:
     import polars as pl
 
-    from tilewright.pypto.cost.estimate import Estimate
+    from tilewright.pypto.cost.estimate import CostEstimate
+
+PROGRAM_FILE = "program.py"
+"""The name of the source in a case folder."""
 
 
 class Pypto(Program):
+    """A PyPTO file, together with the choice of its entry and the settings of its sizes.
+
+    A setting gives a number to a constant, a free name or a scalar, or gives a shape and a dtype to
+    a tensor. Settings come from the folder's `case.json` and from `sizes`, which overrides them.
+    """
+
     kind = "pypto"
 
     def __init__(
         self, source: SourceFile, case: Case, entry: str | None, sizes: Mapping[str, Any]
     ) -> None:
-        self.source, self._case, self._entries = source, case, source.entries(entry or case.entry)
-        self._settings = {
-            name: read_setting(name, value) for name, value in (case.sizes | dict(sizes)).items()
-        }
-        self._runners: dict[tuple[Any, ...], Runner] = {}
+        self.source = source
+        self._case = case
+        self._entries = source.entries(entry or case.entry)
+        self._settings = _read_settings(case.sizes | dict(sizes))
+        # Only the latest runner is kept, under the signature of the arguments it was traced for.
+        self._runner_cache: dict[Hashable, TraceRunner] = {}
+
+    @staticmethod
+    def from_text(text: str) -> "Pypto":
+        """Return the program for source text that is not in a file."""
+        return Pypto(SourceFile(text, PROGRAM_FILE), Case(), entry=None, sizes={})
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_runners": {}}
+        """Leave out the runner, whose closures cannot be pickled."""
+        return vars(self) | {"_runner_cache": {}}
 
     @property
     def entry(self) -> KernelDefinition:
         if len(self._entries) > 1:
             names = ", ".join(kernel.name for kernel in self._entries)
             raise InputError(
-                f"{self.source.file} has several entries: {names}. Choose one with --entry"
+                f"{self.source.file} has several entries: {names}; choose one with --entry"
             )
         return self._entries[0]
 
@@ -60,57 +76,99 @@ class Pypto(Program):
     def parameters(self) -> list[str]:
         return [parameter.arg for parameter in self.entry.parameters]
 
-    def _known(self, arrays: Mapping[str, Any]) -> dict[str, Known]:
-        known = {a.name: Known(a.shape or None, a.element, a.value) for a in self._case.arguments}
+    @property
+    def size_names(self) -> list[str]:
+        return list(self._trace({}, self.entry, is_lenient=True).sizes)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        return self.runner({}).trace.sizes
+
+    def with_sizes(self, sizes: Mapping[str, int]) -> "Pypto":
+        program = self._with_settings(sizes)
+        program.runner({})  # This raises if the program cannot run at these sizes.
+        return program
+
+    def _with_settings(self, sizes: Mapping[str, Any]) -> "Pypto":
+        program = copy.copy(self)
+        program._settings = self._settings | _read_settings(sizes)
+        program._runner_cache = {}
+        return program
+
+    def _numeric_settings(self) -> dict[str, float]:
+        settings = self._settings.items()
+        return {name: value for name, value in settings if not isinstance(value, Known)}
+
+    def _known_arguments(self, arrays: Mapping[str, Any]) -> dict[str, Known]:
+        """Return what `case.json`, the settings and `arrays` say about each parameter.
+
+        A later source overrides an earlier one, except that an array never overrides a dtype.
+        """
+        known = {
+            argument.name: Known(argument.shape or None, argument.element, argument.value)
+            for argument in self._case.arguments
+        }
         for name, setting in self._settings.items():
             if isinstance(setting, Known):
-                known[name] = setting._replace(
-                    element=setting.element or known.get(name, setting).element
-                )
-        for name, given in arrays.items():
-            array = as_array(given, name)
+                element = setting.element or known.get(name, Known()).element
+                known[name] = setting._replace(element=element)
+        for name, value in arrays.items():
+            array = as_array(value, name)
             element = known.get(name, Known()).element or FORMATS.get(array.dtype.name)
             is_number = array.size == 1 and array.dtype.kind != "V"
             known[name] = Known(array.shape or None, element, array.item() if is_number else None)
         return known
 
-    def traced(
-        self,
-        arrays: Mapping[str, Any],
-        kernel: KernelDefinition | None = None,
-        is_lenient: bool = False,
+    def _trace(
+        self, arrays: Mapping[str, Any], entry: KernelDefinition, is_lenient: bool = False
     ) -> ProgramTrace:
-        sizes = {
-            name: value for name, value in self._settings.items() if not isinstance(value, Known)
-        }
-        found = trace(self.source, kernel or self.entry, self._known(arrays), sizes, is_lenient)
-        if len(self._entries) == 1 and found.findings:
-            valid = [*found.sizes, *self.parameters]
-            for name in self._settings.keys() - {*valid, *self.entry.scope.bindings}:
-                raise InputError(f"{self.source.file}: {unknown('size', name, valid)}")
-        return found
+        arguments = self._known_arguments(arrays)
+        trace = trace_program(self.source, entry, arguments, self._numeric_settings(), is_lenient)
+        # After an error, or with another entry, a setting may be valid although it went unused.
+        if len(self._entries) == 1 and not trace.diagnostics.errors:
+            self._reject_unknown_settings(trace)
+        return trace
 
-    def _shapes_at_hand(self) -> Mapping[str, Any]:
-        """A case folder's arrays say what its `case.json` does not."""
+    def _reject_unknown_settings(self, trace: ProgramTrace) -> None:
+        valid = [*trace.sizes, *self.parameters]
+        for name in self._settings:
+            if name not in valid and name not in self.entry.scope.bindings:
+                raise InputError(f"{self.source.file}: {unknown('size', name, valid)}")
+
+    def _stored_arrays(self) -> Mapping[str, Any]:
+        """Return the case folder's inputs, unless `case.json` already gives their shapes."""
         return {} if self._case.arguments else self._input_source(None).arrays
 
-    def check(self) -> Diagnostics:
-        traces = [self.traced(self._shapes_at_hand(), kernel, True) for kernel in self._entries]
-        return Diagnostics.of(each for found in traces for each in found.findings.diagnostics)
+    def trace(self) -> ProgramTrace:
+        """Return the trace for the shapes that the source, the settings and the folder give."""
+        return self._trace(self._stored_arrays(), self.entry)
 
-    def at_hand(self) -> ProgramTrace:
-        return self.traced(self._shapes_at_hand())
+    def runner(self, arrays: Mapping[str, Any]) -> TraceRunner:
+        """Return a runner for arguments like `arrays`, and reuse the last one if it fits."""
+        key = tuple([_signature(name, value) for name, value in arrays.items()])
+        runner = self._runner_cache.get(key)
+        if runner is None:
+            runner = TraceRunner(self._trace(arrays, self.entry), self.source.file)
+            self._runner_cache = {key: runner}
+        return runner
+
+    def check(self) -> Diagnostics:
+        arrays = self._stored_arrays()
+        diagnostics: list[Diagnostic] = []
+        for entry in self._entries:
+            diagnostics += self._trace(arrays, entry, is_lenient=True).diagnostics.diagnostics
+        return Diagnostics.of(diagnostics)
 
     def cost(
         self, chip: str | os.PathLike[str] | None = None, cores: int = 1, **launch: Any
-    ) -> "Estimate":
-        from tilewright.pypto.cost.estimate import estimate
+    ) -> "CostEstimate":
+        from tilewright.pypto.cost.estimate import estimate_cost
         from tilewright.pypto.cost.hardware import program_chip
 
         refuse_options(launch, "a PyPTO program")
-        found = self.at_hand()
-        require_runnable(found)
-        return estimate(found, self.entry.name, program_chip(chip, cores), cores)
+        trace = self.trace()
+        require_runnable(trace)
+        return estimate_cost(trace, program_chip(chip, cores), cores)
 
     def sweep(
         self,
@@ -121,53 +179,29 @@ class Pypto(Program):
     ) -> "pl.DataFrame":
         from tilewright.cost.sweep.frames import to_polars
         from tilewright.pypto.cost.hardware import program_chip
-        from tilewright.pypto.cost.sizes import swept
+        from tilewright.pypto.cost.sweep import sweep_sizes
 
         def trace_at(sizes: Mapping[str, int]) -> ProgramTrace:
-            return self.resized(sizes).at_hand()
+            return self._with_settings(sizes).trace()
 
         hardware = program_chip(chip, cores)
-        return to_polars(swept(trace_at, self.size_names, axes or {}, cases, hardware, cores))
-
-    @property
-    def size_names(self) -> list[str]:
-        return list(self.traced({}, is_lenient=True).sizes)
-
-    @property
-    def sizes(self) -> dict[str, int]:
-        return self.runner({}).trace.sizes
-
-    def resized(self, sizes: Mapping[str, Any]) -> "Pypto":
-        other = copy.copy(self)
-        other._settings, other._runners = (
-            self._settings | {n: read_setting(n, v) for n, v in sizes.items()},
-            {},
-        )
-        return other
-
-    def with_sizes(self, sizes: Mapping[str, int]) -> "Pypto":
-        other = self.resized(sizes)
-        other.runner({})
-        return other
-
-    def runner(self, arrays: Mapping[str, Any]) -> Runner:
-        key = tuple([(name, *_signature(x, name)) for name, x in arrays.items()])
-        if key not in self._runners:
-            self._runners = {key: Runner(self.traced(arrays), self.source.file)}
-        return self._runners[key]
+        return to_polars(sweep_sizes(trace_at, self.size_names, axes or {}, cases, hardware, cores))
 
     def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
         refuse_options(launch, "a PyPTO program")
         runner = self.runner(input_source.arrays)
-        given = runner.arrays(input_source)
-        results = runner.plain(runner.start(given))
+        arrays = runner.read_inputs(input_source)
+        results = runner.plain_interpreter(runner.initial_values(arrays))
         runner.log.flush()
-        outputs, owners = {}, set(map(_owner, given.values()))
-        for spec, result in zip(runner.outputs, results, strict=True):
+
+        # The caller may write to an output, so it must not share memory with anything else.
+        outputs = {}
+        buffers = set(map(_buffer_id, arrays.values()))
+        for spec, result in zip(runner.output_specs, results, strict=True):
             array = codec.typed(materialize(result, spec), spec.format)
-            is_shared = not array.flags.writeable or _owner(array) in owners
+            is_shared = not array.flags.writeable or _buffer_id(array) in buffers
             outputs[spec.name] = array.copy() if is_shared else array
-            owners.add(_owner(array))
+            buffers.add(_buffer_id(array))
         return outputs
 
     def _execute(
@@ -178,18 +212,31 @@ class Pypto(Program):
         **launch: Any,
     ) -> GoldenData:
         refuse_options(launch, "a PyPTO program")
-        runner, rule, log = self.runner(input_source.arrays), rule or "drift", Log(self.source.file)
-        arrays, names = runner.arrays(input_source), named_values(runner) if intermediates else {}
-        has_sums = any(op.name in ("reduce", "dot") for op in runner.trace.ops)
-        runs = [observed(runner, arrays, rule, names, log)]
-        runs.append(observed(runner, arrays, "rigorous", names, Log("")) if has_sums else runs[0])
-        specs = [*runner.outputs, *(TensorSpec(name, *op.type[:2]) for op, name in names.items())]
-        found = {
-            spec.name: expected_of(spec, *pair) for spec, *pair in zip(specs, *runs, strict=True)
+        rule = rule or "drift"
+        runner = self.runner(input_source.arrays)
+        arrays = runner.read_inputs(input_source)
+        names = runner.name_intermediates() if intermediates else {}
+
+        # A golden also stores its bounds under the rigorous rule, which differ only through sums.
+        log = Log(self.source.file)
+        results = runner.run_with_tolerances(arrays, rule, names, log)
+        rigorous_results = results
+        if any(op.name in ("reduce", "dot") for op in runner.trace.ops):
+            rigorous_results = runner.run_with_tolerances(arrays, "rigorous", names, Log(""))
+
+        specs = runner.output_specs + [tensor_spec(name, op.result) for op, name in names.items()]
+        expected = {
+            spec.name: expected_of(spec, result, rigorous)
+            for spec, result, rigorous in zip(specs, results, rigorous_results, strict=True)
+        }
+        intermediate_values = {name: expected.pop(name) for name in names.values()}
+        inputs = {
+            name: InputTensor(runner.parameter_specs[name], values)
+            for name, values in arrays.items()
         }
         metadata = {
             "entry": self.entry.name,
-            "scalars": {name: value for name, (value, _) in runner.trace.scalars.items()},
+            "scalars": dict(runner.trace.scalars),
             "steps": [
                 "Each operation is computed in float64 and rounded once to its type, ties to even.",
                 "A cast has its own mode.",
@@ -200,76 +247,84 @@ class Pypto(Program):
                 name: f"{op.spelling} at line {op.location}" for op, name in names.items()
             },
         }
-        given = {name: InputTensor(runner.specs[name], values) for name, values in arrays.items()}
-        steps = {name: found.pop(name) for name in names.values()}
-        return GoldenData(given, found, metadata, steps)
+        return GoldenData(inputs, expected, metadata, intermediate_values)
 
     def files(self, golden: Golden) -> dict[str, str]:
-        arrays = {name: given.values for name, given in golden.given.items()} | golden.metadata[
-            "scalars"
-        ]
-        runner = next(iter(self._runners.values()), None) or self.runner(arrays)
-        specs = {
-            n: each.spec for group in (golden.given, golden.expected) for n, each in group.items()
-        }
         names = dict.fromkeys([*self.parameters, *golden.expected])
-        arguments = [_described(name, specs.get(name), golden) for name in names]
+        arguments = [_case_argument(name, golden) for name in names]
+        # A scalar's value is stored with its argument.
         sizes = {
-            n: v
-            for n, v in self._settings.items()
-            if not isinstance(v, Known) and n not in runner.trace.scalars
+            name: value
+            for name, value in self._numeric_settings().items()
+            if name not in golden.metadata["scalars"]
         }
-        case = case_text(entry=self.entry.name, **{"sizes": sizes} if sizes else {}, args=arguments)
-        return {"program.py": self.source.text, "case.json": case}
+        if sizes:
+            case = case_text(entry=self.entry.name, sizes=sizes, args=arguments)
+        else:
+            case = case_text(entry=self.entry.name, args=arguments)
+        return {PROGRAM_FILE: self.source.text, "case.json": case}
 
     def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
-        arrays = {name: given.values for name, given in golden.given.items()}
+        """Yield what the rows would be if every cast used one other rounding mode."""
         runner = self.runner(golden.inputs)
-        ops, spec = runner.trace.ops, golden.expected[name].spec
-        used = {op.attrs["convention"].rounding for op in ops if op.name == "cast"}
-        for mode in ROUNDINGS if used else ():
-            if used != {mode}:
-                changed = [_recast(op, mode) if op.name == "cast" else op for op in ops]
-                results = runner.machine(golden.metadata["tolerance"]["rule"], Log(""), changed)(
-                    runner.start(arrays)
-                )
-                result = results[list(runner.trace.outputs).index(name)]
-                yield FaultHypothesis(
-                    f"the rounding mode {mode} in every cast", _rows(spec, result, rows)
-                )
+        ops = runner.trace.ops
+        modes_in_use = {op.attrs["convention"].rounding for op in ops if op.name == "cast"}
+        if not modes_in_use:
+            return
+
+        arrays = {input_name: tensor.values for input_name, tensor in golden.given.items()}
+        rule = golden.metadata["tolerance"]["rule"]
+        output_index = list(runner.trace.outputs).index(name)
+        for mode in ROUNDINGS:
+            if modes_in_use == {mode}:
+                continue
+            faulty_ops = [_with_rounding(op, mode) if op.name == "cast" else op for op in ops]
+            results = runner.interpreter(rule, Log(""), faulty_ops)(runner.initial_values(arrays))
+            expected = _expected_rows(golden.expected[name].spec, results[output_index], rows)
+            yield FaultHypothesis(f"the rounding mode {mode} in every cast", expected)
 
 
-def _described(name: str, spec: TensorSpec | None, golden: Golden) -> dict[str, Any]:
-    if spec is None:
-        return {"name": name, "kind": "scalar", "value": golden.metadata["scalars"][name]}
-    radii = golden.tolerance.get(name, np.zeros(1))
-    fixed = {"rtol": 0.0, "atol": float(radii.max(initial=0, where=np.isfinite(radii)))}
-    return {
-        "name": name,
-        "dtype": spec.format.name,
-        "shape": spec.shape,
-        "output": name in golden.expected,
-    } | fixed
+def _read_settings(sizes: Mapping[str, Any]) -> dict[str, Known | float]:
+    return {name: read_setting(name, value) for name, value in sizes.items()}
 
 
-def _owner(array: Any) -> int:
-    """Arrays that share memory have the same one."""
-    while isinstance(base := getattr(array, "base", None), np.ndarray) or hasattr(base, "base"):
-        array = base
+def _signature(name: str, value: Any) -> Hashable:
+    """Return all that a trace may depend on in an argument: its type, and a scalar's value."""
+    array = value if type(value) is np.ndarray else as_array(value, name)
+    return name, array.shape, array.dtype, array.tobytes() if array.size == 1 else None
+
+
+def _buffer_id(array: Any) -> int:
+    """Return a number that is the same for all arrays that are views of one buffer."""
+    while hasattr(getattr(array, "base", None), "base"):
+        array = array.base
     return id(array)
 
 
-def _signature(given: Any, name: str) -> tuple[Any, ...]:
-    array = given if type(given) is np.ndarray else as_array(given, name)
-    return array.shape, array.dtype, array.tobytes() if array.size == 1 else None
+def _case_argument(name: str, golden: Golden) -> dict[str, Any]:
+    """Return the entry of `case.json` for one parameter or result."""
+    tensor = golden.expected.get(name) or golden.given.get(name)
+    if tensor is None:
+        return {"name": name, "kind": "scalar", "value": golden.metadata["scalars"][name]}
+    # `case.json` has room for only one tolerance per tensor, so it gets the largest finite one.
+    radii = golden.tolerance.get(name, np.zeros(1))
+    return {
+        "name": name,
+        "dtype": tensor.spec.format.name,
+        "shape": tensor.spec.shape,
+        "output": name in golden.expected,
+        "rtol": 0.0,
+        "atol": float(radii.max(initial=0, where=np.isfinite(radii))),
+    }
 
 
-def _recast(op: Op, mode: str) -> Op:
-    attrs = op.attrs | {"convention": op.attrs["convention"]._replace(rounding=mode)}
-    return Op(op.name, op.operands, op.results, attrs, op.location, op.spelling)
+def _with_rounding(cast: Op, mode: str) -> Op:
+    attrs = cast.attrs | {"convention": cast.attrs["convention"]._replace(rounding=mode)}
+    return Op(cast.name, cast.operands, cast.results, attrs, cast.location, cast.spelling)
 
 
-def _rows(spec: TensorSpec, result: Any, rows: Array) -> Expected:
-    width = (1, *spec.shape)[-1]
-    part = moved(result, lambda x: materialize(x, spec).reshape(-1, width)[None, rows])
-    return expected_of(TensorSpec(spec.name, spec.format, (len(rows), width)), part, part)
+def _expected_rows(spec: TensorSpec, result: Any, rows: Array) -> Expected:
+    """Return some rows of an interpreter's result, counted over all axes but the last."""
+    width = spec.shape[-1] if spec.shape else 1
+    selected = moved(result, lambda array: materialize(array, spec).reshape(-1, width)[None, rows])
+    return expected_of(TensorSpec(spec.name, spec.format, (len(rows), width)), selected, selected)

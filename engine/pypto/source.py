@@ -1,4 +1,9 @@
-"""A PyPTO file as syntax trees: its functions and the names around them. Nothing is executed."""
+"""Parses a PyPTO file into its kernels and the constants around them. Nothing is executed.
+
+A kernel is any function with a decorator such as `@pl.function` or `@pl.jit`, and an entry is a
+kernel at which a program starts. A kernel is in the classic form if it takes `self` but is not in a
+`@pl.program` class. Any other kernel is in today's form.
+"""
 
 import ast
 import warnings
@@ -9,74 +14,82 @@ from typing import NamedTuple
 
 from tilewright.datasets.errors import InputError, first_line, unknown
 
-_DECORATORS = ("function", "jit", "inline")
+_KERNEL_DECORATORS = ("function", "jit", "inline")
+_MAX_EXCERPT_LENGTH = 60
 
 
-class GlobalAssignment(NamedTuple):
-    """An assignment outside any kernel. `path` picks a name's part of an unpacked value."""
+class ConstantBinding(NamedTuple):
+    """An assignment to one name, outside any kernel."""
 
-    value: ast.expr
-    path: tuple[int, ...]
+    scope: "Scope"
+    expression: ast.expr
+    indices: tuple[int, ...]
+    """Where the name is in the value, if that is unpacked. In `(a, b), c = ...`, b is at (0, 1)."""
     line: int
 
 
 @dataclass(frozen=True, eq=False)
 class Scope:
-    """The module, or a plain function that a kernel is defined in."""
+    """The module, or an undecorated function, in which kernels and constants are defined."""
 
     node: ast.Module | ast.FunctionDef
     outer: "Scope | None"
 
     @cached_property
-    def bindings(self) -> dict[str, list[GlobalAssignment]]:
-        found: dict[str, list[GlobalAssignment]] = {}
+    def bindings(self) -> dict[str, list[ConstantBinding]]:
+        """Every assignment to each name, in order. A parameter's default counts as the first."""
+        bindings: dict[str, list[ConstantBinding]] = {}
         if isinstance(self.node, ast.FunctionDef):
-            arguments = self.node.args
-            for argument, default in zip(
-                arguments.args[::-1], arguments.defaults[::-1], strict=False
-            ):
-                found[argument.arg] = [GlobalAssignment(default, (), self.node.lineno)]
+            for name, default in default_arguments(self.node).items():
+                bindings[name] = [ConstantBinding(self, default, (), self.node.lineno)]
         for statement in self.node.body:
-            for target, value in _assignments(statement):
-                for name, path in _names(target, ()):
-                    found.setdefault(name, []).append(
-                        GlobalAssignment(value, path, statement.lineno)
-                    )
-        return found
+            for target, expression in _assignments(statement):
+                for name, indices in _target_names(target):
+                    binding = ConstantBinding(self, expression, indices, statement.lineno)
+                    bindings.setdefault(name, []).append(binding)
+        return bindings
 
-    def find(self, name: str, before: int | None = None) -> tuple["Scope", GlobalAssignment] | None:
-        """The last assignment, or the last above a line."""
-        earlier = [b for b in self.bindings.get(name, []) if before is None or b.line < before]
-        if earlier:
-            return self, earlier[-1]
+    def find(self, name: str, before_line: int | None = None) -> ConstantBinding | None:
+        """Return the last assignment to `name` in this scope, or else in an outer one."""
+        for binding in reversed(self.bindings.get(name, [])):
+            if before_line is None or binding.line < before_line:
+                return binding
         return self.outer.find(name) if self.outer else None
 
 
 def _assignments(statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.expr]]:
+    """Yield each target that a statement assigns to, with the expression that it is given."""
     if isinstance(statement, ast.Assign):
-        yield from ((target, statement.value) for target in statement.targets)
+        for target in statement.targets:
+            yield target, statement.value
     elif isinstance(statement, ast.AnnAssign) and statement.value:
         yield statement.target, statement.value
     elif isinstance(statement, ast.AugAssign):
-        value = ast.BinOp(statement.target, statement.op, statement.value)
-        yield statement.target, ast.copy_location(value, statement)
+        expression = ast.BinOp(statement.target, statement.op, statement.value)
+        yield statement.target, ast.copy_location(expression, statement)
 
 
-def _names(target: ast.expr, path: tuple[int, ...]) -> Iterator[tuple[str, tuple[int, ...]]]:
+def _target_names(
+    target: ast.expr, indices: tuple[int, ...] = ()
+) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """Yield each name in an assignment's target, with its place in the unpacked value."""
     if isinstance(target, ast.Name):
-        yield target.id, path
+        yield target.id, indices
     elif isinstance(target, ast.Tuple | ast.List):
-        for i, part in enumerate(target.elts):
-            yield from _names(part, (*path, i))
+        for index, item in enumerate(target.elts):
+            yield from _target_names(item, (*indices, index))
 
 
 @dataclass(frozen=True, eq=False)
 class KernelDefinition:
+    """A function with a PyPTO decorator."""
+
     node: ast.FunctionDef
     scope: Scope
     owner: ast.ClassDef | None
-    in_program: bool
-    """Its class is a `pl.program`."""
+    """The class that it is a method of."""
+    is_in_program: bool
+    """Whether that class is decorated with `@pl.program`."""
 
     @property
     def name(self) -> str:
@@ -84,116 +97,169 @@ class KernelDefinition:
 
     @property
     def has_self(self) -> bool:
-        return [argument.arg for argument in self.node.args.args[:1]] == ["self"]
+        positional = self.node.args.args
+        return bool(positional) and positional[0].arg == "self"
 
     @property
     def is_classic(self) -> bool:
-        return self.has_self and not self.in_program
+        return self.has_self and not self.is_in_program
 
     @property
     def parameters(self) -> list[ast.arg]:
-        return [*self.node.args.args[self.has_self :], *self.node.args.kwonlyargs]
+        """The parameters other than `self`."""
+        arguments = self.node.args
+        positional = arguments.args[1:] if self.has_self else arguments.args
+        return [*positional, *arguments.kwonlyargs]
 
     @cached_property
     def is_in_core(self) -> bool:
-        return any("incore" in ast.unparse(each).lower() for each in self.node.decorator_list)
+        """Whether its decorator says that it runs on a core, rather than orchestrating others."""
+        decorators = map(ast.unparse, self.node.decorator_list)
+        return any("incore" in decorator.lower() for decorator in decorators)
 
     @cached_property
     def statements_and_calls(self) -> list[ast.stmt | ast.Call]:
+        """Every statement and call in the body, at any depth."""
         nodes = (node for statement in self.node.body for node in ast.walk(statement))
         return [node for node in nodes if isinstance(node, ast.stmt | ast.Call)]
 
 
-def dotted(node: ast.expr) -> list[str]:
-    """`a.b.c` in parts, or nothing for any other expression."""
-    parts = []
-    while isinstance(node, ast.Attribute):
-        parts.append(node.attr)
-        node = node.value
-    return [node.id, *reversed(parts)] if isinstance(node, ast.Name) else []
-
-
 class SourceFile:
+    """A parsed PyPTO file. `file` is the name by which messages refer to it."""
+
     def __init__(self, text: str, file: str) -> None:
-        self.text, self.file = text, file
+        self.text = text
+        self.file = file
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 tree = ast.parse(text)
-            self._aliases = {"pl", *_aliases(tree)}
-            self.kernels = list(self._kernels(tree, Scope(tree, None), None))
+            self._language_aliases = {"pl", *_language_aliases(tree)}
+            self.kernels = list(self._find_kernels(tree, Scope(tree, None), None))
         except SyntaxError as error:
             raise InputError(f"{file}:{error.lineno or 1}: not valid Python: {error.msg}") from None
         except ValueError as error:
             raise InputError(f"{file}: not valid Python: {first_line(error)}") from None
         except (RecursionError, MemoryError):
-            raise InputError(f"{file}: nested deeper than Python can read") from None
+            raise InputError(f"{file}: the code is nested deeper than Python can parse") from None
         if not self.kernels:
             raise InputError(f"{file}: no function has a decorator such as @pl.function or @pl.jit")
 
     def pl_name(self, node: ast.expr) -> str | None:
-        """`tile.add` for `pl.tile.add`."""
-        parts = dotted(node)
-        parts = ["pl", *parts[2:]] if parts[:2] == ["pypto", "language"] else parts
-        return ".".join(parts[1:]) if len(parts) > 1 and parts[0] in self._aliases else None
+        """Return "tile.add" for `pl.tile.add`, or None if `node` is not a name from PyPTO."""
+        parts = dotted_name(node)
+        if parts[:2] == ["pypto", "language"]:
+            parts = ["pl", *parts[2:]]
+        if len(parts) > 1 and parts[0] in self._language_aliases:
+            return ".".join(parts[1:])
+        return None
 
-    def _is_marked(self, node: ast.FunctionDef | ast.ClassDef, marks: tuple[str, ...]) -> bool:
-        named = (each.func if isinstance(each, ast.Call) else each for each in node.decorator_list)
-        return any((self.pl_name(each) or "").partition(".")[0] in marks for each in named)
+    def _has_decorator(self, node: ast.FunctionDef | ast.ClassDef, names: tuple[str, ...]) -> bool:
+        for decorator in node.decorator_list:
+            name = self.pl_name(decorator.func if isinstance(decorator, ast.Call) else decorator)
+            if name and name.partition(".")[0] in names:
+                return True
+        return False
 
-    def _kernels(
+    def _find_kernels(
         self, node: ast.AST, scope: Scope, owner: ast.ClassDef | None
     ) -> Iterator[KernelDefinition]:
+        """Yield the kernels that are defined at any depth below `node`."""
         for child in ast.iter_child_nodes(node):
-            if isinstance(child, ast.FunctionDef) and self._is_marked(child, _DECORATORS):
-                yield KernelDefinition(
-                    child, scope, owner, bool(owner and self._is_marked(owner, ("program",)))
-                )
-            elif isinstance(child, ast.FunctionDef):
-                yield from self._kernels(child, Scope(child, scope), None)
+            if isinstance(child, ast.FunctionDef):
+                if self._has_decorator(child, _KERNEL_DECORATORS):
+                    is_in_program = owner is not None and self._has_decorator(owner, ("program",))
+                    yield KernelDefinition(child, scope, owner, is_in_program)
+                else:
+                    yield from self._find_kernels(child, Scope(child, scope), None)
+            elif isinstance(child, ast.ClassDef):
+                yield from self._find_kernels(child, scope, child)
             elif not isinstance(child, ast.expr):
-                yield from self._kernels(
-                    child, scope, child if isinstance(child, ast.ClassDef) else owner
-                )
+                yield from self._find_kernels(child, scope, owner)
 
-    def callee(self, caller: KernelDefinition, function: ast.expr) -> KernelDefinition | None:
-        parts = dotted(function)
-        if len(parts) != 1 and (len(parts) != 2 or parts[0] != "self"):
-            return None
-        owner, scope = caller.owner if len(parts) == 2 else None, caller.scope
-        named = [k for k in self.kernels if k.node.name == parts[-1] and k.owner is owner]
-        while not (found := [k for k in named if k.scope is scope]) and scope.outer:
+    def find_callee(self, caller: KernelDefinition, function: ast.expr) -> KernelDefinition | None:
+        """Return the kernel that `name` or `self.name` refers to inside `caller`, if any."""
+        match dotted_name(function):
+            case [name]:
+                owner = None
+            case ["self", name]:
+                owner = caller.owner
+            case _:
+                return None
+
+        scope: Scope | None = caller.scope
+        while scope:
+            for kernel in reversed(self.kernels):
+                if kernel.node.name == name and kernel.owner is owner and kernel.scope is scope:
+                    return kernel
             scope = scope.outer
-        return found[-1] if found else None
+        return None
 
-    def reached(self, entry: KernelDefinition) -> list[KernelDefinition]:
-        """The entry and all that it calls."""
-        found = [entry]
-        for kernel in found:
-            calls = (node for node in kernel.statements_and_calls if isinstance(node, ast.Call))
-            callees = dict.fromkeys(self.callee(kernel, call.func) for call in calls)
-            found += [callee for callee in callees if callee and callee not in found]
-        return found
+    def reachable_from(self, entry: KernelDefinition) -> list[KernelDefinition]:
+        """Return `entry`, followed by every kernel that it calls directly or indirectly."""
+        kernels = [entry]
+        for kernel in kernels:  # The list grows as it is walked.
+            for node in kernel.statements_and_calls:
+                callee = self.find_callee(kernel, node.func) if isinstance(node, ast.Call) else None
+                if callee and callee not in kernels:
+                    kernels.append(callee)
+        return kernels
 
     def entries(self, name: str | None) -> list[KernelDefinition]:
-        """The one of that name, or else all that no other calls."""
+        """Return the kernels that `name` selects, or by default all that no other kernel calls.
+
+        The name may be `Class.method`, a bare function or method name, or a class name.
+        """
         if name is None:
-            called = {callee for kernel in self.kernels for callee in self.reached(kernel)[1:]}
-            return [kernel for kernel in self.kernels if kernel not in called] or self.kernels[-1:]
-        found = [kernel for kernel in self.kernels if kernel.name == name]
-        found = found or [kernel for kernel in self.kernels if kernel.node.name == name]
-        found = found or [k for k in self.entries(None) if k.owner and k.owner.name == name]
-        if not found:
-            raise InputError(
-                f"{self.file}: {unknown('entry', name, [k.name for k in self.kernels])}"
-            )
-        return found
+            return self._uncalled_kernels()
+        matches = [kernel for kernel in self.kernels if kernel.name == name]
+        if not matches:
+            matches = [kernel for kernel in self.kernels if kernel.node.name == name]
+        if not matches:
+            uncalled = self._uncalled_kernels()
+            matches = [kernel for kernel in uncalled if kernel.owner and kernel.owner.name == name]
+        if not matches:
+            names = [kernel.name for kernel in self.kernels]
+            raise InputError(f"{self.file}: {unknown('entry', name, names)}")
+        return matches
+
+    def _uncalled_kernels(self) -> list[KernelDefinition]:
+        """Return the kernels that no other calls, or the last one if they all call each other."""
+        called = {callee for kernel in self.kernels for callee in self.reachable_from(kernel)[1:]}
+        return [kernel for kernel in self.kernels if kernel not in called] or self.kernels[-1:]
 
 
-def _aliases(tree: ast.Module) -> Iterator[str]:
+def _language_aliases(tree: ast.Module) -> Iterator[str]:
+    """Yield each name under which the file imports `pypto.language`."""
     for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            prefix = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+        if isinstance(node, ast.Import):
             for alias in node.names:
-                if prefix + alias.name == "pypto.language" and (alias.asname or prefix):
+                if alias.name == "pypto.language" and alias.asname:
+                    yield alias.asname
+        elif isinstance(node, ast.ImportFrom) and node.module == "pypto":
+            for alias in node.names:
+                if alias.name == "language":
                     yield alias.asname or alias.name
+
+
+def dotted_name(node: ast.expr) -> list[str]:
+    """Return the parts of a name such as `a.b.c`, or an empty list for any other expression."""
+    attributes = []
+    while isinstance(node, ast.Attribute):
+        attributes.append(node.attr)
+        node = node.value
+    return [node.id, *reversed(attributes)] if isinstance(node, ast.Name) else []
+
+
+def default_arguments(function: ast.FunctionDef) -> dict[str, ast.expr]:
+    """Return the default of each positional parameter that has one."""
+    pairs = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
+    return {parameter.arg: default for parameter, default in pairs}
+
+
+def excerpt(node: ast.AST) -> str:
+    """Return the start of a node's source text in backquotes, for a diagnostic."""
+    text = ast.unparse(node).partition("\n")[0]
+    if len(text) > _MAX_EXCERPT_LENGTH:
+        text = text[: _MAX_EXCERPT_LENGTH - 3] + "..."
+    return f"`{text}`"

@@ -1,4 +1,8 @@
-"""An entry, translated for one set of argument shapes."""
+"""Traces a PyPTO program: translates its entry into IR, for one set of argument shapes.
+
+A lenient trace, which `check` uses, skips whatever depends on a missing argument instead of
+raising an error. It yields diagnostics, but it cannot be run.
+"""
 
 import ast
 from collections.abc import Mapping
@@ -10,200 +14,267 @@ from tilewright.datasets.errors import InputError, warn
 from tilewright.ir.diagnostics import Diagnostics, RuleViolation
 from tilewright.ir.interpreter import last_uses
 from tilewright.ir.ops import Op, Shape, Type, Value
-from tilewright.numerics.formats import FLOAT32, Format
-from tilewright.pypto.alignment import DTYPE_NAMES
-from tilewright.pypto.annotations import SCALAR, Declared, as_scalar, declared, held_to
-from tilewright.pypto.arguments import is_number, shape_of
-from tilewright.pypto.builder import TENSOR, UB, UNKNOWN, Ref
+from tilewright.numerics.formats import FLOAT32
+from tilewright.pypto.alignment import DTYPE_NAMES, DTYPES
+from tilewright.pypto.annotations import (
+    TypeAnnotation,
+    apply_annotation,
+    convert_scalar,
+    read_annotation,
+)
+from tilewright.pypto.arguments import as_shape
+from tilewright.pypto.builder import TraceLimitError
 from tilewright.pypto.expressions import CallFrame
-from tilewright.pypto.source import KernelDefinition, SourceFile
+from tilewright.pypto.source import KernelDefinition, SourceFile, default_arguments
 from tilewright.pypto.statements import Tracer
+from tilewright.pypto.values import SCALAR, TENSOR, TILE, UB, UNKNOWN, Ref, is_number
 
-ASSUMED_SIZE, MAX_LIVE_ELEMENTS = 128, 1 << 29
+ASSUMED_SIZE = 128
+"""The value that a lenient trace gives to a free size for which it has no other."""
+MAX_LIVE_ELEMENTS = 1 << 29
+"""The limit on the elements that are live at once, which bounds the memory of a run."""
 
 
 @dataclass(frozen=True)
 class ProgramTrace:
-    kernel: KernelDefinition
+    """A program as a flat list of ops, with its interface and its diagnostics."""
+
+    entry: KernelDefinition
     ops: list[Op]
     parameters: dict[str, Value]
-    """The tensors, as they come in."""
-    scalars: dict[str, tuple[float, Format | None]]
+    """The initial value of each tensor parameter."""
+    scalars: dict[str, float]
+    """The value of each scalar parameter."""
     inputs: list[str]
-    """Those tensors that need data. The others start as zeros."""
+    """The tensor parameters that need data. The others start as zeros."""
     outputs: dict[str, Value]
+    """The final value of each parameter that is an output, and of anything else returned."""
     spaces: dict[Value, str]
+    """The memory space of each value. A value that is not listed is in global memory."""
     sizes: dict[str, int]
-    """The constants and free names that are whole numbers."""
-    findings: Diagnostics
+    """The integer constants, free names and scalars that the program uses."""
+    diagnostics: Diagnostics
 
 
-class _Entry:
-    def __init__(
-        self,
-        source: SourceFile,
-        kernel: KernelDefinition,
-        known: Mapping[str, Known],
-        sizes: Mapping[str, Any],
-        is_lenient: bool,
-    ) -> None:
-        self._tracer, self._frame = Tracer(source, sizes), CallFrame(kernel, kernel.scope)
-        self._known, self._is_lenient = known, is_lenient
-        self._refs: dict[str, Ref] = {}
-        self._directions: dict[str, str] = {}
-        self._scalars: dict[str, tuple[float, Format | None]] = {}
-        self._free: dict[str, int] = {}
-
-    def trace(self) -> ProgramTrace:
-        tracer, kernel = self._tracer, self._frame.kernel
-        for reached in tracer.source.reached(kernel):
-            tracer.scan(reached)
-        self._name_free_sizes()
-        for parameter in kernel.parameters:
-            self._frame.names[parameter.arg] = UNKNOWN
-            with tracer.at(parameter):
-                self._frame.names[parameter.arg] = self._argument(parameter)
-        parameters = {name: ref.storage.value for name, ref in self._refs.items()}
-        outputs = self._outputs(tracer.run(self._frame), parameters)
-        inputs = [
-            name
-            for name, ref in self._refs.items()
-            if self._directions[name] == "InOut"
-            or name not in outputs
-            or (self._directions[name] == "In" and ref.storage.is_read)
-        ]
-        builder, sizes = (
-            tracer.builder,
-            {n: v for n, v in tracer.constants.items() if type(v) is int},
-        )
-        findings = Diagnostics.of(builder.diagnostics.values())
-        return ProgramTrace(
-            kernel,
-            builder.ops,
-            parameters,
-            self._scalars,
-            inputs,
-            outputs,
-            builder.spaces,
-            sizes | self._free,
-            findings,
-        )
-
-    def _name_free_sizes(self) -> None:
-        """From the arguments' shapes. They hold in every function of the file."""
-        tracer, unnamed = self._tracer, []
-        for parameter in self._frame.kernel.parameters:
-            with tracer.at(parameter):
-                extents = declared(tracer, parameter.annotation, self._frame).shape or ()
-                given = self._known.get(parameter.arg, Known()).shape or ()
-                unnamed += [extent for extent in extents if isinstance(extent, str)]
-                for extent, size in zip(extents, given, strict=False):
-                    if isinstance(extent, str) and isinstance(size, int):
-                        self._free[extent] = tracer.sizes.setdefault(extent, size)
-        missing = [name for name in dict.fromkeys(unnamed) if name not in self._free]
-        if missing:
-            example = " ".join(f"{name}={ASSUMED_SIZE}" for name in missing)
-            if not self._is_lenient:
-                raise InputError(f"{tracer.source.file}: free sizes need values, such as {example}")
-            warn(f"{tracer.source.file}: the free sizes are taken as {example}.")
-            tracer.sizes |= dict.fromkeys(missing, ASSUMED_SIZE)
-
-    def _argument(self, parameter: ast.arg) -> Any:
-        name, tracer, builder = parameter.arg, self._tracer, self._tracer.builder
-        wanted, known = (
-            declared(tracer, parameter.annotation, self._frame),
-            self._known.get(name, Known()),
-        )
-        if wanted.kind == SCALAR or (wanted.kind is None and known.shape is None):
-            return self._scalar(name, wanted, known)
-        shape, element = self._shape(wanted, known), wanted.element or known.element
-        if (shape is None or element is None) and not self._is_lenient:
-            raise builder.refusal(
-                f"{name} needs a shape and a type, from an array or as {name}=fp32[32,64]"
-            )
-        if element is not None and element not in DTYPE_NAMES:
-            raise builder.refusal(
-                f"{name} is {element}; PyPTO's types are {', '.join(DTYPE_NAMES.values())}"
-            )
-        value = builder.new_value(Type(element or FLOAT32, shape or (1,)), name=name)
-        if wanted.kind not in (None, TENSOR):
-            builder.spaces[value] = UB
-        ref = self._refs[name] = builder.hold(wanted.kind or TENSOR, value)
-        self._directions[name] = wanted.direction
-        if shape is None:
-            warn(
-                f"{builder.file}: {name} has no shape, so what depends on it is not checked. "
-                f"Give one, as in {name}=fp32[32,64]."
-            )
-            ref.storage.is_open = True
-        builder.check_aligned(value.type.shape, value.type.element, "warning")
-        try:
-            return held_to(wanted, ref, name, self._frame)
-        except RuleViolation as broken:  # the argument is at fault, and not the program
-            raise builder.refusal(broken.message) from None
-
-    def _shape(self, wanted: Declared, known: Known) -> Shape | None:
-        if wanted.shape is not None and all(isinstance(extent, int) for extent in wanted.shape):
-            return shape_of(wanted.shape)
-        if known.shape is None:
-            return None
-        named = (ast.Name(e) if isinstance(e, str) else ast.Constant(e) for e in known.shape)
-        return shape_of([self._tracer.value(node, self._frame) for node in named])
-
-    def _scalar(self, name: str, wanted: Declared, known: Known) -> Any:
-        arguments = self._frame.kernel.node.args
-        defaults = dict(
-            zip([a.arg for a in arguments.args[::-1]], arguments.defaults[::-1], strict=False)
-        )
-        number = self._tracer.sizes.get(name, known.number)
-        if number is None and name in defaults:
-            number = self._tracer.value(defaults[name], self._frame)
-        if number is None or not is_number(number):
-            if self._is_lenient:
-                return UNKNOWN
-            raise self._tracer.builder.refusal(f"the scalar {name} needs a value, such as {name}=1")
-        self._scalars[name] = as_scalar(number, wanted.element), wanted.element
-        self._tracer.constants[name] = self._scalars[name][0]
-        return self._scalars[name][0]
-
-    def _outputs(self, returned: Any, parameters: Mapping[str, Value]) -> dict[str, Value]:
-        builder, outputs = self._tracer.builder, {}
-        for name, ref in self._refs.items():
-            if self._directions[name] != "In" or ref.storage.is_written:
-                outputs[name] = builder.reshaped(ref.storage.value, parameters[name].type.shape)
-        theirs = [self._refs[name].storage for name in outputs]
-        values = returned if type(returned) is tuple else (returned,)
-        own = [
-            v
-            for v in values
-            if isinstance(v, Ref) and v.storage not in theirs and not v.storage.is_open
-        ]
-        with self._tracer.at(self._frame.kernel.node.body[-1], "return"):
-            builder.kernel = builder.ops[-1].attrs["kernel"] if builder.ops else 0
-            for i, ref in enumerate(own):
-                name = "result" if len(own) == 1 else f"result_{i}"
-                outputs[name + "_" * (name in parameters)] = builder.returned(ref)
-        return outputs
-
-
-def trace(
+def trace_program(
     source: SourceFile,
-    kernel: KernelDefinition,
-    known: Mapping[str, Known],
+    entry: KernelDefinition,
+    arguments: Mapping[str, Known],
     sizes: Mapping[str, Any],
     is_lenient: bool = False,
 ) -> ProgramTrace:
-    """`is_lenient` lets what is not known go unchecked. Such a trace cannot be run."""
+    """Return the trace of `entry`.
+
+    `arguments` holds what is known about each parameter. `sizes` gives values to free names and
+    scalar parameters, and overrides the file's constants.
+    """
     try:
-        found = _Entry(source, kernel, known, sizes, is_lenient).trace()
+        trace = _EntryTracer(source, entry, arguments, sizes, is_lenient).trace()
     except RecursionError:
         raise InputError(f"{source.file}: an expression is nested too deeply to read") from None
-    live = sum(value.type.size for value in found.parameters.values())
-    for op, dead in zip(found.ops, last_uses(found.ops, list(found.outputs.values())), strict=True):
+    _check_live_elements(trace, source.file)
+    return trace
+
+
+def _check_live_elements(trace: ProgramTrace, file: str) -> None:
+    live = sum(value.type.size for value in trace.parameters.values())
+    dead_values = last_uses(trace.ops, list(trace.outputs.values()))
+    for op, dead in zip(trace.ops, dead_values, strict=True):
         live += op.type.size
         if live > MAX_LIVE_ELEMENTS:
-            raise InputError(
-                f"{source.file}:{op.location}: past the limit of {MAX_LIVE_ELEMENTS:,} elements"
+            raise TraceLimitError(
+                f"{file}:{op.location}: {live:,} elements are in use at once here, "
+                f"but the limit is {MAX_LIVE_ELEMENTS:,}"
             )
+        # A parameter has no origin, and its memory is never freed.
         live -= sum(value.type.size for value in dead if value.origin)
-    return found
+
+
+class _EntryTracer:
+    """The state of one trace. It binds the entry's parameters, runs it and collects its outputs."""
+
+    def __init__(
+        self,
+        source: SourceFile,
+        entry: KernelDefinition,
+        arguments: Mapping[str, Known],
+        sizes: Mapping[str, Any],
+        is_lenient: bool,
+    ) -> None:
+        self._entry = entry
+        self._arguments = arguments
+        self._is_lenient = is_lenient
+        self._tracer = Tracer(source, sizes)
+        self._builder = self._tracer.builder
+        self._frame = CallFrame(entry, entry.scope)
+        self._tensors: dict[str, Ref] = {}
+        self._directions: dict[str, str] = {}
+        self._scalars: dict[str, float] = {}
+
+    def trace(self) -> ProgramTrace:
+        tracer = self._tracer
+        for kernel in tracer.source.reachable_from(self._entry):
+            tracer.report_unsupported(kernel)
+
+        free_sizes = self._bind_free_sizes()
+        for parameter in self._entry.parameters:
+            self._frame.variables[parameter.arg] = UNKNOWN
+            with tracer.reporting_at(parameter):
+                self._frame.variables[parameter.arg] = self._bind_parameter(parameter)
+        parameters = {name: ref.storage.value for name, ref in self._tensors.items()}
+
+        result = tracer.run(self._frame)
+        outputs = self._collect_outputs(result, parameters)
+        sizes = {name: value for name, value in tracer.used_constants.items() if type(value) is int}
+        return ProgramTrace(
+            entry=self._entry,
+            ops=self._builder.ops,
+            parameters=parameters,
+            scalars=self._scalars,
+            inputs=[name for name in self._tensors if self._needs_data(name)],
+            outputs=outputs,
+            spaces=self._builder.spaces,
+            sizes=sizes | free_sizes,
+            diagnostics=Diagnostics.of(self._builder.diagnostics.values()),
+        )
+
+    def _bind_free_sizes(self) -> dict[str, int]:
+        """Take the free names in the entry's annotations from the arguments' shapes.
+
+        The values hold in every function of the file, and are also returned.
+        """
+        tracer = self._tracer
+        free_names = []
+        bound: dict[str, int] = {}
+        for parameter in self._entry.parameters:
+            with tracer.reporting_at(parameter):
+                annotated = read_annotation(tracer, parameter.annotation, self._frame).shape or ()
+                actual = self._arguments.get(parameter.arg, Known()).shape or ()
+                free_names += [extent for extent in annotated if isinstance(extent, str)]
+                for extent, size in zip(annotated, actual, strict=False):
+                    if isinstance(extent, str) and isinstance(size, int):
+                        bound[extent] = tracer.sizes.setdefault(extent, size)
+
+        missing = [name for name in dict.fromkeys(free_names) if name not in bound]
+        if missing:
+            problem = f"{tracer.source.file}: the file gives no value to {', '.join(missing)}"
+            settings = " ".join(f"{name}={ASSUMED_SIZE}" for name in missing)
+            if not self._is_lenient:
+                raise InputError(f"{problem}; pass a value for each, as in {settings}")
+            warn(f"{problem}, so the sizes are taken as {settings}.")
+            tracer.sizes |= dict.fromkeys(missing, ASSUMED_SIZE)
+        return bound
+
+    def _bind_parameter(self, parameter: ast.arg) -> Any:
+        annotation = read_annotation(self._tracer, parameter.annotation, self._frame)
+        argument = self._arguments.get(parameter.arg, Known())
+        if annotation.kind == SCALAR or (annotation.kind is None and argument.shape is None):
+            return self._bind_scalar(parameter.arg, annotation, argument)
+        return self._bind_tensor(parameter.arg, annotation, argument)
+
+    def _bind_scalar(self, name: str, annotation: TypeAnnotation, argument: Known) -> Any:
+        number = self._tracer.sizes.get(name, argument.number)
+        defaults = default_arguments(self._entry.node)
+        if number is None and name in defaults:
+            number = self._tracer.evaluate(defaults[name], self._frame)
+        if number is None or not is_number(number):
+            if self._is_lenient:
+                return UNKNOWN
+            raise self._builder.input_error(
+                f"the scalar parameter {name} needs a value; pass one, as in {name}=1"
+            )
+
+        value = convert_scalar(number, annotation.element)
+        self._scalars[name] = value
+        self._tracer.used_constants[name] = value
+        return value
+
+    def _bind_tensor(self, name: str, annotation: TypeAnnotation, argument: Known) -> Any:
+        builder = self._builder
+        shape = self._parameter_shape(annotation, argument)
+        element = annotation.element or argument.element
+        if (shape is None or element is None) and not self._is_lenient:
+            raise builder.input_error(
+                f"the parameter {name} needs a shape and a dtype; "
+                f"pass an array for it, or a setting such as {name}=fp32[32,64]"
+            )
+        if element is not None and element not in DTYPE_NAMES:
+            raise builder.input_error(
+                f"the parameter {name} is {element}, but PyPTO's dtypes are {', '.join(DTYPES)}"
+            )
+
+        value = builder.new_value(Type(element or FLOAT32, shape or (1,)), name)
+        if annotation.kind == TILE:
+            builder.spaces[value] = UB
+        ref = builder.new_ref(annotation.kind or TENSOR, value)
+        self._tensors[name] = ref
+        self._directions[name] = annotation.direction
+        if shape is None:
+            ref.storage.is_shape_unknown = True
+            warn(
+                f"{builder.file}: the parameter {name} has no shape, so whatever depends on it "
+                f"is not checked. Pass one, as in {name}=fp32[32,64]."
+            )
+
+        builder.check_aligned(value.type.shape, value.type.element, "warning")
+        try:
+            return apply_annotation(annotation, ref, f"the parameter {name}", self._frame)
+        except RuleViolation as violation:
+            # The caller's argument is at fault and not the program, so this is no diagnostic.
+            raise builder.input_error(violation.message) from None
+
+    def _parameter_shape(self, annotation: TypeAnnotation, argument: Known) -> Shape | None:
+        """Return the annotation's shape if that is complete, and otherwise the argument's."""
+        annotated = annotation.shape
+        if annotated is not None and all(isinstance(extent, int) for extent in annotated):
+            return as_shape(annotated)
+        if argument.shape is None:
+            return None
+
+        # A setting such as x=fp16[ROWS,64] may name the program's constants.
+        extents = [
+            self._tracer.evaluate(ast.Name(extent), self._frame)
+            if isinstance(extent, str)
+            else extent
+            for extent in argument.shape
+        ]
+        return as_shape(extents)
+
+    def _is_output(self, name: str) -> bool:
+        return self._directions[name] != "In" or self._tensors[name].storage.is_written
+
+    def _needs_data(self, name: str) -> bool:
+        """Return whether a tensor parameter is an input. One that is only written is not."""
+        direction = self._directions[name]
+        if direction != "In":
+            return direction == "InOut"
+        storage = self._tensors[name].storage
+        return storage.is_read or not storage.is_written
+
+    def _collect_outputs(self, result: Any, parameters: Mapping[str, Value]) -> dict[str, Value]:
+        """Return the output parameters, followed by anything else that the entry returns."""
+        builder = self._builder
+        outputs = {
+            name: builder.reshape(ref.storage.value, parameters[name].type.shape)
+            for name, ref in self._tensors.items()
+            if self._is_output(name)
+        }
+
+        output_storages = [self._tensors[name].storage for name in outputs]
+        returned = result if isinstance(result, tuple) else (result,)
+        extra_results = [
+            ref
+            for ref in returned
+            if isinstance(ref, Ref)
+            and ref.storage not in output_storages
+            and not ref.storage.is_shape_unknown
+        ]
+        with self._tracer.reporting_at(self._entry.node.body[-1], "return"):
+            # The stores of these results are costed as part of the last kernel.
+            builder.kernel = builder.ops[-1].attrs["kernel"] if builder.ops else 0
+            for index, ref in enumerate(extra_results):
+                name = "result" if len(extra_results) == 1 else f"result_{index}"
+                if name in parameters:
+                    name += "_"
+                outputs[name] = builder.store_result(ref)
+        return outputs

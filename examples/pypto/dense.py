@@ -1,4 +1,4 @@
-"""relu(x @ w + bias), as two kernels that a temporary tensor joins."""
+"""A dense layer, relu(x @ w + bias), as two kernels that are joined by a temporary tensor."""
 
 import pypto.language as pl
 

@@ -1,4 +1,4 @@
-"""Softmax over each row, in bands of BAND rows."""
+"""Softmax over each row of a matrix, computed BAND rows at a time."""
 
 import pypto.language as pl
 

@@ -1,91 +1,131 @@
-"""Drawing a chain: its length uniformly, and each operation by weight among the legal ones."""
+"""Draws a random chain: first its length, then each operation by weight among the legal ones."""
 
+import math
 import random
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-import numpy as np
+from tilewright.ir.ops import Shape, Type
+from tilewright.numerics.formats import FLOAT32, Format
+from tilewright.pypto.builder import MAX_UB_BYTES
+from tilewright.pypto.generate.chain import IllegalStep, OpChain
+from tilewright.pypto.generate.patterns import PATTERNS
+from tilewright.pypto.generate.steps import (
+    BINARY_OPS,
+    FLOAT_DTYPES,
+    SHAPES,
+    STEPS,
+    apply_binary,
+    is_vector,
+    steps_of_form,
+)
+from tilewright.pypto.values import Ref
 
-from tilewright.ir.ops import Shape
-from tilewright.numerics.formats import Format
-from tilewright.pypto.builder import MAX_UB_BYTES, Ref
-from tilewright.pypto.generate.chain import Chain, Illegal
-from tilewright.pypto.generate.steps import BINARY, FLOATS, PATTERNS, SHAPES, STEPS, joined
-
-LEAST_OPS, MOST_OPS = 3, 10
+MIN_DEFAULT_OPS = 3
+MAX_DEFAULT_OPS = 10
+_STARTING_DTYPES = (FLOAT32, *FLOAT_DTYPES)
+"""The dtypes to draw from. FP32 is twice as likely as either of the others."""
+_MAX_TILE_BYTES = MAX_UB_BYTES // 3
+"""Two operands and a result of this size fit in the unified buffer together."""
 
 
 @dataclass(frozen=True)
 class GeneratorOptions:
-    """What is not stated is drawn."""
+    """The constraints on a generated program. Whatever is left as None is drawn at random."""
 
     is_classic: bool = False
     element: Format | None = None
-    count: int | None = None
+    """The dtype of the first input."""
+    num_ops: int | None = None
     pattern: str | None = None
+    """The pattern to insert. Unlike the other fields, None means that there is none."""
     shape: Shape | None = None
-    """Every value then has it."""
-    inputs: Sequence[Shape] = ()
-    """All of them, the first of `shape`."""
-    ending: str | None = None
-    """One more step."""
+    """The shape of the first input, which every step then keeps."""
+    input_shapes: Sequence[Shape] = ()
+    """The shapes of all the inputs, starting with `shape`. If empty, steps add inputs freely."""
+    final_step: str | None = None
+    """An extra operation to end with, such as the reduction that gives a vector as the output."""
+
+    @property
+    def must_fit_ub(self) -> bool:
+        """Whether the live tiles must fit the unified buffer. A requested shape overrides that."""
+        return not self.is_classic and self.shape is None
 
 
-def draw(chance: random.Random, wishes: GeneratorOptions) -> tuple[Chain, list[str]]:
-    """The chain, and the operations drawn. It raises Illegal at a dead end."""
-    is_free = wishes.is_classic or wishes.shape
-    chain = Chain(chance, np.inf if is_free else MAX_UB_BYTES // 3)
-    element = wishes.element or chance.choice((FLOATS[0], *FLOATS))
-    fitting = [s for s in SHAPES if is_free or 3 * s[0] * s[1] * element.bits // 8 <= MAX_UB_BYTES]
-    unused = [chain.new_input(shape, element) for shape in wishes.inputs[1:]]
-    chain.tiles.append(chain.new_input(wishes.shape or chance.choice(fitting), element))
-    del chain.tiles[0]
-    chain.takes_inputs = not wishes.inputs
-    count = max(wishes.count or chance.randint(LEAST_OPS, MOST_OPS), len(unused))
-    place = chance.randrange(count + 1)
+def draw_chain(rng: random.Random, options: GeneratorOptions) -> tuple[OpChain, list[str]]:
+    """Return a chain and the names of its drawn operations, or raise IllegalStep at a dead end."""
+    max_tile_bytes = _MAX_TILE_BYTES if options.must_fit_ub else math.inf
+    chain = OpChain(rng, max_tile_bytes)
+    element = options.element or rng.choice(_STARTING_DTYPES)
+    unused_inputs = [chain.random_input(shape, element) for shape in options.input_shapes[1:]]
+    shapes = [shape for shape in SHAPES if Type(element, shape).size_bytes <= max_tile_bytes]
+    chain.start(options.shape or rng.choice(shapes), element)
+    chain.accepts_new_inputs = not options.input_shapes
+
+    length = options.num_ops or rng.randint(MIN_DEFAULT_OPS, MAX_DEFAULT_OPS)
+    length = max(length, len(unused_inputs))
+    pending_pattern = options.pattern
+    steps_after_pattern = rng.randrange(length + 1)
+
     names: list[str] = []
-    for left in range(count, 0, -1):
-        is_joining = bool(names) and STEPS[names[-1]].is_filler
-        if wishes.pattern and place >= left and not is_joining:
-            place = -_insert(chain, wishes.pattern)
-        if is_joining or (unused and chance.random() < len(unused) / left):
-            pair = chain.tiles[-2:] if is_joining else (chain.tiles[-1], unused.pop())
-            names.append(_one_of(chain, BINARY, partial(_join, chain, *pair)))
+    for steps_left in range(length, 0, -1):
+        if names and STEPS[names[-1]].ignores_values:
+            names.append(_combine(chain, chain.tiles[-2], chain.tiles[-1]))
             continue
-        allowed = [
-            name
-            for name, step in STEPS.items()
-            if not (step.is_recent and wishes.is_classic)
-            and (step.keeps_type or not wishes.shape)
-            and not (step.is_filler and left <= len(unused) + 1)
-        ]
-        names.append(_one_of(chain, allowed, partial(_step, chain)))
-    if wishes.pattern and place >= 0 and not _insert(chain, wishes.pattern):
-        raise Illegal
-    return chain, names + (
-        [_one_of(chain, [wishes.ending], partial(_step, chain))] if wishes.ending else []
-    )
+
+        if pending_pattern and steps_left <= steps_after_pattern:
+            if _try_pattern(chain, pending_pattern):
+                pending_pattern = None
+            else:
+                steps_after_pattern = 0  # It gets one more try, at the end.
+
+        # This probability reaches 1 just in time for every input to be used.
+        if unused_inputs and rng.random() < len(unused_inputs) / steps_left:
+            names.append(_combine(chain, chain.tiles[-1], unused_inputs.pop()))
+        else:
+            spare_steps = steps_left - 1 - len(unused_inputs)
+            names.append(_extend(chain, _allowed_steps(options, spare_steps)))
+
+    if pending_pattern and not _try_pattern(chain, pending_pattern):
+        raise IllegalStep
+    if options.final_step:
+        names.append(_extend(chain, [options.final_step]))
+    return chain, names
 
 
-def _step(chain: Chain, name: str) -> Ref:
-    return STEPS[name].make(name, chain, chain.tiles[-1])
+def _allowed_steps(options: GeneratorOptions, spare_steps: int) -> list[str]:
+    """Return the operations that may come next, if `spare_steps` later steps are uncommitted."""
+    return [
+        name
+        for name, step in steps_of_form(options.is_classic).items()
+        if (step.keeps_type or options.shape is None)
+        and (spare_steps > 0 or not step.ignores_values)
+    ]
 
 
-def _join(chain: Chain, lhs: Ref, rhs: Ref, name: str) -> Ref:
-    return joined(name, chain, lhs, rhs)
+def _try_pattern(chain: OpChain, pattern: str) -> bool:
+    tile = chain.tiles[-1]
+    return not is_vector(tile) and chain.try_step(partial(PATTERNS[pattern], chain, tile))
 
 
-def _insert(chain: Chain, pattern: str) -> bool:
-    x = chain.tiles[-1]
-    return 1 not in x.shape and bool(chain.attempt(partial(PATTERNS[pattern], chain, x)))
+def _extend(chain: OpChain, names: Sequence[str]) -> str:
+    """Apply one of the named steps to the chain's last tile, and return its name."""
+    return _draw_step(chain, names, lambda name: STEPS[name].apply(name, chain, chain.tiles[-1]))
 
 
-def _one_of(chain: Chain, allowed: Sequence[str], make: Callable[[str], Ref]) -> str:
-    names = list(allowed)
-    while names:
-        (name,) = chain.chance.choices(names, [STEPS[name].weight for name in names])
-        if chain.attempt(partial(make, name)):
+def _combine(chain: OpChain, lhs: Ref, rhs: Ref) -> str:
+    """Apply a binary operation to two given tiles, and return its name."""
+    return _draw_step(chain, BINARY_OPS, lambda name: apply_binary(name, chain, lhs, rhs))
+
+
+def _draw_step(chain: OpChain, names: Sequence[str], apply: Callable[[str], Ref]) -> str:
+    """Draw operations by weight, without replacement, until one is legal, and return its name."""
+    candidates = list(names)
+    while candidates:
+        weights = [STEPS[name].weight for name in candidates]
+        (name,) = chain.rng.choices(candidates, weights)
+        if chain.try_step(partial(apply, name)):
             return name
-        names.remove(name)
-    raise Illegal
+        candidates.remove(name)
+    raise IllegalStep

@@ -1,4 +1,4 @@
-"""Generators of valid random programs."""
+"""The public generators, each call of which returns one valid random PyPTO program."""
 
 import keyword
 import os
@@ -10,114 +10,101 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.case_file import Case
 from tilewright.cases.golden import Golden
 from tilewright.cases.inputs import check_seed
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, quote
+from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.ir.interpreter import needed
 from tilewright.ir.ops import Op, Shape
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import one_of
-from tilewright.pypto.alignment import repaired, tile_format
-from tilewright.pypto.builder import MAX_UB_BYTES, UB
-from tilewright.pypto.cost.estimate import peak_bytes
-from tilewright.pypto.generate.chain import Illegal
-from tilewright.pypto.generate.drawing import GeneratorOptions, draw
-from tilewright.pypto.generate.steps import FLOATS, PATTERNS
-from tilewright.pypto.generate.writing import written
+from tilewright.pypto.alignment import DTYPE_NAMES, align_shape, tile_format
+from tilewright.pypto.builder import MAX_UB_BYTES
+from tilewright.pypto.cost.buffers import peak_bytes
+from tilewright.pypto.generate.chain import IllegalStep
+from tilewright.pypto.generate.drawing import GeneratorOptions, draw_chain
+from tilewright.pypto.generate.patterns import PATTERNS
+from tilewright.pypto.generate.program_printer import print_program
+from tilewright.pypto.generate.steps import FLOAT_DTYPES
 from tilewright.pypto.program import Pypto
-from tilewright.pypto.source import SourceFile
+from tilewright.pypto.values import UB
 
 FORMS = ("today", "classic")
-MAX_OPS, MAX_TILE_ELEMENTS, _ATTEMPTS = 200, 1 << 20, 200
+MAX_OPS = 200
+MAX_TILE_ELEMENTS = 1 << 20
+_DEFAULT_OPS_PER_KERNEL = 3
+_MAX_KERNELS = MAX_OPS // _DEFAULT_OPS_PER_KERNEL
+_KERNEL_COUNTS = (1, 1, 2, 3)
+"""The numbers of kernels to draw from, where the caller asks for no particular one."""
+_MAX_ATTEMPTS = 200
 
 
 @dataclass(frozen=True)
 class Generated:
+    """A generated program and its inputs.
+
+    It passes `check`, its values are finite, and no comparison or cast in it depends on a
+    rounding error.
+
+    Attributes:
+        source: The text of the PyPTO file, which ends with a NumPy reference, `compute_expected`.
+        inputs: The array for each input parameter.
+        output_shape: The shape of the program's one output.
+        operations: The names of the operations that were drawn, in order. Loads, stores, scratch
+            tiles, guards on a function's domain and the steps of a pattern are not among them.
+        pattern: The name of the pattern that was inserted, if any.
+        ops: The IR from which the source was printed.
+    """
+
     source: str = field(repr=False)
     inputs: dict[str, Array] = field(repr=False)
     output_shape: Shape
     operations: list[str]
-    """Those drawn. Loads, stores, scratch tiles, guards and a pattern's steps do not count."""
     pattern: str | None
     ops: Sequence[Op] = field(repr=False)
 
     @property
     def input_shapes(self) -> list[Shape]:
+        """The shape of each input, in the order of the parameters."""
         return [array.shape for array in self.inputs.values()]
 
     @cached_property
     def program(self) -> Pypto:
-        return Pypto(SourceFile(self.source, "program.py"), Case(), None, {})
+        """The source as a `tw.golden.Program`, to check, run or cost."""
+        return Pypto.from_text(self.source)
 
     def golden(self) -> Golden:
+        """Return the program's output for `inputs`, with its tolerance."""
         return self.program.golden(self.inputs, threads=1)
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
-        """As a case folder, with its golden."""
+        """Write the program, its inputs and its golden as a case folder.
+
+        Args:
+            folder: The folder to write.
+            overwrite: Replace what tilewright wrote there before.
+
+        Raises:
+            InputError: The folder is in use, or cannot be written.
+        """
         self.golden().save(folder, overwrite)
 
 
-def wishes_of(dtype: Any, form: str, pattern: str | None, num_ops: int | None) -> GeneratorOptions:
-    element = dtype and tile_format(dtype)
-    if element and element not in FLOATS:
-        raise InputError(f"generated programs are in FP32, FP16 or BF16, not {element}")
-    if num_ops is not None and not (hasattr(num_ops, "__index__") and 1 <= num_ops <= MAX_OPS):
-        raise InputError(
-            f"the number of operations must be from 1 to {MAX_OPS}, not {quote(num_ops)}"
-        )
-    is_classic = one_of("form", form, FORMS) == "classic"
-    return GeneratorOptions(
-        is_classic, element, num_ops, pattern and one_of("pattern", pattern, tuple(PATTERNS))
-    )
+class _SeededGenerator:
+    """The random state behind a generator."""
 
-
-def generate(
-    chance: random.Random,
-    wishes: GeneratorOptions,
-    title: str,
-    kernels: int | None = None,
-    name: str = "kernel",
-) -> Generated:
-    for _ in range(_ATTEMPTS):
-        try:
-            with np.errstate(all="ignore"):
-                chain, operations = draw(chance, wishes)
-        except Illegal:
-            continue
-        output = chain.tiles[-1].storage.value
-        ops = needed(chain.builder.ops, [output])
-        starts = [op for op in ops if op.type.shape][1:]
-        cuts = chance.sample(starts, min(len(starts), (kernels or chance.choice((1, 1, 2, 3))) - 1))
-        text, inputs, _ = written(ops, [output], title, wishes.is_classic, name, cuts)
-        arrays = {n: codec.typed(chain.inputs[v], v.type.element) for v, n in inputs.items()}
-        made = Generated(text, arrays, output.type.shape, operations, wishes.pattern, ops)
-        is_free = wishes.is_classic or wishes.shape
-        if is_free or peak_bytes(made.program.runner(arrays).trace)[UB] <= MAX_UB_BYTES:
-            return made
-    raise InputError(
-        f"no valid program was found in {_ATTEMPTS} attempts; ask for fewer operations"
-    )
-
-
-def _repaired(shape: Sequence[int], wishes: GeneratorOptions, what: str) -> Shape:
-    fixed = repaired(shape, wishes.element, what)
-    if len(fixed) != 2 or fixed[0] * fixed[1] > MAX_TILE_ELEMENTS:
-        raise InputError(
-            f"the {what} {fixed} must have two axes and at most {MAX_TILE_ELEMENTS:,} elements"
-        )
-    return fixed
-
-
-class _Generator:
     def __init__(self, seed: int = 0) -> None:
-        """The same seed and the same calls give the same programs."""
-        self._chance = random.Random(check_seed(seed))
+        self._rng = random.Random(check_seed(seed))
         self._title = f"Generated by tilewright from the seed {seed}."
 
 
-class KernelGenerator(_Generator):
+class KernelGenerator(_SeededGenerator):
+    """A generator of random kernels.
+
+    Args:
+        seed: A whole number from 0 to 2^63 - 1. The same seed and calls give the same programs.
+    """
+
     def generate_kernel(
         self,
         kernel_name: str = "kernel",
@@ -129,32 +116,46 @@ class KernelGenerator(_Generator):
         form: str = "today",
         pattern: str | None = None,
     ) -> Generated:
-        """One kernel. A requested shape that is not aligned is rounded up, with a warning.
+        """Return a program of one kernel. In today's form, each matrix product splits it.
 
-        The inputs are of one shape [M, N], or are [M, 1] or [1, N]. So is the output.
+        Each requested shape must be [M, N], [M, 1] or [1, N], for one M and one N. A shape that is
+        not aligned is rounded up, with a warning.
+
+        Args:
+            kernel_name: The name of the kernel's function.
+            input_shapes: The shapes of all the inputs. By default, inputs are added as needed.
+            output_shape: The shape of the output. By default it is the largest input shape, if
+                any is requested.
+            num_ops: How many operations to draw, up to 200. By default, 3 to 10.
+            dtype: "FP32", "FP16" or "BF16", for the first input.
+            form: "today" for a `@pl.program` class, or "classic" for one `@pl.function`.
+            pattern: A sequence to insert: "softmax", "layernorm", "gelu", "relu", "leaky_relu" or
+                "elu".
+
+        Raises:
+            InputError: An argument is invalid, or no valid program meets them all.
         """
-        wishes = wishes_of(dtype or "FP32", form, pattern, num_ops)
-        if (
-            not kernel_name.isidentifier()
-            or keyword.iskeyword(kernel_name)
-            or kernel_name == "main"
-        ):
-            raise InputError(f"{quote(kernel_name)} cannot name a kernel")
-        inputs = [_repaired(shape, wishes, "input shape") for shape in input_shapes]
-        output = output_shape and _repaired(output_shape, wishes, "output shape")
-        inputs.sort(key=lambda shape: -shape[0] * shape[1])
-        if whole := inputs[0] if inputs else output:
-            endings = {(whole[0], 1): "row_sum", (1, whole[1]): "col_sum", tuple(whole): None}
-            for shape in (*inputs, output or whole):
-                if shape not in endings:
-                    raise InputError(f"the shape {shape} is neither {whole} nor one of its vectors")
-            wishes = replace(
-                wishes, shape=tuple(whole), inputs=inputs, ending=endings[tuple(output or whole)]
+        dtype = dtype or "FP32"
+        options = read_options(dtype=dtype, form=form, pattern=pattern, num_ops=num_ops)
+        is_identifier = kernel_name.isidentifier() and not keyword.iskeyword(kernel_name)
+        if not is_identifier or kernel_name == "main":
+            raise InputError(
+                f"kernel_name must be a Python identifier other than main, not {quote(kernel_name)}"
             )
-        return generate(self._chance, wishes, self._title, 1, kernel_name)
+
+        inputs = [_repair_shape(shape, dtype, "input shape") for shape in input_shapes]
+        output = _repair_shape(output_shape, dtype, "output shape") if output_shape else None
+        options = _with_shapes(options, inputs, output)
+        return generate(self._rng, options, self._title, num_kernels=1, kernel_name=kernel_name)
 
 
-class OrchestratorGenerator(_Generator):
+class OrchestratorGenerator(_SeededGenerator):
+    """A generator of random programs in which an orchestration function calls several kernels.
+
+    Args:
+        seed: A whole number from 0 to 2^63 - 1. The same seed and calls give the same programs.
+    """
+
     def generate_program(
         self,
         num_kernels: int = 3,
@@ -164,16 +165,130 @@ class OrchestratorGenerator(_Generator):
         dtype: Any = "FP32",
         pattern: str | None = None,
     ) -> Generated:
-        """A chain that is cut into kernels, which an orchestration function joins by temporaries.
+        """Return a chain of operations that is cut into kernels, joined by temporary tensors.
 
-        A temporary shape that is not aligned is rounded up, with a warning. Each product adds a
-        kernel of its own, and a cut that would part a mask from its user is left out.
+        Args:
+            num_kernels: How many kernels to aim for, up to 66. Each matrix product adds a kernel
+                of its own, and a cut that would separate a mask from its use is left out.
+            temporary_shape: The shape that the chain's values keep, and so that of the temporary
+                tensors. If it is not aligned, it is rounded up with a warning.
+            num_ops: How many operations to draw, up to 200. By default, three for each kernel.
+            dtype: "FP32", "FP16" or "BF16", for the first input.
+            pattern: A sequence to insert, as for `KernelGenerator.generate_kernel`.
+
+        Raises:
+            InputError: An argument is invalid, or no valid program meets them all.
         """
-        if not hasattr(num_kernels, "__index__") or not 1 <= num_kernels <= MAX_OPS // 3:
-            raise InputError(
-                f"num_kernels must be from 1 to {MAX_OPS // 3}, not {quote(num_kernels)}"
-            )
-        wishes = wishes_of(dtype or "FP32", "today", pattern, num_ops or 3 * num_kernels)
+        check_count("num_kernels", num_kernels, _MAX_KERNELS)
+        dtype = dtype or "FP32"
+        num_ops = num_ops or _DEFAULT_OPS_PER_KERNEL * num_kernels
+        options = read_options(dtype=dtype, form="today", pattern=pattern, num_ops=num_ops)
         if temporary_shape is not None:
-            wishes = replace(wishes, shape=_repaired(temporary_shape, wishes, "temporary tensor"))
-        return generate(self._chance, wishes, self._title, num_kernels)
+            shape = _repair_shape(temporary_shape, dtype, "temporary tensor")
+            options = replace(options, shape=shape)
+        return generate(self._rng, options, self._title, num_kernels)
+
+
+def check_count(what: str, count: Any, limit: int) -> None:
+    if not hasattr(count, "__index__") or not 1 <= count <= limit:
+        raise InputError(f"{what} must be from 1 to {limit:,}, not {quote(count)}")
+
+
+def read_options(
+    *, dtype: Any, form: str, pattern: str | None, num_ops: int | None
+) -> GeneratorOptions:
+    """Check the arguments that all the generators share, and return them as options."""
+    element = tile_format(dtype) if dtype else None
+    if element and element not in FLOAT_DTYPES:
+        raise InputError(f"generated programs are in FP32, FP16 or BF16, not {element}")
+    if num_ops is not None:
+        check_count("the number of operations", num_ops, MAX_OPS)
+    return GeneratorOptions(
+        is_classic=one_of("form", form, FORMS) == "classic",
+        element=element,
+        num_ops=num_ops,
+        pattern=one_of("pattern", pattern, tuple(PATTERNS)) if pattern else None,
+    )
+
+
+def _repair_shape(shape: Sequence[int], dtype: Any, what: str) -> Shape:
+    """Return a requested shape, rounded up with a warning if it is not aligned."""
+    aligned = align_shape(shape, dtype)
+    if aligned != tuple(shape):
+        name = DTYPE_NAMES[tile_format(dtype)]
+        warn(
+            f"Warning: the {what} {tuple(shape)} is not aligned in {name}, so it is now {aligned}."
+        )
+    if len(aligned) != 2 or aligned[0] * aligned[1] > MAX_TILE_ELEMENTS:
+        raise InputError(
+            f"the {what} {aligned} must have two axes and at most {MAX_TILE_ELEMENTS:,} elements"
+        )
+    return aligned
+
+
+def _with_shapes(
+    options: GeneratorOptions, inputs: Sequence[Shape], output: Shape | None
+) -> GeneratorOptions:
+    """Return `options`, constrained to the requested shapes of the inputs and the output."""
+    inputs = sorted(inputs, key=lambda shape: shape[0] * shape[1], reverse=True)
+    full_shape = inputs[0] if inputs else output
+    if full_shape is None:
+        return options
+
+    # The chain keeps the full shape, so a vector output needs a reduction at the end.
+    rows, columns = full_shape
+    final_steps = {(rows, 1): "row_sum", (1, columns): "col_sum", full_shape: None}
+    output = output or full_shape
+    for shape in (*inputs, output):
+        if shape not in final_steps:
+            raise InputError(
+                f"the shape {shape} is neither the largest input shape, {full_shape}, "
+                f"nor one of its vectors, {(rows, 1)} and {(1, columns)}"
+            )
+    return replace(options, shape=full_shape, input_shapes=inputs, final_step=final_steps[output])
+
+
+def generate(
+    rng: random.Random,
+    options: GeneratorOptions,
+    title: str,
+    num_kernels: int | None = None,
+    kernel_name: str = "kernel",
+) -> Generated:
+    """Draw chains until one is valid, and return it as a program with `title` as its docstring."""
+    for _ in range(_MAX_ATTEMPTS):
+        try:
+            with np.errstate(all="ignore"):
+                chain, operations = draw_chain(rng, options)
+        except IllegalStep:
+            continue
+
+        output = chain.tiles[-1].storage.value
+        ops = needed(chain.builder.ops, [output])
+        possible_cuts = [op for op in ops if op.type.shape][1:]
+        kernels = num_kernels or rng.choice(_KERNEL_COUNTS)
+        cuts = rng.sample(possible_cuts, min(len(possible_cuts), kernels - 1))
+        printed = print_program(ops, [output], title, options.is_classic, kernel_name, cuts)
+
+        inputs = {
+            name: codec.typed(chain.inputs[value], value.type.element)
+            for value, name in printed.inputs.items()
+        }
+        generated = Generated(
+            source=printed.text,
+            inputs=inputs,
+            output_shape=output.type.shape,
+            operations=operations,
+            pattern=options.pattern,
+            ops=ops,
+        )
+        if not options.must_fit_ub or _fits_ub(generated):
+            return generated
+    raise InputError(
+        f"no valid program was found in {_MAX_ATTEMPTS} attempts; ask for fewer operations"
+    )
+
+
+def _fits_ub(generated: Generated) -> bool:
+    trace = generated.program.runner(generated.inputs).trace
+    return peak_bytes(trace)[UB] <= MAX_UB_BYTES

@@ -1,4 +1,9 @@
-"""What the generator can draw: each operation with its weight, and the six patterns."""
+"""The table of the operations that the generator can draw, with their weights.
+
+Each has a function that takes the operation's name, the chain and the chain's last tile. It draws
+any other operands, adds any guards, and returns the result or raises IllegalStep. A vector is a
+tile of shape [M, 1] or [1, N].
+"""
 
 import math
 from collections.abc import Callable
@@ -7,225 +12,225 @@ from typing import NamedTuple
 
 from tilewright.ir.ops import Shape
 from tilewright.numerics.formats import BFLOAT16, FLOAT16, FLOAT32
-from tilewright.pypto.builder import Ref
-from tilewright.pypto.computing import MODES
-from tilewright.pypto.generate.chain import Chain, Illegal
+from tilewright.pypto.compute_ops import CAST_MODES
+from tilewright.pypto.generate.chain import IllegalStep, OpChain
+from tilewright.pypto.values import Ref
 
 SHAPES = [
-    *((side, side) for side in (32, 64, 96, 128, 256)),
+    (32, 32),
+    (64, 64),
+    (96, 96),
+    (128, 128),
+    (256, 256),
     (64, 128),
     (128, 64),
     (80, 96),
     (96, 80),
     (128, 256),
 ]
-FLOATS = (FLOAT32, FLOAT16, BFLOAT16)
-BINARY = ("add", "mul", "sub", "maximum", "div", "minimum")
+FLOAT_DTYPES = (FLOAT32, FLOAT16, BFLOAT16)
+BINARY_OPS = ("add", "mul", "sub", "maximum", "div", "minimum")
+
+_WIDEN_PROBABILITY = 0.7
+"""How often a binary operation broadcasts a vector back to a full tile."""
+_SAME_SHAPE_WEIGHT = 6
+"""The weight of a second operand of the same shape, where each vector shape has a weight of 1."""
+_MIN_EXTENT_TO_SPLIT = 32
+_CMP_TYPES = (2, 3, 4, 5, 2, 3, 4, 5, 0, 1)
+"""The `cmp_type`s to draw from. Each ordering is twice as likely as == or !=."""
+
+StepFunction = Callable[[str, OpChain, Ref], Ref]
 
 
 class GeneratorStep(NamedTuple):
+    """One operation that the generator can draw."""
+
     weight: int
-    make: Callable[[str, Chain, Ref], Ref]
+    apply: StepFunction
     keeps_type: bool = True
-    is_recent: bool = False
-    """The classic form does not have it."""
-    is_filler: bool = False
-    """Its result has only the shape of its operand, so a binary step must join the two next."""
+    """Whether it is allowed where every value must keep one shape and dtype."""
+    is_today_only: bool = False
+    """Whether the classic form lacks it."""
+    ignores_values: bool = False
+    """Whether it uses only the tile's shape. The next step must then combine it with that tile."""
 
 
-def _whole_shape(chain: Chain, vector: Ref) -> Shape:
-    axis = vector.shape.index(1)
-    fitting = [shape for shape in SHAPES if shape[1 - axis] == vector.shape[1 - axis]]
-    earlier = [
-        t.shape
-        for t in chain.tiles
-        if t.shape[1 - axis] == vector.shape[1 - axis] and 1 not in t.shape
+def is_vector(tile: Ref) -> bool:
+    return 1 in tile.shape
+
+
+def apply_binary(name: str, chain: OpChain, lhs: Ref, rhs: Ref) -> Ref:
+    """Apply an operation to two tiles, and guard the second if it is a divisor."""
+    if name.endswith("div"):
+        rhs = chain.guard_divisor(rhs)
+    return chain.call(name, lhs, rhs)
+
+
+def _second_operand(name: str, chain: OpChain, tile: Ref, shape: Shape) -> Ref:
+    if name.endswith("div"):
+        return chain.random_operand(shape, tile.element, low=0.5, high=2)
+    return chain.random_operand(shape, tile.element)
+
+
+def _vector_operand(name: str, chain: OpChain, tile: Ref) -> Ref:
+    """Return the vector that the `row_` or `col_` operation `name` broadcasts over `tile`."""
+    if is_vector(tile):
+        raise IllegalStep
+    rows, columns = tile.shape
+    shape = (rows, 1) if name.startswith("row") else (1, columns)
+    return _second_operand(name, chain, tile, shape)
+
+
+def _widen(name: str, chain: OpChain, vector: Ref) -> Ref:
+    """Apply a binary operation to some full tile and `vector`, which is broadcast over it."""
+    axis = 1 - vector.shape.index(1)
+    length = vector.shape[axis]
+    shapes = [
+        tile.shape for tile in chain.tiles if tile.shape[axis] == length and not is_vector(tile)
     ]
-    if not (earlier or fitting):
-        raise Illegal
-    return chain.chance.choice(earlier or fitting)
+    if not shapes:
+        shapes = [shape for shape in SHAPES if shape[axis] == length]
+    if not shapes:
+        raise IllegalStep
+    full_tile = chain.random_operand(chain.rng.choice(shapes), vector.element)
+    return apply_binary(name, chain, full_tile, vector)
 
 
-def joined(name: str, chain: Chain, lhs: Ref, rhs: Ref) -> Ref:
-    return chain.call(name, lhs, chain.as_divisor(rhs) if name.endswith("div") else rhs)
+def _binary(name: str, chain: OpChain, tile: Ref) -> Ref:
+    if is_vector(tile) and chain.rng.random() < _WIDEN_PROBABILITY:
+        return _widen(name, chain, tile)
+    rows, columns = tile.shape
+    shapes = [tile.shape] * _SAME_SHAPE_WEIGHT
+    if not is_vector(tile) and chain.accepts_new_inputs:
+        shapes += [(rows, 1), (1, columns)]
+    operand = _second_operand(name, chain, tile, chain.rng.choice(shapes))
+    return apply_binary(name, chain, tile, operand)
 
 
-def _span(name: str) -> tuple[float, ...]:
-    return (0.5, 2) if name.endswith("div") else ()
+def _binary_with_vector(name: str, chain: OpChain, tile: Ref) -> Ref:
+    """Apply `row_expand_add` or its like, with `tile` as whichever operand its shape suits."""
+    broadcast_axis = 1 if name.startswith("row") else 0
+    if tile.shape[broadcast_axis] == 1 and tile.shape != (1, 1):
+        return _widen(name, chain, tile)
+    return apply_binary(name, chain, tile, _vector_operand(name, chain, tile))
 
 
-def _binary(name: str, chain: Chain, x: Ref) -> Ref:
-    if 1 in x.shape and chain.chance.random() < 0.7:
-        return joined(name, chain, chain.other(_whole_shape(chain, x), x.element), x)
-    rows, columns = x.shape
-    shape = chain.chance.choice(
-        [x.shape] * 6 + [(rows, 1), (1, columns)] * (1 not in x.shape and chain.takes_inputs)
-    )
-    return joined(name, chain, x, chain.other(shape, x.element, *_span(name)))
+def _expand_vector(name: str, chain: OpChain, tile: Ref) -> Ref:
+    return chain.call(name, tile, _vector_operand(name, chain, tile))
 
 
-def _expanding(name: str, chain: Chain, x: Ref) -> Ref:
-    axis = int(name.startswith("row"))
-    if x.shape[axis] == 1 and x.shape[1 - axis] != 1:
-        return joined(name, chain, chain.other(_whole_shape(chain, x), x.element), x)
-    return joined(name, chain, x, _vector(name, chain, x))
+def _with_scalar(name: str, chain: OpChain, tile: Ref) -> Ref:
+    return chain.call(name, tile, chain.random_scalar())
 
 
-def _vector(name: str, chain: Chain, x: Ref) -> Ref:
-    if 1 in x.shape:
-        raise Illegal
-    shape = (x.shape[0], 1) if name.startswith("row") else (1, x.shape[1])
-    return chain.other(shape, x.element, *_span(name))
+def _unary(name: str, chain: OpChain, tile: Ref) -> Ref:
+    return chain.call(name, tile)
 
 
-def _with_scalar(name: str, chain: Chain, x: Ref) -> Ref:
-    return chain.call(name, x, chain.scalar())
+def _guarded(guard: Callable[[OpChain, Ref], Ref], name: str, chain: OpChain, tile: Ref) -> Ref:
+    return chain.call(name, guard(chain, tile))
 
 
-def _unary(guard: Callable[[Chain, Ref], Ref] | None, name: str, chain: Chain, x: Ref) -> Ref:
-    return chain.call(name, guard(chain, x) if guard else x)
-
-
-def _product(name: str, chain: Chain, x: Ref) -> Ref:
-    (rows, depth), scale = x.shape, 2 / math.sqrt(x.shape[1])
+def _product(name: str, chain: OpChain, tile: Ref) -> Ref:
+    rows, depth = tile.shape
     if depth == 1:
-        raise Illegal
-    columns = chain.chance.choice([n for m, n in SHAPES if m == rows] or [depth])
-    right = chain.other((depth, columns), x.element, -scale, scale)
-    start = [chain.other((rows, columns), FLOAT32)] if name == "matmul_acc" else []
-    return chain.call(name, *start, x, right)
+        raise IllegalStep
+    widths = [shape[1] for shape in SHAPES if shape[0] == rows]
+    columns = chain.rng.choice(widths or [depth])
+    scale = 2 / math.sqrt(depth)  # This keeps the product about as large as `tile`.
+    right = chain.random_operand((depth, columns), tile.element, -scale, scale)
+    if name == "matmul_acc":
+        return chain.call(name, chain.random_operand((rows, columns), FLOAT32), tile, right)
+    return chain.call(name, tile, right)
 
 
-def _reshape(name: str, chain: Chain, x: Ref) -> Ref:
-    rows, columns = x.shape
-    shapes = [(columns, rows)] + [(rows // 2, columns * 2), (rows * 2, columns // 2)] * (
-        min(x.shape) >= 32
-    )
-    return chain.call(
-        name,
-        x,
-        chain.chance.choice(
-            [shape for shape in shapes if shape != x.shape] or [(1, rows * columns)]
-        ),
-    )
+def _transpose(name: str, chain: OpChain, tile: Ref) -> Ref:
+    return chain.call(name, tile, 0, 1)
 
 
-def _scratch(chain: Chain, x: Ref) -> Ref:
-    return chain.call("create", x.shape, x.element)
+def _reshape(name: str, chain: OpChain, tile: Ref) -> Ref:
+    rows, columns = tile.shape
+    shapes = [] if rows == columns else [(columns, rows)]
+    if min(rows, columns) >= _MIN_EXTENT_TO_SPLIT:
+        shapes += [(rows // 2, columns * 2), (rows * 2, columns // 2)]
+    return chain.call(name, tile, chain.rng.choice(shapes or [(1, rows * columns)]))
 
 
-def _reduction(name: str, chain: Chain, x: Ref) -> Ref:
-    if 1 in x.shape:
-        raise Illegal
-    if "_" not in name:
-        return chain.call(name, x, chain.chance.choice((0, 1, -1)), True)
-    return (
-        chain.call(name, x, _scratch(chain, x)) if name.startswith("row") else chain.call(name, x)
-    )
+def _concat(name: str, chain: OpChain, tile: Ref) -> Ref:
+    return chain.call(name, tile, chain.random_operand(tile.shape, tile.element))
 
 
-def _cast(name: str, chain: Chain, x: Ref) -> Ref:
-    target = chain.chance.choice([element for element in FLOATS if element is not x.element])
-    return chain.call(name, x, target, chain.chance.choice(MODES[1:]))
+def reduce_rows(name: str, chain: OpChain, tile: Ref) -> Ref:
+    """Apply `row_sum` or its like, with the scratch tile that it needs."""
+    return chain.call(name, tile, chain.call("create", tile.shape, tile.element))
 
 
-def _compare(name: str, chain: Chain, x: Ref) -> Ref:
-    test = chain.chance.choice((2, 3, 4, 5, 2, 3, 4, 5, 0, 1))
-    return chain.call(name, x, chain.scalar() if name == "cmps" else chain.apart_from(x), test)
+def _reduce(name: str, chain: OpChain, tile: Ref) -> Ref:
+    if is_vector(tile):
+        raise IllegalStep
+    if name.startswith("row_"):
+        return reduce_rows(name, chain, tile)
+    if name.startswith("col_"):
+        return chain.call(name, tile)
+    return chain.call(name, tile, axis=chain.rng.choice((0, 1, -1)), keepdim=True)
 
 
-def _select(name: str, chain: Chain, x: Ref) -> Ref:
-    other = chain.apart_from(x)
-    return chain.call(name, chain.call("cmp", x, other, chain.chance.randint(2, 5)), x, other)
+def _cast(name: str, chain: OpChain, tile: Ref) -> Ref:
+    target = chain.rng.choice([element for element in FLOAT_DTYPES if element is not tile.element])
+    mode = chain.rng.choice([mode for mode in CAST_MODES if mode != "none"])
+    return chain.call(name, tile, target, mode)
+
+
+def _compare(name: str, chain: OpChain, tile: Ref) -> Ref:
+    cmp_type = chain.rng.choice(_CMP_TYPES)
+    operand = chain.random_scalar() if name == "cmps" else chain.comparison_operand(tile)
+    return chain.call(name, tile, operand, cmp_type)
+
+
+def _select(name: str, chain: OpChain, tile: Ref) -> Ref:
+    operand = chain.comparison_operand(tile)
+    ordering = chain.rng.randint(2, 5)  # These are the `cmp_type`s of <, <=, > and >=.
+    return chain.call(name, chain.call("cmp", tile, operand, ordering), tile, operand)
 
 
 def _steps(
-    names: str, weight: int, make: Callable[[str, Chain, Ref], Ref], **traits: bool
+    names: str, weight: int, apply: StepFunction, **traits: bool
 ) -> dict[str, GeneratorStep]:
-    return dict.fromkeys(names.split(), GeneratorStep(weight, make, **traits))
+    return dict.fromkeys(names.split(), GeneratorStep(weight, apply, **traits))
 
 
+# A draw depends on the order of this table.
 STEPS = {
     **_steps("add mul sub maximum", 10, _binary),
     **_steps("adds muls", 10, _with_scalar),
     **_steps("div", 5, _binary),
-    **_steps("sqrt", 5, partial(_unary, Chain.as_nonnegative)),
-    **_steps("exp", 5, partial(_unary, Chain.as_exponent)),
-    **_steps("row_expand_add row_expand_sub row_expand_mul row_expand_div", 5, _expanding),
+    **_steps("sqrt", 5, partial(_guarded, OpChain.guard_nonnegative)),
+    **_steps("exp", 5, partial(_guarded, OpChain.guard_exponent)),
+    **_steps("row_expand_add row_expand_sub row_expand_mul row_expand_div", 5, _binary_with_vector),
     **_steps("matmul", 5, _product, keeps_type=False),
-    **_steps("rsqrt log", 2, partial(_unary, Chain.as_positive)),
-    **_steps("recip", 2, partial(_unary, Chain.as_divisor)),
-    **_steps("transpose", 2, lambda name, chain, x: chain.call(name, x, 0, 1), keeps_type=False),
+    **_steps("rsqrt log", 2, partial(_guarded, OpChain.guard_positive)),
+    **_steps("recip", 2, partial(_guarded, OpChain.guard_divisor)),
+    **_steps("transpose", 2, _transpose, keeps_type=False),
     **_steps("reshape", 2, _reshape, keeps_type=False),
     **_steps("cast", 1, _cast, keeps_type=False),
     **_steps("cmp cmps", 1, _compare),
-    **_steps("sum max min row_sum row_max row_min", 1, _reduction, keeps_type=False),
+    **_steps("sum max min row_sum row_max row_min", 1, _reduce, keeps_type=False),
     **_steps("minimum", 1, _binary),
     **_steps("subs divs", 1, _with_scalar),
-    **_steps("neg abs relu", 1, partial(_unary, None)),
+    **_steps("neg abs relu", 1, _unary),
     **_steps("matmul_acc", 1, _product, keeps_type=False),
-    **_steps("col_expand_mul col_expand_div col_expand_sub", 1, _expanding),
-    **_steps("expands", 1, _with_scalar, is_filler=True),
-    **_steps(
-        "col_expand",
-        1,
-        lambda name, chain, x: chain.call(name, x, _vector(name, chain, x)),
-        is_filler=True,
-    ),
-    **_steps(
-        "row_expand",
-        1,
-        lambda name, chain, x: chain.call(name, x, _vector(name, chain, x)),
-        is_filler=True,
-        is_recent=True,
-    ),
-    **_steps("col_expand_add", 1, _expanding, is_recent=True),
-    **_steps("col_sum col_max col_min", 1, _reduction, keeps_type=False, is_recent=True),
-    **_steps("maximums minimums", 1, _with_scalar, is_recent=True),
-    **_steps("sel", 1, _select, is_recent=True),
-    **_steps(
-        "concat",
-        1,
-        lambda name, chain, x: chain.call(name, x, chain.other(x.shape, x.element)),
-        keeps_type=False,
-        is_recent=True,
-    ),
+    **_steps("col_expand_mul col_expand_div col_expand_sub", 1, _binary_with_vector),
+    **_steps("expands", 1, _with_scalar, ignores_values=True),
+    **_steps("col_expand", 1, _expand_vector, ignores_values=True),
+    **_steps("row_expand", 1, _expand_vector, ignores_values=True, is_today_only=True),
+    **_steps("col_expand_add", 1, _binary_with_vector, is_today_only=True),
+    **_steps("col_sum col_max col_min", 1, _reduce, keeps_type=False, is_today_only=True),
+    **_steps("maximums minimums", 1, _with_scalar, is_today_only=True),
+    **_steps("sel", 1, _select, is_today_only=True),
+    **_steps("concat", 1, _concat, keeps_type=False, is_today_only=True),
 }
 
 
-def _softmax(chain: Chain, x: Ref) -> Ref:
-    shifted = chain.call("row_expand_sub", x, chain.call("row_max", x, _scratch(chain, x)))
-    weights = chain.call("exp", shifted)
-    return chain.call("row_expand_div", weights, chain.call("row_sum", weights, _scratch(chain, x)))
-
-
-def _layernorm(chain: Chain, x: Ref) -> Ref:
-    def mean(tile: Ref) -> Ref:
-        return chain.call(
-            "divs", chain.call("row_sum", tile, _scratch(chain, x)), float(x.shape[1])
-        )
-
-    centred = chain.call("row_expand_sub", x, mean(x))
-    variance = chain.call("adds", mean(chain.call("mul", centred, centred)), 1e-5)
-    return chain.call("row_expand_mul", centred, chain.call("rsqrt", variance))
-
-
-def _gelu(chain: Chain, x: Ref) -> Ref:
-    decay = chain.call("exp", chain.call("neg", chain.call("muls", x, 1.702)))
-    return chain.call("mul", x, chain.call("recip", chain.call("adds", decay, 1.0)))
-
-
-def _elu(chain: Chain, x: Ref) -> Ref:
-    zeros = chain.call("expands", x, 0.0)
-    below = chain.call("subs", chain.call("exp", chain.call("minimum", x, zeros)), 1.0)
-    return chain.call("add", chain.call("maximum", x, zeros), below)
-
-
-PATTERNS: dict[str, Callable[[Chain, Ref], Ref]] = {
-    "softmax": _softmax,
-    "layernorm": _layernorm,
-    "gelu": _gelu,
-    "relu": lambda chain, x: chain.call("relu", x),
-    "leaky_relu": lambda chain, x: chain.call("maximum", x, chain.call("muls", x, 0.01)),
-    "elu": _elu,
-}
+def steps_of_form(is_classic: bool) -> dict[str, GeneratorStep]:
+    """Return the steps that the classic form has, or those that today's has."""
+    return {name: step for name, step in STEPS.items() if not (is_classic and step.is_today_only)}

@@ -1,4 +1,4 @@
-"""`check`: one error for each fault, with its rule and line; and the alignment helpers."""
+"""`check` reports each fault once, with its rule and line. The alignment helpers are here too."""
 
 import json
 import random
@@ -14,27 +14,38 @@ HEAD = """import pypto.language as pl
 def f(self, x: pl.Tensor[[32, 32], pl.FP32], h: pl.Out[pl.Tensor[[32, 32], pl.FP16]]):
     a = pl.load(x, [0, 0], [32, 32])
 """
-_README = REFERENCE / "pypto/invalid/README.md"
-INVALID = (
-    re.findall(r"`(\w+.py)` \| `(\w+)` \| (\d+)", _README.read_text()) if _README.exists() else []
-)
+INVALID_README = REFERENCE / "pypto/invalid/README.md"
 
 
-def found(path, *words):
-    status, text = invoked("check", path, *words, "--json")
-    listed = json.loads(text)["diagnostics"]
-    assert status == any(each["level"] == "error" for each in listed)
-    return [(each["level"], each["rule"], each["line"]) for each in listed]
+def recorded_faults():
+    """Return the file, rule and line of each invalid reference program, if those are present."""
+    if not INVALID_README.exists():
+        return []
+    return re.findall(r"`(\w+.py)` \| `(\w+)` \| (\d+)", INVALID_README.read_text())
 
 
-def checked(lines):
-    return found(write("p.py", HEAD + "".join(f"    {line}\n" for line in lines.split("; "))))
+def check_file(path, *settings):
+    """Run `check`, and return the level, rule and line of each diagnostic."""
+    status, text = invoked("check", path, *settings, "--json")
+    diagnostics = json.loads(text)["diagnostics"]
+    assert status == any(item["level"] == "error" for item in diagnostics)
+    return [(item["level"], item["rule"], item["line"]) for item in diagnostics]
 
 
-@pytest.mark.parametrize(("name", "rule", "line"), INVALID)
+def check_body(statements):
+    """Check HEAD followed by `statements`, each of which gets a line of its own from line 5."""
+    body = "".join(f"    {statement}\n" for statement in statements.split("; "))
+    return check_file(write("p.py", HEAD + body))
+
+
+def errors_among(diagnostics):
+    return [(level, rule, line) for level, rule, line in diagnostics if level == "error"]
+
+
+@pytest.mark.parametrize(("name", "rule", "line"), recorded_faults())
 def test_recorded_faults(name, rule, line):
-    errors = [each for each in found(_README.with_name(name)) if each[0] == "error"]
-    assert errors == [("error", rule, int(line))]
+    diagnostics = check_file(INVALID_README.with_name(name))
+    assert errors_among(diagnostics) == [("error", rule, int(line))]
 
 
 FAULTS = {
@@ -52,31 +63,26 @@ FAULTS = {
         "b = pl.adds(a, a)",
     ],
     "shape": [
-        *(
-            "b = pl.add(a, a[:8])",
-            "b = pl.col_expand_mul(a, a)",
-            "b = pl.reshape(a, [8, 8])",
-            "b = pl.row_sum(a)",
-        ),
-        *(
-            "b = pl.row_sum(a, a[:8])",
-            "b: pl.Tile[[32, 16], pl.FP32] = a",
-            "b = pl.sum(a, 2)",
-            "pl.store(a, [0, 0], [8, 8], x)",
-        ),
-        *(
-            "b = pl.matmul_acc(a[:8], a, a)",
-            "b = pl.load(x, [0], [32, 32])",
-            "b = pl.concat(a, a[:8])",
-        ),
+        "b = pl.add(a, a[:8])",
+        "b = pl.col_expand_mul(a, a)",
+        "b = pl.reshape(a, [8, 8])",
+        "b = pl.row_sum(a)",
+        "b = pl.row_sum(a, a[:8])",
+        "b: pl.Tile[[32, 16], pl.FP32] = a",
+        "b = pl.sum(a, 2)",
+        "pl.store(a, [0, 0], [8, 8], x)",
+        "b = pl.matmul_acc(a[:8], a, a)",
+        "b = pl.load(x, [0], [32, 32])",
+        "b = pl.concat(a, a[:8])",
+        "b: pl.Tile[32, pl.FP32] = a",
     ],
     "dtype": [
-        *("pl.store(a, [0, 0], h)", "b = pl.cast(a, pl.FP32)", "b = pl.exp(pl.cast(a, pl.INT32))"),
-        *(
-            "b = pl.matmul(a, pl.cast(a, pl.FP16))",
-            "b = pl.div(a, pl.cast(a, pl.BF16))",
-            "b: pl.Tile[[32, 32], pl.FP16] = a",
-        ),
+        "pl.store(a, [0, 0], h)",
+        "b = pl.cast(a, pl.FP32)",
+        "b = pl.exp(pl.cast(a, pl.INT32))",
+        "b = pl.matmul(a, pl.cast(a, pl.FP16))",
+        "b = pl.div(a, pl.cast(a, pl.BF16))",
+        "b: pl.Tile[[32, 32], pl.FP16] = a",
     ],
     "bounds": [
         "pl.store(a, [1, 0], x)",
@@ -84,38 +90,41 @@ FAULTS = {
         "b = pl.view(a, [8, 8], [0, 32])",
         "for i in pl.range(9): b = a[i * 8 : i * 8 + 8]",
     ],
-    "memory": ["b = pl.move(a, 5)", "b = pl.move(a, target_memory=pl.Mem.Acc)"],
+    "memory": [
+        "b = pl.move(a, 5)",
+        "b = pl.move(a, target_memory=pl.Mem.Acc)",
+    ],
     "domain": [
         "b = pl.div(a, pl.expands(a, 0))",
         "b = pl.log(pl.neg(pl.abs(a)))",
         "b = pl.sqrt(pl.subs(pl.cmps(a, 0), 2))",
     ],
     "unsupported": [
-        *(
-            "b = pl.fillpad(a)",
-            "b = a + a",
-            "while True: pass",
-            "b = helper(a)",
-            "b = pl.load(x, [0, 0], [8, 8], valid_shape=[1, 1])",
-        ),
-        *(
-            "b = a if 1 else pl.tensor.read(x, [0, 0])",
-            "b = x[0, 0]",
-            "b = missing",
-            "if a: pass",
-            "for i in range(3): pass",
-            "b = pl.cast(a, pl.FP8)",
-        ),
+        "b = pl.fillpad(a)",
+        "b = a + a",
+        "while True: pass",
+        "b = helper(a)",
+        "b = pl.load(x, [0, 0], [8, 8], valid_shape=[1, 1])",
+        "b = a if 1 else pl.tensor.read(x, [0, 0])",
+        "b = x[0, 0]",
+        "b = missing",
+        "if a: pass",
+        "for i in range(3): pass",
+        "b = pl.cast(a, pl.FP8)",
+        "for i in pl.tile.neg(a): pass",
+        "for i in pl.at(): pass",
+        "with pl.range(3): pass",
     ],
 }
+"""For each rule, statements that break it and no other."""
 
 
 @pytest.mark.parametrize(
     ("rule", "line"), [(rule, line) for rule in FAULTS for line in FAULTS[rule]]
 )
 def test_a_fault_is_reported_once(rule, line):
-    results = checked(f"b = a; {line}; c = pl.mul(b, b); return pl.neg(c)")
-    assert [each for each in results if each[0] == "error"] == [("error", rule, 6)]
+    diagnostics = check_body(f"b = a; {line}; c = pl.mul(b, b); return pl.neg(c)")
+    assert errors_among(diagnostics) == [("error", rule, 6)]
 
 
 @pytest.mark.parametrize(
@@ -136,41 +145,51 @@ def test_a_fault_is_reported_once(rule, line):
     ],
 )
 def test_warnings_and_the_guards_that_silence_them(line, rule):
-    assert checked(line) == [("warning", rule, 5)] * bool(rule)
+    expected = [("warning", rule, 5)] if rule else []
+    assert check_body(line) == expected
 
 
 def test_the_message_has_the_shapes_and_a_fix():
     status, text = invoked("check", write("p.py", HEAD + "    pl.row_expand_div(a, a)"))
-    assert (status, text.splitlines()[:2]) == (
-        1,
-        [
-            "p.py:5: error [shape] pl.row_expand_div: [32, 32] needs the vector [32, 1], "
-            "not [32, 32]",
-            "  fix: reduce, slice or reshape the vector to [32, 1]",
-        ],
-    )
+    assert status == 1
+    assert text.splitlines()[:2] == [
+        "p.py:5: error [shape] pl.row_expand_div: an operand of shape [32, 32] needs a vector of "
+        "shape [32, 1], not [32, 32]",
+        "  fix: reduce, slice or reshape the vector to [32, 1]",
+    ]
+
+
+def test_a_loop_that_never_runs_may_carry_nothing():
+    loop = "for i, () in pl.range(0, init_values=()): () = pl.yield_()"
+    assert check_body(loop) == []
 
 
 def test_shapes_that_the_source_leaves_open(caplog):
     text = "@pl.jit\ndef f(x: pl.Tensor, y: pl.Tensor[[M, 8], pl.FP32]):\n"
     text += "    pl.store(pl.load(x, [0, 0], [16, 8]), [0, 0], y)"
-    assert found(write("p.py", text)) == []
-    assert "taken as M=128" in caplog.text and "x has no shape" in caplog.text
-    assert found("p.py", "M=8") == found("p.py", "M=16", "x=fp32[8, 8]") == [("error", "bounds", 3)]
-    assert "did you mean 'M'" in refusal(found, "p.py", "m=16")
+    assert check_file(write("p.py", text)) == []
+    assert "taken as M=128" in caplog.text
+    assert "x has no shape" in caplog.text
+    assert check_file("p.py", "M=8") == [("error", "bounds", 3)]
+    assert check_file("p.py", "M=16", "x=fp32[8, 8]") == [("error", "bounds", 3)]
+    assert "did you mean 'M'" in refusal(check_file, "p.py", "m=16")
 
 
-def test_the_alignment_helpers():
-    assert [pypto.is_shape_aligned((8, n)) for n in (1, 8, 128, 3, 10)] == [True] * 3 + [False] * 2
+def test_a_shape_is_aligned_if_its_rows_fill_whole_blocks():
+    assert all(pypto.is_shape_aligned((8, width)) for width in (1, 8, 128))
+    assert not any(pypto.is_shape_aligned((8, width)) for width in (3, 10))
     assert not pypto.is_shape_aligned((128, 8), "FP16")
-    shapes = pypto.get_aligned_shapes()
-    assert (len(shapes), shapes[:2], shapes[-1]) == (85, [(32, 1), (32, 8)], (128, 128))
-    assert [len(pypto.get_aligned_shapes(*a)) for a in (["FP16"], ["INT8"], ["FP32", 256])] == [
-        45,
-        25,
-        165,
-    ]
-    assert pypto.generate_aligned_shape(random.Random(3)) == random.Random(3).choice(shapes)
     assert "unknown dtype" in refusal(pypto.is_shape_aligned, (8, 1), "FP33")
     assert "from 1" in refusal(pypto.is_shape_aligned, (0, 8))
+
+
+def test_aligned_shapes_are_listed_and_drawn():
+    shapes = pypto.get_aligned_shapes()
+    assert len(shapes) == 85
+    assert shapes[:2] == [(32, 1), (32, 8)]
+    assert shapes[-1] == (128, 128)
+    assert len(pypto.get_aligned_shapes("FP16")) == 45
+    assert len(pypto.get_aligned_shapes("INT8")) == 25
+    assert len(pypto.get_aligned_shapes("FP32", 256)) == 165
+    assert pypto.generate_aligned_shape(random.Random(3)) == random.Random(3).choice(shapes)
     assert "smallest shape" in refusal(pypto.generate_aligned_shape, random.Random(0), max_size=16)

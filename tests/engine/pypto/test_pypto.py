@@ -1,4 +1,4 @@
-"""The PyPTO front end: recorded cases, each operation against NumPy, and the language."""
+"""The PyPTO front end matches recorded cases and NumPy, and follows the language's rules."""
 
 import json
 import textwrap
@@ -10,22 +10,26 @@ import pytest
 import tilewright as tw
 from support import DATA, REFERENCE, ROOT, invoked, printed, refusal, write
 
-CASES = [p.parent for root in (DATA, REFERENCE) for p in sorted(root.glob("pypto/*/case.json"))]
-CHANCE = np.random.default_rng(0)
-X, Y = CHANCE.uniform(0.5, 2, (2, 16, 32)).astype(np.float32)
+CASES = [
+    file.parent for root in (DATA, REFERENCE) for file in sorted(root.glob("pypto/*/case.json"))
+]
+X, Y = np.random.default_rng(0).uniform(0.5, 2, (2, 16, 32)).astype(np.float32)
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: f"{path.parts[-3]}/{path.name}")
 def test_recorded_cases(case):
     printed("check", case)
     printed("golden", case, "-o", "out")
-    found, recorded = np.load("out/outputs.npz"), np.load(case / "outputs.npz")
-    outputs = [a for a in json.loads((case / "case.json").read_text())["args"] if a["output"]]
-    assert list(found) == [argument["name"] for argument in outputs]
-    for a in outputs:
+    computed = np.load("out/outputs.npz")
+    recorded = np.load(case / "outputs.npz")
+    arguments = json.loads((case / "case.json").read_text())["args"]
+    outputs = {argument["name"]: argument for argument in arguments if argument["output"]}
+    assert list(computed) == list(outputs)
+    for name, output in outputs.items():
         np.testing.assert_allclose(
-            found[a["name"]], recorded[a["name"]], a["rtol"], a["atol"], strict=True
+            computed[name], recorded[name], output["rtol"], output["atol"], strict=True
         )
+
     printed("compare", "out", case / "outputs.npz")
     assert json.loads(printed("cost", case, "--json"))["cycles"] > 775
     printed("golden", "out", "-o", "again")
@@ -33,6 +37,7 @@ def test_recorded_cases(case):
 
 
 def load(body, head="x: pl.Tensor, y: pl.Tensor", before="", **options):
+    """Return a program whose entry has this body and these parameters, after the text `before`."""
     lines = textwrap.indent(textwrap.dedent(body).strip(), "    ")
     text = f"import pypto.language as pl\n{textwrap.dedent(before)}\n"
     text += f"@pl.jit\ndef f({head}):\n{lines}\n"
@@ -65,16 +70,17 @@ EXPRESSIONS = {
     "pl.max(a, -1, keepdim=True)": lambda a, b: a.max(1, keepdims=True),
     "pl.row_min(a, tmp_tile=b)": lambda a, b: a.min(1, keepdims=True),
     "pl.col_sum(a)": lambda a, b: a.sum(0, keepdims=True),
-    "pl.transpose(pl.reshape(a, [2, 16, 16]), 0, -2)": lambda a, b: a.reshape(2, 16, 16).swapaxes(
-        0, 1
+    "pl.transpose(pl.reshape(a, [2, 16, 16]), 0, -2)": (
+        lambda a, b: a.reshape(2, 16, 16).swapaxes(0, 1)
     ),
     "pl.view(a, [4, 16], [2, 16])": lambda a, b: a[2:6, 16:],
     "pl.tile.view(a, [32, 16])": lambda a, b: a.reshape(32, 16),
     "pl.concat(a, b)": lambda a, b: np.hstack([a, b]),
     "pl.assemble(a, pl.slice(b, [8, 32], [0, 0]), [8, 0])": lambda a, b: np.vstack([a[:8], b[:8]]),
     "pl.matmul(a, pl.tile.transpose_view(b))": lambda a, b: a @ b.T,
-    "pl.matmul_acc(pl.tile.full([16, 16], pl.FP32, 1), a, "
-    "pl.move(b, 4, transpose=True))": lambda a, b: 1 + a @ b.T,
+    "pl.matmul_acc(pl.tile.full([16, 16], pl.FP32, 1), a, pl.move(b, 4, transpose=True))": (
+        lambda a, b: 1 + a @ b.T
+    ),
     "pl.tensor.matmul(x, y, a_trans=True)": lambda a, b: a.T @ b,
     "pl.row_sum(x[2:])": lambda a, b: a[2:].sum(1, keepdims=True),
     "pl.tensor.sub(x, 0.5)": lambda a, b: a - 0.5,
@@ -85,48 +91,57 @@ EXPRESSIONS = {
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 @pytest.mark.parametrize("expression", EXPRESSIONS)
 def test_each_operation_rounds_its_exact_value_once(expression, dtype):
-    x, y = X.astype(dtype), Y.astype(dtype)
-    found = load(f"{TILES}return {expression}").run([x, y])["result"]
-    assert found.dtype == ("float32" if expression.startswith("pl.matmul") else dtype)
+    x = X.astype(dtype)
+    y = Y.astype(dtype)
+    result = load(f"{TILES}return {expression}").run([x, y])["result"]
+    assert result.dtype == ("float32" if expression.startswith("pl.matmul") else dtype)
     exact = np.asarray(EXPRESSIONS[expression](x.astype(float), y.astype(float)), float)
     np.testing.assert_array_equal(
-        found.astype(float), exact.astype(found.dtype).astype(float), strict=True
+        result.astype(float), exact.astype(result.dtype).astype(float), strict=True
     )
     assert np.array_equal(x, X.astype(dtype))
 
 
-def result(expression, x, y=None):
+def evaluate(expression, x, y=None):
+    """Return an expression's dtype and first two elements, with x and y repeated as inputs."""
     x = np.resize(x, (16, 32))
-    found = load(f"{TILES}return {expression}").run([x, x if y is None else np.resize(y, (16, 32))])
-    return found["result"].dtype.name, found["result"][0, :2].tolist()
+    y = x if y is None else np.resize(y, (16, 32))
+    result = load(f"{TILES}return {expression}").run([x, y])["result"]
+    return result.dtype.name, result[0, :2].tolist()
 
 
 def test_promotion_and_integers():
-    half, whole = np.float16([1, 3]), np.int32([-7, 2**31 - 1])
-    assert result("pl.mul(a, 0.1)", half) == ("float16", (half * np.float16(0.1)).tolist())
-    assert result("pl.mul(x, 0.1)", half) == ("float32", (half * np.float32(0.1)).tolist())
-    assert result("pl.add(b, a)", half, np.int32([2048, 1])) == ("float16", [2048, 4])
-    assert result("pl.add(a, b)", half.astype("bfloat16"), half)[0] == "bfloat16"
-    assert result("pl.div(a, 2)", whole) == ("int32", [-3, 2**30 - 1])
-    assert result("pl.add(a, 1)", whole) == ("int32", [-6, -(2**31)])
-    assert result("pl.cast(a, pl.INT8)", whole) == ("int8", [-7, 127])
-    assert result("pl.matmul(a, pl.transpose(b, 0, 1))", np.int8([-128])) == ("int32", [2**19] * 2)
-    assert result("pl.cast(a, target_dtype=pl.INT32)", np.float32([np.nan, -2.5])) == (
-        "int32",
-        [0, -3],
-    )
-    assert np.isnan(result("pl.maximum(pl.col_min(a), 0)", np.float32([np.nan, 1]))[1][0])
+    half = np.float16([1, 3])
+    integers = np.int32([-7, 2**31 - 1])
+    assert evaluate("pl.mul(a, 0.1)", half) == ("float16", (half * np.float16(0.1)).tolist())
+    assert evaluate("pl.mul(x, 0.1)", half) == ("float32", (half * np.float32(0.1)).tolist())
+    assert evaluate("pl.add(b, a)", half, np.int32([2048, 1])) == ("float16", [2048, 4])
+    assert evaluate("pl.add(a, b)", half.astype("bfloat16"), half)[0] == "bfloat16"
+    assert evaluate("pl.div(a, 2)", integers) == ("int32", [-3, 2**30 - 1])
+    assert evaluate("pl.add(a, 1)", integers) == ("int32", [-6, -(2**31)])
+    assert evaluate("pl.cast(a, pl.INT8)", integers) == ("int8", [-7, 127])
+    product = evaluate("pl.matmul(a, pl.transpose(b, 0, 1))", np.int8([-128]))
+    assert product == ("int32", [2**19, 2**19])
+
+
+def test_nan_casts_to_zero_and_passes_through_a_minimum_and_a_maximum():
+    cast = evaluate("pl.cast(a, target_dtype=pl.INT32)", np.float32([np.nan, -2.5]))
+    assert cast == ("int32", [0, -3])
+    _, values = evaluate("pl.maximum(pl.col_min(a), 0)", np.float32([np.nan, 1]))
+    assert np.isnan(values[0])
 
 
 def test_pitfall_13_bfloat16_is_computed_on_values():
-    a, b = np.array([2.5, -5], "bfloat16"), np.array([2, -2], "bfloat16")
-    assert result("pl.add(a, b)", a, b) == ("bfloat16", [4.5, -7])
-    assert result("pl.cmp(a, b, 2)", a, b) == ("bfloat16", [0, 1])
+    a = np.array([2.5, -5], "bfloat16")
+    b = np.array([2, -2], "bfloat16")
+    assert evaluate("pl.add(a, b)", a, b) == ("bfloat16", [4.5, -7])
+    assert evaluate("pl.cmp(a, b, 2)", a, b) == ("bfloat16", [0, 1])
 
 
 def test_pitfall_15_a_fully_masked_row(caplog):
     x = np.ones((64, 256), np.float32)
-    x[3], x[4, :9] = -np.inf, -np.inf
+    x[3] = -np.inf
+    x[4, :9] = -np.inf
     golden = tw.golden.load(ROOT / "examples/pypto/softmax.py").golden({"x": x})
     assert "softmax.py:15: warning [masked] pl.row_expand_sub: row 3 is all -inf" in caplog.text
     y = golden.outputs["y"]
@@ -149,11 +164,13 @@ def test_windows_share_memory_and_loads_are_copies():
         pl.store(old[0], [3, 1, 0], pl.reshape(y, [4, 4, 32]))
         return old, seen, y
     """
-    found = load(body).run({"x": X, "y": Y})
-    x, y = X.copy(), Y.copy()
-    x[[15, 14, 12]], y[13] = Y[[7, 6, 4]], X[0]
+    outputs = load(body).run({"x": X, "y": Y})
+    x = X.copy()
+    x[[15, 14, 12]] = Y[[7, 6, 4]]
+    y = Y.copy()
+    y[13] = X[0]
     expected = {"x": x, "y": y, "result_0": X, "result_1": x}
-    np.testing.assert_equal(found, expected)
+    np.testing.assert_equal(outputs, expected)
 
 
 def test_definitions_at_any_depth_with_constants_aliases_and_tuples():
@@ -182,9 +199,8 @@ def test_definitions_at_any_depth_with_constants_aliases_and_tuples():
                         p, q = self.both(x, k=scale * n)
                         return L.add(p, q)
     """
-    assert np.array_equal(
-        tw.golden.load(write("p.py", text)).run([X, 4])["result"], X[4:12] * 8 + X[4:12]
-    )
+    result = tw.golden.load(write("p.py", text)).run([X, 4])["result"]
+    assert np.array_equal(result, X[4:12] * 8 + X[4:12])
 
 
 def test_several_entries_are_each_checked_and_must_be_chosen():
@@ -203,45 +219,45 @@ def test_compare_names_the_first_operation_that_departs():
         dump[name] = dump[name] * np.float32(1.01)
     np.savez("dump.npz", **dump)
     status, text = invoked("compare", "out", "dump.npz")
-    assert (
-        status == 1
-        and "The first operation that departs is pl.exp at line 16.\n\nweights.2 " in text
-    )
+    assert status == 1
+    assert "The first operation that departs is pl.exp at line 16.\n\nweights.2 " in text
 
 
 def test_another_rounding_mode_is_recognised_and_domains_are_counted(caplog):
     golden = load("return pl.cast(pl.sqrt(pl.sub(x, 0.6)), pl.BF16, mode=3)").golden([X, Y])
-    assert (
-        f"p.py:5: warning [domain] pl.sqrt: the operand must not be negative ({(X < 0.6).sum()} el"
-        in caplog.text
-    )
+    warning = "p.py:5: warning [domain] pl.sqrt: the operand must not be negative"
+    assert f"{warning} ({(X < 0.6).sum()} el" in caplog.text
     with np.errstate(invalid="ignore"):
-        found = tw.golden.compare(golden, np.sqrt(X - np.float32(0.6)).astype("bfloat16"))
-    assert found.causes[0] == "the rounding mode rint in every cast"
+        comparison = tw.golden.compare(golden, np.sqrt(X - np.float32(0.6)).astype("bfloat16"))
+    assert comparison.causes[0] == "the rounding mode rint in every cast"
 
 
 def test_cases_set_named_sizes():
     write("sizes.csv", "rows,width\n16,64\n32,128\n")
     printed("golden", ROOT / "examples/pypto/softmax.py", "--cases", "sizes.csv", "-o", "out")
     y = tw.golden.load("out/case-00001").run()["y"]
-    assert y.shape == (32, 128) and y.sum() == pytest.approx(32)
+    assert y.shape == (32, 128)
+    assert y.sum() == pytest.approx(32)
 
 
 @pytest.mark.parametrize(
-    ("body", "words"),
+    ("body", "fragment"),
     [
         (
             "return pl.create_tensor([2**20, 2**20], pl.FP32)",
             "past the limit of 134,217,728 elements",
         ),
         ("for i in pl.range(10**30):\n    pass", "the limit is 200,000"),
-        ("for i in pl.range(999):\n    for j in pl.range(999):\n        pass", "998,001 passes"),
+        (
+            "for i in pl.range(999):\n    for j in pl.range(999):\n        pass",
+            "998,001 iterations",
+        ),
         ("return f(x, y)", "nested deeper than the limit"),
         ("return " + "-" * 900 + "1", "nested"),
-        ("return 9**9**9", "has no value"),
+        ("return 9**9**9", "cannot be evaluated"),
         ("return (", "not valid Python"),
         ("pass", "writes no tensor"),
     ],
 )
-def test_refusals(body, words):
-    assert words in refusal(lambda: load(body).run([X, Y]))
+def test_refusals(body, fragment):
+    assert fragment in refusal(lambda: load(body).run([X, Y]))

@@ -1,0 +1,93 @@
+"""Turns a subset of a program's operations into a program of its own.
+
+Whatever the subset needs from the other operations becomes an input, with the values that it had
+in the whole program. Each result that the subset does not use itself becomes an output.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tilewright.cases.golden import Golden
+from tilewright.cases.program import InputSource
+from tilewright.datasets.arrays import Array
+from tilewright.datasets.errors import InputError, capture_warnings
+from tilewright.ir.diagnostics import Log
+from tilewright.ir.interpreter import shortened
+from tilewright.ir.operation import full, values_of
+from tilewright.ir.ops import MAX_ELEMENTS, Op, Value
+from tilewright.numerics import codec
+from tilewright.pypto.generate.program_printer import print_program
+from tilewright.pypto.program import Pypto
+from tilewright.pypto.runner import TraceRunner
+
+MAX_OPS = 2000
+_IMPLICIT_OPS = ("constant", "window", "insert", "move")
+"""The ops that are never chosen. A constant follows its user, and the others become inputs."""
+
+
+class Subprograms:
+    """The programs that can be made from subsets of one program's unrolled operations.
+
+    Attributes:
+        ops: The operations from which a subset is chosen.
+    """
+
+    def __init__(self, program: Pypto, golden: Golden) -> None:
+        runner = program.runner(golden.inputs)
+        ops = runner.trace.ops
+        elements = sum(op.type.size for op in ops)
+        if len(ops) > MAX_OPS or elements > MAX_ELEMENTS:
+            raise InputError(
+                f"{program.source.file}: the unrolled program has {len(ops):,} operations and "
+                f"{elements:,} elements in all, but reduce takes at most {MAX_OPS:,} operations "
+                f"and {MAX_ELEMENTS:,} elements"
+            )
+        self._is_classic = program.entry.is_classic
+        self._data = _record_values(runner, golden)
+        self._all_ops, _ = shortened(ops)
+        self.ops = [op for op in self._all_ops if op.name not in _IMPLICIT_OPS]
+
+    def golden(self, subset: Sequence[Op]) -> Golden | None:
+        """Return the golden of the program for `subset`, or None if that program is invalid."""
+        used = {operand for op in subset for operand in op.operands}
+        if not all(map(_is_printable, [*used, *(op.result for op in subset)])):
+            return None
+        ops = [
+            op
+            for op in self._all_ops
+            if op in subset or (op.name == "constant" and op.result in used)
+        ]
+        outputs = [op.result for op in subset if op.result not in used]
+        printed = print_program(ops, outputs, "Reduced by tilewright.", self._is_classic)
+        inputs = {name: self._input_array(value) for value, name in printed.inputs.items()}
+        try:
+            with capture_warnings():
+                return Pypto.from_text(printed.text).golden(inputs)
+        except InputError:
+            return None
+
+    def _input_array(self, value: Value) -> Array:
+        array = full(self._data[value], value.type.shape)[0].copy()
+        return codec.typed(array, value.type.element)
+
+
+def _is_printable(value: Value) -> bool:
+    """Return whether source can name `value`. An annotation needs at least one axis."""
+    is_constant = value.origin is not None and value.origin.name == "constant"
+    return is_constant or bool(value.type.shape)
+
+
+def _record_values(runner: TraceRunner, golden: Golden) -> dict[Value, Array]:
+    """Run a program on the golden's inputs, and return the data of every value in it."""
+    initial_values = runner.initial_values(runner.read_inputs(InputSource(golden.inputs)))
+    data = dict(zip(runner.trace.parameters.values(), initial_values, strict=True))
+
+    def record(op: Op, result: Any, operands: list[Any]) -> None:
+        data[op.result] = values_of(result).copy()
+
+    # Only an interpreter with a tolerance rule runs every op.
+    with np.errstate(all="ignore"):
+        runner.interpreter("drift", Log(""))(initial_values, record)
+    return data
