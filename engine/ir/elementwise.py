@@ -1,6 +1,6 @@
-"""Operations on each element: the functions, comparisons, selection and casts."""
+"""Operations on single elements: the functions, fused multiply-add, comparison and selection."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
@@ -8,12 +8,23 @@ import numpy as np
 from tilewright.datasets.arrays import Array
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.functions import FUNCTIONS, ElementwiseFunction
-from tilewright.ir.operation import Attrs, Operation, Run, Settings, indeterminate, promoted
+from tilewright.ir.operation import (
+    Attrs,
+    Operation,
+    Run,
+    Settings,
+    align_interval_ranks,
+    indeterminate_if_inexact,
+    promoted,
+    snap_operands,
+    with_aligned_ranks,
+)
 from tilewright.ir.ops import Op
+from tilewright.kernels.numerics.tensor_core import fused_multiply_add
 from tilewright.numerics import codec, intervals
-from tilewright.numerics.casting import cast_to_codes
-from tilewright.numerics.formats import BOOL, Format
+from tilewright.numerics.formats import BOOL, FLOAT64, Format
 from tilewright.numerics.intervals import Interval, point
+from tilewright.runtime.native import Native
 
 COMPARISONS = {
     "eq": np.equal,
@@ -23,182 +34,194 @@ COMPARISONS = {
     "gt": np.greater,
     "ge": np.greater_equal,
 }
-_INSTRUCTIONS = {
-    **{name: name.title() for name in ("add", "sub", "mul", "div", "abs", "exp", "sqrt", "relu")},
+
+_VECTOR_INSTRUCTIONS = {
+    "add": "Add",
+    "sub": "Sub",
+    "mul": "Mul",
+    "div": "Div",
     "maximum": "Max",
     "minimum": "Min",
-    "log": "Ln",
     "neg": "Muls",
+    "abs": "Abs",
+    "relu": "Relu",
     "recip": "Duplicate Div",
+    "sqrt": "Sqrt",
     "rsqrt": "Sqrt Div Select",
+    "exp": "Exp",
+    "log": "Ln",
 }
-"""From the cost registry of Huawei's CANN graph-autofusion, commit 8d0b4fb."""
+"""The Ascend instructions that a function costs for each register. Other functions are unpriced.
+
+They come from the cost registry of Huawei's CANN graph-autofusion, commit 8d0b4fb.
+"""
+
+_MAX_EXACT_INTEGER = 2**53
+"""The float64 ends of an interval hold every integer up to this."""
+
+_fused_multiply_add = Native(fused_multiply_add)
 
 
-def ranked(op: Op, run: Run) -> Run:
-    """Gives an operand of lower rank the axes that it lacks, after the leading one."""
-    lacking = [len(op.type.shape) - len(operand.type.shape) for operand in op.operands]
-    if not any(lacking):
-        return run
-    places = [(slice(None), *[None] * count) for count in lacking]
-    if len(lacking) == 2 and not lacking[0]:  # a tile and a scalar: by far the commonest
-        return lambda a, b: run(a, b[places[1]])
-    return lambda *arrays: run(*[x[place] for x, place in zip(arrays, places, strict=True)])
+def unsigned(x: Array) -> Array:
+    """Return a view of signed integers as unsigned ones. Any other array is returned as it is."""
+    return x.view(f"u{x.itemsize}") if x.dtype.kind == "i" else x
 
 
-def _in_rank(op: Op, operands: Sequence[Interval]) -> list[Interval]:
-    rank = len(op.type.shape) + 1
-    return [
-        x if x.low.ndim == rank else x.moved(lambda a: a[(slice(None), *[None] * (rank - a.ndim))])
-        for x in operands
-    ]
+def of_function(function: ElementwiseFunction) -> Operation:
+    """Return the operation that applies an elementwise function."""
+    return Operation(
+        function.name,
+        partial(_function_evaluator, function),
+        dtype=partial(_function_format, function),
+        bound=partial(_function_enclosure, function),
+        rounds=lambda op: op.type.element.is_float and function.ulps is not None,
+        domain=function.domain,
+        cost=_VECTOR_INSTRUCTIONS.get(function.name, "unpriced"),
+    )
 
 
-def _function_dtype(
+def _function_format(
     function: ElementwiseFunction, elements: Sequence[Format], attrs: Attrs
 ) -> Format:
     element = promoted(elements, attrs)
-    if not (element.is_float or function.whole):
+    if not element.is_float and function.on_integers is None:
         raise RuleViolation(
-            "dtype", f"takes floats, not {element}", "cast the operand to a float first"
+            "dtype",
+            f"the operation takes floats, not {element}",
+            fix="cast the operand to a float first",
         )
     return element
 
 
-def function_value(function: ElementwiseFunction, op: Op, settings: Settings) -> Run:
+def _function_evaluator(function: ElementwiseFunction, op: Op, settings: Settings) -> Run:
     elements = [operand.type.element for operand in op.operands]
-    return ranked(op, function.evaluator(op.type.element, elements))
+    return with_aligned_ranks(op, function.evaluator(op.type.element, elements))
 
 
-def function_bound(
-    function: ElementwiseFunction, op: Op, settings: Settings, result: Array, *given: Interval
+def _function_enclosure(
+    function: ElementwiseFunction, op: Op, settings: Settings, result: Array, *operands: Interval
 ) -> Interval:
-    element, operands = op.type.element, _in_rank(op, given)
+    element = op.type.element
+    aligned = align_interval_ranks(op, operands)
     if element.is_float:
-        return function.enclosure(element, operands, settings.looser)
-    doubt = indeterminate(result, *operands)
+        return function.enclosure(element, aligned, settings.looser)
+
+    # An inexact integer result keeps the function's exact range, provided that it cannot wrap.
+    # That range does not describe an integer division, which truncates, or a boolean.
+    fallback = indeterminate_if_inexact(result, *aligned)
     if function.domain or element is BOOL:
-        return doubt
-    found = function.range(*operands)
-    holds = (
-        doubt.unbounded
-        & (element.lowest <= found.low)
-        & (found.high <= min(element.largest, 2**53))
-    )
-    return Interval(np.where(holds, found.low, doubt.low), np.where(holds, found.high, doubt.high))
+        return fallback
+    exact = function.range(*aligned)
+    fits = (element.lowest <= exact.low) & (exact.high <= min(element.largest, _MAX_EXACT_INTEGER))
+    return intervals.where(fallback.unbounded & fits, exact, fallback)
 
 
-def of_function(function: ElementwiseFunction) -> Operation:
-    return Operation(
-        function.name,
-        partial(function_value, function),
-        dtype=partial(_function_dtype, function),
-        bound=partial(function_bound, function),
-        rounds=lambda op: op.type.element.is_float and function.ulps is not None,
-        domain=function.domain,
-        cost=_INSTRUCTIONS.get(function.name, "unpriced"),
-    )
+def _fma_evaluator(op: Op, settings: Settings) -> Run:
+    """Compute a * b + c with one rounding.
+
+    A narrow result is computed in float64, which holds it all but exactly, and is then rounded.
+    """
+    element = op.type.element
+    is_narrow = element.bits < 32
+    dtype = FLOAT64.compute_dtype if is_narrow else element.compute_dtype
+
+    def evaluate(*operands: Array) -> Array:
+        a, b, c = (np.asarray(x, dtype, order="C") for x in np.broadcast_arrays(*operands))
+        out = np.empty(a.shape, dtype)
+        _fused_multiply_add(a.ravel(), b.ravel(), c.ravel(), out.reshape(-1))
+        return codec.rounded(out, element) if is_narrow else out
+
+    return evaluate
 
 
-def unsigned(x: Array) -> Array:
-    return x if x.dtype.kind != "i" else x.view(f"u{x.itemsize}")
+def _fma_enclosure(
+    op: Op, settings: Settings, result: Array, a: Interval, b: Interval, c: Interval
+) -> Interval:
+    product = FUNCTIONS["mul"].range(a, b)
+    if op.type.element is FLOAT64:  # The ends of the product were themselves rounded to float64.
+        product = intervals.widened(product, FLOAT64)
+    return FUNCTIONS["add"].enclosure(op.type.element, [product, c], settings.looser)
 
 
-def _compare(op: Op, settings: Settings) -> Run:
-    """With `if_nan`, that is the answer wherever an operand is NaN."""
-    test, dtype, if_nan = (
-        COMPARISONS.get(op.attrs["test"]),
-        op.type.element.compute_dtype,
-        op.attrs.get("if_nan"),
-    )
-
-    def run(a: Array, b: Array) -> Array:
-        a, b = (unsigned(a), unsigned(b)) if op.attrs.get("unsigned") else (a, b)
-        if if_nan is None and test:
-            return test(a, b).astype(dtype, copy=False)
-        holds = test(a, b) if test else op.attrs["test"] == "true"
-        return np.where(np.isnan(a) | np.isnan(b), bool(if_nan), holds)
-
-    return ranked(op, run)
+def _compare_format(elements: Sequence[Format], attrs: Attrs) -> Format:
+    return attrs.get("element") or promoted(elements, attrs)
 
 
-def _compare_bound(op: Op, settings: Settings, result: Array, *given: Interval) -> Interval:
-    """It hinges on a rounding if it is not the same at both corners, or the two may be equal."""
-    held = [intervals.snapped(x, v.type.element) for x, v in zip(given, op.operands, strict=True)]
-    a, b = _in_rank(op, held)
+def _compare_evaluator(op: Op, settings: Settings) -> Run:
+    """Compare two operands.
+
+    The attribute `test` is a key of `COMPARISONS`, or the constant answer "true" or "false". If
+    `if_nan` is set, it is the answer wherever an operand is NaN. If `unsigned` is set, integers
+    are compared without their signs.
+    """
     test = COMPARISONS.get(op.attrs["test"])
-    if op.attrs.get("unsigned"):
-        return indeterminate(result, a, b)
-    hinges = a.unbounded | b.unbounded
-    if test and op.operands[0] is not op.operands[1]:
-        differs = test(a.low, b.high) != test(a.high, b.low)
-        overlaps = (a.low < b.high) & (b.low < a.high)
-        hinges = hinges | differs | overlaps
-    return point(result).lost(hinges)
-
-
-def _select(op: Op, settings: Settings) -> Run:
+    if_nan = op.attrs.get("if_nan")
+    is_unsigned = op.attrs.get("unsigned")
     dtype = op.type.element.compute_dtype
-    return ranked(op, lambda mask, a, b: np.asarray(np.where(mask, a, b), dtype))
+
+    def evaluate(a: Array, b: Array) -> Array:
+        if is_unsigned:
+            a = unsigned(a)
+            b = unsigned(b)
+        if test and if_nan is None:
+            return test(a, b).astype(dtype, copy=False)
+        answer = test(a, b) if test else op.attrs["test"] == "true"
+        return np.where(np.isnan(a) | np.isnan(b), bool(if_nan), answer)
+
+    return with_aligned_ranks(op, evaluate)
 
 
-def _select_bound(op: Op, settings: Settings, result: Array, *given: Interval) -> Interval:
-    """Under an undecided mask a float may be either, and an integer that differs is undecided."""
-    mask, a, b = _in_rank(op, given)
-    chosen = Interval(np.where(mask.low, a.low, b.low), np.where(mask.low, a.high, b.high))
+def _compare_enclosure(op: Op, settings: Settings, result: Array, *operands: Interval) -> Interval:
+    """Make a comparison indeterminate where its answer depends on a rounding.
+
+    That is where the two extreme pairs of ends give different answers, or the intervals overlap.
+    """
+    a, b = align_interval_ranks(op, snap_operands(op, operands))
+    if op.attrs.get("unsigned"):
+        return indeterminate_if_inexact(result, a, b)
+
+    is_indeterminate = a.unbounded | b.unbounded
+    test = COMPARISONS.get(op.attrs["test"])
+    if test and op.operands[0] is not op.operands[1]:
+        ends_disagree = test(a.low, b.high) != test(a.high, b.low)
+        overlaps = (a.low < b.high) & (b.low < a.high)
+        is_indeterminate = is_indeterminate | ends_disagree | overlaps
+    return point(result).lost(is_indeterminate)
+
+
+def _select_format(elements: Sequence[Format], attrs: Attrs) -> Format:
+    return promoted(elements[1:], attrs)
+
+
+def _select_evaluator(op: Op, settings: Settings) -> Run:
+    """Take the second operand where the first is true, and the third elsewhere."""
+    dtype = op.type.element.compute_dtype
+    return with_aligned_ranks(op, lambda mask, a, b: np.asarray(np.where(mask, a, b), dtype))
+
+
+def _select_enclosure(op: Op, settings: Settings, result: Array, *operands: Interval) -> Interval:
+    """Enclose both choices where the mask is inexact. Integers that differ become indeterminate."""
+    mask, a, b = align_interval_ranks(op, operands)
+    chosen = intervals.where(mask.low, a, b)
     if mask.is_point:
         return chosen
-    either, is_open = intervals.hull(a, b), mask.low < mask.high
+    either = intervals.hull(a, b)
     if not op.type.element.is_float:
-        either = either.lost(either.low < either.high)
-    return Interval(
-        np.where(is_open, either.low, chosen.low), np.where(is_open, either.high, chosen.high)
-    )
+        either = either.lost(either.inexact)
+    return intervals.where(mask.inexact, either, chosen)
 
 
-def holds_all(target: Format, source: Format) -> bool:
-    if not source.is_float:
-        digits = source.bits if target.is_float else 0
-        is_within = target.lowest <= source.lowest and source.largest <= target.largest
-        return is_within and digits <= target.fraction_bits + 1
-    is_finer = target.fraction_bits >= source.fraction_bits and target.least <= source.least
-    return target.is_float and is_finer and target.largest >= source.largest and target.has_inf
-
-
-def _cast(op: Op, settings: Settings) -> Run:
-    source, target, convention = (
-        op.operands[0].type.element,
-        op.type.element,
-        op.attrs["convention"],
-    )
-    read = unsigned if op.attrs.get("unsigned") else np.asarray
-    if holds_all(target, source):
-        return lambda x: read(x).astype(target.compute_dtype, copy=False)
-    if target.bits == 64 and not source.is_float:
-        return lambda x: codec.decoded(cast_to_codes(read(x), target, convention, 1), target)
-    return lambda x: codec.rounded(codec.as_floats(read(x)), target, convention)
-
-
-def _cast_bound(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
-    source, target = op.operands[0].type.element, op.type.element
-    if op.attrs.get("unsigned") or (source.bits == 64 and not source.is_float):
-        return indeterminate(result, x)
-    if holds_all(target, source):
-        return x
-    held = x if target.is_float else intervals.snapped(x, source)
-    return intervals.cast(held, target, op.attrs["convention"])
-
-
-def operations() -> Iterator[Operation]:
-    yield from map(of_function, FUNCTIONS.values())
-    yield Operation(
+ELEMENTWISE_OPERATIONS = [
+    *map(of_function, FUNCTIONS.values()),
+    Operation("fma", _fma_evaluator, bound=_fma_enclosure, rounds=lambda op: True),
+    Operation(
         "compare",
-        _compare,
-        dtype=lambda e, a: a.get("element") or promoted(e, a),
-        bound=_compare_bound,
+        _compare_evaluator,
+        dtype=_compare_format,
+        bound=_compare_enclosure,
         cost="compare",
-    )
-    yield Operation(
-        "select", _select, dtype=lambda e, a: promoted(e[1:], a), bound=_select_bound, cost="select"
-    )
-    yield Operation("cast", _cast, bound=_cast_bound, cost="cast")
+    ),
+    Operation(
+        "select", _select_evaluator, dtype=_select_format, bound=_select_enclosure, cost="select"
+    ),
+]

@@ -1,52 +1,76 @@
-"""Operations in which data picks the elements."""
-
-from collections.abc import Iterator
+"""Operations in which the values of one operand choose the elements to read or to count."""
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.operation import Operation, Run, Settings, together
+from tilewright.ir.operation import Operation, Run, Settings, expand_together, operand_shapes
 from tilewright.ir.ops import Op
 from tilewright.numerics.intervals import Interval, point
 
 
-def _gather(op: Op, settings: Settings) -> Run:
-    """An index that is out of range is undefined, and wraps here."""
-    shapes, axis = [operand.type.shape for operand in op.operands], op.attrs["axis"]
+def _gather_evaluator(op: Op, settings: Settings) -> Run:
+    """Pick elements of the first operand along `axis`, at the indices in the second.
 
-    def run(*arrays: Array) -> Array:
-        source, indices = together(arrays, shapes)
-        return np.take_along_axis(source, indices.astype(np.int64) % shapes[0][axis], axis + 1)
+    An index that is out of range is undefined on a device. Here it wraps around.
+    """
+    shapes = operand_shapes(op)
+    axis = op.attrs["axis"]
 
-    return run
+    def evaluate(*arrays: Array) -> Array:
+        source, indices = expand_together(arrays, shapes)
+        wrapped = indices.astype(np.int64) % shapes[0][axis]
+        return np.take_along_axis(source, wrapped, axis + 1)
+
+    return evaluate
 
 
-def _gather_bound(
+def _gather_enclosure(
     op: Op, settings: Settings, result: Array, source: Interval, indices: Interval
 ) -> Interval:
-    run, is_open = _gather(op, settings), indices.low < indices.high
-    return source.moved(lambda end: run(end, np.where(is_open, 0, indices.low))).lost(is_open)
+    """Gather the source's intervals. An inexact index makes its element indeterminate."""
+    gather = _gather_evaluator(op, settings)
+    is_inexact = indices.inexact
+    finite_indices = np.where(is_inexact, 0, indices.low)
+    return source.moved(lambda end: gather(end, finite_indices)).lost(is_inexact)
 
 
-def _histogram(op: Op, settings: Settings) -> Run:
-    """A value that is out of range is undefined, and is dropped here."""
-    shapes, (bins,) = [operand.type.shape for operand in op.operands], op.type.shape
+def _histogram_evaluator(op: Op, settings: Settings) -> Run:
+    """Count how often each integer occurs in the first operand. A second operand is a mask.
 
-    def run(*arrays: Array) -> Array:
-        values, *mask = (x.reshape(len(x), -1) for x in together(arrays, shapes))
-        counted = (values >= 0) & (values.astype(np.int64) < bins) & (mask[0] if mask else True)
-        places = (values + bins * np.arange(len(values))[:, None])[counted]
-        counts = np.bincount(places, minlength=len(values) * bins)
+    A value that has no bin is undefined on a device. Here it is not counted.
+    """
+    shapes = operand_shapes(op)
+    (bins,) = op.type.shape
+
+    def evaluate(*arrays: Array) -> Array:
+        values, *masks = (x.reshape(len(x), -1) for x in expand_together(arrays, shapes))
+        is_counted = (values >= 0) & (values.astype(np.int64) < bins)
+        if masks:
+            is_counted = is_counted & masks[0]
+
+        # Each program instance gets bins of its own, so that one call counts for all of them.
+        first_bins = bins * np.arange(len(values))[:, None]
+        counts = np.bincount((values + first_bins)[is_counted], minlength=len(values) * bins)
         return counts.reshape(-1, bins).astype(op.type.element.compute_dtype)
 
-    return run
+    return evaluate
 
 
-def _histogram_bound(op: Op, settings: Settings, result: Array, *operands: Interval) -> Interval:
-    doubts = [(x.low < x.high).reshape(len(x.low), -1).any(axis=1, keepdims=True) for x in operands]
-    return point(result).lost(doubts[0] | doubts[-1])
+def _histogram_enclosure(
+    op: Op, settings: Settings, result: Array, values: Interval, mask: Interval | None = None
+) -> Interval:
+    """Make all the bins of a program instance indeterminate if any of its operands is inexact."""
+    is_indeterminate = _any_inexact_per_instance(values)
+    if mask is not None:
+        is_indeterminate = is_indeterminate | _any_inexact_per_instance(mask)
+    return point(result).lost(is_indeterminate)
 
 
-def operations() -> Iterator[Operation]:
-    yield Operation("gather", _gather, bound=_gather_bound)
-    yield Operation("histogram", _histogram, bound=_histogram_bound)
+def _any_inexact_per_instance(x: Interval) -> Array:
+    return np.asarray(x.inexact.reshape(len(x.low), -1).any(axis=1, keepdims=True))
+
+
+INDEXING_OPERATIONS = [
+    Operation("gather", _gather_evaluator, bound=_gather_enclosure),
+    Operation("histogram", _histogram_evaluator, bound=_histogram_enclosure),
+]

@@ -1,170 +1,217 @@
-"""Operations that make or rearrange elements, and change none."""
+"""Constants, and the operations that rearrange elements in a way that is fixed in the program.
+
+A *window* is a rectangular part of a value, which has an offset and an extent on each axis.
+"""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.elementwise import ranked
 from tilewright.ir.operation import (
     Attrs,
     Operation,
     Run,
     Settings,
     broadcast_shape,
+    expand_together,
     full,
+    operand_shapes,
     promoted,
-    same_shape,
-    together,
+    with_aligned_ranks,
 )
 from tilewright.ir.ops import Op, Shape
 from tilewright.numerics.intervals import Interval, hull, point
 
 
-def _stated(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+def _stated_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return tuple(attrs["shape"])
 
 
-def _constant(op: Op, settings: Settings) -> Run:
-    """`values` is one for all, or every one."""
+def _constant_evaluator(op: Op, settings: Settings) -> Run:
+    """Give the attribute `values`, which holds either every element or one value for them all."""
     values = np.asarray(op.attrs["values"], op.type.element.compute_dtype)
-    values = values.reshape(1, *(op.type.shape if values.size > 1 else [1] * len(op.type.shape)))
+    shape = op.type.shape if values.size > 1 else (1,) * len(op.type.shape)
+    values = values.reshape(1, *shape)
     values.flags.writeable = False
     return lambda: values
 
 
-def _is_rounded(op: Op) -> bool:
+def _is_rounded_constant(op: Op) -> bool:
+    """Return whether rounding changed `number`, the constant as it was written in the source."""
     number = op.attrs.get("number")
-    return (
-        number is not None
-        and op.type.element.is_float
-        and 0 < abs(float(op.attrs["values"]) - number) < math.inf
-    )
+    if number is None or not op.type.element.is_float:
+        return False
+    return bool(0 < abs(float(op.attrs["values"]) - number) < math.inf)
 
 
-def _constant_bound(op: Op, settings: Settings, result: Array) -> Interval:
-    """A compiler may keep a scalar as it was written."""
-    return hull(point(result), point(np.full(result.shape, op.attrs["number"], float)))
+def _constant_enclosure(op: Op, settings: Settings, result: Array) -> Interval:
+    """Enclose the rounded constant and the one in the source, since a compiler may use either."""
+    as_written = np.full(result.shape, op.attrs["number"], np.float64)
+    return hull(point(result), point(as_written))
 
 
-def _same(op: Op, settings: Settings) -> Run:
-    return ranked(op, lambda x: x)
+def _identity_evaluator(op: Op, settings: Settings) -> Run:
+    """Give the operand. This also broadcasts, since an axis of length 1 stands for any length."""
+    return with_aligned_ranks(op, lambda x: x)
 
 
-def _broadcast_to(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    shape = _stated(shapes, attrs)
+def _broadcast_to_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    shape = _stated_shape(shapes, attrs)
     if broadcast_shape([shapes[0], shape], attrs) != shape:
-        raise RuleViolation("shape", f"{list(shapes[0])} does not broadcast to {list(shape)}")
+        message = f"the shape {list(shapes[0])} does not broadcast to {list(shape)}"
+        raise RuleViolation("shape", message)
     return shape
 
 
-def _reshaped(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    shape, sizes = _stated(shapes, attrs), (math.prod(shapes[0]), math.prod(attrs["shape"]))
-    if sizes[0] != sizes[1]:
-        message = f"{list(shapes[0])} has {sizes[0]:,} elements, and {list(shape)} has {sizes[1]:,}"
-        raise RuleViolation("shape", message, "keep the number of elements")
-    return shape
-
-
-def _reshape(op: Op, settings: Settings) -> Run:
-    before, after = op.operands[0].type.shape, op.type.shape
-    kept = [axis for axis, extent in enumerate(before, start=1) if extent != 1]
-    if [before[axis - 1] for axis in kept] != [extent for extent in after if extent != 1]:
-        return lambda x: full(x, before).reshape(len(x), *after)
-    order = iter(kept)  # only axes of 1 come or go, so short axes can stay short
-    sources = [0, *(next(order) if extent != 1 else None for extent in after)]
-    return lambda x: x.reshape([1 if axis is None else x.shape[axis] for axis in sources])
-
-
-def _transposed(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    if sorted(attrs["order"]) != list(range(len(shapes[0]))):
+def _reshape_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    old = shapes[0]
+    new = _stated_shape(shapes, attrs)
+    if math.prod(old) != math.prod(new):
         raise RuleViolation(
-            "shape", f"{list(attrs['order'])} is no order of the axes of {list(shapes[0])}"
+            "shape",
+            f"the shape {list(old)} has {math.prod(old):,} elements, "
+            f"but the new shape {list(new)} has {math.prod(new):,}",
+            fix="choose a shape with the same number of elements",
         )
-    return tuple(shapes[0][axis] for axis in attrs["order"])
+    return new
 
 
-def _transpose(op: Op, settings: Settings) -> Run:
+def _reshape_evaluator(op: Op, settings: Settings) -> Run:
+    old = op.operands[0].type.shape
+    new = op.type.shape
+    if [extent for extent in old if extent != 1] != [extent for extent in new if extent != 1]:
+        return lambda x: full(x, old).reshape(len(x), *new)
+
+    # Only axes of extent 1 come or go, so an axis on which the value does not vary can stay short.
+    kept_axes = (axis for axis, extent in enumerate(old, start=1) if extent != 1)
+    source_axes = [0, *(None if extent == 1 else next(kept_axes) for extent in new)]
+    return lambda x: x.reshape([1 if axis is None else x.shape[axis] for axis in source_axes])
+
+
+def _transpose_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    shape = shapes[0]
+    order = attrs["order"]
+    if sorted(order) != list(range(len(shape))):
+        message = f"the order {list(order)} is not a permutation of the axes of {list(shape)}"
+        raise RuleViolation("shape", message)
+    return tuple(shape[axis] for axis in order)
+
+
+def _transpose_evaluator(op: Op, settings: Settings) -> Run:
+    """Permute the axes as the attribute `order` says."""
     order = (0, *(axis + 1 for axis in op.attrs["order"]))
     return lambda x: x.transpose(order)
 
 
-def _joined(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    (a, b), axis = shapes, attrs["axis"]
+def _concat_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    a, b = shapes
+    axis = attrs["axis"]
     if len(a) != len(b) or a[:axis] + a[axis + 1 :] != b[:axis] + b[axis + 1 :]:
-        raise RuleViolation("shape", f"{list(a)} and {list(b)} differ off the axis that is joined")
+        raise RuleViolation(
+            "shape",
+            f"the shapes {list(a)} and {list(b)} must match on every axis but axis {axis}, "
+            "along which they are joined",
+        )
     return (*a[:axis], a[axis] + b[axis], *a[axis + 1 :])
 
 
-def _concat(op: Op, settings: Settings) -> Run:
-    shapes, axis = [operand.type.shape for operand in op.operands], op.attrs["axis"] + 1
-    return lambda *arrays: np.concatenate(together(arrays, shapes), axis)
+def _concat_evaluator(op: Op, settings: Settings) -> Run:
+    """Join two operands along the attribute `axis`."""
+    shapes = operand_shapes(op)
+    axis = op.attrs["axis"] + 1
+    return lambda *arrays: np.concatenate(expand_together(arrays, shapes), axis)
 
 
 def check_window(whole: Shape, offset: Sequence[int], shape: Sequence[int]) -> None:
+    """Raise `RuleViolation` unless a window of `shape` at `offset` lies inside `whole`."""
     if not len(whole) == len(offset) == len(shape):
-        message = f"a window of {list(shape)} at {list(offset)} has another rank than {list(whole)}"
-        raise RuleViolation("shape", message, "give an offset and an extent for each axis")
+        raise RuleViolation(
+            "shape",
+            f"the window {list(shape)} at {list(offset)} does not have the rank of {list(whole)}",
+            fix="give an offset and an extent for each axis",
+        )
     for axis, (size, start, extent) in enumerate(zip(whole, offset, shape, strict=True)):
         if start < 0 or start + extent > size:
-            where = f"{start} to {start + extent - 1} of {size} on axis {axis}"
-            message = f"the window {list(shape)} at {list(offset)} leaves {list(whole)}: {where}"
             raise RuleViolation(
-                "bounds", message, "shorten the loop or the window, or pad the whole"
+                "bounds",
+                f"the window {list(shape)} at {list(offset)} reaches outside {list(whole)}: it "
+                f"covers {start} to {start + extent - 1} on axis {axis}, whose extent is {size}",
+                fix="shorten the loop or the window, or pad the tensor or tile that it is part of",
             )
+
+
+def _window_index(offset: Sequence[int], shape: Shape) -> tuple[slice, ...]:
+    """Return the index that selects a window of a run-time value."""
+    slices = (slice(start, start + extent) for start, extent in zip(offset, shape, strict=True))
+    return (slice(None), *slices)
 
 
 def _window_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     check_window(shapes[0], attrs["offset"], attrs["shape"])
-    return _stated(shapes, attrs)
+    return _stated_shape(shapes, attrs)
 
 
-def _places(offset: Sequence[int], shape: Shape) -> tuple[slice, ...]:
-    return (slice(None), *(slice(at, at + size) for at, size in zip(offset, shape, strict=True)))
+def _window_evaluator(op: Op, settings: Settings) -> Run:
+    """Read the window at `offset`. It is copied, because its source may be written in place."""
+    whole = op.operands[0].type.shape
+    if whole == op.type.shape:
+        return lambda x: x
+    index = _window_index(op.attrs["offset"], op.type.shape)
+    return lambda x: full(x, whole)[index].copy()
 
 
-def _window(op: Op, settings: Settings) -> Run:
-    """A part is copied, since its source may later be written in place."""
-    whole, places = op.operands[0].type.shape, _places(op.attrs["offset"], op.type.shape)
-    return (lambda x: x) if whole == op.type.shape else lambda x: full(x, whole)[places].copy()
+def _insert_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
+    target, part = shapes
+    check_window(target, attrs["offset"], part)
+    return target
 
 
-def _inserted(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
-    check_window(shapes[0], attrs["offset"], shapes[1])
-    return shapes[0]
+def _insert_evaluator(op: Op, settings: Settings) -> Run:
+    """Give the first operand with its window at `offset` replaced by the second.
 
-
-def _insert(op: Op, settings: Settings) -> Run:
-    """`in_place` promises that nothing else holds the target."""
-    places = _places(op.attrs["offset"], op.operands[1].type.shape)
-    if op.operands[1].type.shape == op.type.shape:
+    The attribute `in_place` promises that nothing else refers to the first operand's array.
+    """
+    part_shape = op.operands[1].type.shape
+    if part_shape == op.type.shape:
         return lambda target, part: part
+    index = _window_index(op.attrs["offset"], part_shape)
 
-    def run(target: Array, part: Array) -> Array:
+    def evaluate(target: Array, part: Array) -> Array:
         result = target if op.attrs["in_place"] else full(target, op.type.shape).copy()
-        result[places] = part
+        result[index] = part
         return result
 
-    return run
+    return evaluate
 
 
-def _insert_bound(
+def _insert_enclosure(
     op: Op, settings: Settings, result: Array, target: Interval, part: Interval
 ) -> Interval:
-    run, high = _insert(op, settings), target.high.copy() if target.is_point else target.high
-    return Interval(run(target.low, part.low), run(high, part.high))
+    insert = _insert_evaluator(op, settings)
+    # The ends of a point are one array, and an insert in place would write it twice.
+    high = target.high.copy() if target.is_point else target.high
+    return Interval(insert(target.low, part.low), insert(high, part.high))
 
 
-def operations() -> Iterator[Operation]:
-    yield Operation(
-        "constant", _constant, _stated, bound=_constant_bound, rounds=_is_rounded, cost="fill"
-    )
-    yield Operation("move", _same, same_shape, cost="free")
-    yield Operation("broadcast", _same, _broadcast_to, cost="broadcast")
-    yield Operation("reshape", _reshape, _reshaped, cost="free")
-    yield Operation("transpose", _transpose, _transposed)
-    yield Operation("concat", _concat, _joined, promoted)
-    yield Operation("window", _window, _window_shape, cost="copy")
-    yield Operation("insert", _insert, _inserted, bound=_insert_bound, cost="copy")
+MOVEMENT_OPERATIONS = [
+    Operation(
+        "constant",
+        _constant_evaluator,
+        shape=_stated_shape,
+        bound=_constant_enclosure,
+        rounds=_is_rounded_constant,
+        cost="fill",
+    ),
+    Operation("move", _identity_evaluator, cost="free"),
+    Operation("broadcast", _identity_evaluator, shape=_broadcast_to_shape, cost="broadcast"),
+    Operation("reshape", _reshape_evaluator, shape=_reshape_shape, cost="free"),
+    Operation("transpose", _transpose_evaluator, shape=_transpose_shape),
+    Operation("concat", _concat_evaluator, shape=_concat_shape, dtype=promoted),
+    Operation("window", _window_evaluator, shape=_window_shape, cost="copy"),
+    Operation(
+        "insert", _insert_evaluator, shape=_insert_shape, bound=_insert_enclosure, cost="copy"
+    ),
+]

@@ -1,9 +1,36 @@
-"""The table of operations: for each its shape rule, dtype rule, domain, value, bound and cost."""
+"""The table of every operation that an op can name.
 
-from tilewright.ir import bitwise, elementwise, indexing, movement, summing
+To add an elementwise function of floats, add one entry to `FUNCTIONS` in `functions.py`. To add
+any other operation, add an `Operation` to the list at the end of the module where it belongs:
+
+- `elementwise.py`: the functions, fused multiply-add, comparison and selection
+- `conversions.py`: changes of element format
+- `bitwise.py`: integer and logical operations on bits
+- `movement.py`: constants, and rearrangements that are fixed in the program
+- `indexing.py`: rearrangements that depend on data
+- `reductions.py`: reductions and running sums along an axis
+- `dot.py`: the matrix product
+
+Then have a front end emit the operation by its name.
+"""
+
+from tilewright.ir.bitwise import BITWISE_OPERATIONS
+from tilewright.ir.conversions import CONVERSION_OPERATIONS
+from tilewright.ir.dot import DOT_OPERATIONS
+from tilewright.ir.elementwise import ELEMENTWISE_OPERATIONS
+from tilewright.ir.indexing import INDEXING_OPERATIONS
+from tilewright.ir.movement import MOVEMENT_OPERATIONS
+from tilewright.ir.reductions import REDUCTION_OPERATIONS
 
 OPERATIONS = {
     operation.name: operation
-    for family in (elementwise, bitwise, movement, indexing, summing)
-    for operation in family.operations()
+    for operation in (
+        *ELEMENTWISE_OPERATIONS,
+        *CONVERSION_OPERATIONS,
+        *BITWISE_OPERATIONS,
+        *MOVEMENT_OPERATIONS,
+        *INDEXING_OPERATIONS,
+        *REDUCTION_OPERATIONS,
+        *DOT_OPERATIONS,
+    )
 }

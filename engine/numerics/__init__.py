@@ -1,4 +1,8 @@
-"""Number formats, casts, MX quantisation and device layouts: see docs/numerics.md."""
+"""Number formats, casts, MX quantisation, device layouts and tensor-core products.
+
+The public functions take and return NumPy arrays, with ml_dtypes types for the narrow formats.
+The package also holds the interval arithmetic (`intervals`, `sums`) that tolerances come from.
+"""
 
 from typing import TYPE_CHECKING
 

@@ -1,27 +1,16 @@
-"""`cast`, and arrays as codes."""
+"""The public `cast`, `encode` and `decode`, and the checks of the arrays that users pass in."""
 
 from typing import Any
 
 import numpy as np
 
+from tilewright.core.literals import BadValue
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.errors import InputError
 from tilewright.numerics import codec
 from tilewright.numerics.chunks import in_chunks
 from tilewright.numerics.conventions import Convention, convention
-from tilewright.numerics.formats import HIFLOAT8, Format, find_format
-
-
-def numbers(x: Any, name: str = "x") -> Array:
-    """An array of real numbers, in this machine's byte order."""
-    try:
-        array = np.asarray(x)
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}") from None
-    is_narrow = array.dtype.type.__module__ == "ml_dtypes" and "complex" not in array.dtype.name
-    if not is_narrow and (array.dtype.kind not in "fiub" or array.dtype.itemsize > 8):
-        raise InputError(f"{name} must hold real numbers of at most 64 bits, not {array.dtype}")
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder())
+from tilewright.numerics.formats import FLOAT64, HIFLOAT8, INT8, TFLOAT32, Format, find_format
 
 
 def cast(
@@ -36,95 +25,197 @@ def cast(
 ) -> Array:
     """Round each value once to a format, and then apply the overflow rule.
 
+    Subnormals and the sign of zero are kept wherever the format has them.
+
     Args:
-        x: Numbers of any NumPy or ml_dtypes type.
-        dtype: The format. tf32 and HiFloat8 have no array type, and come back as float32.
+        x: Real numbers of any NumPy or ml_dtypes type.
+        dtype: The target format, as a name or a type.
         rounding: "rint" (ties to even; the default), "round" (ties away from zero), "floor",
             "ceil", "trunc" or "odd". In HiFloat8 and E8M0, ties always go away from zero.
-        overflow: "saturate", or "nonfinite" for Inf, or NaN where there is no Inf. Floats of 16
-            bits or more default to "nonfinite". Integers, FP6 and FP4 always saturate. FP8 has no
-            default, so a value that overflows it is an error unless this or a preset says which.
-        preset: "numpy", "torch", "triton", "ascend" or "pypto": that stack's conventions.
-        nan_to_zero: NaN becomes 0, as it always does in a format that has no NaN.
-        threads: By default, one for each core.
+        overflow: "saturate" gives the largest finite value. "nonfinite" gives Inf, or NaN if the
+            format has no Inf, and is the default for floats of 16 bits or more. Integers, FP6 and
+            FP4 always saturate. FP8 has no default, because software stacks disagree on it.
+        preset: The stack whose conventions fill in `rounding` and `overflow`: "numpy", "torch",
+            "triton", "ascend" or "pypto".
+        nan_to_zero: Whether NaN becomes 0, as it always does in a format that has no NaN.
+        threads: The number of threads. The default is one for each core.
 
-    Subnormals and the sign of zero are kept wherever the format has them.
+    Returns:
+        An array of the target type in the shape of `x`. No array type exists for tf32 and
+        HiFloat8, so their values come back as float32.
+
+    Raises:
+        InputError: An argument is invalid, or a value overflows FP8 and no overflow rule is set.
     """
     target = find_format(dtype)
-    chosen = convention(target, rounding, overflow, preset, nan_to_zero)
-    found = cast_to_codes(numbers(x), target, chosen, threads)
-    return codec.decoded(found, target) if target is HIFLOAT8 else found.view(target.dtype)
-
-
-def cast_to_codes(array: Array, target: Format, chosen: Convention, threads: int | None) -> Array:
-    flat, flat_out = array.ravel(), allocate(array.size, target.code_dtype)
-
-    def work(part: slice) -> None:
-        if flat.dtype.kind in "iu" and target.bits == 64:
-            flat_out[part] = _to_64_bits(flat[part], target, chosen).view(np.uint64)
-            return
-        values = codec.as_floats(flat[part])
-        if chosen.overflow is None:
-            _refuse_overflow(values, target, chosen)
-        codec.encode_into(values, flat_out[part], target, chosen)
-
-    in_chunks(work, flat.size, threads)
-    return flat_out.reshape(array.shape)
-
-
-def _to_64_bits(whole: Array, target: Format, chosen: Convention) -> Array:
-    """float64 cannot carry these, so they are settled as integers."""
-    if not target.is_float:
-        limits = np.iinfo(whole.dtype)
-        ends = max(target.lowest, limits.min), min(target.largest, limits.max)
-        return np.clip(whole, *ends).astype(target.dtype)
-    sign = np.where(whole < 0, -1.0, 1.0)
-    size = np.where(whole < 0, -whole.astype(np.uint64), whole.astype(np.uint64))
-    dropped = np.frexp((size >> 53).astype(float))[1].astype(np.uint64)
-    top = size >> dropped + 1 << dropped + 1  # what is left is under two steps, with their parity
-    rest = np.ldexp(sign * (size - top), -dropped.astype(int))
-    steps = codec.rounded(rest, find_format("int8"), chosen)
-    return sign * top + np.ldexp(steps.astype(float), dropped.astype(int))  # type: ignore[no-any-return]
-
-
-def _refuse_overflow(values: Array, target: Format, chosen: Convention) -> None:
-    suspects = values[np.abs(values) > target.largest]
-    overflowed = suspects[np.isinf(codec.rounded(suspects, target, chosen, marks_overflow=True))]
-    if len(overflowed):
-        raise InputError(
-            f"{overflowed[0]:g} overflows {target}, whose largest value is {target.largest:g}; "
-            "stacks disagree on the result, so choose overflow 'saturate' or 'nonfinite'"
-        )
+    conventions = convention(target, rounding, overflow, preset, nan_to_zero)
+    codes = cast_to_codes(numbers(x), target, conventions, threads, name="x")
+    return codec.decoded(codes, target) if target is HIFLOAT8 else codes.view(target.dtype)
 
 
 def encode(x: Any, dtype: Any = None) -> Array:
-    """The bits of each value, as unsigned integers. The format must hold the values exactly."""
+    """Return the bit pattern of each value, without rounding.
+
+    Args:
+        x: Values that the format holds exactly.
+        dtype: The format. The default is the type of `x`.
+
+    Returns:
+        Unsigned integers of the smallest width that holds a code. A tf32 code has the layout of a
+        float32, and any other code that is narrower than its integer is in the low bits.
+
+    Raises:
+        InputError: The format is unknown, or does not hold one of the values.
+    """
     array = numbers(x)
-    target = find_format(array.dtype if dtype is None else dtype)
-    if array.dtype == target.dtype and target.dtype.name == target.name:
+    target = format_of(array, "x") if dtype is None else find_format(dtype)
+    if target.has_dtype and array.dtype == target.dtype:
         mask = target.code_dtype.type(2**target.bits - 1)
         return array.view(target.code_dtype) & mask  # type: ignore[no-any-return]
     return codec.codes_of(exactly(array, target, "x"), target)
 
 
 def decode(codes: Any, dtype: Any) -> Array:
-    """The reverse of `encode`."""
-    source, array = find_format(dtype), numbers(codes, "codes")
-    top = 2 ** (32 if source.bits == 19 else source.bits) - 1
-    if array.dtype.kind not in "iu" or array.min(initial=0) < 0 or array.max(initial=0) > top:
-        raise InputError(f"codes of {source} are whole numbers from 0 to {top:,}")
-    found = array.astype(source.code_dtype)
-    return found.view(source.dtype) if source.has_dtype else codec.decoded(found, source)
+    """Return the value of each bit pattern. This is the inverse of `encode`.
+
+    Args:
+        codes: Integers, as `encode` returns them.
+        dtype: Their format.
+
+    Returns:
+        An array of that type, or of float32 for tf32 and HiFloat8.
+
+    Raises:
+        InputError: The format is unknown, or a code is not an integer within its range.
+    """
+    source = find_format(dtype)
+    array = numbers(codes, "codes")
+    if array.dtype.kind not in "iu":
+        raise InputError(f"codes must hold integers, not {array.dtype}")
+    code_bits = source.stored_bits if source is TFLOAT32 else source.bits
+    check_code_range(array, "codes", f"a code of {source}", 2**code_bits - 1)
+
+    array = array.astype(source.code_dtype)
+    return array.view(source.dtype) if source.has_dtype else codec.decoded(array, source)
+
+
+def cast_to_codes(
+    array: Array, target: Format, conventions: Convention, threads: int | None, name: str = "values"
+) -> Array:
+    """Cast an array of real numbers, and return the codes. An error calls the array `name`."""
+    flat = array.ravel()
+    codes = allocate(array.size, target.code_dtype)
+
+    def cast_chunk(chunk: slice) -> None:
+        if flat.dtype.kind in "iu" and target.bits == 64:
+            codes[chunk] = _integers_to_64_bits(flat[chunk], target, conventions).view(np.uint64)
+            return
+        values = codec.as_floats(flat[chunk])
+        if conventions.overflow is None:
+            overflows = _find_overflows(values, target, conventions)
+            if len(overflows):
+                element = _element_name(name, array.shape, chunk.start + overflows[0])
+                raise _overflow_error(element, values[overflows[0]], target)
+        codec.encode_into(values, codes[chunk], target, conventions)
+
+    in_chunks(cast_chunk, flat.size, threads)
+    return codes.reshape(array.shape)
+
+
+def _integers_to_64_bits(integers: Array, target: Format, conventions: Convention) -> Array:
+    """Cast integers to a 64-bit format without the kernels, whose float64 cannot hold them all."""
+    if target is FLOAT64:
+        return _integers_to_float64(integers, conventions)
+    limits = np.iinfo(integers.dtype)
+    lowest = max(target.lowest, limits.min)
+    largest = min(target.largest, limits.max)
+    return np.clip(integers, lowest, largest).astype(target.dtype)
+
+
+def _integers_to_float64(integers: Array, conventions: Convention) -> Array:
+    """Round integers to float64 in any rounding mode.
+
+    Each magnitude is split into an even number of ULPs and a remainder below two ULPs. float64
+    holds both parts exactly. The remainder, counted in ULPs, has the parity of the whole, so
+    rounding it to an integer rounds the whole correctly.
+    """
+    signs = np.where(integers < 0, -1.0, 1.0)
+    magnitudes = np.where(integers < 0, -integers.astype(np.uint64), integers.astype(np.uint64))
+    excess = magnitudes >> (FLOAT64.fraction_bits + 1)
+    _, ulp_exponents = np.frexp(excess.astype(np.float64))  # This is the bit length of the excess.
+
+    remainder_bits = ulp_exponents.astype(np.uint64) + 1
+    even_parts = (magnitudes >> remainder_bits) << remainder_bits
+    remainders = np.ldexp(signs * (magnitudes - even_parts), -ulp_exponents)
+    ulps = codec.rounded(remainders, INT8, conventions).astype(np.float64)
+    return signs * even_parts + np.ldexp(ulps, ulp_exponents)  # type: ignore[no-any-return]
+
+
+def _find_overflows(values: Array, target: Format, conventions: Convention) -> Array:
+    """Return the positions of the values that are still too large after rounding."""
+    candidates = np.flatnonzero(np.abs(values) > target.largest)
+    results = codec.rounded(values[candidates], target, conventions, overflow_to_inf=True)
+    return candidates[np.isinf(results)]
+
+
+def _overflow_error(element: str, value: float, target: Format) -> InputError:
+    return InputError(
+        f"{element} is {value:g}, which overflows {target}, whose largest value is "
+        f"{target.largest:g}; software stacks disagree on the result, so set overflow to "
+        "'saturate' or 'nonfinite'"
+    )
+
+
+def numbers(x: Any, name: str = "x") -> Array:
+    """Return the argument `name` as an array of real numbers in this machine's byte order."""
+    try:
+        array = np.asarray(x)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from None
+
+    dtype = array.dtype
+    is_numpy_real = dtype.kind in "fiub" and dtype.itemsize <= 8
+    is_ml_real = dtype.type.__module__ == "ml_dtypes" and "complex" not in dtype.name
+    if not (is_numpy_real or is_ml_real):
+        raise InputError(f"{name} must hold real numbers of at most 64 bits, not {dtype}")
+    return array if dtype.isnative else array.astype(dtype.newbyteorder())
+
+
+def format_of(array: Array, name: str) -> Format:
+    """Return the format of an array's own type. An error calls the array `name`."""
+    try:
+        return find_format(array.dtype)
+    except BadValue as error:
+        raise InputError(f"{name}: {error}") from None
 
 
 def exactly(array: Array, target: Format, name: str) -> Array:
-    """Values that the format holds, in its carrier type."""
-    chosen = Convention("rint", "nonfinite" if target.has_nan else "saturate")
-    values = codec.decoded(cast_to_codes(array, target, chosen, 1), target)
-    given = array if array.dtype.kind in "iu" else codec.as_floats(array)
-    differs = (values != given) & ((values == values) | (given == given))
-    if differs.any():
-        place = np.unravel_index(differs.argmax(), differs.shape)
-        index = list(map(int, place))
-        raise InputError(f"{name}{index} is {given[place]}, which {target} does not hold")
+    """Return an array in the format's compute dtype, or raise if that would change any value."""
+    nearest = Convention("rint", "nonfinite" if target.has_nan else "saturate")
+    values = codec.decoded(cast_to_codes(array, target, nearest, threads=1), target)
+    original = array if array.dtype.kind in "iu" else codec.as_floats(array)
+
+    are_both_nan = (values != values) & (original != original)
+    is_changed = (values != original) & ~are_both_nan
+    if is_changed.any():
+        element = _describe_first(name, original, is_changed)
+        raise InputError(f"{element}, which {target} does not hold exactly")
     return values
+
+
+def check_code_range(codes: Array, name: str, what: str, max_code: int) -> None:
+    """Raise if an integer is not from 0 to `max_code`. `what` says what one element stands for."""
+    if codes.min(initial=0) < 0 or codes.max(initial=0) > max_code:
+        element = _describe_first(name, codes, (codes < 0) | (codes > max_code))
+        raise InputError(f"{element}, but {what} must be from 0 to {max_code:,}")
+
+
+def _describe_first(name: str, array: Array, mask: Array) -> str:
+    """Return words such as "x[2, 0] is 0.3" for the first element where `mask` is true."""
+    position = int(mask.argmax())
+    return f"{_element_name(name, array.shape, position)} is {array.flat[position]}"
+
+
+def _element_name(name: str, shape: tuple[int, ...], flat_position: int) -> str:
+    index = [int(coordinate) for coordinate in np.unravel_index(flat_position, shape)]
+    return f"{name}{index}" if index else name

@@ -1,20 +1,27 @@
-"""Running a flat loop in cache-sized chunks, on every core if the array is large."""
+"""Running a loop over a flat array in cache-sized chunks, on several threads if it is large."""
 
 from collections.abc import Callable
 
 from tilewright.runtime.threads import ordered_map, thread_count
 
-CHUNK = 1 << 16
-_A_THREAD = 1 << 19
+_CHUNK_ELEMENTS = 1 << 16
+_TASK_ELEMENTS = 1 << 19
+"""A thread takes this many elements at a time, which is a whole number of chunks."""
 
 
 def in_chunks(work: Callable[[slice], object], size: int, threads: int | None = 1) -> None:
-    """Chunks start at multiples of CHUNK, whatever the number of threads."""
+    """Call `work` with slices that cover `size` elements. The last one may reach past the end.
 
-    def stretch(start: int) -> None:
-        for first in range(start, min(start + _A_THREAD, size), CHUNK):
-            work(slice(first, first + CHUNK))
+    The slices are the same for any number of threads, so the results do not depend on it.
+    """
 
-    count = thread_count(threads)
-    for _ in ordered_map(stretch, range(0, size, _A_THREAD), count if size > _A_THREAD else 1):
+    def run_task(task_start: int) -> None:
+        task_stop = min(task_start + _TASK_ELEMENTS, size)
+        for start in range(task_start, task_stop, _CHUNK_ELEMENTS):
+            work(slice(start, start + _CHUNK_ELEMENTS))
+
+    workers = thread_count(threads)
+    if size <= _TASK_ELEMENTS:
+        workers = 1
+    for _ in ordered_map(run_task, range(0, size, _TASK_ELEMENTS), workers):
         pass

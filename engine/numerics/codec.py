@@ -1,4 +1,7 @@
-"""Values to a format's codes and back, with the tables that the kernels take for a format."""
+"""Rounding, encoding and decoding whole arrays, by way of the compiled kernels.
+
+These functions trust their arguments. `casting.py` has the public ones, which check them first.
+"""
 
 import math
 from functools import cache
@@ -6,179 +9,223 @@ from functools import cache
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.kernels.numerics import codes, rounding
+from tilewright.kernels.numerics import codes as code_kernels
+from tilewright.kernels.numerics import rounding
+from tilewright.kernels.numerics.bits import BIAS32, FRACTION_BITS32
 from tilewright.numerics.conventions import ROUNDINGS, Convention
-from tilewright.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, TFLOAT32, Encoding, Format
+from tilewright.numerics.formats import BFLOAT16, FLOAT32, FLOAT64, INT4, TFLOAT32, Encoding, Format
+from tilewright.numerics.value_tables import value_table
 from tilewright.runtime.native import Native
 
 NEAREST = Convention("rint", "nonfinite")
-_round, _encode, _decode = Native(rounding.round_values), Native(codes.encode), Native(codes.decode)
-_widen = Native(codes.widen_bfloat16)
-_KINDS = {Encoding.TAPERED: rounding.TAPERED, Encoding.SCALE: rounding.SCALE}
-_FLOATS = np.dtype("float32"), np.dtype("float64")
+"""IEEE's default: round to nearest even, and overflow to Inf."""
+TRUNCATING = Convention("trunc", "nonfinite")
+
+_round_values = Native(rounding.round_values)
+_encode = Native(code_kernels.encode)
+_decode_by_table = Native(code_kernels.decode_by_table)
+_decode_bfloat16 = Native(code_kernels.decode_bfloat16)
+
+_IRREGULAR_KINDS = {Encoding.TAPERED: rounding.TAPERED, Encoding.SCALE: rounding.SCALE}
+"""The rounding kernel's kinds for the floats that are not laid out as sign, exponent, fraction."""
+_KERNEL_FLOATS = (np.dtype(np.float32), np.dtype(np.float64))
+_TF32_MASK = np.uint32(0xFFFF_E000)
+_STICKY_BIT = 1 << 11
+"""A float64 holds any 64-bit integer whose bits below this one are zero."""
 
 
 @cache
-def target_row(target: Format, cast: Convention = NEAREST, marks_overflow: bool = False) -> Array:
-    kind = _KINDS.get(target.encoding, rounding.FLOAT) if target.is_float else rounding.INTEGER
-    mode = ROUNDINGS.index(cast.rounding)
-    if kind in _KINDS.values() and mode == rounding.RINT:
-        mode = rounding.ROUND  # these two formats define their own ties
-    below, above = target.lowest, target.largest
-    if cast.overflow != "saturate" and target.has_nan:
-        above = math.inf if target.has_inf or marks_overflow else math.nan
-        below = -above
-    nan = math.nan if target.has_nan and not cast.nan_to_zero else 0.0
-    has_negative_zero = target.encoding in (Encoding.IEEE, Encoding.FN, Encoding.FINITE)
-    least = round(math.log2(target.least)) if kind == rounding.TAPERED else target.least_exponent
-    sizes = target.fraction_bits, least, target.lowest, target.largest
-    return np.array(
-        rounding.CastTarget(kind, mode, *sizes, below, above, nan, has_negative_zero), float
+def target_row(
+    target: Format, convention: Convention = NEAREST, overflow_to_inf: bool = False
+) -> Array:
+    """Return the rounding kernel's `CastTarget` for a cast, as an array.
+
+    With `overflow_to_inf`, an overflow that would give NaN gives Inf instead. That keeps its sign,
+    and tells it apart from an input that was NaN already.
+    """
+    kind = rounding.FLOAT if target.is_float else rounding.INTEGER
+    mode = ROUNDINGS.index(convention.rounding)
+    if target.encoding in _IRREGULAR_KINDS:
+        kind = _IRREGULAR_KINDS[target.encoding]
+        if mode == rounding.RINT:
+            mode = rounding.ROUND  # HiFloat8 and E8M0 are defined to round ties away from zero.
+
+    min_exponent = target.least_exponent
+    if kind == rounding.TAPERED:
+        min_exponent = round(math.log2(target.least))  # Each subnormal has an exponent of its own.
+
+    if convention.overflow == "saturate" or not target.has_nan:
+        positive_overflow = target.largest
+        negative_overflow = target.lowest
+    else:
+        positive_overflow = math.inf if target.has_inf or overflow_to_inf else math.nan
+        negative_overflow = -positive_overflow
+
+    cast_target = rounding.CastTarget(
+        kind=kind,
+        mode=mode,
+        fraction_bits=target.fraction_bits,
+        min_exponent=min_exponent,
+        lowest=target.lowest,
+        largest=target.largest,
+        negative_overflow=negative_overflow,
+        positive_overflow=positive_overflow,
+        nan=math.nan if target.has_nan and not convention.nan_to_zero else 0.0,
+        has_negative_zero=target.has_negative_zero,
     )
+    return np.array(cast_target, np.float64)
 
 
 def round_into(
-    values: Array, out: Array, target: Format, cast: Convention, marks_overflow: bool = False
+    values: Array, out: Array, target: Format, convention: Convention, overflow_to_inf: bool = False
 ) -> None:
-    """Flat arrays of floats. With `marks_overflow` a value too large is Inf, and never NaN."""
-    _round(values, out, target_row(target, cast, marks_overflow))
+    """Round a flat array of float32 or float64 values to a format, and write them to `out`."""
+    _round_values(values, out, target_row(target, convention, overflow_to_inf))
 
 
 def rounded(
-    values: Array, target: Format, cast: Convention = NEAREST, marks_overflow: bool = False
+    values: Array, target: Format, convention: Convention = NEAREST, overflow_to_inf: bool = False
 ) -> Array:
-    """Floats as the nearest values of a format, in its `carrier` type."""
-    if target is FLOAT64 or (target is FLOAT32 and cast == NEAREST):
+    """Return float32 or float64 values rounded to a format, in the format's compute dtype.
+
+    float64 holds every such value already, so no convention is applied for that format.
+    """
+    if target is FLOAT64 or (target is FLOAT32 and convention == NEAREST):
         with np.errstate(over="ignore", invalid="ignore"):
             return values.astype(target.dtype, copy=False)
+
     out = np.empty(values.shape, np.float32 if target.is_float else np.float64)
-    round_into(values.ravel(), out.reshape(-1), target, cast, marks_overflow)
+    round_into(values.ravel(), out.reshape(-1), target, convention, overflow_to_inf)
     if target.is_float:
         return out
     if target.bits < 64:
         return out.astype(target.compute_dtype)
-    is_top = out >= float(target.largest)  # the nearest float64 is past the largest integer
-    whole = np.where(is_top, 0, out).astype(target.compute_dtype)
-    return np.where(is_top, target.compute_dtype.type(target.largest), whole)
+
+    # As a float64, the largest 64-bit integer rounds up to a value that would wrap.
+    is_saturated = out >= float(target.largest)
+    integers = np.where(is_saturated, 0, out).astype(target.compute_dtype)
+    return np.where(is_saturated, target.compute_dtype.type(target.largest), integers)
 
 
 def as_floats(values: Array) -> Array:
-    """Exactly, but for 64-bit integers. Those round to odd, so a second rounding is still right."""
-    if values.dtype in _FLOATS:
+    """Return any real array as float32 or float64, which are the types that the kernels take.
+
+    The conversion is exact, except for integers beyond 2^53. Those are rounded to odd, so that
+    rounding them again to a narrower format gives what rounding them once would.
+    """
+    if values.dtype in _KERNEL_FLOATS:
         return values
-    if values.dtype.kind in "iub" and values.dtype.itemsize < 8:
-        return values.astype(np.float32 if values.dtype.itemsize < 4 else np.float64)
-    if values.dtype.kind in "iu":
-        low = values & 2047
-        sticky = np.where(low != 0, (values - low) | 2048, values)
-        return np.where(np.abs(values.astype(np.float64)) < 2.0**53, values, sticky).astype(float)
-    return values.astype(np.float32)
+    if values.dtype.kind not in "iub" or values.dtype.itemsize < 4:
+        return values.astype(np.float32)
+    if values.dtype.itemsize == 4:
+        return values.astype(np.float64)
+
+    low_bits = values & (_STICKY_BIT - 1)
+    rounded_to_odd = np.where(low_bits != 0, (values - low_bits) | _STICKY_BIT, values)
+    is_exact = np.abs(values.astype(np.float64)) < 2.0**53
+    return np.where(is_exact, values, rounded_to_odd).astype(np.float64)
 
 
 @cache
-def coder(target: Format, cast: Convention = NEAREST) -> Array:
-    sign, is_unsigned_zero = 1 << target.bits - 1, target.encoding is Encoding.FNUZ
-    overflow = target.largest_code + (target.has_nan and cast.overflow != "saturate")
-    nan = sign if is_unsigned_zero else overflow if target.encoding is Encoding.FINITE else sign - 1
-    if target.encoding is Encoding.IEEE:
-        nan = target.largest_code + 1 + (1 << target.fraction_bits - 1)
-    nan, nan_sign = (nan, sign) if target.has_nan and not cast.nan_to_zero else (0, 0)
-    least_normal = target.least_exponent + 127 << 23
-    signs = nan_sign, 0 if is_unsigned_zero else sign
-    row = codes.Coder(23 - target.fraction_bits, least_normal, sign, overflow, nan, *signs)
-    return np.array(row, np.uint32)
+def encoding_constants(target: Format, convention: Convention = NEAREST) -> Array:
+    """Return the encoding kernel's `EncodingConstants` for a cast, as an array."""
+    sign_bit = 1 << (target.bits - 1)
+    overflow_code = target.largest_code
+    if target.has_nan and convention.overflow != "saturate":
+        overflow_code += 1  # The next code is Inf, or NaN in a format without Inf.
+    keeps_nan = target.has_nan and not convention.nan_to_zero
+
+    constants = code_kernels.EncodingConstants(
+        dropped_bits=FRACTION_BITS32 - target.fraction_bits,
+        min_normal_bits=(target.least_exponent + BIAS32) << FRACTION_BITS32,
+        sign_bit=sign_bit,
+        overflow_code=overflow_code,
+        nan_code=_nan_code(target) if keeps_nan else 0,
+        nan_sign_bit=sign_bit if keeps_nan else 0,
+        zero_sign_bit=sign_bit if target.has_negative_zero else 0,
+    )
+    return np.array(constants, np.uint32)
 
 
-def encode_into(values: Array, out: Array, target: Format, cast: Convention) -> None:
-    """Flat floats to codes. Rounding float32 to nearest even is part of encoding it."""
+def _nan_code(target: Format) -> int:
+    """Return the code of the quiet NaN in an IEEE format, or of the only NaN in FN and FNUZ."""
+    quiet_bit = 1 << (target.fraction_bits - 1) if target.encoding is Encoding.IEEE else 0
+    return target.largest_code + 1 + quiet_bit
+
+
+def encode_into(values: Array, out: Array, target: Format, convention: Convention) -> None:
+    """Round a flat array of float32 or float64 values, and write their codes to `out`."""
     if not target.is_float:
-        out[:] = rounded(values, target, cast).view(out.dtype) & out.dtype.type(2**target.bits - 1)
+        mask = out.dtype.type(2**target.bits - 1)
+        out[:] = rounded(values, target, convention).view(out.dtype) & mask
+    elif target is FLOAT64:
+        out[:] = _apply_to_nonfinite(rounded(values, target), convention).view(out.dtype)
     elif target.bits > 16:
-        out[:] = rounded(values, target, cast).view(out.dtype)
-    elif target.encoding in _KINDS:
-        out[:] = _searched(rounded(values, target, cast), target)
+        out[:] = rounded(values, target, convention).view(out.dtype)
+    elif target.encoding in _IRREGULAR_KINDS:
+        out[:] = _look_up_codes(rounded(values, target, convention), target)
     else:
-        is_direct = values.dtype == np.float32 and cast.rounding == "rint"
-        exact = values if is_direct else rounded(values, target, cast, marks_overflow=True)
-        _encode(exact, out, coder(target, cast))
+        # The encoding kernel itself rounds float32 to nearest even, but handles no other case.
+        if values.dtype != np.float32 or convention.rounding != "rint":
+            values = rounded(values, target, convention, overflow_to_inf=True)
+        _encode(values, out, encoding_constants(target, convention))
 
 
-def encoded(values: Array, target: Format, cast: Convention = NEAREST) -> Array:
+def _apply_to_nonfinite(values: Array, convention: Convention) -> Array:
+    """Apply a convention to float64 values, of which it can change only Inf and NaN."""
+    if convention.overflow == "saturate":
+        values = np.clip(values, FLOAT64.lowest, FLOAT64.largest)
+    if convention.nan_to_zero:
+        values = np.where(np.isnan(values), 0.0, values)
+    return values
+
+
+def _look_up_codes(values: Array, target: Format) -> Array:
+    """Return the codes of values that an 8-bit format holds, by searching its table."""
+    table = value_table(target)
+    codes_by_value = np.argsort(table).astype(np.uint8)  # NaN sorts last, and is found there.
+    return codes_by_value[np.searchsorted(table[codes_by_value], values)]
+
+
+def _encode_exact(values: Array, target: Format) -> Array:
     out = np.empty(values.shape, target.code_dtype)
-    encode_into(as_floats(values).ravel(), out.reshape(-1), target, cast)
+    encode_into(as_floats(values).ravel(), out.reshape(-1), target, NEAREST)
     return out
 
 
-def _searched(values: Array, target: Format) -> Array:
-    table = value_table(target)
-    order = np.argsort(table).astype(np.uint8)  # NaN sorts last, and is found there
-    return order[np.searchsorted(table[order], values)]
+def codes_of(values: Array, target: Format) -> Array:
+    """Return the codes of values that are in the format's compute dtype. It may return a view."""
+    if target.compute_dtype.itemsize * 8 == target.stored_bits:
+        return values.view(target.code_dtype)
+    return _encode_exact(values, target)
 
 
-def _tapered_value(code: int) -> float:
-    """HiFloat8 without its sign. A prefix gives the width of the exponent, whose sign is first."""
-    if code < 8:
-        return 2.0 ** (code - 23) if code else 0.0
-    width = 4 if code >= 0x60 else 3 if code >= 0x40 else code.bit_length() - 4
-    places = 5 - max(width, 2)
-    field = code >> places & (1 << width) - 1
-    size = (1 << width >> 1) | field & ((1 << width >> 1) - 1) if width else 0
-    exponent = -size if width and field >> width - 1 else size
-    return math.inf if code == 0x6F else math.ldexp(1 + code % (1 << places) / 2**places, exponent)
-
-
-@cache
-def value_table(source: Format) -> Array:
-    """The float32 value of every code, for a float of at most 16 bits."""
-    count = 1 << source.bits - (source.encoding is not Encoding.SCALE)
-    exponent, fraction = np.divmod(np.arange(count), 1 << source.fraction_bits)
-    if source.encoding is Encoding.SCALE:
-        return np.append(np.ldexp(1.0, exponent[:-1] - source.bias), np.nan).astype(np.float32)
-    if source.encoding is Encoding.TAPERED:
-        values = np.array([_tapered_value(code) for code in range(count)])
-    else:
-        significand = (exponent > 0) + fraction / 2**source.fraction_bits
-        values = np.ldexp(significand, np.maximum(exponent, 1) - source.bias)
-        values[source.largest_code + 1 :] = np.nan
-        values[source.largest_code + 1 :][:1] = np.inf if source.has_inf else np.nan
-    table = np.concatenate([values, -values]).astype(np.float32)
-    if source.encoding in (Encoding.FNUZ, Encoding.TAPERED):
-        table[count] = np.nan
-    return np.resize(table, max(256, len(table)))  # bits above a narrow code's are ignored
-
-
-def decoded(found: Array, source: Format) -> Array:
-    """Codes as values, in the format's `carrier` type."""
-    if source.name == "int4":
-        return (found.view(np.int8) << 4) >> 4
+def decoded(codes: Array, source: Format) -> Array:
+    """Return the values of codes, in the format's compute dtype. It may return a view."""
+    if source is INT4:
+        return (codes.view(np.int8) << 4) >> 4  # The shifts extend the sign.
     if source is TFLOAT32:
-        return (found & np.uint32(0xFFFF_E000)).view(np.float32)
+        return (codes & _TF32_MASK).view(np.float32)
     if not source.is_float or source.bits > 16:
-        return found.view(source.compute_dtype)
-    out = np.empty(found.shape, np.float32)
+        return codes.view(source.compute_dtype)
+
+    out = np.empty(codes.shape, np.float32)
     if source is BFLOAT16:
-        _widen(found.ravel(), out.ravel())
+        _decode_bfloat16(codes.ravel(), out.ravel())
     else:
-        _decode(found.ravel(), out.ravel(), value_table(source))
+        _decode_by_table(codes.ravel(), out.ravel(), value_table(source))
     return out
 
 
 def carried(array: Array, source: Format) -> Array:
-    """An array of a format's `dtype`, in its `carrier` type."""
+    """Convert an array from the format's `dtype` to its `compute_dtype`."""
     if source.dtype == source.compute_dtype:
         return array
     return decoded(array.view(source.code_dtype), source)
 
 
 def typed(values: Array, target: Format) -> Array:
-    """The reverse of `carried`."""
+    """Convert an array from the format's `compute_dtype` to its `dtype`."""
     if target.dtype == target.compute_dtype:
         return values
-    return encoded(values, target).view(target.dtype)
-
-
-def codes_of(values: Array, target: Format) -> Array:
-    """Of values in the format's `carrier` type."""
-    if target.compute_dtype.itemsize * 8 == target.stored_bits:
-        return values.view(target.code_dtype)
-    return encoded(values, target)
+    return _encode_exact(values, target).view(target.dtype)

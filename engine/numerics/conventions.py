@@ -1,46 +1,89 @@
-"""The conventions of a cast, and those that each software stack follows."""
+"""The conventions of a cast, and the presets that name those of each software stack.
 
+A *convention* is everything besides the target format that decides the result of a cast: the
+rounding mode, the overflow rule and the treatment of NaN.
+"""
+
+from collections.abc import Collection
 from typing import NamedTuple
 
 from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import quote, unknown
 from tilewright.datasets.text import canonical_name
-from tilewright.numerics.formats import E4M3, TFLOAT32, Format
+from tilewright.numerics.formats import E4M3, E8M0, TFLOAT32, Format
 
+# The kernels number the rounding modes and the MX scale rules in these orders.
 ROUNDINGS = ("rint", "round", "floor", "ceil", "trunc", "odd")
-OVERFLOWS = ("saturate", "nonfinite")
 MX_RULES = ("floor", "ceil", "even", "rceil")
-
-
-class Preset(NamedTuple):
-    rounding: str
-    e4m3_overflow: str | None
-    fp8_overflow: str | None
-    """Of the other 8-bit floats. None where the stack leaves it to the programmer."""
-    source: str
-    tf32_rounding: str | None = None
-
-
-PRESETS = {
-    "numpy": Preset("rint", "nonfinite", "nonfinite", "ml_dtypes 0.7"),
-    "torch": Preset("rint", "saturate", "nonfinite", "PyTorch 2.12; earlier ones are `numpy`"),
-    "triton": Preset("rint", "saturate", "saturate", "Triton 3.9 on NVIDIA", "trunc"),
-    "ascend": Preset("rint", None, None, "Ascend C, whose SatMode the kernel sets"),
-    "pypto": Preset("round", "nonfinite", "nonfinite", "PyPTO's default cast mode"),
-}
+OVERFLOWS = ("saturate", "nonfinite")
 
 
 class Convention(NamedTuple):
+    """The rounding mode, overflow rule and treatment of NaN of one cast."""
+
     rounding: str = "rint"
     overflow: str | None = None
-    """None while it is still to be chosen."""
+    """One of `OVERFLOWS`, or None if the user has chosen none and the format has no default."""
     nan_to_zero: bool = False
 
 
-def one_of(what: str, text: object, options: tuple[str, ...] | dict[str, Preset]) -> str:
+class Preset(NamedTuple):
+    """The default conventions of one software stack."""
+
+    source: str
+    """The software and version that the preset describes."""
+    rounding: str
+    e4m3_overflow: str | None
+    """The overflow rule for E4M3FN, or None if the stack leaves it to the programmer."""
+    fp8_overflow: str | None
+    """The overflow rule for the other 8-bit floats, or None likewise."""
+    tf32_rounding: str | None = None
+    """The rounding mode for tf32, if it differs from `rounding`."""
+
+
+PRESETS = {
+    "numpy": Preset(
+        source="ml_dtypes 0.7",
+        rounding="rint",
+        e4m3_overflow="nonfinite",
+        fp8_overflow="nonfinite",
+    ),
+    "torch": Preset(
+        source="PyTorch 2.12; earlier ones are `numpy`",
+        rounding="rint",
+        e4m3_overflow="saturate",
+        fp8_overflow="nonfinite",
+    ),
+    "triton": Preset(
+        source="Triton 3.9 on NVIDIA",
+        rounding="rint",
+        e4m3_overflow="saturate",
+        fp8_overflow="saturate",
+        tf32_rounding="trunc",
+    ),
+    "ascend": Preset(
+        source="Ascend C, whose SatMode the kernel sets",
+        rounding="rint",
+        e4m3_overflow=None,
+        fp8_overflow=None,
+    ),
+    "pypto": Preset(
+        source="PyPTO's default cast mode",
+        rounding="round",
+        e4m3_overflow="nonfinite",
+        fp8_overflow="nonfinite",
+    ),
+}
+
+
+def one_of(what: str, text: object, options: Collection[str]) -> str:
+    """Return the option that `text` spells, or raise `BadValue`, calling the argument `what`."""
     name = canonical_name(str(text))
     if name == "hybrid" and options is ROUNDINGS:
-        raise BadValue(f"the rounding {quote(text)} is stochastic, so it has no golden value")
+        raise BadValue(
+            f"the rounding {quote(text)} is stochastic, so it has no golden value; "
+            f"choose one of {', '.join(ROUNDINGS)}"
+        )
     if name not in options:
         raise BadValue(unknown(what, str(text), options))
     return name
@@ -53,18 +96,35 @@ def convention(
     preset: str | None = None,
     nan_to_zero: bool = False,
 ) -> Convention:
-    """What is stated wins over the preset. FP8 overflow has no default: stacks disagree on it."""
+    """Return a cast's convention, from the arguments, then the preset, then the defaults."""
     stack = PRESETS[one_of("preset", preset, PRESETS)] if preset else None
-    if rounding is None and stack:
-        rounding = (target is TFLOAT32 and stack.tf32_rounding) or stack.rounding
     if overflow is not None:
         overflow = one_of("overflow rule", overflow, OVERFLOWS)
+
     if not target.has_nan:
-        overflow = "saturate"
-    elif overflow is None and (target.bits > 8 or not target.fraction_bits):
-        overflow = "nonfinite"
-    elif overflow is None and stack:
-        overflow = stack.e4m3_overflow if target is E4M3 else stack.fp8_overflow
+        overflow = "saturate"  # The format has no value that is not finite.
+    elif overflow is None:
+        overflow = _default_overflow(target, stack)
+    if rounding is None and stack:
+        rounding = _preset_rounding(target, stack)
+
     return Convention(
-        one_of("rounding", rounding or "rint", ROUNDINGS), overflow, bool(nan_to_zero)
+        rounding=one_of("rounding", rounding or "rint", ROUNDINGS),
+        overflow=overflow,
+        nan_to_zero=bool(nan_to_zero),
     )
+
+
+def _preset_rounding(target: Format, stack: Preset) -> str:
+    if target is TFLOAT32 and stack.tf32_rounding:
+        return stack.tf32_rounding
+    return stack.rounding
+
+
+def _default_overflow(target: Format, stack: Preset | None) -> str | None:
+    """Return the overflow rule if none is stated. Stacks disagree on FP8, so it needs a preset."""
+    if target.bits > 8 or target is E8M0:
+        return "nonfinite"
+    if stack is None:
+        return None
+    return stack.e4m3_overflow if target is E4M3 else stack.fp8_overflow

@@ -1,4 +1,11 @@
-"""Number formats as records. All else about a format is derived from its record."""
+"""The bit-level encoding of each number format.
+
+A format is a small record, from which its range and its special values are derived. Its name,
+aliases and width come from the table in `core/dtypes.py`.
+
+The *code* of a value is its bit pattern as an unsigned integer. An array of a format can be held
+in three NumPy types: `dtype` for users, `compute_dtype` for arithmetic, and `code_dtype` for codes.
+"""
 
 import math
 from dataclasses import dataclass
@@ -8,33 +15,47 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.core.dtypes import spellings_of, undecorated
+from tilewright.core.dtypes import DTYPES_BY_NAME, PROGRAM_BOOL_SPELLINGS, undecorated
 from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import nearest, quote
 
+_HIFLOAT8_LARGEST_CODE = 0x6E
+_HIFLOAT8_SUBNORMALS = 7
+"""HiFloat8's subnormals are this many successive powers of two."""
+
 
 class Encoding(Enum):
-    IEEE = "the top exponent holds Inf and NaN"
-    FN = "no Inf; the top code of each sign is NaN"
-    FNUZ = "no Inf and no -0, whose code is NaN"
-    FINITE = "neither Inf nor NaN"
-    SCALE = "a power of two with no sign and no zero; the top code is NaN"
-    TAPERED = "a prefix shares the bits between exponent and fraction; Inf, and NaN for -0"
-    SIGNED = "two's complement"
-    UNSIGNED = "unsigned"
+    """How a format assigns values to its codes, and which special values it has."""
+
+    IEEE = "the highest exponent holds Inf and NaN"
+    FN = "there is no Inf, and the highest code of each sign is NaN"
+    FNUZ = "there is no Inf, and NaN takes the code of -0"
+    FINITE = "there is neither Inf nor NaN"
+    SCALE = "the values are positive powers of two, and the highest code is NaN"
+    TAPERED = "a prefix divides the bits between exponent and fraction, and NaN replaces -0"
+    SIGNED = "the values are two's complement integers"
+    UNSIGNED = "the values are unsigned integers"
 
 
 @dataclass(frozen=True, eq=False)
 class Format:
-    """Sign, exponent and fraction from the top bit down, with subnormals; or an integer."""
+    """An integer format, or a float format with subnormals.
+
+    From its highest bit down, a float holds a sign, an exponent and a fraction. Each format exists
+    once, so formats are compared by identity.
+    """
 
     name: str
     bits: int
+    """The bits of one value, without padding."""
+    stored_bits: int
+    """The bits of one element in memory. A 6-bit element takes a byte, and 4-bit ones share one."""
     encoding: Encoding
     exponent_bits: int = 0
     fraction_bits: int = 0
+    """The bits after the binary point, which exclude the implicit leading 1."""
     bias: int = 0
-    aliases: str = ""
+    """What is subtracted from the exponent field to give the exponent."""
 
     def __str__(self) -> str:
         return self.name
@@ -42,7 +63,7 @@ class Format:
     __repr__ = __str__
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Formats are compared by identity, so another process must find its own."""
+        """Pickle the name alone, so that another process finds its own instance."""
         return find_element, (self.name,)
 
     @cached_property
@@ -57,22 +78,32 @@ class Format:
     def has_nan(self) -> bool:
         return self.is_float and self.encoding is not Encoding.FINITE
 
+    @property
+    def has_negative_zero(self) -> bool:
+        return self.encoding in (Encoding.IEEE, Encoding.FN, Encoding.FINITE)
+
     @cached_property
     def largest_code(self) -> int:
-        """Of the largest finite value."""
+        """The code of the largest finite value."""
         if self.encoding is Encoding.TAPERED:
-            return 0x6E
-        is_signed = self.encoding not in (Encoding.UNSIGNED, Encoding.SCALE)
-        special = {Encoding.IEEE: 1 << self.fraction_bits, Encoding.FN: 1, Encoding.SCALE: 1}
-        return (1 << self.bits - is_signed) - 1 - special.get(self.encoding, 0)
+            return _HIFLOAT8_LARGEST_CODE
+        is_unsigned = self.encoding in (Encoding.UNSIGNED, Encoding.SCALE)
+        magnitude_bits = self.bits if is_unsigned else self.bits - 1
+        all_ones = (1 << magnitude_bits) - 1
+        if self.encoding is Encoding.IEEE:
+            return all_ones - (1 << self.fraction_bits)
+        if self.encoding in (Encoding.FN, Encoding.SCALE):
+            return all_ones - 1
+        return all_ones
 
     @cached_property
     def least_exponent(self) -> int:
-        """Of the least normal value."""
+        """The exponent of the smallest normal value."""
         return -self.bias if self.encoding in (Encoding.SCALE, Encoding.TAPERED) else 1 - self.bias
 
     @cached_property
     def largest(self) -> float:
+        """The largest finite value."""
         if not self.is_float:
             return self.largest_code
         if self.encoding is Encoding.TAPERED:
@@ -82,115 +113,161 @@ class Format:
 
     @cached_property
     def lowest(self) -> float:
-        if self.encoding in (Encoding.UNSIGNED, Encoding.SCALE):
-            return self.least if self.is_float else 0
-        return -self.largest if self.is_float else -self.largest - 1
+        """The finite value that is below all the others."""
+        if self.encoding is Encoding.UNSIGNED:
+            return 0
+        if self.encoding is Encoding.SIGNED:
+            return -self.largest - 1
+        if self.encoding is Encoding.SCALE:
+            return self.least
+        return -self.largest
 
     @cached_property
     def least_normal(self) -> float:
+        """The smallest positive normal value, which for an integer format is 1."""
         return 2.0**self.least_exponent if self.is_float else 1
 
     @cached_property
     def least(self) -> float:
-        """The least positive value."""
-        below = 7 if self.encoding is Encoding.TAPERED else self.fraction_bits
-        return math.ldexp(self.least_normal, -below) if self.is_float else 1
+        """The smallest positive value, subnormals included."""
+        if not self.is_float:
+            return 1
+        binades = _HIFLOAT8_SUBNORMALS if self.encoding is Encoding.TAPERED else self.fraction_bits
+        return math.ldexp(self.least_normal, -binades)
 
     @cached_property
     def is_numpys(self) -> bool:
-        """Whether NumPy itself has this type."""
+        """Whether NumPy itself has this type, without ml_dtypes."""
         return hasattr(np, self.name)
 
     @cached_property
     def has_dtype(self) -> bool:
-        """Two formats have no type anywhere, and use float32."""
+        """Whether NumPy or ml_dtypes has this type."""
         return self.name not in ("tfloat32", "hifloat8")
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """Of an array in this format. No command asks this of a narrow one unless it must."""
-        if self.is_numpys or not self.has_dtype:
-            return self.wide_dtype
-        import ml_dtypes  # takes a second
+        """The type of the arrays that users see. It is float32 if no library has the format.
 
-        narrow: type[np.generic] = getattr(ml_dtypes, self.name)
-        return np.dtype(narrow)
+        ml_dtypes takes a second to import, so commands avoid reading this for a narrow format.
+        """
+        if self.is_numpys:
+            return np.dtype(self.name)
+        if not self.has_dtype:
+            return np.dtype(np.float32)
+        import ml_dtypes
 
-    @cached_property
-    def wide_dtype(self) -> np.dtype[Any]:
-        """The least type of NumPy's own that holds every value."""
-        return np.dtype(self.name if self.is_numpys else "float32" if self.is_float else "int8")
+        scalar_type: type[np.generic] = getattr(ml_dtypes, self.name)
+        return np.dtype(scalar_type)
 
     @cached_property
     def compute_dtype(self) -> np.dtype[Any]:
-        """The type that values are computed in: float32 for every float that fits in it."""
-        return np.dtype("float32") if self.is_float and self.bits < 32 else self.wide_dtype
+        """The NumPy type in which values are computed. It holds each of them exactly."""
+        if self.is_float and self.bits < 32:
+            return np.dtype(np.float32)
+        return np.dtype("int8" if self.name == "int4" else self.name)
 
     @cached_property
     def code_dtype(self) -> np.dtype[Any]:
-        """Holds one element's bits as a device does. Those of tf32 are the top ones."""
-        return np.dtype(f"uint{max(8, 1 << (self.bits - 1).bit_length())}")
-
-    @property
-    def stored_bits(self) -> int:
-        """Two 4-bit elements share a byte, and a 6-bit one takes a whole byte."""
-        return 4 if self.bits == 4 else 8 * self.code_dtype.itemsize
+        """The unsigned type that holds one code. A tf32 code fills its top 19 bits."""
+        return np.dtype(f"uint{max(8, self.stored_bits)}")
 
 
-FLOAT64 = Format("float64", 64, Encoding.IEEE, 11, 52, 1023)
-FLOAT32 = Format("float32", 32, Encoding.IEEE, 8, 23, 127)
-TFLOAT32 = Format("tfloat32", 19, Encoding.IEEE, 8, 10, 127)
-BFLOAT16 = Format("bfloat16", 16, Encoding.IEEE, 8, 7, 127)
-FLOAT16 = Format("float16", 16, Encoding.IEEE, 5, 10, 15)
-E4M3 = Format("float8_e4m3fn", 8, Encoding.FN, 4, 3, 7)
-E5M2 = Format("float8_e5m2", 8, Encoding.IEEE, 5, 2, 15)
-E2M1 = Format("float4_e2m1fn", 4, Encoding.FINITE, 2, 1, 1, "e2m1 fp4 fp4_e2m1 float4_e2m1")
-E8M0 = Format("float8_e8m0fnu", 8, Encoding.SCALE, 8, 0, 127, "e8m0 fp8_e8m0 float8_e8m0")
-HIFLOAT8 = Format("hifloat8", 8, Encoding.TAPERED, 4, 3, 15, "hif8")
-
-FORMATS = {
-    each.name: each
-    for each in (
-        *(FLOAT64, FLOAT32, TFLOAT32, BFLOAT16, FLOAT16, E4M3, E5M2),
-        Format("float8_e4m3fnuz", 8, Encoding.FNUZ, 4, 3, 8, "e4m3fnuz fp8_e4m3fnuz"),
-        Format("float8_e5m2fnuz", 8, Encoding.FNUZ, 5, 2, 16, "e5m2fnuz fp8_e5m2fnuz"),
-        HIFLOAT8,
-        Format("float6_e2m3fn", 6, Encoding.FINITE, 2, 3, 1, "e2m3 fp6_e2m3 float6_e2m3"),
-        Format("float6_e3m2fn", 6, Encoding.FINITE, 3, 2, 3, "e3m2 fp6_e3m2 float6_e3m2"),
-        *(E2M1, E8M0),
-        *(Format(f"int{bits}", bits, Encoding.SIGNED) for bits in (4, 8, 16, 32, 64)),
-        *(Format(f"uint{bits}", bits, Encoding.UNSIGNED) for bits in (8, 16, 32, 64)),
+def _define(
+    name: str, encoding: Encoding, exponent_bits: int = 0, fraction_bits: int = 0, bias: int = 0
+) -> Format:
+    dtype = DTYPES_BY_NAME[name]
+    return Format(
+        name=name,
+        bits=dtype.bits - dtype.padding_bits,
+        stored_bits=dtype.bits,
+        encoding=encoding,
+        exponent_bits=exponent_bits,
+        fraction_bits=fraction_bits,
+        bias=bias,
     )
-}
-BOOL = Format("bool", 1, Encoding.UNSIGNED)
-"""For programs' conditions. It is no target of `cast`."""
-INT32, INT64 = FORMATS["int32"], FORMATS["int64"]
-MX_ELEMENTS = [E4M3, E5M2, FORMATS["float6_e2m3fn"], FORMATS["float6_e3m2fn"], E2M1]
 
-_SPELLINGS = {
-    spelling: each
-    for name, each in FORMATS.items()
-    for spelling in (name, *spellings_of(name), *each.aliases.split())
+
+_DEFINITIONS = (
+    _define("float64", Encoding.IEEE, exponent_bits=11, fraction_bits=52, bias=1023),
+    _define("float32", Encoding.IEEE, exponent_bits=8, fraction_bits=23, bias=127),
+    _define("tfloat32", Encoding.IEEE, exponent_bits=8, fraction_bits=10, bias=127),
+    _define("bfloat16", Encoding.IEEE, exponent_bits=8, fraction_bits=7, bias=127),
+    _define("float16", Encoding.IEEE, exponent_bits=5, fraction_bits=10, bias=15),
+    _define("float8_e4m3fn", Encoding.FN, exponent_bits=4, fraction_bits=3, bias=7),
+    _define("float8_e5m2", Encoding.IEEE, exponent_bits=5, fraction_bits=2, bias=15),
+    _define("float8_e4m3fnuz", Encoding.FNUZ, exponent_bits=4, fraction_bits=3, bias=8),
+    _define("float8_e5m2fnuz", Encoding.FNUZ, exponent_bits=5, fraction_bits=2, bias=16),
+    # HiFloat8's fields vary in width up to these, and its exponents run from -bias to bias.
+    _define("hifloat8", Encoding.TAPERED, exponent_bits=4, fraction_bits=3, bias=15),
+    _define("float6_e2m3fn", Encoding.FINITE, exponent_bits=2, fraction_bits=3, bias=1),
+    _define("float6_e3m2fn", Encoding.FINITE, exponent_bits=3, fraction_bits=2, bias=3),
+    _define("float4_e2m1fn", Encoding.FINITE, exponent_bits=2, fraction_bits=1, bias=1),
+    _define("float8_e8m0fnu", Encoding.SCALE, exponent_bits=8, fraction_bits=0, bias=127),
+    *(_define(name, Encoding.SIGNED) for name in ("int4", "int8", "int16", "int32", "int64")),
+    *(_define(name, Encoding.UNSIGNED) for name in ("uint8", "uint16", "uint32", "uint64")),
+)
+FORMATS = {element.name: element for element in _DEFINITIONS}
+"""Every format that values can be cast to, by name."""
+
+BOOL = _define("bool", Encoding.UNSIGNED)
+"""The format of a program's conditions and masks. `cast` does not accept it."""
+
+FLOAT64 = FORMATS["float64"]
+FLOAT32 = FORMATS["float32"]
+TFLOAT32 = FORMATS["tfloat32"]
+BFLOAT16 = FORMATS["bfloat16"]
+FLOAT16 = FORMATS["float16"]
+E4M3 = FORMATS["float8_e4m3fn"]
+E5M2 = FORMATS["float8_e5m2"]
+HIFLOAT8 = FORMATS["hifloat8"]
+E2M1 = FORMATS["float4_e2m1fn"]
+E8M0 = FORMATS["float8_e8m0fnu"]
+INT4 = FORMATS["int4"]
+INT8 = FORMATS["int8"]
+INT32 = FORMATS["int32"]
+INT64 = FORMATS["int64"]
+UINT8 = FORMATS["uint8"]
+
+MX_ELEMENTS = [E4M3, E5M2, FORMATS["float6_e2m3fn"], FORMATS["float6_e3m2fn"], E2M1]
+"""The formats that the elements of an MX tensor may have."""
+
+_BY_SPELLING = {
+    spelling: element
+    for element in FORMATS.values()
+    for spelling in DTYPES_BY_NAME[element.name].spellings
 }
-_PLAIN = {undecorated(spelling): each for spelling, each in _SPELLINGS.items()}
+_BY_NORMAL_FORM = {undecorated(spelling): element for spelling, element in _BY_SPELLING.items()}
+
+
+def _spelling_of(dtype: Any) -> str:
+    if dtype is float:
+        return "float64"  # The text "float" is C's name for float32.
+    if isinstance(dtype, np.dtype):
+        return dtype.name
+    return dtype.__name__ if isinstance(dtype, type) else str(dtype)
 
 
 def find_format(dtype: Any) -> Format:
-    """From a format, any usual spelling of its name, or a NumPy or ml_dtypes type."""
+    """Return the format for a `Format`, any usual spelling, or a NumPy or ml_dtypes type."""
     if isinstance(dtype, Format):
         return dtype
-    text = dtype.__name__ if isinstance(dtype, type) else str(dtype)
-    text = "float64" if dtype is float else dtype.name if isinstance(dtype, np.dtype) else text
-    is_other_e4m3 = text == "float8_e4m3" and not isinstance(dtype, str)  # ml_dtypes has one
-    if not is_other_e4m3 and (found := _PLAIN.get(undecorated(text))):
-        return found
-    if undecorated(text) in ("fp8", "float8", "f8"):
-        raise BadValue(f"{quote(text)} is ambiguous: write {E4M3} or {E5M2}")
-    meant = _SPELLINGS[nearest(text, _SPELLINGS) or ""]
-    raise BadValue(f"unknown dtype {quote(text)}; did you mean {meant.name!r}?")
+    spelling = _spelling_of(dtype)
+    normal_form = undecorated(spelling)
+
+    # As text, "float8_e4m3" means E4M3FN. The ml_dtypes type of that name is a different format.
+    is_ieee_e4m3 = spelling == "float8_e4m3" and not isinstance(dtype, str)
+    if normal_form in _BY_NORMAL_FORM and not is_ieee_e4m3:
+        return _BY_NORMAL_FORM[normal_form]
+
+    if normal_form in DTYPES_BY_NAME["float8"].spellings:
+        raise BadValue(f"the dtype {quote(spelling)} is ambiguous: write {E4M3} or {E5M2}")
+    suggestion = _BY_SPELLING[nearest(spelling, _BY_SPELLING) or ""]
+    raise BadValue(f"unknown dtype {quote(spelling)}; did you mean {suggestion.name!r}?")
 
 
 def find_element(dtype: Any) -> Format:
-    """The same, or the type of a condition."""
-    is_bool = dtype is BOOL or undecorated(str(dtype)) in ("bool", "i1", "int1")
-    return BOOL if is_bool else find_format(dtype)
+    """Return a format as `find_format` does, but also accept `bool`, as a program may."""
+    if dtype is BOOL or undecorated(str(dtype)) in PROGRAM_BOOL_SPELLINGS:
+        return BOOL
+    return find_format(dtype)

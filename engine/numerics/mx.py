@@ -1,4 +1,8 @@
-"""MX quantisation: 32 neighbours along the last axis share a power of two."""
+"""MX (microscaling) quantisation.
+
+An MX tensor has narrow float *elements*. Each *block* of 32 neighbours along the last axis shares
+a *scale*, which is a power of two stored as an E8M0 byte. A value is its element times its scale.
+"""
 
 from typing import Any
 
@@ -6,91 +10,128 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.errors import InputError
-from tilewright.kernels.numerics import mx
-from tilewright.kernels.numerics.mx import BLOCK
+from tilewright.kernels.arithmetic import cdiv
+from tilewright.kernels.numerics.mx import BLOCK, NAN_SCALE, scale_blocks
 from tilewright.numerics import codec
-from tilewright.numerics.casting import encode, numbers
+from tilewright.numerics.casting import check_code_range, exactly, numbers
 from tilewright.numerics.chunks import in_chunks
 from tilewright.numerics.conventions import MX_RULES, Convention, one_of
 from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format, find_format
+from tilewright.numerics.padding import pad_to_multiples
 from tilewright.runtime.native import Native
 
-_scale_blocks = Native(mx.scale_blocks)
-_ELEMENT_CAST = Convention("rint", "saturate")
-
-
-def block_count(length: int) -> int:
-    return -(-length // BLOCK)
-
-
-def padded(array: Array, *units: int) -> Array:
-    """With zeros after its last axes, up to multiples of these units."""
-    extra = [
-        (0, -size % unit) for size, unit in zip(array.shape[-len(units) :], units, strict=True)
-    ]
-    if not any(after for _, after in extra):
-        return array
-    return np.pad(array, [(0, 0)] * (array.ndim - len(units)) + extra)
+_scale_blocks = Native(scale_blocks)
+_ELEMENT_CONVENTION = Convention("rint", "saturate")
 
 
 def mx_quantize(
     x: Any, dtype: Any, rule: str = "floor", *, threads: int | None = None
 ) -> tuple[Array, Array]:
-    """The elements, in `x`'s shape, and one E8M0 byte for each block along the last axis.
+    """Quantise an array to an MX format, in blocks of 32 along its last axis.
 
-    `rule` picks a block's scale from its largest magnitude: "floor" (OCP's), "ceil", "even" or
-    "rceil". Elements round to nearest even and saturate. A short last block counts as padded with
-    zeros. A block of zeros has byte 0; one with NaN or Inf has byte 255 and zero elements.
+    Elements round to nearest even and saturate. A short last block counts as padded with zeros.
+    A block of zeros has the scale byte 0. A block with a NaN or an Inf has the scale byte 255,
+    which means NaN, and elements of zero.
+
+    Args:
+        x: Real numbers, with at least one axis.
+        dtype: The format of the elements: E4M3, E5M2, E2M3, E3M2 or E2M1.
+        rule: How a block's scale follows from its largest magnitude. "floor", OCP's rule, gives
+            that magnitude the exponent of the largest element. "ceil" doubles that scale unless
+            the magnitude is a power of two, and "even" doubles it if the magnitude rounds up to
+            one. "rceil" rounds the ratio of the magnitude to the largest element up to a power
+            of two.
+        threads: The number of threads. The default is one for each core.
+
+    Returns:
+        The elements in the shape of `x`, and a uint8 array with the scale byte of each block.
+
+    Raises:
+        InputError: An argument is invalid.
     """
     element = find_format(dtype)
     codes, scales = mx_codes(numbers(x), element, rule, threads)
     return codes.view(element.dtype), scales
 
 
+def mx_dequantize(elements: Any, scales: Any) -> Array:
+    """Multiply each element of an MX tensor by the scale of its block.
+
+    Args:
+        elements: The elements, with the blocks along the last axis.
+        scales: One scale for each block: integers are scale bytes, and floats are powers of two.
+
+    Returns:
+        The values as float64, because some are beyond the range of float32.
+
+    Raises:
+        InputError: A scale is invalid, or there is not exactly one for each block.
+    """
+    values = numbers(elements, "elements")
+    scale_codes = scale_bytes(scales)
+    _check_has_axis(values, "elements")
+    expected_shape = _scales_shape(values)
+    if scale_codes.shape != expected_shape:
+        raise InputError(
+            f"elements of shape {values.shape} need scales of shape {expected_shape}, one for "
+            f"each block of {BLOCK}, but scales has the shape {scale_codes.shape}"
+        )
+    return scaled_up(codec.as_floats(values), codec.decoded(scale_codes, E8M0))
+
+
+def block_count(length: int) -> int:
+    """Return the number of blocks along an axis, counting a short last one."""
+    return cdiv(length, BLOCK)
+
+
 def mx_codes(array: Array, element: Format, rule: str, threads: int | None) -> tuple[Array, Array]:
+    """Quantise an array, and return the codes of its elements and its scale bytes."""
     if element not in MX_ELEMENTS:
-        raise InputError(f"MX elements are {', '.join(map(str, MX_ELEMENTS))}, not {element}")
-    if not array.ndim:
-        raise InputError("x needs at least one axis, along which the blocks lie")
-    settings = MX_RULES.index(one_of("MX rule", rule, MX_RULES)), element.largest
-    whole = padded(array, BLOCK)
-    flat, found = whole.ravel(), allocate(whole.size, np.uint8)
-    scales = np.empty(whole.size // BLOCK, np.uint8)
+        names = ", ".join(map(str, MX_ELEMENTS))
+        raise InputError(f"dtype is {element}, but MX elements are one of {names}")
+    _check_has_axis(array, "x")
+    rule_number = MX_RULES.index(one_of("MX rule", rule, MX_RULES))
 
-    def work(part: slice) -> None:
-        values = codec.as_floats(flat[part])
-        scaled, bits = np.empty_like(values), values.view(f"i{values.itemsize}")
-        own = scales[part.start // BLOCK : part.stop // BLOCK]
-        _scale_blocks(values, bits, scaled, own, *settings, element.fraction_bits)
-        codec.encode_into(scaled, found[part], element, _ELEMENT_CAST)
+    padded = pad_to_multiples(array, BLOCK)
+    flat = padded.ravel()
+    codes = allocate(padded.size, np.uint8)
+    scales = np.empty(padded.size // BLOCK, np.uint8)
 
-    in_chunks(work, flat.size, threads)
-    elements = np.ascontiguousarray(found.reshape(whole.shape)[..., : array.shape[-1]])
-    return elements, scales.reshape(*array.shape[:-1], block_count(array.shape[-1]))
+    def quantize_chunk(chunk: slice) -> None:
+        values = codec.as_floats(flat[chunk])
+        bits = values.view(f"i{values.itemsize}")
+        scaled = np.empty_like(values)
+        chunk_scales = scales[chunk.start // BLOCK : chunk.stop // BLOCK]
+        _scale_blocks(
+            values, bits, scaled, chunk_scales, rule_number, element.largest, element.fraction_bits
+        )
+        codec.encode_into(scaled, codes[chunk], element, _ELEMENT_CONVENTION)
+
+    in_chunks(quantize_chunk, flat.size, threads)
+    unpadded = codes.reshape(padded.shape)[..., : array.shape[-1]]
+    return np.ascontiguousarray(unpadded), scales.reshape(_scales_shape(array))
 
 
 def scale_bytes(scales: Any) -> Array:
-    """From bytes, or from the powers of two that they stand for."""
+    """Return a user's scales as bytes. They may be bytes, or the powers of two that bytes mean."""
     array = numbers(scales, "scales")
     if array.dtype.kind not in "iu":
-        return encode(array, E8M0)
-    if array.min(initial=0) < 0 or array.max(initial=0) > 255:
-        raise InputError("scale bytes are from 0 to 255")
+        return codec.codes_of(exactly(array, E8M0, "scales"), E8M0)
+    check_code_range(array, "scales", "a scale byte", NAN_SCALE)
     return array.astype(np.uint8, copy=False)
 
 
-def mx_dequantize(elements: Any, scales: Any) -> Array:
-    """Each element times its block's scale. It is float64, since some are past float32's range."""
-    values, found = numbers(elements, "elements"), scale_bytes(scales)
-    expected = (*values.shape[:-1], block_count(values.shape[-1])) if values.ndim else None
-    if found.shape != expected:
-        raise InputError(
-            f"elements of shape {values.shape} need scales of shape {expected}, not {found.shape}"
-        )
-    return scaled_up(codec.as_floats(values), codec.decoded(found, E8M0))
+def scaled_up(elements: Array, scales: Array) -> Array:
+    """Return each element times the scale of its block, in float64. Both arrays hold floats."""
+    padded = pad_to_multiples(elements, BLOCK)
+    blocks = padded.reshape(*scales.shape, BLOCK) * scales[..., None].astype(np.float64)
+    return blocks.reshape(padded.shape)[..., : elements.shape[-1]]
 
 
-def scaled_up(values: Array, factors: Array) -> Array:
-    whole = padded(values, BLOCK)
-    blocks = whole.reshape(*factors.shape, BLOCK) * factors[..., None].astype(np.float64)
-    return blocks.reshape(whole.shape)[..., : values.shape[-1]]
+def _scales_shape(elements: Array) -> tuple[int, ...]:
+    return (*elements.shape[:-1], block_count(elements.shape[-1]))
+
+
+def _check_has_axis(array: Array, name: str) -> None:
+    if array.ndim == 0:
+        raise InputError(f"{name} is a scalar, but it needs at least one axis to hold MX blocks")

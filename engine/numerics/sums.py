@@ -1,4 +1,9 @@
-"""Intervals for sums and products of matrices, in any order of accumulation."""
+"""Intervals for sums and matrix products that a device may accumulate in any order.
+
+The error bound of a sum depends only on a few totals over its terms, which `Terms` holds. For a
+matrix product, each of those totals is itself a matrix product. `kernels/numerics/sums.py` states
+the bounds, and defines the symbols n, u, S, Q and C.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -7,138 +12,227 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from tilewright.datasets.arrays import Array
-from tilewright.kernels.numerics import intervals
+from tilewright.kernels.numerics import sums as kernels
 from tilewright.numerics.formats import FLOAT32, Format
 from tilewright.numerics.intervals import Interval, flattened
 from tilewright.runtime.native import Native
 
-RULES = ("drift", "sqrt", "rigorous")
-ASSUMPTIONS = {
+_ASSUMPTIONS = {
     "drift": "Rounding errors of a sum may share a sign, but its order is unrelated to its values.",
     "sqrt": "Rounding errors of a sum are independent, as when it rounds to nearest.",
     "rigorous": "A sum may take any order, fuse or not, and round or truncate.",
 }
+RULES = tuple(_ASSUMPTIONS)
+"""The rules that bound the rounding error of a sum, in the order of the kernel's numbers."""
+
 FP8_SUM_BITS = 14
-"""What Hopper's tensor cores keep of a sum of FP8 products."""
-_enclose = Native(intervals.enclose_sums)
-_size, _accumulate = Native(intervals.size_terms), Native(intervals.enclose_accumulated)
-_NONE = np.empty(0)
-_SINGLE_TERMS = 1 << 16
-"""The most that are summed in float32."""
+"""The significant bits that Hopper's tensor cores keep in a sum of FP8 products."""
+
+_MAX_FLOAT32_TERMS = 1 << 16
+"""The longest axis for which the magnitudes and squares of a product are summed in float32."""
+_NO_RADII = np.empty(0)
+
+_measure_terms = Native(kernels.measure_terms)
+_enclose_sums = Native(kernels.enclose_sums)
+_enclose_accumulated = Native(kernels.enclose_accumulated)
 
 
 class Accumulator(NamedTuple):
+    """The precision in which a device holds a running sum."""
+
     format: Format = FLOAT32
     bits: int | None = None
-    """The bits that each addition keeps, if fewer than the format has."""
+    """The significant bits that each addition keeps, if they are fewer than the format has."""
 
     @property
-    def u(self) -> float:
-        return 2.0 ** -(self.bits or self.format.fraction_bits + 1)
+    def unit_roundoff(self) -> float:
+        """The largest relative error of one addition that rounds to nearest (u)."""
+        bits = self.bits or self.format.fraction_bits + 1
+        return 2.0**-bits
 
-    def row(self, rule: str, is_whole: bool) -> Array:
-        limits = self.format.least, self.format.largest
-        return np.array(intervals.Summing(RULES.index(rule), self.u, *limits, is_whole))
+    def kernel_parameters(self, rule: str, is_integral: bool) -> Array:
+        """Return the kernel's `SumParameters`, as an array."""
+        parameters = kernels.SumParameters(
+            rule=RULES.index(rule),
+            unit_roundoff=self.unit_roundoff,
+            min_positive=self.format.least,
+            largest=self.format.largest,
+            is_integral=is_integral,
+        )
+        return np.array(parameters)
 
 
 class Terms(NamedTuple):
-    """What the tolerance needs to know of some sums, or of single terms."""
+    """The totals that bound the error of each sum in an array of sums.
+
+    Each term is an interval, with a midpoint and a radius. A single term counts as a sum of one.
+    """
 
     total: Array
+    """The sum of the midpoints."""
     sizes: Array
+    """The sum of the midpoints' magnitudes (S)."""
     squares: Array
+    """The sum of the midpoints' squares (Q^2)."""
     radii: Array | None
+    """The sum of the radii (C), or None if every term is exact."""
     counts: Array | int
+    """The number of terms (n)."""
     is_whole: bool
+    """Whether every midpoint of every sum is an integer."""
 
     def plus(self, other: "Terms") -> "Terms":
-        radii = [r for r in (self.radii, other.radii) if r is not None]
+        """Return the sums that have the terms of both."""
         return Terms(
-            *(self.total + other.total, self.sizes + other.sizes, self.squares + other.squares),
-            sum(radii[1:], radii[0]) if radii else None,
-            self.counts + other.counts,
-            self.is_whole and other.is_whole,
+            total=self.total + other.total,
+            sizes=self.sizes + other.sizes,
+            squares=self.squares + other.squares,
+            radii=_add_radii(self.radii, other.radii),
+            counts=self.counts + other.counts,
+            is_whole=self.is_whole and other.is_whole,
         )
 
     def summed(self, add_up: Callable[[Array], Array], counts: Array | int) -> "Terms":
-        radii = None if self.radii is None else add_up(self.radii)
-        total, sizes, squares = map(add_up, self[:3])
-        return Terms(total, sizes, squares, radii, counts, self.is_whole)
+        """Group single terms into sums of `counts` terms each, in the way that `add_up` does."""
+        return Terms(
+            total=add_up(self.total),
+            sizes=add_up(self.sizes),
+            squares=add_up(self.squares),
+            radii=None if self.radii is None else add_up(self.radii),
+            counts=counts,
+            is_whole=self.is_whole,
+        )
 
     def interval(self, rule: str, accumulator: Accumulator) -> Interval:
+        """Return the interval of each sum under one of `RULES`."""
         shape = self.total.shape
 
         def flat(array: Array | int) -> Array:
-            return flattened(np.asarray(array, float), shape)
+            return flattened(np.asarray(array, np.float64), shape)
 
-        is_uniform = isinstance(self.counts, int)
-        counts = np.array([self.counts], float) if is_uniform else flat(self.counts)
-        radii = flat(self.radii) if self.radii is not None else _NONE if is_uniform else flat(0)
-        result, how = (
-            Interval(np.empty(shape), np.empty(shape)),
-            accumulator.row(rule, self.is_whole),
+        if isinstance(self.counts, int):
+            counts = np.array([self.counts], np.float64)
+            radii = _NO_RADII if self.radii is None else flat(self.radii)
+        else:
+            counts = flat(self.counts)
+            radii = flat(0 if self.radii is None else self.radii)
+
+        result = Interval(np.empty(shape), np.empty(shape))
+        _enclose_sums(
+            flat(self.total),
+            flat(self.sizes),
+            flat(self.squares),
+            radii,
+            counts,
+            result.low.reshape(-1),
+            result.high.reshape(-1),
+            accumulator.kernel_parameters(rule, self.is_whole),
         )
-        sums = flat(self.total), flat(self.sizes), flat(self.squares)
-        _enclose(*sums, radii, counts, result.low.reshape(-1), result.high.reshape(-1), how)
         return result
 
 
-def _sized(x: Interval, floors: Array | float, dtype: DTypeLike) -> tuple[Terms, int]:
-    middle, radii = x.middle()
-    sizes, squares = np.empty(middle.shape, dtype), np.empty(middle.shape, dtype)
-    least = np.asarray(floors, float).ravel()
-    found = _size(middle.ravel(), least, sizes.reshape(-1), squares.reshape(-1))
-    return Terms(middle, sizes, squares, radii, 1, not found & intervals.FRACTIONAL), found
+def _add_radii(first: Array | None, second: Array | None) -> Array | None:
+    if first is None:
+        return second
+    return first if second is None else first + second
+
+
+def _measure(x: Interval, min_magnitudes: Array | float, dtype: DTypeLike) -> tuple[Terms, int]:
+    """Return each element as a term, with magnitudes in `dtype`, and the kernel's flags."""
+    midpoints, radii = x.midpoints_and_radii()
+    magnitudes = np.empty(midpoints.shape, dtype)
+    squares = np.empty(midpoints.shape, dtype)
+    minimums = np.asarray(min_magnitudes, np.float64).ravel()
+    flags = _measure_terms(midpoints.ravel(), minimums, magnitudes.reshape(-1), squares.reshape(-1))
+    is_integral = not flags & kernels.HAS_FRACTION
+    return Terms(midpoints, magnitudes, squares, radii, counts=1, is_whole=is_integral), flags
 
 
 def terms(x: Interval) -> Terms:
-    return _sized(x, 0.0, np.float64)[0]
+    """Return each element as a single term of a sum."""
+    measured, _ = _measure(x, 0.0, np.float64)
+    return measured
 
 
-def factor(x: Interval, least_normal: Array | float) -> Terms:
-    """An operand of a product. A tensor core aligns a subnormal as if it were the least normal
-    value, so it counts as that. Sizes are float32 where that is safe, for half the work."""
-    single, found = _sized(x, least_normal, np.float32)
-    if found & intervals.EXTREME or max(single.total.shape) > _SINGLE_TERMS:
-        return _sized(x, least_normal, np.float64)[0]
-    return single
+def factor(x: Interval, min_normal: Array | float) -> Terms:
+    """Prepare a matrix to be an operand of a product.
+
+    A tensor core aligns a subnormal operand as if it were `min_normal`, so that is the magnitude
+    that it counts as. Magnitudes and squares are float32 where that is safe, which halves the work
+    of multiplying them.
+    """
+    measured, flags = _measure(x, min_normal, np.float32)
+    if flags & kernels.NEEDS_FLOAT64 or max(measured.total.shape) > _MAX_FLOAT32_TERMS:
+        measured, _ = _measure(x, min_normal, np.float64)
+    return measured
 
 
-def _product(a: Terms, b: Terms) -> tuple[Terms, float]:
-    """And the factor by which its sizes and squares may fall short."""
-    depth, radii = a.total.shape[-1], None
+def _multiply(a: Terms, b: Terms) -> Terms:
+    """Return the sums of `a @ b`, with magnitudes and squares that still need `_float32_margin`.
+
+    The product of x +- r and y +- t has the radius r(|y| + t) + |x|t.
+    """
+    from_a = None
     if a.radii is not None:
-        radii = a.radii @ (np.abs(b.total) if b.radii is None else np.abs(b.total) + b.radii)
-    if b.radii is not None:
-        radii = np.abs(a.total) @ b.radii + (0.0 if radii is None else radii)
-    sums = a.total @ b.total, a.sizes @ b.sizes, a.squares @ b.squares
-    is_single = np.float32 in (a.sizes.dtype, b.sizes.dtype)
-    over = 1 + is_single * (depth + 8) * 2.0**-23
-    return Terms(*sums, radii, depth, a.is_whole and b.is_whole), over
+        largest_b = np.abs(b.total) if b.radii is None else np.abs(b.total) + b.radii
+        from_a = a.radii @ largest_b
+    from_b = None if b.radii is None else np.abs(a.total) @ b.radii
+    return Terms(
+        total=a.total @ b.total,
+        sizes=a.sizes @ b.sizes,
+        squares=a.squares @ b.squares,
+        radii=_add_radii(from_a, from_b),
+        counts=a.total.shape[-1],
+        is_whole=a.is_whole and b.is_whole,
+    )
+
+
+def _float32_margin(a: Terms, b: Terms) -> float:
+    """Return a factor that makes up for any rounding down in float32 magnitudes and squares.
+
+    It allows one float32 ULP for each addition, and 8 more for the operands and their product.
+    """
+    if np.float32 not in (a.sizes.dtype, b.sizes.dtype):
+        return 1.0
+    depth: int = a.total.shape[-1]
+    return 1 + (depth + 8) * 2.0**-FLOAT32.fraction_bits
 
 
 def product(a: Terms, b: Terms) -> Terms:
-    """Of two `factor`s."""
-    found, over = _product(a, b)
-    sizes, squares = (np.multiply(x, over, dtype=float) for x in (found.sizes, found.squares))
-    return found._replace(sizes=sizes, squares=squares)
+    """Return the sums that make up `a @ b`, for two prepared operands."""
+    sums = _multiply(a, b)
+    margin = _float32_margin(a, b)
+    return sums._replace(
+        sizes=np.multiply(sums.sizes, margin, dtype=np.float64),
+        squares=np.multiply(sums.squares, margin, dtype=np.float64),
+    )
 
 
-def accumulated(a: Terms, b: Terms, c: Interval, rule: str, accumulator: Accumulator) -> Interval:
-    """`a @ b + c`, with one pass over the result."""
-    found, over = _product(a, b)
-    shape = np.broadcast(found.total, c.low).shape
-    result = Interval(*(np.array(np.broadcast_to(end, shape), order="C") for end in c))
-    total, sizes, squares, radii = (_NONE if x is None else flattened(x, shape) for x in found[:4])
-    how, (low, high) = accumulator.row(rule, found.is_whole), result.moved(np.ravel)
-    _accumulate(total, sizes, squares, radii, low, high, how, a.total.shape[-1] + 1, over)
-    return result
+def enclose_product_plus(
+    a: Terms, b: Terms, c: Interval, rule: str, accumulator: Accumulator
+) -> Interval:
+    """Return the intervals of `a @ b + c` in one pass, counting `c` as one more term."""
+    sums = _multiply(a, b)
+    shape = np.broadcast(sums.total, c.low).shape
+    low, high = (np.array(np.broadcast_to(end, shape), order="C") for end in c)
+    _enclose_accumulated(
+        flattened(sums.total, shape),
+        flattened(sums.sizes, shape),
+        flattened(sums.squares, shape),
+        _NO_RADII if sums.radii is None else flattened(sums.radii, shape),
+        low.ravel(),
+        high.ravel(),
+        accumulator.kernel_parameters(rule, sums.is_whole),
+        a.total.shape[-1] + 1,
+        _float32_margin(a, b),
+    )
+    return Interval(low, high)
 
 
 def tolerance_text(rule: str, bits: int = 24) -> dict[str, object]:
-    """For a manifest."""
+    """Return the "tolerance" entry of a golden's manifest, for sums that keep `bits` bits."""
     assumptions = [
-        ASSUMPTIONS[rule],
+        _ASSUMPTIONS[rule],
         f"Each addition of a float32 sum keeps at least {bits} bits.",
         "Other steps round to nearest; approximate functions err by at most 4 float32 last places.",
         "A cast adds no radius.",

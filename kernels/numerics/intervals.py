@@ -1,25 +1,44 @@
-"""Intervals that hold every value that a device may give.
+"""Interval arithmetic on single elements, and the loops that apply it to arrays.
 
-Both ends NaN means that the value is NaN. From -Inf to Inf means that it may be anything, NaN
-included: it is *unbounded*.
+An interval is a pair of float64 ends that encloses every value that a correct device may give.
+Two intervals have a special meaning:
+
+- If both ends are NaN, the value is certainly NaN.
+- If the ends are -Inf and +Inf, the interval is *unbounded*: the value may be anything, even NaN.
+
+The ends are computed with ordinary rounding to nearest, not with directed rounding. The error of
+that is covered by `widen_intervals`, which follows every operation that rounds.
 """
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from tilewright.kernels.jit import formula
 from tilewright.kernels.numerics import In, Out
 from tilewright.kernels.numerics.arithmetic import ADD, DIV, MUL, SUB
-from tilewright.kernels.numerics.bits import exponent_of, power_of_two
+from tilewright.kernels.numerics.bits import (
+    FRACTION_BITS32,
+    FRACTION_BITS64,
+    MAX_INVERTIBLE_EXPONENT,
+    MIN_EXPONENT32,
+    MIN_EXPONENT64,
+    MIN_NORMAL32,
+    exponent_of,
+    power_of_two,
+)
 
-DRIFT, SQRT, RIGOROUS = range(3)
-FRACTIONAL, EXTREME = 1, 2
-"""Without extreme factors, squares of products and their sums stay normal float32 numbers."""
 Ends = tuple[float, float]
-_OWN_ERROR = 2.0**-52
-"""Of the float64 in which the ends are computed."""
+"""The low and the high end of one interval."""
+
+_ERROR_MARGIN = 1 + 2.0**-20
+"""Enlarges an error bound enough to cover the float64 rounding of the ends themselves."""
+_EXP_ARGUMENT_ERROR = 2.0001 * 2.0**-24
+"""The relative error of two float32 roundings, with a margin for the terms of higher order."""
+_MAX_EXP_ARGUMENT = 1e3
+"""Beyond this magnitude, exp is 0 or Inf in every format."""
+_ONE_ULP_MORE = 1 + 2.0**-FRACTION_BITS32
+"""A value times this is still above the value after it has been rounded to a normal float32."""
 
 
 @formula
@@ -28,192 +47,166 @@ def is_unbounded(low: float, high: float) -> bool:
 
 
 @formula
-def combined(op: int, a: float, b: float, c: float, d: float) -> Ends:
-    """[a, b] with [c, d]."""
-    if op == ADD:
-        p, q, r, s = a + c, b + d, a + d, b + c
-    elif op == SUB:
-        p, q, r, s = a - d, b - c, a - c, b - d
-    elif op == MUL:
-        p, q, r, s = a * c, a * d, b * c, b * d
-    else:
-        p, q, r, s = a / c, a / d, b / c, b / d
-    is_nan = (a != a) | (c != c) | ((a == b) & (c == d) & (p != p))
-    is_lost = (p != p) | (q != q) | (r != r) | (s != s) | is_unbounded(a, b) | is_unbounded(c, d)
-    is_lost |= (op == DIV) & (c <= 0) & (d >= 0) & (c < d)
-    low = -math.inf if is_lost else min(min(p, q), min(r, s))
-    high = math.inf if is_lost else max(max(p, q), max(r, s))
+def corner_values(
+    opcode: int, a_low: float, a_high: float, b_low: float, b_high: float
+) -> tuple[float, float, float, float]:
+    """Return the results for the four pairs of one end of `a` and one end of `b`."""
+    if opcode == ADD:
+        return a_low + b_low, a_high + b_high, a_low + b_high, a_high + b_low
+    if opcode == SUB:
+        return a_low - b_high, a_high - b_low, a_low - b_low, a_high - b_high
+    if opcode == MUL:
+        return a_low * b_low, a_low * b_high, a_high * b_low, a_high * b_high
+    return a_low / b_low, a_low / b_high, a_high / b_low, a_high / b_high
+
+
+@formula
+def combine_ends(opcode: int, a_low: float, a_high: float, b_low: float, b_high: float) -> Ends:
+    """Return the exact range of a + b, a - b, a * b or a / b.
+
+    Each of these takes its extremes at the four corners, unless the divisor may be zero. A NaN at
+    a corner (from Inf - Inf, say) is the certain result if both operands are single values.
+    Otherwise the result may or may not be NaN, and so it is unbounded.
+    """
+    p, q, r, s = corner_values(opcode, a_low, a_high, b_low, b_high)
+    are_points = (a_low == a_high) & (b_low == b_high)
+    is_nan = (a_low != a_low) | (b_low != b_low) | (are_points & (p != p))
+    may_be_anything = (p != p) | (q != q) | (r != r) | (s != s)
+    may_be_anything |= is_unbounded(a_low, a_high) | is_unbounded(b_low, b_high)
+    may_be_anything |= (opcode == DIV) & (b_low <= 0) & (b_high >= 0) & (b_low < b_high)
+
+    low = -math.inf if may_be_anything else min(min(p, q), min(r, s))
+    high = math.inf if may_be_anything else max(max(p, q), max(r, s))
     return (math.nan if is_nan else low), (math.nan if is_nan else high)
 
 
 @formula
-def combine_each(op: int, a: In, b: In, c: In, d: In, low: Out, high: Out) -> None:
+def combine_each(
+    opcode: int, a_low: In, a_high: In, b_low: In, b_high: In, low: Out, high: Out
+) -> None:
     for i in range(len(low)):
-        low[i], high[i] = combined(op, a[i], b[i], c[i], d[i])
+        low[i], high[i] = combine_ends(opcode, a_low[i], a_high[i], b_low[i], b_high[i])
 
 
 @formula
-def combine_intervals(a: In, b: In, c: In, d: In, low: Out, high: Out, op: int) -> None:
-    if op == ADD:
-        combine_each(ADD, a, b, c, d, low, high)
-    elif op == SUB:
-        combine_each(SUB, a, b, c, d, low, high)
-    elif op == MUL:
-        combine_each(MUL, a, b, c, d, low, high)
+def combine_intervals(
+    a_low: In, a_high: In, b_low: In, b_high: In, low: Out, high: Out, opcode: int
+) -> None:
+    """Apply `combine_ends` to arrays, with a constant opcode so that each gets its own loop."""
+    if opcode == ADD:
+        combine_each(ADD, a_low, a_high, b_low, b_high, low, high)
+    elif opcode == SUB:
+        combine_each(SUB, a_low, a_high, b_low, b_high, low, high)
+    elif opcode == MUL:
+        combine_each(MUL, a_low, a_high, b_low, b_high, low, high)
     else:
-        combine_each(DIV, a, b, c, d, low, high)
+        combine_each(DIV, a_low, a_high, b_low, b_high, low, high)
 
 
 @formula
-def spread_doubt(given_low: In, given_high: In, low: Out, high: Out) -> None:
-    """A result is unbounded if its operand is, or may lie on either side of its domain's edge."""
+def propagate_unbounded(operand_low: In, operand_high: In, low: Out, high: Out) -> None:
+    """Make a function's result unbounded where its operand is, or may be outside the domain."""
     for i in range(len(low)):
-        has_nan = (low[i] != low[i]) | (high[i] != high[i])
-        is_lost = is_unbounded(given_low[i], given_high[i]) | (
-            has_nan & (given_low[i] < given_high[i])
-        )
-        low[i], high[i] = (-math.inf if is_lost else low[i]), (math.inf if is_lost else high[i])
+        has_nan_end = (low[i] != low[i]) | (high[i] != high[i])
+        may_leave_domain = has_nan_end & (operand_low[i] < operand_high[i])
+        may_be_anything = is_unbounded(operand_low[i], operand_high[i]) | may_leave_domain
+        new_low = -math.inf if may_be_anything else low[i]
+        new_high = math.inf if may_be_anything else high[i]
+        low[i] = new_low
+        high[i] = new_high
 
 
 @formula
-def raised(end: float, bits: int, least: int, largest: float, ulps: float) -> float:
-    """An upper end after an approximation of `ulps` and a rounding. Neither changes a sign."""
-    exponent = min(exponent_of(end), 1022)
-    if bits == 52:
-        error = max(ulps, 1.0) * power_of_two(max(exponent - 52, -1022))
-    else:
-        place = max(exponent, least) - bits
-        steps = end * power_of_two(-place)
-        rounding = 0.0 if (ulps == 0) & (np.floor(steps) == steps) else power_of_two(place - 1)
-        approximation = ulps * power_of_two(max(exponent, -126) - 23)
-        error = max(rounding, approximation) if bits == 23 else rounding + approximation
-    result = end + error * (1 + 2.0**-20)
-    result = min(result, 0.0) if end <= 0 else result
-    return math.inf if result > largest else result if abs(end) < math.inf else end
+def error_bound(end: float, fraction_bits: int, min_exponent: int, ulps: float) -> float:
+    """Return how far a result near `end` may move when it is approximated and then rounded.
+
+    - A float64 result errs by `ulps` float64 ULPs, and by at least one, since `end` was rounded.
+    - A float32 result errs by `ulps` float32 ULPs, a figure that includes the final rounding, and
+      by at least the half ULP of correct rounding.
+    - A narrower result is approximated in float32 and then rounded, so the two errors add.
+
+    Correct rounding (`ulps` is 0) cannot pass an end that is itself a value of the format.
+    """
+    exponent = min(exponent_of(end), MAX_INVERTIBLE_EXPONENT)
+    if fraction_bits == FRACTION_BITS64:
+        return max(ulps, 1.0) * power_of_two(max(exponent - FRACTION_BITS64, MIN_EXPONENT64))
+
+    ulp_exponent = max(exponent, min_exponent) - fraction_bits
+    end_in_ulps = end * power_of_two(-ulp_exponent)
+    is_exact = (ulps == 0) & (np.floor(end_in_ulps) == end_in_ulps)
+    rounding_error = 0.0 if is_exact else power_of_two(ulp_exponent - 1)
+    approximation_error = ulps * power_of_two(max(exponent, MIN_EXPONENT32) - FRACTION_BITS32)
+    if fraction_bits == FRACTION_BITS32:
+        return max(rounding_error, approximation_error)
+    return rounding_error + approximation_error
+
+
+@formula
+def widen_high_end(
+    end: float, fraction_bits: int, min_exponent: int, largest: float, ulps: float
+) -> float:
+    """Return a high end raised by its error bound, or Inf if the result may overflow."""
+    raised = end + error_bound(end, fraction_bits, min_exponent, ulps) * _ERROR_MARGIN
+    # Neither an approximation nor a rounding changes a sign.
+    raised = min(raised, 0.0) if end <= 0 else raised
+    if raised > largest:
+        return math.inf
+    return raised if abs(end) < math.inf else end
 
 
 @formula
 def widen_intervals(
-    low: Out, high: Out, fraction_bits: int, least_exponent: int, largest: float, ulps: float
+    low: Out, high: Out, fraction_bits: int, min_exponent: int, largest: float, ulps: float
 ) -> None:
-    """`ulps` are float32's, or float64's for that format. 0 stands for correct rounding."""
+    """Widen exact ranges in place, by the error of computing a result in the given format."""
     for i in range(len(low)):
-        low[i] = -raised(-low[i], fraction_bits, least_exponent, largest, ulps)
-        high[i] = raised(high[i], fraction_bits, least_exponent, largest, ulps)
+        low[i] = -widen_high_end(-low[i], fraction_bits, min_exponent, largest, ulps)
+        high[i] = widen_high_end(high[i], fraction_bits, min_exponent, largest, ulps)
 
 
 @formula
-def loosen_exp(given_low: In, given_high: In, low: Out, high: Out) -> None:
-    """Devices take exp2 of a product that is rounded, which moves the operand by two roundings.
+def widen_exp(operand_low: In, operand_high: In, low: Out, high: Out) -> None:
+    """Widen the exact range of exp(x) in place, for devices that compute exp2(x * log2(e)).
 
-    A subnormal result may become 0.
+    The constant and the product are both rounded to float32. That moves x by up to 2u|x|, where
+    u = 2^-24, and so changes the result by the same relative amount. A subnormal result may also
+    be flushed to zero.
     """
     for i in range(len(low)):
-        size = max(-given_low[i], given_high[i])
-        error = 2.0001 * 2.0**-24 * (size if size < 1e3 else 1e3)
-        lower = low[i] * (1 - error)
-        low[i], high[i] = (0.0 if abs(lower) < 2.0**-126 else lower), high[i] * (1 + error)
+        magnitude = max(-operand_low[i], operand_high[i])
+        magnitude = magnitude if magnitude < _MAX_EXP_ARGUMENT else _MAX_EXP_ARGUMENT
+        relative_error = _EXP_ARGUMENT_ERROR * magnitude
+        lowered = low[i] * (1 - relative_error)
+        raised = high[i] * (1 + relative_error)
+        low[i] = 0.0 if abs(lowered) < MIN_NORMAL32 else lowered
+        high[i] = raised
 
 
 @formula
-def middle_of(low: float, high: float) -> Ends:
-    """The midpoint and the radius. Where an end is infinite and the other is not, the radius is."""
+def midpoint_and_radius(low: float, high: float) -> tuple[float, float]:
+    """Return an interval's midpoint and radius. If the radius is infinite, the midpoint is 0."""
     radius = high * 0.5 - low * 0.5 if low < high else 0.0
-    return (low + radius if radius < math.inf else 0.0), radius
+    midpoint = low + radius if radius < math.inf else 0.0
+    return midpoint, radius
 
 
 @formula
-def middles(low: In, high: In, middle: Out, radii: Out) -> None:
+def midpoints_and_radii(low: In, high: In, midpoints: Out, radii: Out) -> None:
     for i in range(len(low)):
-        middle[i], radii[i] = middle_of(low[i], high[i])
-
-
-@formula
-def size_terms(values: In, floors: In, sizes: Out, squares: Out) -> int:
-    """No size but 0 is below its floor, which may be one for all. Returns what any term is."""
-    found, is_uniform, first = 0, len(floors) == 1, floors[0]
-    for i in range(len(values)):
-        size = abs(values[i])
-        found |= FRACTIONAL * (np.floor(size) != size)
-        size = max(size, first if is_uniform else floors[i]) if size > 0 else size
-        found |= EXTREME * ((size != 0) & (not 2.0**-30 <= size <= 2.0**24))
-        sizes[i], squares[i] = size, size * size
-    return found
-
-
-@formula
-def sum_radius(rule: int, n: float, u: float, s: float, S: float, Q: float, C: float) -> float:
-    """Of n terms: s is their sum's size, S the sum of their sizes, Q their norm, C their radii."""
-    g = 2 * u * (n + 2)
-    rigorous = g / (1 - g) * ((S + s) / 2 + C) if g < 1 else math.inf
-    independent = 4 * u * math.sqrt(n) * (s + Q + C)
-    drift = u * n * (s + 3 * Q + C) if rule == DRIFT else 0.0
-    return rigorous if rule == RIGOROUS else min(rigorous, independent + drift)
-
-
-class Summing(NamedTuple):
-    rule: int
-    u: float
-    least: float
-    largest: float
-    """Of the accumulator's format."""
-    is_whole: bool
-    """Every term is an integer."""
-
-
-@formula
-def sum_ends(how: Summing, n: float, total: float, S: float, squares: float, C: float) -> Ends:
-    s = abs(total)
-    radius = sum_radius(how.rule, n, how.u, s, S, math.sqrt(squares), C)
-    radius += C + n * (how.least + _OWN_ERROR * S)
-    is_exact = (C == 0) & ((S == 0) | (how.is_whole & (S * how.u <= 1)))
-    is_finite = s < math.inf
-    radius = radius if is_finite & (not is_exact) else 0.0
-    is_lost = (not math.inf > C) | (is_finite & (not (S + s) / 2 + radius <= how.largest))
-    return (-math.inf if is_lost else total - radius), (math.inf if is_lost else total + radius)
-
-
-@formula
-def enclose_sums(
-    total: In, sizes: In, squares: In, radii: In, counts: In, low: Out, high: Out, row: In
-) -> None:
-    """`counts` may be one for all, and then `radii` may be empty. `row` is a `Summing`."""
-    how, n = Summing(int(row[0]), row[1], row[2], row[3], row[4] != 0), counts[0]
-    if len(radii) == 0:
-        for i in range(len(total)):
-            low[i], high[i] = sum_ends(how, n, total[i], sizes[i], squares[i], 0.0)
-    elif len(counts) == 1:
-        for i in range(len(total)):
-            low[i], high[i] = sum_ends(how, n, total[i], sizes[i], squares[i], radii[i])
-    else:
-        for i in range(len(total)):
-            low[i], high[i] = sum_ends(how, counts[i], total[i], sizes[i], squares[i], radii[i])
-
-
-@formula
-def enclose_accumulated(
-    total: In, sizes: In, squares: In, radii: In, low: Out, high: Out, row: In, n: int, over: float
-) -> None:
-    """The same for n terms, of which the last lies in the intervals that the result replaces.
-
-    `radii` may be empty. The sizes and squares may fall short by the factor `over`.
-    """
-    how, has_radii = Summing(int(row[0]), row[1], row[2], row[3], row[4] != 0), len(radii) > 0
-    for i in range(len(total)):
-        last, radius = middle_of(low[i], high[i])
-        own = Summing(
-            how.rule, how.u, how.least, how.largest, how.is_whole & (np.floor(last) == last)
-        )
-        S, Q2 = sizes[i] * over + abs(last), squares[i] * over + last * last
-        C = radius + radii[i] if has_radii else radius
-        low[i], high[i] = sum_ends(own, n, total[i] + last, S, Q2, C)
+        midpoints[i], radii[i] = midpoint_and_radius(low[i], high[i])
 
 
 @formula
 def interval_radii(values: In, low: In, high: In, radii: Out) -> None:
-    """From each value to the farther end, rounded up. It is 0 for a point and Inf if undecided."""
+    """Write the distance from each value to the farther end of its interval, rounded up.
+
+    The distance is 0 where the interval is a single value, and Inf where it is unbounded.
+    """
     for i in range(len(values)):
-        farther = max(np.float64(high[i]) - values[i], np.float64(values[i]) - low[i])
-        farther = (farther if farther == farther else math.inf) if low[i] < high[i] else 0.0
-        is_held = radii.dtype.type(farther) >= farther
-        radii[i] = farther if is_held else farther * (1 + 2.0**-23)
+        distance = max(np.float64(high[i]) - values[i], np.float64(values[i]) - low[i])
+        if not low[i] < high[i]:
+            distance = 0.0
+        elif distance != distance:
+            distance = math.inf
+        survives_rounding = radii.dtype.type(distance) >= distance
+        radii[i] = distance if survives_rounding else distance * _ONE_ULP_MORE

@@ -1,8 +1,10 @@
-"""Checked addresses, and the lanes of an access taken one after another.
+"""Checked loads, stores and atomics on the simulated memory of a Triton launch.
 
-All buffers lie in one arena. An address is a buffer's number above SPAN_BITS, and an offset into
-it. An *index* counts elements of the access's width from the start of the arena, and is -1 for a
-lane that is masked off.
+All the buffers of a launch lie in one array, the *arena*. An *address* holds a buffer's number in
+its high bits, and a byte offset into that buffer in its low bits. An *index* counts elements of
+the access's width from the start of the arena, and is -1 for a lane that is masked off.
+
+The lanes of an access take effect one after another, in order.
 """
 
 import math
@@ -11,114 +13,176 @@ import numpy as np
 
 from tilewright.kernels.jit import formula
 from tilewright.kernels.numerics import In, Out
-from tilewright.kernels.numerics.arithmetic import MAXNUM, MINNUM, applied
-from tilewright.kernels.numerics.rounding import FLOAT, RINT, rounded, target_of
+from tilewright.kernels.numerics.arithmetic import MAXNUM, MINNUM, apply_opcode
+from tilewright.kernels.numerics.bits import FRACTION_BITS64, MIN_NORMAL32
+from tilewright.kernels.numerics.rounding import FLOAT, RINT, read_cast_target, round_value
 
 SPAN_BITS = 40
+"""The number of low bits of an address that hold the byte offset."""
+
+# The kinds of atomic update.
 ADD, AND, OR, XOR, MAX, MIN, UMAX, UMIN, EXCHANGE, SWAP_IF_EQUAL, INCREMENT, DECREMENT = range(12)
-_LEAST_NORMAL = 2.0**-126
 
 
 @formula
-def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, shift: int) -> int:
-    """The first lane that is astray or misaligned, or -1. An empty mask lets every lane through."""
-    width, is_masked, astray = 1 << shift, len(mask) > 0, 0
-    number = min(max(addresses[0] >> SPAN_BITS, 0), len(sizes) - 1)
-    base, last, start = number << SPAN_BITS, sizes[number] - width, starts[number]
-    for i in range(len(index)):  # nearly always there is one buffer, and this loop vectorises
-        offset, is_on = addresses[i] - base, mask[i] if is_masked else True
-        astray |= is_on & ((offset < 0) | (offset > last) | (offset & (width - 1) != 0))
-        index[i] = (start + offset) >> shift if is_on else -1
-    first = -1
-    for i in range(len(index) if astray else 0):
-        if not is_masked or mask[i]:
-            number = min(max(addresses[i] >> SPAN_BITS, 0), len(sizes) - 1)
-            offset = addresses[i] - (number << SPAN_BITS)
-            is_sound = 0 <= offset <= sizes[number] - width and offset & (width - 1) == 0
-            index[i] = (starts[number] + offset) >> shift if is_sound else -1
-            first = i if first < 0 and not is_sound else first
-    return first
+def buffer_number(address: int, buffer_count: int) -> int:
+    """Return the number of the buffer that an address names, or of the nearest one that exists."""
+    return min(max(address >> SPAN_BITS, 0), buffer_count - 1)
+
+
+@formula
+def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, width_log2: int) -> int:
+    """Write each lane's index, and return the first lane that is out of bounds or misaligned.
+
+    The result is -1 if every lane is valid. An empty mask enables every lane. `starts` and `sizes`
+    give each buffer's place in the arena in bytes, and an element takes 2^width_log2 bytes.
+    """
+    width = 1 << width_log2
+    is_masked = len(mask) > 0
+
+    # Nearly always every lane is in the first lane's buffer. The loop for that case vectorises.
+    number = buffer_number(addresses[0], len(sizes))
+    base = number << SPAN_BITS
+    max_offset = sizes[number] - width
+    start = starts[number]
+    any_missed = 0
+    for i in range(len(index)):
+        offset = addresses[i] - base
+        is_enabled = mask[i] if is_masked else True
+        is_miss = (offset < 0) | (offset > max_offset) | (offset & (width - 1) != 0)
+        any_missed |= is_enabled & is_miss
+        index[i] = (start + offset) >> width_log2 if is_enabled else -1
+    if not any_missed:
+        return -1
+
+    first_invalid = -1
+    for i in range(len(index)):
+        if is_masked and not mask[i]:
+            continue
+        number = buffer_number(addresses[i], len(sizes))
+        offset = addresses[i] - (number << SPAN_BITS)
+        is_valid = 0 <= offset <= sizes[number] - width and offset & (width - 1) == 0
+        index[i] = (starts[number] + offset) >> width_log2 if is_valid else -1
+        if first_invalid < 0 and not is_valid:
+            first_invalid = i
+    return first_invalid
 
 
 @formula
 def gather(arena: In, index: In, out: Out) -> None:
-    """The arena's first element is 0, and belongs to no buffer."""
+    """Load each lane. A masked lane reads the arena's first element, which is always 0."""
     for i in range(len(index)):
         out[i] = arena[np.uint64(max(index[i], 0))]
 
 
 @formula
-def scatter(codes: In, index: In, programs: In, arena: Out, writers: Out, clash: Out) -> int:
-    """Returns how many lanes wrote where another program had. `clash` gets one's lane and writer.
+def scatter(codes: In, index: In, programs: In, arena: Out, writers: Out, conflict: Out) -> int:
+    """Store each lane, and return how many lanes overwrote what another program had stored.
 
-    Each program has an equal share of the lanes. `writers` holds its number plus 1.
+    The lanes are divided equally among `programs`. For each element of the arena, `writers` holds
+    the number of the last program that stored to it plus 1, or 0 if none has. `conflict` receives
+    the last conflicting lane and the number of the program that it overwrote.
     """
-    share, count = len(index) // len(programs), 0
+    lanes_per_program = len(index) // len(programs)
+    conflict_count = 0
     for p in range(len(programs)):
-        mark = programs[p] + 1
-        for i in range(p * share, (p + 1) * share):
+        writer = programs[p] + 1
+        for i in range(p * lanes_per_program, (p + 1) * lanes_per_program):
             if index[i] >= 0:
-                place = np.uint64(index[i])
-                if writers[place] != 0 and writers[place] != mark:
-                    clash[0], clash[1], count = i, writers[place] - 1, count + 1
-                arena[place], writers[place] = codes[i], mark
-    return count
+                element = np.uint64(index[i])
+                if writers[element] != 0 and writers[element] != writer:
+                    conflict[0] = i
+                    conflict[1] = writers[element] - 1
+                    conflict_count += 1
+                arena[element] = codes[i]
+                writers[element] = writer
+    return conflict_count
 
 
 @formula
-def shade(index: In, low: In, high: In, is_loose: Out, lows: Out, highs: Out) -> None:
-    """Store each lane's interval beside the arena."""
+def shade(
+    index: In, low: In, high: In, shadow_is_inexact: Out, shadow_low: Out, shadow_high: Out
+) -> None:
+    """Store each lane's interval in the shadow arrays, which run parallel to the arena."""
     for i in range(len(index)):
         if index[i] >= 0:
-            place = np.uint64(index[i])
-            is_loose[place], lows[place], highs[place] = low[i] < high[i], low[i], high[i]
+            element = np.uint64(index[i])
+            shadow_is_inexact[element] = low[i] < high[i]
+            shadow_low[element] = low[i]
+            shadow_high[element] = high[i]
 
 
 @formula
-def is_below(a: int, b: int) -> bool:
+def unsigned_less(a: int, b: int) -> bool:
     return bool(np.uint64(a) < np.uint64(b))
 
 
 @formula
-def updated(kind: int, old: int, value: int, expected: int) -> int:
-    if kind <= XOR:
-        return (old + value, old & value, old | value, old ^ value)[kind]
-    if kind <= UMIN:
-        is_less = old < value if kind <= MIN else is_below(old, value)
-        return value if is_less == (kind in (MAX, UMAX)) else old
+def integer_update(kind: int, old: int, value: int, expected: int) -> int:
+    """Return what an atomic leaves in memory. Only a compare-and-swap reads `expected`."""
+    if kind == ADD:
+        return old + value
+    if kind == AND:
+        return old & value
+    if kind == OR:
+        return old | value
+    if kind == XOR:
+        return old ^ value
+    if kind == MAX:
+        return max(old, value)
+    if kind == MIN:
+        return min(old, value)
+    if kind == UMAX:
+        return value if unsigned_less(old, value) else old
+    if kind == UMIN:
+        return old if unsigned_less(old, value) else value
     if kind == INCREMENT:
-        return old + 1 if is_below(old, value) else 0
+        return old + 1 if unsigned_less(old, value) else 0
     if kind == DECREMENT:
-        return value if old == 0 or is_below(value, old) else old - 1
+        return value if old == 0 or unsigned_less(value, old) else old - 1
     return value if kind == EXCHANGE or old == expected else old
 
 
 @formula
 def integer_atomics(
-    places: In, values: In, expected: In, state: Out, old: Out, kind: int, bits: int
+    slots: In, values: In, expected: In, state: Out, old: Out, kind: int, bits: int
 ) -> None:
-    """Narrower integers are sign-extended, which keeps their unsigned order too."""
-    for i in range(len(places)):
-        old[i] = state[places[i]]
-        state[places[i]] = updated(kind, old[i], values[i], expected[i]) << 64 - bits >> 64 - bits
+    """Apply each lane's atomic to its slot of `state`, and write what the lane read to `old`.
+
+    Integers of fewer `bits` are sign-extended to int64, which also keeps their unsigned order.
+    """
+    unused_bits = 64 - bits
+    for i in range(len(slots)):
+        old[i] = state[slots[i]]
+        new = integer_update(kind, old[i], values[i], expected[i])
+        state[slots[i]] = (new << unused_bits) >> unused_bits
 
 
 @formula
-def flushed(value: float) -> float:
-    return math.copysign(0.0, value) if abs(value) < _LEAST_NORMAL else value
+def flush_subnormal(value: float) -> float:
+    """Return the value, or a zero of the same sign if the value is subnormal in float32."""
+    return math.copysign(0.0, value) if abs(value) < MIN_NORMAL32 else value
 
 
 @formula
 def float_atomics(
-    places: In, values: In, row: In, state: Out, old: Out, kind: int, flushes: bool
+    slots: In, values: In, target_fields: In, state: Out, old: Out, kind: int, flushes: bool
 ) -> None:
-    """`row` is the format's rounding `Target`."""
-    target = target_of(row)
-    for i in range(len(places)):
-        old[i] = before = state[places[i]]
-        if kind != ADD:
-            after = applied(MAXNUM if kind == MAX else MINNUM, before, values[i])
+    """Apply each lane's ADD, MAX or MIN to its slot of `state`, and write what it read to `old`.
+
+    Every sum is rounded to the `CastTarget`. With `flushes`, subnormals count as zero.
+    """
+    target = read_cast_target(target_fields)
+    for i in range(len(slots)):
+        before = state[slots[i]]
+        old[i] = before
+        if kind == ADD:
+            if flushes:
+                after = flush_subnormal(before) + flush_subnormal(values[i])
+            else:
+                after = before + values[i]
+            if target.fraction_bits < FRACTION_BITS64:
+                after = round_value(target, FLOAT, RINT, after)
         else:
-            after = flushed(before) + flushed(values[i]) if flushes else before + values[i]
-            after = rounded(target, FLOAT, RINT, after) if target.fraction_bits < 52 else after
-        state[places[i]] = flushed(after) if flushes else after
+            after = apply_opcode(MAXNUM if kind == MAX else MINNUM, before, values[i])
+        state[slots[i]] = flush_subnormal(after) if flushes else after

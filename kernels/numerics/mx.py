@@ -1,4 +1,7 @@
-"""The shared scale of each block of 32 (OCP Microscaling Formats v1.0)."""
+"""The choice of the scale that each block of an MX tensor shares (OCP Microscaling Formats v1.0).
+
+A scale is a power of two, and is stored as an E8M0 byte: its exponent plus 127.
+"""
 
 import math
 
@@ -6,54 +9,81 @@ import numpy as np
 
 from tilewright.kernels.jit import formula, window
 from tilewright.kernels.numerics import In, Out
-from tilewright.kernels.numerics.bits import exponent_of, float32, power_of_two
+from tilewright.kernels.numerics.bits import (
+    MAGNITUDE32,
+    MAGNITUDE64,
+    exponent_of,
+    float32_from_bits,
+    power_of_two,
+)
 
 BLOCK = 32
-BIAS, NAN = 127, 255
+"""The number of neighbouring elements that share a scale."""
+SCALE_BIAS = 127
+NAN_SCALE = 255
+
 FLOOR, CEIL, EVEN, RCEIL = range(4)
 
 
 @formula
 def scale_exponent(magnitude: float, rule: int, largest: float, fraction_bits: int) -> int:
-    """For a block's largest magnitude. `largest` and `fraction_bits` are the element format's."""
+    """Return the exponent of the scale of a block whose largest magnitude is given.
+
+    `largest` and `fraction_bits` describe the element format. The rules are:
+
+    - FLOOR: the magnitude's exponent, less the exponent of `largest`.
+    - CEIL: one more than FLOOR, unless the magnitude is a power of two.
+    - EVEN: one more than FLOOR, if the element's precision rounds the magnitude up to a power of 2.
+    - RCEIL: log2(magnitude / largest) rounded up, with the quotient rounded to float32 first.
+    """
     exponent = exponent_of(magnitude) - exponent_of(largest)
     if rule == RCEIL:
         magnitude = np.float64(np.float32(magnitude / largest))
         exponent = exponent_of(magnitude)
-    if rule != FLOOR and abs(exponent) <= BIAS + 1:
-        fraction = magnitude * power_of_two(-exponent_of(magnitude))
-        exponent += (
-            fraction >= 2 - power_of_two(-fraction_bits - 1) if rule == EVEN else fraction > 1
-        )
-    return min(max(exponent, -BIAS), BIAS)
+
+    # An exponent that is farther out is clamped whether or not it goes up.
+    if rule != FLOOR and abs(exponent) <= SCALE_BIAS + 1:
+        significand = magnitude * power_of_two(-exponent_of(magnitude))
+        half_ulp = power_of_two(-fraction_bits - 1)
+        goes_up = significand >= 2 - half_ulp if rule == EVEN else significand > 1
+        exponent += 1 if goes_up else 0
+    return min(max(exponent, -SCALE_BIAS), SCALE_BIAS)
 
 
 @formula
 def largest_magnitude(bits: In) -> float:
-    """Magnitudes sort as their bits do, with NaN on top, and a maximum of integers vectorises."""
+    """Return the largest magnitude among float32 or float64 values that are viewed as integers.
+
+    Magnitudes sort as their bits do, with NaN on top, and a maximum of integers vectorises.
+    """
     if bits.itemsize == 4:
-        top = np.int32(0)
+        largest32 = np.int32(0)
         for i in range(len(bits)):
-            top = max(top, np.int32(bits[i] & 0x7FFF_FFFF))
-        return np.float64(float32(top))  # type: ignore[arg-type]
-    wide = 0
+            largest32 = max(largest32, np.int32(bits[i] & MAGNITUDE32))
+        return np.float64(float32_from_bits(largest32))  # type: ignore[arg-type]
+    largest64 = 0
     for i in range(len(bits)):
-        wide = max(wide, bits[i] & 0x7FFF_FFFF_FFFF_FFFF)
-    return np.int64(wide).view(np.float64)
+        largest64 = max(largest64, bits[i] & MAGNITUDE64)
+    return np.int64(largest64).view(np.float64)
 
 
 @formula
 def scale_blocks(
     values: In, bits: In, scaled: Out, scales: Out, rule: int, largest: float, fraction_bits: int
 ) -> None:
-    """`bits` is `values` seen as integers. A block with NaN or Inf becomes zeros."""
+    """Write each block's scale byte, and its values divided by the scale.
+
+    `bits` is `values` viewed as integers. A block with a NaN or an Inf gets NAN_SCALE and zeros.
+    """
     for block in range(len(scales)):
         start = block * BLOCK
         magnitude = largest_magnitude(window(bits, start, start + BLOCK))
         exponent = scale_exponent(magnitude, rule, largest, fraction_bits)
-        source, target = window(values, start, start + BLOCK), window(scaled, start, start + BLOCK)
-        factor = scaled.dtype.type(power_of_two(-exponent))
         is_finite = magnitude < math.inf
-        scales[block] = exponent + BIAS if is_finite else NAN
+        scales[block] = exponent + SCALE_BIAS if is_finite else NAN_SCALE
+
+        source = window(values, start, start + BLOCK)
+        target = window(scaled, start, start + BLOCK)
+        factor = scaled.dtype.type(power_of_two(-exponent))
         for i in range(len(source)):
             target[i] = source[i] * factor if is_finite else scaled.dtype.type(0)

@@ -1,4 +1,7 @@
-"""Sums, maxima and minima of float32 values along one axis."""
+"""Sums, maxima and minima along one axis of an array.
+
+The input is flat, and stands for the shape (outer, count, inner). The middle axis is reduced.
+"""
 
 import numpy as np
 
@@ -6,62 +9,75 @@ from tilewright.kernels.jit import formula, reordering, window
 from tilewright.kernels.numerics import In, Out
 from tilewright.kernels.numerics.bits import EXPONENT32, MAGNITUDE32
 
-_TOP, _BOTTOM = 2**31 - 1, -(2**31)
+_MAX_KEY = 2**31 - 1
+_MIN_KEY = -(2**31)
 
 
 @reordering
-def total(values: In) -> float:
-    result = -0.0
+def sum_of(values: In) -> float:
+    total = -0.0  # Starting from +0 would turn a sum of negative zeros into +0.
     for i in range(len(values)):
-        result += np.float64(values[i])
-    return result
+        total += np.float64(values[i])
+    return total
 
 
 @formula
 def sum_along(values: In, sums: Out, count: int, inner: int) -> None:
-    """In float64. `values` is shaped (any, count, inner)."""
+    """Add up the middle axis in float64."""
     for i in range(len(sums) // inner):
         if inner == 1:
-            sums[i] = total(window(values, i * count, (i + 1) * count))
+            sums[i] = sum_of(window(values, i * count, (i + 1) * count))
             continue
-        out = window(sums, i * inner, (i + 1) * inner)
-        out[:] = -0.0
+        totals = window(sums, i * inner, (i + 1) * inner)
+        totals[:] = -0.0
         for row in range(i * count, (i + 1) * count):
             terms = window(values, row * inner, (row + 1) * inner)
             for j in range(inner):
-                out[j] += terms[j]
+                totals[j] += terms[j]
 
 
 @formula
-def ordered(bits: int) -> int:
-    """An int32 that sorts as the float does, with -0 below +0. It is its own inverse."""
+def total_order(bits: int) -> int:
+    """Map the bits of a float32 to an int32 that sorts as the float does, with -0 below +0.
+
+    The mapping is its own inverse.
+    """
     return np.int32(bits ^ (np.int32(bits >> 31) & MAGNITUDE32))  # type: ignore[return-value]
 
 
 @formula
-def key(bits: int, flip: int, nan: int) -> int:
-    is_nan = np.int32(bits & MAGNITUDE32) > EXPONENT32
-    return np.int32(nan) if is_nan else np.int32(ordered(bits) ^ np.int32(flip))  # type: ignore[return-value]
+def sort_key(bits: int, flip: int, nan_key: int) -> int:
+    """Return the key of a float32. If `flip` has all its bits set, the order is reversed."""
+    if np.int32(bits & MAGNITUDE32) > EXPONENT32:
+        return np.int32(nan_key)  # type: ignore[return-value]
+    return np.int32(total_order(bits) ^ np.int32(flip))  # type: ignore[return-value]
 
 
 @formula
 def extreme_along(
-    bits: In, out: Out, count: int, inner: int, is_least: bool, keeps_nan: bool
+    bits: In, out: Out, count: int, inner: int, is_minimum: bool, propagates_nan: bool
 ) -> None:
-    """Both arrays are float32 seen as int32. Either end of the keys decodes to a NaN."""
-    flip, nan = -1 if is_least else 0, _TOP if keeps_nan else _BOTTOM
-    out[:] = _BOTTOM
+    """Take the maximum or the minimum of the middle axis. Both arrays are float32 viewed as int32.
+
+    Either is found as a maximum of integer keys, which vectorises. A NaN gets the highest key if
+    it propagates, and the lowest if it is ignored. Both of those keys map back to a NaN.
+    """
+    flip = -1 if is_minimum else 0
+    nan_key = _MAX_KEY if propagates_nan else _MIN_KEY
+    out[:] = _MIN_KEY
     for i in range(len(out) // inner):
         if inner == 1:
-            row, best = window(bits, i * count, (i + 1) * count), np.int32(_BOTTOM)
+            line = window(bits, i * count, (i + 1) * count)
+            best = np.int32(_MIN_KEY)
             for j in range(count):
-                best = max(best, np.int32(key(row[j], flip, nan)))
+                best = max(best, np.int32(sort_key(line[j], flip, nan_key)))
             out[i] = best
             continue
-        bests = window(out, i * inner, (i + 1) * inner)
-        for start in range(i * count, (i + 1) * count):
-            row = window(bits, start * inner, (start + 1) * inner)
+        best_keys = window(out, i * inner, (i + 1) * inner)
+        for row in range(i * count, (i + 1) * count):
+            line = window(bits, row * inner, (row + 1) * inner)
             for j in range(inner):
-                bests[j] = max(bests[j], key(row[j], flip, nan))
+                best_keys[j] = max(best_keys[j], sort_key(line[j], flip, nan_key))
+
     for i in range(len(out)):
-        out[i] = ordered(np.int32(out[i] ^ flip))  # type: ignore[arg-type]
+        out[i] = total_order(np.int32(out[i] ^ flip))  # type: ignore[arg-type]

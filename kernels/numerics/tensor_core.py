@@ -1,4 +1,15 @@
-"""Hopper's tensor-core sum, and a chain of fused multiply-adds. Every step is exact in float64."""
+"""The two ways in which a Hopper GPU accumulates a matrix product: tensor cores and FMA chains.
+
+A tensor core walks K in blocks. For each block and each element of the result, it does this:
+
+1. It forms the products exactly. The exponent of a product is the sum of its operands' exponents,
+   without normalising.
+2. It finds the *alignment exponent*, the largest among those of the products and the accumulator.
+3. It truncates each of these terms to a fixed number of bits below that exponent, and adds them.
+4. It rounds the sum to the accumulator's format.
+
+The first three steps are exact in float64, so the emulation matches the device bit for bit.
+"""
 
 import math
 
@@ -7,95 +18,122 @@ import numpy as np
 from tilewright.kernels.jit import formula, fused, window
 from tilewright.kernels.numerics import In, Out
 from tilewright.kernels.numerics.bits import exponent_of, power_of_two
-from tilewright.kernels.numerics.rounding import FLOAT, CastTarget, rounded, target_of
+from tilewright.kernels.numerics.rounding import FLOAT, CastTarget, read_cast_target, round_value
 
-LEAST_ALIGNMENT = -133
-_NONE = -(1 << 14)
-"""The exponent of a term that takes no part in the alignment."""
-
-
-@formula
-def stored_exponent(value: float, least: int) -> int:
-    """A subnormal has its format's least normal exponent."""
-    return max(exponent_of(value), least) if 0 < abs(value) < math.inf else _NONE
+_MIN_ALIGNMENT_EXPONENT = -133
+_IGNORED_EXPONENT = -(1 << 14)
+"""The exponent given to zero, Inf and NaN. It is too low ever to decide the alignment."""
+_FLOAT32_OVERFLOW = 2.0**128
 
 
 @formula
-def stored_exponents(values: In, out: Out, least: int) -> None:
+def stored_exponent(value: float, min_exponent: int) -> int:
+    """Return the exponent that a value is stored with, which for a subnormal is `min_exponent`."""
+    if 0 < abs(value) < math.inf:
+        return max(exponent_of(value), min_exponent)
+    return _IGNORED_EXPONENT
+
+
+@formula
+def stored_exponents(values: In, out: Out, min_exponent: int) -> None:
     for i in range(len(values)):
-        out[i] = stored_exponent(values[i], least)
+        out[i] = stored_exponent(values[i], min_exponent)
 
 
 @formula
-def add_block(
-    a: In,
-    a_exponents: In,
-    b: In,
-    b_exponents: In,
-    row: Out,
-    tops: Out,
-    scales: Out,
-    target: CastTarget,
-    kept: int,
-) -> None:
-    """One row of the accumulator takes one block of K. A product's exponent is the sum of its
-    operands', and each term is cut `kept` bits below the largest of them."""
-    n = len(row)
-    for j in range(n):
-        tops[j] = max(stored_exponent(row[j], target.least_exponent), LEAST_ALIGNMENT)
-    for k in range(len(a)):
-        own, theirs = a_exponents[k], window(b_exponents, k * n, k * n + n)
-        for j in range(n):
-            tops[j] = max(tops[j], np.int32(own + theirs[j]))
-    for j in range(n):
-        scales[j] = power_of_two(kept - tops[j])
-        row[j] = np.trunc(row[j] * scales[j])
-    for k in range(len(a)):
-        left, right = a[k], window(b, k * n, k * n + n)
-        for j in range(n):
-            row[j] += np.trunc(left * right[j] * scales[j])
-    for j in range(n):
-        total = row[j] * power_of_two(tops[j] - kept)
-        result = rounded(target, FLOAT, target.mode, total) + 0.0
-        row[j] = total * math.inf if abs(total) >= 2.0**128 else result
-
-
-@formula
-def tensor_core(
+def accumulate_block(
     a: In,
     a_exponents: In,
     b: In,
     b_exponents: In,
     c: Out,
-    tops: Out,
+    alignments: Out,
     scales: Out,
-    row: In,
-    m: int,
-    k: int,
-    block: int,
-    kept: int,
+    target: CastTarget,
+    kept_bits: int,
 ) -> None:
-    """`c += a @ b` for a batch of matrices. `tops` and `scales` are a row of scratch each."""
-    n, target = len(tops), target_of(row)
-    for i in range(len(c) // n):
-        for start in range(0, k, block):
-            first, last = i * k + start, i * k + min(start + block, k)
-            left = window(a, first, last), window(a_exponents, first, last)
-            first, last = (i // m * k + start) * n, (i // m + 1) * k * n
-            right = window(b, first, last), window(b_exponents, first, last)
-            add_block(*left, *right, window(c, i * n, i * n + n), tops, scales, target, kept)
+    """Add one block of K to one row `c` of the accumulator.
+
+    `a` is the block's part of one row, and `b` starts at the block's first row.
+    """
+    n = len(c)
+    for j in range(n):
+        alignments[j] = max(stored_exponent(c[j], target.min_exponent), _MIN_ALIGNMENT_EXPONENT)
+    for k in range(len(a)):
+        a_exponent = a_exponents[k]
+        b_row_exponents = window(b_exponents, k * n, k * n + n)
+        for j in range(n):
+            alignments[j] = max(alignments[j], np.int32(a_exponent + b_row_exponents[j]))
+
+    # The terms are scaled so that the last bit that is kept has the value 1.
+    for j in range(n):
+        scales[j] = power_of_two(kept_bits - alignments[j])
+        c[j] = np.trunc(c[j] * scales[j])
+    for k in range(len(a)):
+        a_value = a[k]
+        b_row = window(b, k * n, k * n + n)
+        for j in range(n):
+            c[j] += np.trunc(a_value * b_row[j] * scales[j])
+
+    # Unlike an IEEE truncation, a tensor core turns -0 into +0 and overflows to Inf.
+    for j in range(n):
+        total = c[j] * power_of_two(alignments[j] - kept_bits)
+        result = round_value(target, FLOAT, target.mode, total) + 0.0
+        c[j] = total * math.inf if abs(total) >= _FLOAT32_OVERFLOW else result
 
 
 @formula
-def fused_chain(a: In, b: In, c: Out, m: int, k: int, n: int) -> None:
-    """The same, in the arrays' own type, with k ascending."""
-    for i in range(len(c) // n):
-        row = window(c, i * n, i * n + n)
+def tensor_core_product(
+    a: In,
+    a_exponents: In,
+    b: In,
+    b_exponents: In,
+    c: Out,
+    alignments: Out,
+    scales: Out,
+    target_fields: In,
+    m: int,
+    k: int,
+    block_k: int,
+    kept_bits: int,
+) -> None:
+    """Compute `c += a @ b` for a batch of matrices, as a tensor core does.
+
+    `alignments` and `scales` are scratch arrays, each as long as a row of `c`.
+    """
+    n = len(alignments)
+    target = read_cast_target(target_fields)
+    for row in range(len(c) // n):
+        matrix = row // m
+        for start in range(0, k, block_k):
+            a_start = row * k + start
+            a_stop = row * k + min(start + block_k, k)
+            b_start = (matrix * k + start) * n
+            b_stop = (matrix + 1) * k * n
+            accumulate_block(
+                window(a, a_start, a_stop),
+                window(a_exponents, a_start, a_stop),
+                window(b, b_start, b_stop),
+                window(b_exponents, b_start, b_stop),
+                window(c, row * n, row * n + n),
+                alignments,
+                scales,
+                target,
+                kept_bits,
+            )
+
+
+@formula
+def fma_chain_product(a: In, b: In, c: Out, m: int, k: int, n: int) -> None:
+    """Compute `c += a @ b` for a batch, by fused multiply-adds in the arrays' type, in K order."""
+    for row in range(len(c) // n):
+        c_row = window(c, row * n, row * n + n)
         for step in range(k):
-            left, start = a[i * k + step], (i // m * k + step) * n
-            right = window(b, start, start + n)
+            a_value = a[row * k + step]
+            b_start = (row // m * k + step) * n
+            b_row = window(b, b_start, b_start + n)
             for j in range(n):
-                row[j] = fused(left, right[j], row[j])
+                c_row[j] = fused(a_value, b_row[j], c_row[j])
 
 
 @formula

@@ -1,0 +1,126 @@
+"""Operations that change the format of elements.
+
+The attribute `element` is the new format. The integers of a Triton program carry no signedness, so
+the attribute `unsigned` says that an integer operand or result is to be read without a sign.
+"""
+
+import numpy as np
+
+from tilewright.datasets.arrays import Array
+from tilewright.ir.bitwise import on_exact_values
+from tilewright.ir.elementwise import unsigned
+from tilewright.ir.operation import Operation, Run, Settings, indeterminate_if_inexact
+from tilewright.ir.ops import Op
+from tilewright.numerics import codec, intervals
+from tilewright.numerics.casting import cast_to_codes
+from tilewright.numerics.conventions import Convention
+from tilewright.numerics.formats import BOOL, FORMATS, Format
+from tilewright.numerics.intervals import Interval
+
+
+def _is_lossless(source: Format, target: Format) -> bool:
+    """Return whether `target` holds every value of `source`."""
+    if source.is_float:
+        is_as_fine = target.fraction_bits >= source.fraction_bits and target.least <= source.least
+        is_as_wide = target.largest >= source.largest and target.has_inf
+        return target.is_float and is_as_fine and is_as_wide
+    if target.is_float and source.bits > target.fraction_bits + 1:
+        return False
+    return target.lowest <= source.lowest and source.largest <= target.largest
+
+
+def _cast_evaluator(op: Op, settings: Settings) -> Run:
+    """Convert values, rounding and overflowing as the attribute `convention` says."""
+    source = op.operands[0].type.element
+    target = op.type.element
+    convention = op.attrs["convention"]
+    read = unsigned if op.attrs.get("unsigned") else np.asarray
+    if _is_lossless(source, target):
+        return lambda x: read(x).astype(target.compute_dtype, copy=False)
+    if target.bits == 64 and not source.is_float:
+        return lambda x: codec.decoded(cast_to_codes(read(x), target, convention, 1), target)
+    return lambda x: codec.rounded(codec.as_floats(read(x)), target, convention)
+
+
+def _cast_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+    source = op.operands[0].type.element
+    target = op.type.element
+    # The ends of an interval are signed float64 values, so they do not describe these operands.
+    if op.attrs.get("unsigned") or (source.bits == 64 and not source.is_float):
+        return indeterminate_if_inexact(result, x)
+    if _is_lossless(source, target):
+        return x
+    if not target.is_float:
+        x = intervals.snapped(x, source)
+    return intervals.cast(x, target, op.attrs["convention"])
+
+
+def _resize_evaluator(op: Op, settings: Settings) -> Run:
+    """Change an integer's width, by keeping its low bits or by extending it.
+
+    Extending a true boolean with its sign gives -1.
+    """
+    dtype = op.type.element.compute_dtype
+    if op.type.element is BOOL:
+        return lambda x: (x & 1).astype(bool)
+    if op.attrs.get("unsigned"):
+        return lambda x: unsigned(x).astype(dtype)
+    if op.operands[0].type.element is BOOL:
+        return lambda x: -x.astype(dtype)
+    return lambda x: x.astype(dtype)
+
+
+def _resize_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+    """Keep an inexact operand's interval where it cannot wrap. Elsewhere it is indeterminate."""
+    element = op.type.element
+    lowest = 0 if op.attrs.get("unsigned") else element.lowest
+    fits = (lowest <= x.low) & (x.high <= element.largest)
+    fallback = indeterminate_if_inexact(result, x)
+    return intervals.where(fallback.unbounded & fits, x, fallback)
+
+
+def _bitcast_evaluator(op: Op, settings: Settings) -> Run:
+    """Read the bits of each element as a value of another format of the same width."""
+    source = op.operands[0].type.element
+    target = op.type.element
+    return lambda x: codec.decoded(codec.codes_of(x, source), target)
+
+
+def _saturation_format(op: Op) -> Format:
+    """Return the format that `to_integer` saturates to. An 8-bit result wraps from 16 bits."""
+    bits = max(op.type.element.bits, 16)
+    return FORMATS[f"uint{bits}" if op.attrs["unsigned"] else f"int{bits}"]
+
+
+def _to_integer_convention(op: Op) -> Convention:
+    return Convention(op.attrs.get("rounding", "trunc"), "saturate")
+
+
+def _to_integer_evaluator(op: Op, settings: Settings) -> Run:
+    """Convert floats to integers as an NVIDIA GPU does, in the mode of the attribute `rounding`.
+
+    NaN becomes 0, except in a 64-bit result, where it becomes the lowest integer.
+    """
+    element = op.type.element
+    saturation_format = _saturation_format(op)
+    convention = _to_integer_convention(op)
+
+    def evaluate(x: Array) -> Array:
+        integers = codec.rounded(x, saturation_format, convention).astype(element.compute_dtype)
+        return np.where(np.isnan(x), element.lowest, integers) if element.bits == 64 else integers
+
+    return evaluate
+
+
+def _to_integer_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+    x = intervals.snapped(x, op.operands[0].type.element)
+    saturated = intervals.cast(x, _saturation_format(op), _to_integer_convention(op))
+    return _resize_enclosure(op, settings, result, saturated)
+
+
+CONVERSION_OPERATIONS = [
+    Operation("cast", _cast_evaluator, bound=_cast_enclosure, cost="cast"),
+    Operation("resize", _resize_evaluator, bound=_resize_enclosure),
+    on_exact_values("bitcast", _bitcast_evaluator),
+    Operation("to_integer", _to_integer_evaluator, bound=_to_integer_enclosure),
+]
