@@ -119,7 +119,7 @@ def _function_enclosure(
 def _fma_evaluator(op: Op, settings: Settings) -> Run:
     """Compute a * b + c with one rounding.
 
-    A narrow result is computed in float64, which holds it all but exactly, and is then rounded.
+    A narrow result is computed in float64, which holds it almost exactly, and is then rounded.
     """
     element = op.type.element
     is_narrow = element.bits < 32

@@ -11,7 +11,8 @@ any other operation, add an `Operation` to the list at the end of the module whe
 - `reductions.py`: reductions and running sums along an axis
 - `dot.py`: the matrix product
 
-Then have a front end emit the operation by its name.
+Then have a front end emit the operation by its name. An `Operation` that computes new values in
+PyPTO programs also needs a rule in `ranges.py`. Entries of `FUNCTIONS` get theirs automatically.
 """
 
 from tilewright.ir.bitwise import BITWISE_OPERATIONS

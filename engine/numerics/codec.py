@@ -61,7 +61,7 @@ def target_row(
         positive_overflow = math.inf if target.has_inf or overflow_to_inf else math.nan
         negative_overflow = -positive_overflow
 
-    cast_target = rounding.CastTarget(
+    fields = rounding.CastTarget(
         kind=kind,
         mode=mode,
         fraction_bits=target.fraction_bits,
@@ -73,7 +73,7 @@ def target_row(
         nan=math.nan if target.has_nan and not convention.nan_to_zero else 0.0,
         has_negative_zero=target.has_negative_zero,
     )
-    return np.array(cast_target, np.float64)
+    return np.array(fields, np.float64)
 
 
 def round_into(

@@ -9,7 +9,8 @@ operation's result is found in two steps:
    format. Errors are counted in ULPs, the spacing of a format's values at the result's magnitude.
 
 An interval from -Inf to +Inf is *unbounded*, which means that the value may be anything, even NaN.
-Such an element is *indeterminate*. An interval whose ends are both NaN holds only NaN.
+Such an element is *indeterminate*, and a comparison reports it as undecided. An interval whose
+ends are both NaN holds only NaN.
 """
 
 from collections.abc import Callable
