@@ -1,4 +1,11 @@
-"""Integer helpers shared by the formulas. Dividends are at least 0 and divisors at least 1."""
+"""Arithmetic that the formulas share: rounding, unit conversion and overflow checks.
+
+Every dividend must be at least 0 and every divisor at least 1, because compiled code divides
+without checks.
+
+Some functions also accept whole numbers that are held as floats. That serves a search's *screen*,
+which runs a model's integer formulas in float vector lanes to get a cheap lower bound on the cost.
+"""
 
 from typing import TypeVar
 
@@ -9,49 +16,57 @@ from tilewright.kernels.jit import compiled_as, formula, primitive, trailing_zer
 Number = TypeVar("Number", int, float)
 
 ABSENT = -(2**63)
-"""Stands for an optional integer that was not given. No table may hold this value."""
+"""The value of an optional integer that was not given. No table may hold this value."""
 
 LARGEST = 2**63 - 1
-MOST_SCREENED = 2**44
-"""Up to this size, integer formulas can run on floats with every rounding to a unit exact."""
-JUST_UNDER_1 = 1 - 1e-12
-"""A lower bound times this stays one, whatever the rounding errors of its float arithmetic."""
-LEAST_RATE, MOST_RATE = 1e-30, 1e30
-"""Between these, no count of int64 becomes a time of zero or infinity."""
-NOT_A_RATE = "not from 1e-30 to 1e30"
+"""The largest int64. Saturating arithmetic stops here, so this value also signals an overflow."""
+
+MAX_SCREENED = 2**44
+"""The largest size at which `cdiv` and `quotient` are still exact on floats."""
+
+LOWER_BOUND_MARGIN = 1 - 1e-12
+"""A factor that keeps a lower bound valid despite the rounding errors of its float arithmetic."""
+
+# Within these limits, no int64 count divided by a rate gives a time of zero or infinity.
+MIN_RATE = 1e-30
+MAX_RATE = 1e30
+RATE_RULE = "must be from 1e-30 to 1e30"
+
+
+@formula
+def is_rate(value: float) -> bool:
+    """Return whether `value` is a valid clock frequency or bandwidth."""
+    return MIN_RATE <= value <= MAX_RATE
+
+
+# Control over the branches of a traced formula.
 
 
 @primitive
 def minimum(a: int, b: int) -> int:
+    """Return `min(a, b)` without adding a branch to a traced formula."""
     return min(a, b)
 
 
 @primitive
 def maximum(a: int, b: int) -> int:
+    """Return `max(a, b)` without adding a branch to a traced formula."""
     return max(a, b)
 
 
 @primitive
 def choose(condition: bool, then: int, otherwise: int) -> int:
+    """Return one of two values without adding a branch to a traced formula."""
     return then if condition else otherwise
 
 
 @formula
-def settle(condition: bool) -> None:
-    """Make a traced tree branch on the condition here. To numbers it does nothing."""
+def branch_on(condition: bool) -> None:
+    """Make a traced formula branch on `condition` here. This has no effect on plain numbers."""
     bool(condition)
 
 
-@primitive
-def cdiv(x: int, unit: int) -> int:
-    """The ceiling of `x / unit`."""
-    return (x + unit - 1) // unit
-
-
-@formula
-def align_up(x: int, unit: int) -> int:
-    """Return `x` rounded up to a multiple of `unit`."""
-    return cdiv(x, unit) * unit
+# Division and rounding.
 
 
 @formula
@@ -59,112 +74,128 @@ def is_power_of_two(x: int) -> bool:
     return x & (x - 1) == 0
 
 
-@formula
-def align_up_vectorised(x: int, unit: int, power_of_two: bool) -> int:
-    """`x` rounded up to a multiple of `unit`. The mask vectorises; a division never does."""
-    if power_of_two:
-        return (x + unit - 1) & -unit
-    return ((x - 1) // unit + 1) * unit
-
-
 def _unsigned_quotient(x: int, unit: int) -> int:
     return np.int64(np.uint64(x) // np.uint64(unit))  # type: ignore[return-value]
 
 
 def _float_quotient(x: float, unit: float) -> float:
-    """Exact for whole numbers up to MOST_SCREENED. The half keeps rounding clear of the floor."""
+    """Divide whole numbers, exactly up to MAX_SCREENED.
+
+    Adding a half moves the quotient away from any whole number, so that a rounding error cannot
+    change its floor.
+    """
     return np.floor((x + 0.5) / unit)  # type: ignore[no-any-return]
 
 
-@compiled_as(_unsigned_quotient, for_floats=_float_quotient)
+@compiled_as(for_integers=_unsigned_quotient, for_floats=_float_quotient)
 def quotient(x: int, unit: int) -> int:
-    """`x // unit`, without the instructions that negative operands would need."""
+    """Return `x // unit`, without the instructions that negative operands would need."""
     return x // unit
 
 
-@formula
-def pieces(x: int, size: int) -> int:
-    """The ceiling of `x / size`, where `size` may be anything."""
-    return quotient(x + size - 1, size)
+@primitive
+def cdiv(x: int, unit: int) -> int:
+    """Return the ceiling of `x / unit`."""
+    return quotient(x + unit - 1, unit)
 
 
-def _shifted_groups(x: int, unit: int) -> int:
+def _shift_or_divide(x: int, unit: int) -> int:
     if is_power_of_two(unit):
         return (x + unit - 1) >> trailing_zeros(unit)
-    return pieces(x, unit)
+    return cdiv(x, unit)
 
 
-@compiled_as(_shifted_groups, for_floats=pieces)
-def groups(x: int, unit: int) -> int:
-    """The same ceiling for a unit of hardware, which is mostly a power of two and then a shift."""
-    return pieces(x, unit)
+@compiled_as(for_integers=_shift_or_divide)
+def cdiv_shift(x: int, unit: int) -> int:
+    """Return `cdiv(x, unit)` for a unit that is usually a power of two, such as a lane count.
+
+    Compiled code tests for a power of two and then shifts, which is much faster than dividing. For
+    an arbitrary divisor, such as a tile size, the test is wasted and `cdiv` is the better choice.
+    """
+    return quotient(x + unit - 1, unit)
 
 
 @formula
-def padded(x: int, unit: int) -> int:
-    return groups(x, unit) * unit
+def align_up(x: int, unit: int) -> int:
+    """Return `x` rounded up to a multiple of `unit`."""
+    return cdiv_shift(x, unit) * unit
 
 
-def _unsigned_real(count: int) -> float:
+@formula
+def align_up_pow2(x: int, unit: int) -> int:
+    """Return `align_up(x, unit)` for a unit that is known to be a power of two.
+
+    This compiles to a mask, with no test and no division, so a loop around it can be vectorised.
+    """
+    return (x + unit - 1) & -unit
+
+
+# Conversion to floats and to time.
+
+
+def _unsigned_to_float(count: int) -> float:
+    """Convert through uint64, because AVX2 code can convert unsigned lanes but not signed ones."""
     return np.float64(np.uint64(count))
 
 
-@compiled_as(_unsigned_real, for_floats=lambda count: count)
-def real(count: int) -> float:
-    """A count as the nearest float64. AVX2 converts unsigned lanes, but not signed ones."""
+@compiled_as(for_integers=_unsigned_to_float, for_floats=lambda count: count)
+def to_float(count: int) -> float:
+    """Return the float64 that is nearest to a count, which must not be negative."""
     return float(count)
 
 
 @formula
 def microseconds(count: int, per_nanosecond: float) -> float:
-    """Cycles at a clock in GHz, or bytes at a rate in GB/s."""
-    return real(count) / per_nanosecond / 1e3
+    """Return the time taken by cycles at a clock in GHz, or by bytes at a rate in GB/s."""
+    return to_float(count) / per_nanosecond / 1e3
+
+
+# Counts that may not fit in an int64.
 
 
 @formula
 def overflows(count: int, estimate: float) -> bool:
-    """Whether a count computed in wrapping int64 is truly past 2**63 - 1.
+    """Return whether the true value of a count, computed in wrapping int64, exceeds LARGEST.
 
-    `estimate` is the same expression in float64. Below 1.5 * 2**63 the count cannot have wrapped
-    all the way round, so its sign settles the matter exactly. Python's own integers never wrap.
+    `estimate` is the same expression computed in float64. While that is below 1.5 * 2**63, the
+    count cannot have wrapped all the way round, so it is negative exactly if it overflowed. The
+    comparison with LARGEST is for plain Python, whose integers never wrap.
     """
     return (count < 0) | (count > LARGEST) | (estimate > 1.5 * 2.0**63)
 
 
 @formula
 def any_overflows(counts: tuple[int, ...], estimates: tuple[float, ...]) -> bool:
-    found = False
+    """Return whether `overflows` holds for any count and its estimate."""
+    has_overflow = False
     for i in range(len(counts)):
-        found |= overflows(counts[i], estimates[i])
-    return found
+        has_overflow |= overflows(counts[i], estimates[i])
+    return has_overflow
 
 
 @formula
-def capped_product(a: int, b: int) -> int:
-    """`a * b`, or LARGEST if that is less."""
-    return LARGEST if overflows(a * b, real(a) * real(b)) else a * b
+def saturating_mul(a: int, b: int) -> int:
+    """Return `a * b`, or LARGEST if the product is larger."""
+    return LARGEST if overflows(a * b, to_float(a) * to_float(b)) else a * b
 
 
 @formula
-def capped_sum(a: int, b: int) -> int:
+def saturating_add(a: int, b: int) -> int:
+    """Return `a + b`, or LARGEST if the sum is larger."""
     return min(a, LARGEST - b) + b
 
 
-def _share_at_most(x: float, part: float, whole: float) -> float:
-    """An upper bound. Its margin is far above the rounding errors of the terms."""
+def _mul_div_upper_bound(x: float, part: float, whole: float) -> float:
+    """Return an upper bound on `mul_div`, with a margin far above the rounding errors."""
     return x * (part / whole + 1e-12)
 
 
-@compiled_as(for_floats=_share_at_most)
-def share_of(x: int, part: int, whole: int) -> int:
-    """`x * part // whole` for `part <= whole`, where the product may be past int64.
+@compiled_as(for_floats=_mul_div_upper_bound)
+def mul_div(x: int, part: int, whole: int) -> int:
+    """Return `x * part // whole` for `part <= whole`, even if the product overflows an int64.
 
-    A float estimate is off by so little that the remainder survives the wrapping of its terms.
+    A float estimate of the result is corrected by its remainder. The two products in the remainder
+    may wrap, but the estimate is so close that their difference is still exact.
     """
-    estimate = int(real(x) * (real(part) / real(whole)) * (1 - 2.0**-52))
+    estimate = int(to_float(x) * (to_float(part) / to_float(whole)) * (1 - 2.0**-52))
     return estimate + (x * part - estimate * whole) // whole
-
-
-@formula
-def is_rate(value: float) -> bool:
-    return LEAST_RATE <= value <= MOST_RATE

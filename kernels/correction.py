@@ -1,25 +1,34 @@
-"""A learned factor on a formula's time: the product of the leaves of some oblivious trees.
+"""The learned correction of a formula's time: a product of leaves from oblivious decision trees.
 
-Such a tree asks the same `DEPTH` questions on every path, so its answers are the bits of a leaf's
-number. Only comparisons and multiplications are used, which give the same bits on a GPU.
+An *oblivious* tree asks the same questions on every path, so the answers are the bits of a leaf's
+index. Evaluating the trees takes only comparisons and multiplications, which give the same bits on
+a GPU as on a CPU.
 """
 
 from typing import Any
 
 from tilewright.kernels.jit import formula
 
-MAX_TREES, DEPTH = 64, 5
+MAX_TREES = 64
+DEPTH = 5
+"""The number of questions that each tree asks."""
 TREE_LENGTH = 2 * DEPTH + 2**DEPTH
+"""The floats that store one tree: each level's feature index, each threshold, and each leaf."""
+
 Trees = Any
-"""Floats: the number of trees, and for each its features' numbers, thresholds and leaves."""
+"""An array of floats that holds the number of trees, and then the trees end to end."""
 
 
 @formula
 def correction(trees: Trees, features: tuple[float, ...]) -> float:
+    """Return the product of the leaves that `features` select, one from each tree."""
     factor = 1.0
     for tree in range(int(trees[0])):
-        first, leaf = 1 + tree * TREE_LENGTH, 0
-        for level in range(first, first + DEPTH):
-            leaf = 2 * leaf + int(features[int(trees[level])] > trees[level + DEPTH])
-        factor *= trees[first + 2 * DEPTH + leaf]
+        start = 1 + tree * TREE_LENGTH
+        leaf = 0
+        for level in range(start, start + DEPTH):
+            feature = features[int(trees[level])]
+            threshold = trees[level + DEPTH]
+            leaf = 2 * leaf + int(feature > threshold)
+        factor *= trees[start + 2 * DEPTH + leaf]
     return factor

@@ -1,7 +1,11 @@
-"""What makes a plain Python function a formula: callable as it is, and inlined by numba.
+"""The decorators that turn a plain Python function into a formula.
 
-This module only records the formulas, because importing numba takes longer than most commands.
-`lowering.py` hands them to numba when something has to be compiled.
+A *formula* can still be called from Python, and numba inlines it into any compiled loop that calls
+it. A formula may also be *traced*, which means that it is run on symbolic values that record what
+it does. Vector loops and the decision trees of `explain` are both built that way.
+
+This module only records the formulas, because importing numba takes longer than most commands do.
+`lowering.py` registers them with numba when something has to be compiled.
 """
 
 import functools
@@ -11,29 +15,36 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 P = ParamSpec("P")
 R = TypeVar("R")
 
-# Formulas validate their own divisors, so numba's zero checks are off. They never allocate, so
-# reference counting is off too: its atomic updates would make threads wait on shared arrays.
-# Nothing calls them from C, and a wrapper for that would be one more copy for LLVM to optimise.
-OPTIONS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+OPTIONS = {
+    # Formulas validate their own divisors, so numba need not check for division by zero.
+    "error_model": "numpy",
+    # Formulas never allocate, and atomic reference counts would make threads wait on shared arrays.
+    "_nrt": False,
+    # Nothing calls a formula from C, and the wrapper would be one more copy for LLVM to optimise.
+    "no_cfunc_wrapper": True,
+}
+"""The numba options with which every formula and loop is compiled."""
 
 
 class Definition(NamedTuple):
     """What compiled code runs when it calls a formula."""
 
     body: Callable[..., Any]
-    """A function, or the class of a record whose constructor has defaults."""
+    """A function, or the class of a named tuple that was passed to `constructor_with_defaults`."""
     fastmath: frozenset[str] = frozenset()
-    """LLVM's fast-math flags. They also hold in every formula that this one calls."""
+    """LLVM's fast-math flags. They also apply to every formula that this one calls."""
     for_floats: Callable[..., Any] | None = None
-    """Replaces `body` in a call that has a float among its arguments."""
+    """The function that replaces `body` in a call with a float among its positional arguments."""
 
 
 DEFINITIONS: dict[Callable[..., Any], Definition] = {}
+"""The definition of every formula, keyed by the function that Python code calls."""
+
 LISTENERS: list[Callable[[Callable[..., Any], Definition], None]] = []
-"""Each is told of the formulas that are defined after it was added."""
+"""Functions that are called with each new formula and its definition."""
 
 
-def define(function: Callable[P, R], definition: Definition) -> Callable[P, R]:
+def _define(function: Callable[P, R], definition: Definition) -> Callable[P, R]:
     DEFINITIONS[function] = definition
     for listener in LISTENERS:
         listener(function, definition)
@@ -41,83 +52,107 @@ def define(function: Callable[P, R], definition: Definition) -> Callable[P, R]:
 
 
 def is_bundled(function: Callable[..., Any]) -> bool:
-    """Whether it is one of tilewright's own, which never need Python or numba's runtime."""
+    """Return whether a function or class is part of `tilewright.kernels`.
+
+    Such code never needs Python or numba's runtime once it is compiled.
+    """
     return str(getattr(function, "__module__", "")).startswith("tilewright.kernels.")
 
 
 def formula(function: Callable[P, R]) -> Callable[P, R]:
-    """Let compiled code call `function`. It stays an ordinary function for Python callers."""
-    return define(function, Definition(function))
+    """Let compiled code call `function`. Use this on a model's formula and on all of its helpers.
+
+    A formula must not allocate memory. It must check its own divisors, because an integer division
+    by zero silently gives 0 in compiled code.
+
+    Args:
+        function: A function that numba can compile in nopython mode.
+
+    Returns:
+        The same function, which Python code can still call. Nothing is compiled until it is needed.
+    """
+    return _define(function, Definition(function))
 
 
 def reordering(function: Callable[P, R]) -> Callable[P, R]:
-    """A formula whose float additions may be regrouped, so that a sum vectorises."""
-    return define(function, Definition(function, frozenset({"reassoc"})))
+    """Define a formula whose float additions may be regrouped, so that a sum can be vectorised."""
+    return _define(function, Definition(function, fastmath=frozenset({"reassoc"})))
 
 
-def approximate(function: Callable[P, R]) -> Callable[P, R]:
-    """A formula whose float arithmetic may be regrouped, and may divide by a reciprocal."""
+def fastmath_formula(function: Callable[P, R]) -> Callable[P, R]:
+    """Define a formula whose float arithmetic may be regrouped, fused and done with reciprocals."""
     flags = frozenset({"arcp", "contract", "reassoc", "nsz"})
-    return define(function, Definition(function, flags))
+    return _define(function, Definition(function, fastmath=flags))
 
 
 def primitive(function: Callable[P, R]) -> Callable[P, R]:
-    """A formula that a symbolic argument keeps whole, by its method `apply_primitive`.
+    """Define a formula that tracing records as a single operation, without entering its body.
 
-    Tracing a formula follows both sides of every `if`. A choice that is only a value, such as
-    the lesser of two sizes, goes through a primitive so that it adds no branch to the tree.
+    Tracing follows both sides of every `if`. A choice that only selects a value, such as the lesser
+    of two sizes, goes through a primitive so that it adds no branch to the tree. If an argument is
+    symbolic, the call goes to that argument's `apply_primitive` method with the function's name.
     """
 
     @functools.wraps(function)
     def dispatch(*values: P.args, **kwargs: P.kwargs) -> R:
         for value in values:
-            if apply := getattr(value, "apply_primitive", None):
-                return apply(function.__name__, *values)  # type: ignore[no-any-return]
+            if apply_primitive := getattr(value, "apply_primitive", None):
+                return apply_primitive(function.__name__, *values)  # type: ignore[no-any-return]
         return function(*values, **kwargs)
 
-    return define(dispatch, Definition(function))
+    return _define(dispatch, Definition(function))
 
 
 def compiled_as(
-    fast: Callable[..., Any] | None = None, for_floats: Callable[..., Any] | None = None
+    *,
+    for_integers: Callable[..., Any] | None = None,
+    for_floats: Callable[..., Any] | None = None,
 ) -> Callable[[Callable[P, R]], Callable[P, R]]:
-    """Python callers get the decorated function, and compiled code the equivalent `fast`.
+    """Define a formula that has other bodies in compiled code than it has in Python.
 
-    A search's screen runs integer formulas on floats, which vectorise. There `for_floats` runs.
+    `for_integers` is a faster equivalent of the decorated function. `for_floats` is used if an
+    argument is a float, as it is when a search screens candidates in float vector lanes. Each
+    defaults to the decorated function.
     """
-    return lambda plain: define(plain, Definition(fast or plain, for_floats=for_floats))
+
+    def decorate(function: Callable[P, R]) -> Callable[P, R]:
+        definition = Definition(for_integers or function, for_floats=for_floats or function)
+        return _define(function, definition)
+
+    return decorate
 
 
-def sparse(record: Callable[P, R]) -> Callable[P, R]:
-    """A constructor for a named tuple of integers that honours its defaults in compiled code.
+def constructor_with_defaults(record: Callable[P, R]) -> Callable[P, R]:
+    """Return a constructor for a named tuple of integers that applies its defaults when compiled.
 
-    numba's own constructor needs every field, which would bury the three counters that a
-    Broadcast leaf uses under the twenty-seven that it does not.
+    numba's own constructor needs every field. That would bury the three counters that a Broadcast
+    leaf uses under the twenty-seven that it does not.
     """
 
     def construct(*args: P.args, **kwargs: P.kwargs) -> R:
         return record(*args, **kwargs)
 
-    return define(construct, Definition(record))
+    return _define(construct, Definition(record))
 
 
-# numba cannot compile the functions below, so `lowering.py` emits the instructions for each.
+# The functions below are intrinsics. Their bodies serve Python callers, and for compiled code
+# `lowering.py` emits the LLVM instructions of each.
 
 
 def scaled(record: R, factor: int) -> R:
-    """A named tuple of integers, with each field multiplied by `factor`."""
+    """Return a named tuple of integers with every field multiplied by `factor`."""
     fields: Any = record
     return fields._make([value * factor for value in fields])  # type: ignore[no-any-return]
 
 
 def window(values: Any, start: int, stop: int) -> Any:
-    """`values[start:stop]`, without the cost of clipping bounds that are known to be in range."""
+    """Return `values[start:stop]` without clipping the bounds, which must be in range."""
     return values[start:stop]
 
 
-def copy_16_bytes(target: Any, at: int, source: Any, start: int) -> None:
-    """Between two arrays of bytes, by one load and one store."""
-    target[at : at + 16] = source[start : start + 16]
+def copy_16_bytes(target: Any, target_start: int, source: Any, source_start: int) -> None:
+    """Copy 16 bytes between two byte arrays, with one load and one store."""
+    target[target_start : target_start + 16] = source[source_start : source_start + 16]
 
 
 def prefetch(values: Any, index: int) -> None:
@@ -125,17 +160,21 @@ def prefetch(values: Any, index: int) -> None:
 
 
 def trailing_zeros(value: int) -> int:
-    """Of an int64. numba has this too, but numba-cuda cannot call its version."""
+    """Return the number of trailing zero bits of an int64.
+
+    numba has such a function too, but numba-cuda cannot call it.
+    """
     return (value & -value).bit_length() - 1
 
 
 def fused(a: float, b: float, c: float) -> float:
-    """`a * b + c`, rounded once."""
+    """Return `a * b + c` with a single rounding."""
     raise NotImplementedError("Python has no fused multiply-add; only compiled code can call this")
 
 
 def expect_result(result: Any, declaration: str) -> None:
     """Refuse to compile unless a formula's result has the declared length and types.
 
-    `declaration` is JSON: a `name`, a `path` of tuple indices and `is_real` for each value.
+    `declaration` is a JSON list with an object for each value of the result. The object holds the
+    value's `name`, its `path` of tuple indices, and `is_real`, which is true if it may be a float.
     """

@@ -1,4 +1,4 @@
-"""The values that a search tries for one tiling field."""
+"""The values that a search tries by default for one tiling field."""
 
 from typing import NamedTuple
 
@@ -7,22 +7,31 @@ from tilewright.kernels.jit import formula
 
 
 class Steps(NamedTuple):
-    """Rising whole numbers. Each is `step` above the last, or twice it where `step` is 0."""
+    """A rising sequence of integers that either has a fixed step or doubles each time."""
 
     first: int
+    """The first value."""
     step: int
+    """The difference between neighbouring values, or 0 if each value is twice the one before."""
     size: int
+    """The number of values."""
 
 
 @formula
 def multiples(unit: int, last: int) -> Steps:
-    """`unit`, twice that and so on, up to `last`."""
+    """Return the multiples of `unit` from `unit` up to and including `last`.
+
+    The result always holds `unit`, even if `last` is smaller.
+    """
     return Steps(first=unit, step=unit, size=max(1, quotient(last, max(unit, 1))))
 
 
 @formula
 def doublings(first: int, last: int) -> Steps:
-    """`first`, twice that, four times that and so on, up to `last`."""
+    """Return `first`, twice that, four times that and so on, up to and including `last`.
+
+    `first` must be at least 1. The result always holds it, even if `last` is smaller.
+    """
     size = 1
     while last >> size >= first:
         size += 1
@@ -30,18 +39,22 @@ def doublings(first: int, last: int) -> Steps:
 
 
 @formula
-def labels(count: int) -> Steps:
-    """Every label of a choice, or with 2 both values of a flag."""
+def label_codes(count: int) -> Steps:
+    """Return the codes of a choice among `count` labels. A boolean is a choice among two."""
     return Steps(first=0, step=1, size=count)
 
 
 @formula
 def nth(steps: Steps, position: int) -> int:
-    return steps.first + steps.step * position if steps.step else steps.first << position
+    """Return the value at `position`, counted from 0."""
+    if steps.step:
+        return steps.first + steps.step * position
+    return steps.first << position
 
 
 @formula
 def holds(steps: Steps, value: int) -> bool:
+    """Return whether `value` is one of the values of `steps`."""
     if not steps.first <= value <= nth(steps, steps.size - 1):
         return False
     if steps.step:

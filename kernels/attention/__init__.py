@@ -1,8 +1,16 @@
-"""Fused attention on a Sophgo-style TPU: QK^T, softmax and PV in series on each core.
+"""The cost of fused attention on a Sophgo-style TPU.
 
-The parts follow Tier6-Model (xiangli-sophgo/Tier6-Model, commit d9e6458). Float expressions are
-evaluated in the order written: reordering one changes the last bit.
+The query rows of all heads are pooled and shared evenly among the cores. A core cuts its rows and
+the keys into tiles, and runs three steps in series on each tile: QK^T on the matrix unit (TIU),
+softmax on the vector units (EUs), and PV on the TIU. Scores and probabilities stay in local memory
+(LMEM). Q, K, V and the output cross DRAM, partly overlapped with the three steps.
 
-A function with an argument `one` multiplies its counts by it. Given 1 it counts in int64, and given
-1.0 it makes the float estimate by which an overflow is recognised.
+Read the modules in this order: `hardware`, `problem`, `tiles`, `causal`, `cost` and `search`.
+`analytic` is a second, simpler model that serves as a cross-check.
+
+The parts follow Tier6-Model (xiangli-sophgo/Tier6-Model, commit d9e6458). Keep each float
+expression in the order written, because reordering one changes its last bit.
+
+Several functions take an argument `one`, which sets the type in which they count. With 1 they give
+the int64 count. With 1.0 they give a float estimate of it, by which an overflow is recognised.
 """

@@ -1,25 +1,34 @@
-"""Tier6-Model's analytic attention, kept as a cross-check. Its times are in milliseconds."""
+"""Tier6-Model's analytic model of attention, which gives the `an_` columns as a cross-check.
+
+It costs all of a core's scores as one untiled block, and uses the tile only for the DRAM traffic.
+Its times are in milliseconds, and its matrix products run on the vector clock.
+"""
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import Number, padded, pieces, real
-from tilewright.kernels.attention.hardware import SCORE_BYTES, Tpu, overlapped
+from tilewright.kernels.arithmetic import Number, align_up, cdiv, to_float
+from tilewright.kernels.attention.hardware import SCORE_BYTES, Tpu, total_time
 from tilewright.kernels.jit import formula
-from tilewright.kernels.softmax import operations
+from tilewright.kernels.softmax import softmax_operations
 
 ZIGZAG_SHARE = 0.6
+"""The share of the matrix work that remains in a causal prefill with zigzag scheduling."""
 
 
-class Sizes(NamedTuple):
+class CoreSizes(NamedTuple):
+    """The sizes of the problem that one core solves."""
+
     rows: int
-    """The query rows of one core."""
+    """The core's share of the query rows of all heads."""
     kv_len: int
     qk_dim: int
     v_dim: int
     out_bytes: int
 
 
-class Analytic(NamedTuple):
+class AnalyticCost(NamedTuple):
+    """The outputs of the analytic model."""
+
     an_flops: int
     an_vec_theo: int
     an_vec_real: int
@@ -33,45 +42,57 @@ class Analytic(NamedTuple):
 
 
 @formula
-def untiled_counts(one: Number, chip: Tpu, sizes: Sizes) -> tuple[Number, Number, Number]:
-    """Over the whole chip: useful flops, flops padded to the cube, and padded vector operations."""
+def untiled_counts(one: Number, chip: Tpu, sizes: CoreSizes) -> tuple[Number, Number, Number]:
+    """Return the whole chip's useful flops, padded flops and padded vector operations."""
     rows, kv_len, qk_dim, v_dim, _ = sizes
     cores = one * chip.cores
-    qk = one * padded(qk_dim, chip.cube_k) * padded(kv_len, chip.cube_n)
-    pv = one * padded(kv_len, chip.cube_k) * padded(v_dim, chip.cube_n)
-    return (
-        2 * cores * rows * kv_len * (qk_dim + v_dim),
-        2 * cores * padded(rows, chip.cube_m) * (qk + pv),
-        cores * operations(one * padded(rows, chip.lanes), one * padded(kv_len, chip.eu_block)),
+    qk_macs_per_row = one * align_up(qk_dim, chip.cube_k) * align_up(kv_len, chip.cube_n)
+    pv_macs_per_row = one * align_up(kv_len, chip.cube_k) * align_up(v_dim, chip.cube_n)
+
+    flops = 2 * cores * rows * kv_len * (qk_dim + v_dim)
+    padded_flops = 2 * cores * align_up(rows, chip.cube_m) * (qk_macs_per_row + pv_macs_per_row)
+    vector_operations = cores * softmax_operations(
+        one * align_up(rows, chip.lanes), one * align_up(kv_len, chip.eu_block)
     )
+    return flops, padded_flops, vector_operations
 
 
 @formula
-def padded_traffic(one: Number, chip: Tpu, sizes: Sizes, tile_q: int, tile_k: int) -> Number:
-    """DRAM bytes, with every tile at its nominal size."""
+def padded_dram_bytes(one: Number, chip: Tpu, sizes: CoreSizes, tile_q: int, tile_k: int) -> Number:
+    """Return the whole chip's DRAM traffic, with even the last tiles counted at full size."""
     rows, kv_len, qk_dim, v_dim, out_bytes = sizes
-    queries = one * tile_q * (one * qk_dim * chip.in_bytes + one * v_dim * out_bytes)
-    keys = one * pieces(kv_len, tile_k) * tile_k * (qk_dim + v_dim) * chip.in_bytes
-    return one * chip.cores * pieces(rows, tile_q) * (queries + keys)
+    q_and_output_bytes = one * tile_q * (one * qk_dim * chip.in_bytes + one * v_dim * out_bytes)
+    kv_bytes = one * cdiv(kv_len, tile_k) * tile_k * (qk_dim + v_dim) * chip.in_bytes
+    return one * chip.cores * cdiv(rows, tile_q) * (q_and_output_bytes + kv_bytes)
 
 
 @formula
-def analytic(chip: Tpu, sizes: Sizes, zigzag: bool, tile_q: int, tile_k: int) -> Analytic:
+def analytic_cost(
+    chip: Tpu, sizes: CoreSizes, zigzag: bool, tile_q: int, tile_k: int
+) -> AnalyticCost:
+    """Return the analytic model's cost of one problem under one tile."""
     cores = chip.cores
     flops, padded_flops, chip_vec_theo = untiled_counts(1, chip, sizes)
-    g_real, g_theo = flops // (2 * cores), padded_flops // (2 * cores)
-    if zigzag:
-        g_real, g_theo = int(real(g_real) * ZIGZAG_SHARE), int(real(g_theo) * ZIGZAG_SHARE)
-    vec_theo, vec_real = chip_vec_theo // cores, operations(sizes.rows, sizes.kv_len)
 
-    tflops = real(chip.mac_per_lane * chip.lanes * cores) * chip.frequency_ghz * 1e9 * 2 / 1e12
-    gemm_ms = real(2 * cores * g_theo) / (tflops * cores / cores * 1e9)  # the pair rounds
-    vector_rate = real(chip.eu_per_core * cores) * chip.frequency_ghz * 1e9 * SCORE_BYTES
-    vec_ms = real(chip_vec_theo) / vector_rate * 1e3
+    # The multiply-adds and the vector operations of one core.
+    useful_macs = flops // (2 * cores)
+    padded_macs = padded_flops // (2 * cores)
+    if zigzag:
+        useful_macs = int(to_float(useful_macs) * ZIGZAG_SHARE)
+        padded_macs = int(to_float(padded_macs) * ZIGZAG_SHARE)
+    vec_theo = chip_vec_theo // cores
+    vec_real = softmax_operations(sizes.rows, sizes.kv_len)
+
+    tflops = to_float(chip.mac_per_lane * chip.lanes * cores) * chip.frequency_ghz * 1e9 * 2 / 1e12
+    # `* cores / cores` can change the last bit, and is kept so that the result equals the source's.
+    gemm_ms = to_float(2 * cores * padded_macs) / (tflops * cores / cores * 1e9)
+    operations_per_s = to_float(chip.eu_per_core * cores) * chip.frequency_ghz * 1e9 * SCORE_BYTES
+    vec_ms = to_float(chip_vec_theo) / operations_per_s * 1e3
     compute_ms = gemm_ms + vec_ms
-    dram_bytes = padded_traffic(1, chip, sizes, tile_q, tile_k)
-    dram_ms = real(dram_bytes) / (chip.reached_dram_gb_per_s * 1e6)
-    return Analytic(
+
+    dram_bytes = padded_dram_bytes(1, chip, sizes, tile_q, tile_k)
+    dram_ms = to_float(dram_bytes) / (chip.reached_dram_gb_per_s * 1e6)
+    return AnalyticCost(
         an_flops=flops,
         an_vec_theo=vec_theo,
         an_vec_real=vec_real,
@@ -80,6 +101,6 @@ def analytic(chip: Tpu, sizes: Sizes, zigzag: bool, tile_q: int, tile_k: int) ->
         an_vec_ms=vec_ms,
         an_compute_ms=compute_ms,
         an_dram_ms=dram_ms,
-        an_total_ms=overlapped(chip, compute_ms, dram_ms),
-        an_utilization=real(g_real + vec_real) / real(g_theo + vec_theo),
+        an_total_ms=total_time(chip, compute_ms, dram_ms),
+        an_utilization=to_float(useful_macs + vec_real) / to_float(padded_macs + vec_theo),
     )

@@ -1,173 +1,227 @@
-"""The MicroAPIs that one call of each leaf issues, in closed form.
+"""The MicroAPIs that each leaf issues, as closed forms of the device's loops.
 
-An unaligned row is stored in `last // lanes + 1` pieces: the last one is issued even when empty.
+A *row* is the last axis. An unaligned leaf stores a row that is longer than a register in
+`length // lanes + 1` pieces, because it issues the store for the tail even when the tail is empty.
 """
 
 from collections.abc import Sequence
 
 from tilewright.kernels.arithmetic import cdiv
 from tilewright.kernels.broadcast import leaves
-from tilewright.kernels.broadcast.instructions import Priced, counts, priced
-from tilewright.kernels.broadcast.shape import BLOCKS_PER_VECTOR, Axes, Register
+from tilewright.kernels.broadcast.instructions import LeafCost, counts, leaf_cost
+from tilewright.kernels.broadcast.shape import BLOCKS_PER_VECTOR, HELPER_RANK, Axes, Register
 from tilewright.kernels.jit import formula
 
 
 @formula
-def count_last(ending: int, axes: Axes, register: Register, prices: Sequence[int]) -> Priced:
-    """The leaves without indices that stretch the last axis."""
-    calls, rows, last = axes.outer, axes.d0 * axes.d1 * axes.d2, axes.d3
-    if ending == leaves.GT_VL_UNALIGNED:
-        pieces = rows * (last // register.lanes + 1)
-        call = counts(load_brc=rows, store_unaligned=pieces, store_unaligned_post=1)
-        return priced(call, calls, prices)
-    if ending == leaves.GT_VL_ALIGNED:
-        per_row = cdiv(last, register.lanes)
-        stores = rows * per_row
-        loads = stores if axes.rank == 4 else rows
-        masks = axes.d0 * axes.d2 * per_row if axes.rank == 4 else stores
-        call = counts(load_brc=loads, store_aligned=stores, update_mask=masks, create_mask=1)
-        return priced(call, calls, prices)
-    if ending == leaves.LE_VL_UNALIGNED:
-        call = counts(load_brc=rows, store_unaligned=rows, store_unaligned_post=1)
-        return priced(call, calls, prices)
-    if ending == leaves.LE_VL_ALIGNED:
-        return priced(counts(load_brc=rows, store_aligned=rows, update_mask=1), calls, prices)
-    groups = axes.d0 * axes.d1 * cdiv(axes.d2, BLOCKS_PER_VECTOR)
-    masks = 1 if ending == leaves.E2B_LE_VL else groups
-    return priced(counts(load_e2b=groups, store_aligned=groups, update_mask=masks), calls, prices)
+def count_last(variant: int, axes: Axes, register: Register, prices: Sequence[int]) -> LeafCost:
+    """Return the cost of a leaf that stretches the last axis and does not gather."""
+    calls = axes.outer
+    rows = axes.d0 * axes.d1 * axes.d2
+    row_length = axes.d3
+
+    if variant == leaves.GT_VL_UNALIGNED:
+        stores = rows * (row_length // register.lanes + 1)
+        per_call = counts(load_brc=rows, store_unaligned=stores, store_unaligned_post=1)
+        return leaf_cost(per_call, calls, prices)
+
+    if variant == leaves.GT_VL_ALIGNED:
+        registers_per_row = cdiv(row_length, register.lanes)
+        stores = rows * registers_per_row
+        if axes.rank == 4:
+            # This routine loads again for every store, and shares each mask along `d1`.
+            loads = stores
+            masks = axes.d0 * axes.d2 * registers_per_row
+        else:
+            loads = rows
+            masks = stores
+        per_call = counts(load_brc=loads, store_aligned=stores, update_mask=masks, create_mask=1)
+        return leaf_cost(per_call, calls, prices)
+
+    if variant == leaves.LE_VL_UNALIGNED:
+        per_call = counts(load_brc=rows, store_unaligned=rows, store_unaligned_post=1)
+        return leaf_cost(per_call, calls, prices)
+
+    if variant == leaves.LE_VL_ALIGNED:
+        per_call = counts(load_brc=rows, store_aligned=rows, update_mask=1)
+        return leaf_cost(per_call, calls, prices)
+
+    # In the remaining `e2b` variants a row is one block, so a register holds eight rows.
+    stores = axes.d0 * axes.d1 * cdiv(axes.d2, BLOCKS_PER_VECTOR)
+    masks = 1 if variant == leaves.E2B_LE_VL else stores
+    per_call = counts(load_e2b=stores, store_aligned=stores, update_mask=masks)
+    return leaf_cost(per_call, calls, prices)
 
 
 @formula
 def count_nlast_aligned(
-    ending: int, axes: Axes, register: Register, prices: Sequence[int]
-) -> Priced:
-    """The aligned leaves without indices that keep the last axis."""
-    calls, rows = axes.outer, axes.d0 * axes.d1 * axes.d2
-    if ending == leaves.LE_VL_ALIGNED:
-        return priced(counts(load_aligned=rows, store_aligned=rows, update_mask=1), calls, prices)
-    per_row = cdiv(axes.d3, register.lanes)
-    stores = rows * per_row
-    if ending == leaves.GT_VL_ALIGNED_VL:
-        loads = per_row if axes.rank == 2 else stores
-        call = counts(load_aligned=loads, store_aligned=stores, create_mask=1)
-        return priced(call, calls, prices)
-    masks = (axes.d2 if axes.rank == 2 else axes.d1) * per_row
-    call = counts(load_aligned=stores, store_aligned=stores, update_mask=masks, create_mask=1)
-    return priced(call, calls, prices)
+    variant: int, axes: Axes, register: Register, prices: Sequence[int]
+) -> LeafCost:
+    """Return the cost of an aligned leaf that keeps the last axis and does not gather."""
+    calls = axes.outer
+    rows = axes.d0 * axes.d1 * axes.d2
+    if variant == leaves.LE_VL_ALIGNED:
+        per_call = counts(load_aligned=rows, store_aligned=rows, update_mask=1)
+        return leaf_cost(per_call, calls, prices)
+
+    registers_per_row = cdiv(axes.d3, register.lanes)
+    stores = rows * registers_per_row
+    if variant == leaves.GT_VL_ALIGNED_VL:
+        # At rank 2 there is one source row, and each of its registers is loaded only once.
+        loads = registers_per_row if axes.rank == 2 else stores
+        per_call = counts(load_aligned=loads, store_aligned=stores, create_mask=1)
+        return leaf_cost(per_call, calls, prices)
+
+    # The remaining variant, GT_VL_ALIGNED_BLOCK, updates its mask inside the loop over one axis.
+    mask_loop_extent = axes.d2 if axes.rank == 2 else axes.d1
+    masks = mask_loop_extent * registers_per_row
+    per_call = counts(load_aligned=stores, store_aligned=stores, update_mask=masks, create_mask=1)
+    return leaf_cost(per_call, calls, prices)
 
 
 @formula
 def count_nlast_unaligned(
-    ending: int, axes: Axes, register: Register, fixed: bool, prices: Sequence[int]
-) -> Priced:
-    """The unaligned leaves without indices that keep the last axis."""
-    calls, rows = axes.outer, axes.d0 * axes.d1 * axes.d2
-    short = ending == leaves.LE_VL_UNALIGNED
-    pieces = rows if short else rows * (axes.d3 // register.lanes + 1)
-    masks = 1 if short else 0
-    if axes.rank == 2 and (short or fixed):  # the one source row starts on a block boundary
-        call = counts(
-            load_aligned=pieces - rows + 1,
-            store_unaligned=pieces,
+    variant: int, axes: Axes, register: Register, is_fixed: bool, prices: Sequence[int]
+) -> LeafCost:
+    """Return the cost of an unaligned leaf that keeps the last axis and does not gather."""
+    calls = axes.outer
+    rows = axes.d0 * axes.d1 * axes.d2
+    row_fits_register = variant == leaves.LE_VL_UNALIGNED
+    stores = rows if row_fits_register else rows * (axes.d3 // register.lanes + 1)
+    masks = 1 if row_fits_register else 0
+
+    if axes.rank == 2 and (row_fits_register or is_fixed):
+        # The only source row starts on a block boundary, and its tail is loaded once for all rows.
+        per_call = counts(
+            load_aligned=stores - rows + 1,
+            store_unaligned=stores,
             store_unaligned_post=1,
             update_mask=masks,
         )
-        return priced(call, calls, prices)
-    call = counts(
+        return leaf_cost(per_call, calls, prices)
+
+    per_call = counts(
         load_unaligned_pre=rows,
-        load_unaligned=pieces,
-        store_unaligned=pieces,
+        load_unaligned=stores,
+        store_unaligned=stores,
         store_unaligned_post=1,
         update_mask=masks,
     )
-    return priced(call, calls, prices)
+    return leaf_cost(per_call, calls, prices)
 
 
 @formula
-def count_gather2(ending: int, axes: Axes, register: Register, prices: Sequence[int]) -> Priced:
-    """The gathers of rank 2. With the last axis kept, one gathered register serves every store."""
+def count_gather_rank_2(
+    variant: int, axes: Axes, register: Register, prices: Sequence[int]
+) -> LeafCost:
+    """Return the cost of a gather of rank 2, which stores as many whole rows as fit a register."""
     stores = cdiv(axes.d2, register.lanes // axes.d3)
-    if ending == leaves.GATHERB_ONE or ending == leaves.GATHERB_TWO:
-        masks = 1 if ending == leaves.GATHERB_ONE else 2
-        call = counts(
+    if variant == leaves.GATHERB_ONE or variant == leaves.GATHERB_TWO:
+        masks = 1 if variant == leaves.GATHERB_ONE else 2
+        per_call = counts(
             create_mask=1, offset_load=1, gather_block=1, store_aligned=stores, update_mask=masks
         )
-        return priced(call, 1, prices)
+        return leaf_cost(per_call, 1, prices)
 
-    z = register.index_registers
-    one = 1 if ending == leaves.GATHER_ONE else 0
-    kept = 1 if axes.kept3 else 0
-    stepping = (1 - one) * (1 - kept)
-    gathers = stores if stepping else 1
-    call = counts(
-        gen_create_mask=z,
-        gen_arange=z,
-        gen_duplicate=z,
-        gen_div=z,
-        gen_store=z,
-        gen_mul=z * kept,
-        gen_sub=z * kept,
+    index_registers = register.index_registers
+    is_single_store = variant == leaves.GATHER_ONE
+    # If the last axis is kept, a lane's index is its number modulo the row length. That takes a Mul
+    # and a Sub after the Div, but one gathered register then serves every store.
+    modulo_steps = index_registers if axes.kept3 else 0
+    advances_indices = not (is_single_store or axes.kept3)
+    gathers = stores if advances_indices else 1
+    advance_setups = 1 if advances_indices else 0
+
+    aligned_stores = 1 if is_single_store else 0
+    unaligned_stores = 0 if is_single_store else stores
+    unaligned_posts = 0 if is_single_store else 1
+    per_call = counts(
+        gen_create_mask=index_registers,
+        gen_arange=index_registers,
+        gen_duplicate=index_registers,
+        gen_div=index_registers,
+        gen_store=index_registers,
+        gen_mul=modulo_steps,
+        gen_sub=modulo_steps,
         idx_create_mask=1,
-        idx_load=z,
-        idx_duplicate=stepping,
+        idx_load=index_registers,
+        idx_duplicate=advance_setups,
         idx_muls=gathers - 1,
-        idx_add=z * (gathers - 1),
-        idx_adds=z * stepping,
-        idx_gather=z * gathers,
-        deinterleave=(z - 1) * gathers,
-        store_aligned=one,
-        update_mask=one,
-        store_unaligned=(1 - one) * stores,
-        store_unaligned_post=1 - one,
+        idx_add=index_registers * (gathers - 1),
+        idx_adds=index_registers * advance_setups,
+        idx_gather=index_registers * gathers,
+        deinterleave=(index_registers - 1) * gathers,
+        store_aligned=aligned_stores,
+        update_mask=aligned_stores,
+        store_unaligned=unaligned_stores,
+        store_unaligned_post=unaligned_posts,
     )
-    return priced(call, 1, prices)
+    return leaf_cost(per_call, 1, prices)
 
 
 @formula
-def count_gather(axes: Axes, register: Register, prices: Sequence[int]) -> Priced:
-    """The gathers of ranks 3 and 4, which walk the first axis whose slices fit a register."""
-    n, z, lanes = min(axes.rank, 4), register.index_registers, register.lanes
+def count_gather(axes: Axes, register: Register, prices: Sequence[int]) -> LeafCost:
+    """Return the cost of a gather of rank 3 or more.
+
+    The routine walks along the first axis whose slices are smaller than a register, and stores as
+    many whole slices as fit at a time. The axes before that one form up to two loops around it.
+    """
+    rank = min(axes.rank, HELPER_RANK)
+    index_registers = register.index_registers
     plane = axes.d2 * axes.d3
-    if n == 4 and axes.d1 * plane < lanes:
-        a, b, extent, slice_size = 1, 1, axes.d0, axes.d1 * plane
-    elif plane < lanes:
-        a, b, extent, slice_size = 1, axes.d0, axes.d1, plane
+    if rank == 4 and axes.d1 * plane < register.lanes:
+        outer_loop = 1
+        inner_loop = 1
+        slices = axes.d0
+        slice_lanes = axes.d1 * plane
+    elif plane < register.lanes:
+        outer_loop = 1
+        inner_loop = axes.d0
+        slices = axes.d1
+        slice_lanes = plane
     else:
-        a, b, extent, slice_size = axes.d0, axes.d1, axes.d2, axes.d3
-    stores = a * b * (extent // (lanes // slice_size) + 1)
-    updates = stores + a * b + (a if n == 4 else 0)
-    call = counts(
+        outer_loop = axes.d0
+        inner_loop = axes.d1
+        slices = axes.d2
+        slice_lanes = axes.d3
+
+    walks = outer_loop * inner_loop
+    stores = walks * (slices // (register.lanes // slice_lanes) + 1)
+    index_updates = stores + walks + (outer_loop if rank == 4 else 0)
+    per_call = counts(
         gen_create_mask=1,
-        gen_arange=z,
-        gen_duplicate=2 * n,
-        gen_div=z * n,
-        gen_sub=z * n,
-        gen_mul=z * (n + 1),
-        gen_mul_add_dst=z * (n - 1),
-        gen_store=z,
+        gen_arange=index_registers,
+        gen_duplicate=2 * rank,
+        gen_div=index_registers * rank,
+        gen_sub=index_registers * rank,
+        gen_mul=index_registers * (rank + 1),
+        gen_mul_add_dst=index_registers * (rank - 1),
+        gen_store=index_registers,
         idx_create_mask=1,
-        idx_load=z,
-        idx_duplicate=n - 1,
-        idx_muls=updates,
-        idx_add=z * updates,
-        idx_gather=z * stores,
-        deinterleave=(z - 1) * stores,
+        idx_load=index_registers,
+        idx_duplicate=rank - 1,
+        idx_muls=index_updates,
+        idx_add=index_registers * index_updates,
+        idx_gather=index_registers * stores,
+        deinterleave=(index_registers - 1) * stores,
         store_unaligned=stores,
         store_unaligned_post=1,
     )
-    return priced(call, axes.outer, prices)
+    return leaf_cost(per_call, axes.outer, prices)
 
 
 @formula
 def count_leaf(
-    ending: int, axes: Axes, register: Register, fixed: bool, prices: Sequence[int]
-) -> Priced:
-    if leaves.GATHER <= ending <= leaves.GATHERB_TWO:
+    variant: int, axes: Axes, register: Register, is_fixed: bool, prices: Sequence[int]
+) -> LeafCost:
+    """Return the cost of the leaf that has this variant in the shape's family."""
+    is_gather = leaves.GATHER <= variant <= leaves.GATHERB_TWO
+    if is_gather:
         if axes.rank == 2:
-            return count_gather2(ending, axes, register, prices)
+            return count_gather_rank_2(variant, axes, register, prices)
         return count_gather(axes, register, prices)
     if not axes.kept3:
-        return count_last(ending, axes, register, prices)
-    if ending == leaves.LE_VL_UNALIGNED or ending == leaves.GT_VL_UNALIGNED:
-        return count_nlast_unaligned(ending, axes, register, fixed, prices)
-    return count_nlast_aligned(ending, axes, register, prices)
+        return count_last(variant, axes, register, prices)
+    if variant == leaves.LE_VL_UNALIGNED or variant == leaves.GT_VL_UNALIGNED:
+        return count_nlast_unaligned(variant, axes, register, is_fixed, prices)
+    return count_nlast_aligned(variant, axes, register, prices)

@@ -1,13 +1,21 @@
-"""The MicroAPI counters, and how counts become cycles."""
+"""The MicroAPI counters, and the conversion of their counts to cycles.
+
+`prices` is a flat sequence that holds the latency of each counter's instruction, and then the
+throughput of each. Both are in cycles, so a throughput is the cycles that one instruction takes to
+issue.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilewright.kernels.jit import formula, scaled, sparse
+from tilewright.kernels.jit import constructor_with_defaults, formula, scaled
 
 
 class Counts(NamedTuple):
-    """How often each MicroAPI is issued. `gen_*` build an index table and `idx_*` apply it."""
+    """How often each MicroAPI is issued.
+
+    The `gen_` instructions generate a gather's table of indices, and the `idx_` ones apply it.
+    """
 
     data_copy: int = 0
     load_aligned: int = 0
@@ -41,27 +49,32 @@ class Counts(NamedTuple):
     scalar_duplicate: int = 0
 
 
-counts = sparse(Counts)
+counts = constructor_with_defaults(Counts)
+"""The constructor of `Counts` for formulas. A counter that is left out is 0."""
+
 COUNTERS = len(Counts._fields)
+LATENCY_OFFSET = 0
+THROUGHPUT_OFFSET = COUNTERS
 
-# A price list is one flat row: each counter's latency, then each counter's throughput.
-LATENCY, THROUGHPUT = 0, COUNTERS
 
+class LeafCost(NamedTuple):
+    """The counts and the cycles of all calls of a leaf, without the vector function's head."""
 
-class Priced(NamedTuple):
     counts: Counts
     cycles: int
 
 
 @formula
-def priced(call: Counts, calls: int, prices: Sequence[int]) -> Priced:
-    """The counts and cycles of `calls` like calls. The largest latency is paid once.
+def leaf_cost(per_call: Counts, calls: int, prices: Sequence[int]) -> LeafCost:
+    """Return the cost of `calls` calls that each issue the instructions in `per_call`.
 
-    Each leaf prices its own counts, so that the compiler drops the counters it leaves at zero.
+    Every instruction takes its issue cycles, and the largest latency among them is paid once. Each
+    leaf calls this on its own counts, so that the compiler drops the counters that it leaves at 0.
     """
-    latency = issue = 0
+    latency_cycles = 0
+    issue_cycles = 0
     for i in range(COUNTERS):
-        issue += prices[THROUGHPUT + i] * call[i]
-        if call[i] > 0:
-            latency = max(latency, prices[LATENCY + i])
-    return Priced(counts=scaled(call, calls), cycles=latency + calls * issue)
+        issue_cycles += prices[THROUGHPUT_OFFSET + i] * per_call[i]
+        if per_call[i] > 0:
+            latency_cycles = max(latency_cycles, prices[LATENCY_OFFSET + i])
+    return LeafCost(counts=scaled(per_call, calls), cycles=latency_cycles + calls * issue_cycles)

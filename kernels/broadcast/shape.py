@@ -1,4 +1,11 @@
-"""The register geometry, and a shape as the device routine sees it."""
+"""The geometry of a vector register, and the normalised shape on which the device routine works.
+
+An axis is *kept* if its source and destination extents are equal, even if both are 1. Otherwise its
+source extent is 1, and the axis is *stretched*.
+
+`const_rank` is the rank as the device compiler knows it, or RUN_TIME_RANK if it is unknown. For
+ranks 2 to 4 the device compiles a *fixed* routine. Any other call goes through a *dynamic* wrapper.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,27 +15,33 @@ from tilewright.kernels.jit import formula
 
 VECTOR_BYTES = 256
 BLOCKS_PER_VECTOR = 8
-MAX_LANES = 2**31 - 1  # the device multiplies extents in 32 bits
+MAX_LANES = 2**31 - 1
+"""The limit on the lanes that a destination takes, since the device multiplies in 32 bits."""
 RUN_TIME_RANK = -1
 HELPER_RANK = 4
-"""The most axes that one helper call handles. Further axes become a loop around it."""
+"""The most axes that one call of a leaf handles. Any further axes become a loop around the call."""
 
 
 class Register(NamedTuple):
-    """A vector register holding one element type. A 64-bit element takes two 32-bit lanes."""
+    """A vector register that holds one element type. A 64-bit element takes two 32-bit lanes."""
 
-    lanes: int  # V
-    half: int  # H
-    block: int  # B: lanes in one 32-byte block
-    index_registers: int  # z: indices are at least 16 bits wide
+    lanes: int
+    """The lanes of the whole register, which the manual calls V."""
+    half: int
+    """The lanes of half of it (H)."""
+    block: int
+    """The lanes of one 32-byte block (B)."""
+    index_registers: int
+    """The registers that hold an index for each lane (z). An index is at least 16 bits wide."""
     is_b8: bool
     is_b64: bool
 
 
 @formula
 def register_for(element_bytes: int) -> Register:
+    """Return the register geometry for elements of 1, 2, 4 or 8 bytes."""
     is_b8 = element_bytes == 1
-    lanes = VECTOR_BYTES >> min(element_bytes >> 1, 2)  # 256, 128, 64 and 64
+    lanes = VECTOR_BYTES >> min(element_bytes >> 1, 2)  # This gives 256, 128, 64 and 64 lanes.
     return Register(
         lanes=lanes,
         half=lanes // 2,
@@ -40,15 +53,18 @@ def register_for(element_bytes: int) -> Register:
 
 
 class Axes(NamedTuple):
-    """A normalised shape: its last four axes in full, and what matters of the others.
+    """A normalised destination shape: its last four axes in full, and a summary of the others.
 
-    A shape of lower rank is padded on the left with axes of extent 1 that are not kept.
-    `d3` is the last axis (L) and `d2` the one before it (P).
+    `d0` to `d3` are the extents of the last four axes, and `kept0` to `kept3` say which are kept.
+    The manual calls the last extent L, and the one before it P. A shape of lower rank is padded on
+    the left with axes of extent 1 that are not kept.
     """
 
     rank: int
-    outer: int  # product of the extents before d0
+    outer: int
+    """The product of the extents before `d0`, which is the number of calls of the leaf."""
     longest_outer: int
+    """The largest of the extents before `d0`."""
     d0: int
     d1: int
     d2: int
@@ -75,7 +91,8 @@ NO_AXES = Axes(
 
 
 @formula
-def append(axes: Axes, extent: int, kept: bool) -> Axes:
+def append_axis(axes: Axes, extent: int, kept: bool) -> Axes:
+    """Return the shape with a new last axis."""
     return Axes(
         rank=axes.rank + 1,
         outer=axes.outer * axes.d0,
@@ -92,8 +109,8 @@ def append(axes: Axes, extent: int, kept: bool) -> Axes:
 
 
 @formula
-def revised(axes: Axes, rank: int, kept0: bool, d3: int) -> Axes:
-    """A copy with three fields replaced. Compiled code cannot call `_replace`."""
+def replace_fields(axes: Axes, rank: int, kept0: bool, d3: int) -> Axes:
+    """Return a copy with three fields replaced, since compiled code cannot call `_replace`."""
     return Axes(
         rank=rank,
         outer=axes.outer,
@@ -110,60 +127,71 @@ def revised(axes: Axes, rank: int, kept0: bool, d3: int) -> Axes:
 
 
 @formula
-def grow_last(axes: Axes, factor: int) -> Axes:
-    return revised(axes, axes.rank, axes.kept0, axes.d3 * factor)
+def scale_last_axis(axes: Axes, factor: int) -> Axes:
+    """Return the shape with its last extent multiplied by `factor`."""
+    return replace_fields(axes, axes.rank, axes.kept0, axes.d3 * factor)
 
 
 @formula
 def is_fixed(const_rank: int) -> bool:
-    """Whether the device compiles a routine for this very rank, and not the dynamic wrapper."""
+    """Return whether the device compiles a routine for this rank, and not the dynamic wrapper."""
     return 2 <= const_rank <= HELPER_RANK
 
 
-class Outline(NamedTuple):
-    """What one pass over two shapes of equal rank tells."""
+class ShapeSummary(NamedTuple):
+    """The facts about a source and a destination shape that are needed before normalising them."""
 
     is_legal: bool
+    """Whether every destination extent is positive, and every source extent equals it or is 1."""
     is_copy: bool
-    has_one_element: bool  # the source has
-    elements: int  # of the destination, but no more than MAX_LANES + 1, so that it cannot wrap
+    has_one_source_element: bool
+    elements: int
+    """The elements of the destination, capped at MAX_LANES + 1 so that the product cannot wrap."""
 
 
 @formula
-def outline(src: Sequence[int], dst: Sequence[int]) -> Outline:
-    legal = same = ones = True
+def outline(src: Sequence[int], dst: Sequence[int]) -> ShapeSummary:
+    """Summarise two shapes of equal rank."""
+    is_legal = True
+    all_kept = True
+    all_ones = True
     elements = 1
     for i in range(len(dst)):
-        kept, one = src[i] == dst[i], src[i] == 1
-        legal &= (dst[i] >= 1) & (kept | one)
-        same &= kept
-        ones &= one
+        is_kept = src[i] == dst[i]
+        is_one = src[i] == 1
+        is_legal &= (dst[i] >= 1) & (is_kept | is_one)
+        all_kept &= is_kept
+        all_ones &= is_one
         elements = minimum(elements * minimum(dst[i], MAX_LANES + 1), MAX_LANES + 1)
-    return Outline(is_legal=legal, is_copy=same, has_one_element=ones, elements=elements)
+    return ShapeSummary(
+        is_legal=is_legal, is_copy=all_kept, has_one_source_element=all_ones, elements=elements
+    )
 
 
 @formula
 def normalise(src: Sequence[int], dst: Sequence[int], const_rank: int, is_b64: bool) -> Axes:
-    """Fold neighbours of one kind, then split 64-bit elements in two.
+    """Fold neighbouring axes of the same kind, and then split 64-bit elements into 32-bit halves.
 
-    An axis is kept when its two extents are equal, 1 -> 1 included, and stretched otherwise.
+    The device folds axes only if the rank is unknown at compile time or is above HELPER_RANK.
     """
-    folds = const_rank == RUN_TIME_RANK or const_rank > HELPER_RANK
+    can_fold = const_rank == RUN_TIME_RANK or const_rank > HELPER_RANK
     axes = NO_AXES
     for i in range(len(dst)):
-        kept = src[i] == dst[i]
-        if folds and i > 0 and kept == axes.kept3:
-            axes = grow_last(axes, dst[i])
+        is_kept = src[i] == dst[i]
+        if can_fold and i > 0 and is_kept == axes.kept3:
+            axes = scale_last_axis(axes, dst[i])
         else:
-            axes = append(axes, dst[i], kept)
+            axes = append_axis(axes, dst[i], is_kept)
+
     if is_b64:
-        axes = grow_last(axes, 2) if axes.kept3 else append(axes, 2, True)
+        # The two halves form a kept axis, which merges with the last axis if that is kept too.
+        axes = scale_last_axis(axes, 2) if axes.kept3 else append_axis(axes, 2, True)
     return axes
 
 
 @formula
 def drop_leading_unit(axes: Axes, const_rank: int, is_b64: bool) -> Axes:
-    """The routine compiled for rank 4 hands a shape that starts with 1 to the one for rank 3."""
+    """Drop a first axis of extent 1, as the routine for rank 4 does by calling that for rank 3."""
     if const_rank == HELPER_RANK and not is_b64 and axes.d0 == 1:
-        return revised(axes, axes.rank - 1, False, axes.d3)
+        return replace_fields(axes, axes.rank - 1, False, axes.d3)
     return axes

@@ -1,57 +1,78 @@
-"""Fused attention with no mask: one program for each head and tile of queries."""
+"""The `gpu_attention` model: fused attention with no mask.
+
+There is one program for each head and each tile of `tile_q` queries. It loads its queries once.
+Each step then stages `tile_k` keys and values, computes their scores (QK^T), applies the online
+softmax, and adds the product with the values (PV) to the output tile.
+"""
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import pieces
+from tilewright.kernels.arithmetic import cdiv
 from tilewright.kernels.correction import Trees
-from tilewright.kernels.gpu import hardware, timing
-from tilewright.kernels.gpu.hardware import GpuChip, is_cost
-from tilewright.kernels.gpu.timing import (
+from tilewright.kernels.gpu import hardware
+from tilewright.kernels.gpu.hardware import (
+    COST_RULE,
+    MMA_DEPTH,
+    REGISTER_BYTES,
+    WARP_MMA_ROWS,
+    WARP_THREADS,
+    WGMMA_ROWS,
+    GpuChip,
+    is_cost,
+)
+from tilewright.kernels.gpu.kernel import (
     MAX_STAGES,
     MAX_TILE,
-    MMA_DEPTH,
-    WARP,
-    WGMMA_ROWS,
-    GpuCost,
+    SIZE_RULE,
+    STAGES_RULE,
+    TILE_RULE,
+    WARPS_RULE,
     KernelWork,
-    LoopIteration,
     ProgramResources,
-    buffers,
-    costed,
+    StepWork,
     is_size,
-    is_tile,
-    is_warps,
+    is_tile_side,
+    is_warp_count,
+    shared_buffers,
 )
+from tilewright.kernels.gpu.timing import GpuCost, kernel_cost
 from tilewright.kernels.jit import formula
 from tilewright.kernels.status import OK, StatusTable
 from tilewright.kernels.steps import Steps, doublings
 
-LEAST_ROWS_PER_WARP = 8
+WARPS_PER_GROUP = 4
+MIN_QUERIES_PER_WARP = 8
+"""The queries that each warp needs if a program has more than one warp group."""
 
 STATUSES = StatusTable(hardware.STATUSES)
-BAD_SCORE_CYCLES = STATUSES.add("score_cycles", hardware.NOT_A_COST)
-BAD_REDUCE_CYCLES = STATUSES.add("reduce_cycles", hardware.NOT_A_COST)
-BAD_EXCHANGE_CYCLES = STATUSES.add("exchange_cycles", hardware.NOT_A_COST)
-BAD_HEADS = STATUSES.add("heads", timing.NOT_A_SIZE)
-BAD_Q = STATUSES.add("q", timing.NOT_A_SIZE)
-BAD_K = STATUSES.add("k", timing.NOT_A_SIZE)
-BAD_HEAD_DIM = STATUSES.add("head_dim", f"not from 1 to {MAX_TILE:,}")
-BAD_TILE_Q = STATUSES.add("tile_q", timing.NOT_A_TILE)
-BAD_TILE_K = STATUSES.add("tile_k", timing.NOT_A_TILE)
-BAD_WARPS = STATUSES.add("warps", timing.NOT_WARPS)
-BAD_STAGES = STATUSES.add("stages", timing.NOT_STAGES)
+BAD_SCORE_CYCLES = STATUSES.add("score_cycles", COST_RULE)
+BAD_REDUCE_CYCLES = STATUSES.add("reduce_cycles", COST_RULE)
+BAD_EXCHANGE_CYCLES = STATUSES.add("exchange_cycles", COST_RULE)
+BAD_HEADS = STATUSES.add("heads", SIZE_RULE)
+BAD_Q = STATUSES.add("q", SIZE_RULE)
+BAD_K = STATUSES.add("k", SIZE_RULE)
+BAD_HEAD_DIM = STATUSES.add("head_dim", f"must be from 1 to {MAX_TILE:,}")
+BAD_TILE_Q = STATUSES.add("tile_q", TILE_RULE)
+BAD_TILE_K = STATUSES.add("tile_k", TILE_RULE)
+BAD_WARPS = STATUSES.add("warps", WARPS_RULE)
+BAD_STAGES = STATUSES.add("stages", STAGES_RULE)
 SHARED = STATUSES.add("shared", "the tiles do not fit in shared memory")
 IDLE_WARPS = STATUSES.add(
-    "idle_warps", "over 4 warps, with under 8 queries each; the costs are still given"
+    "idle_warps",
+    f"there are more than {WARPS_PER_GROUP} warps, and fewer than {MIN_QUERIES_PER_WARP} queries "
+    "per warp; the costs are still given",
 )
 
 
 class SoftmaxCosts(NamedTuple):
+    """The fitted costs of the online softmax."""
+
     score_cycles: float
-    """Of the SM's vector units, for each score."""
+    """The cycles of the SM's vector units for each score."""
     reduce_cycles: float
+    """The latency of a step's row maxima and sums if each row lies within a warp, as with wgmma."""
     exchange_cycles: float
-    """For each step's maxima and sums: within warps; or between them, as without wgmma."""
+    """The latency of a step's row maxima and sums if the warps have to exchange them."""
 
 
 class AttentionLaunch(NamedTuple):
@@ -59,9 +80,12 @@ class AttentionLaunch(NamedTuple):
 
     heads: int
     q: int
+    """The queries of a head."""
     k: int
+    """The keys of a head."""
     head_dim: int
     softmax: bool
+    """False for a kernel that only computes the two products."""
     tile_q: int
     tile_k: int
     warps: int
@@ -69,70 +93,129 @@ class AttentionLaunch(NamedTuple):
 
 
 NO_SOFTMAX = SoftmaxCosts(score_cycles=0.0, reduce_cycles=0.0, exchange_cycles=0.0)
-STAND_IN = AttentionLaunch(
+PLACEHOLDER_LAUNCH = AttentionLaunch(
     heads=1, q=1, k=1, head_dim=1, softmax=False, tile_q=16, tile_k=16, warps=1, stages=1
 )
-"""It replaces an invalid launch, so that the arithmetic is safe to run."""
+"""The launch that replaces an invalid one, so that the later arithmetic is safe."""
 
 
 @formula
-def padded_width(head_dim: int) -> int:
+def padded_head_dim(head_dim: int) -> int:
+    """Return the width of a tile that holds a head: a power of two, and at least MMA_DEPTH."""
     width = MMA_DEPTH
     while width < head_dim:
         width *= 2
     return width
 
 
-@formula
-def attention_kernel(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -> KernelWork:
-    heads, q, k, head_dim = launch.heads, launch.q, launch.k, launch.head_dim
-    tile_q, tile_k, width = launch.tile_q, launch.tile_k, padded_width(head_dim)
-    size, threads, is_wgmma = gpu.element_bytes, WARP * launch.warps, tile_q >= WGMMA_ROWS
-    steps, staged, scores = pieces(k, tile_k), 2 * size * tile_k * width, tile_q * tile_k
-    queries = size * tile_q * width
+class WarpLayout(NamedTuple):
+    """The costs of a step that depend on how its work is divided among the warps."""
 
-    # Warp groups that outnumber the slabs of 64 rows each compute all of the scores. Without
-    # wgmma the warps share out the keys, and the probabilities pass through shared memory.
-    copies = max(1.0, 16 * launch.warps / tile_q) if is_wgmma else 1.0
+    qk_repeats: float
+    """How often each score is computed."""
+    shared_traffic_bytes: float
+    probability_bytes: int
+    """The shared memory through which the warps exchange the probabilities."""
+    fragments: float
+    serial_cycles: float
+
+
+@formula
+def wgmma_layout(
+    costs: SoftmaxCosts, launch: AttentionLaunch, kv_tile_bytes: int, q_tile_bytes: int
+) -> WarpLayout:
+    """Return the layout in which each warp group takes a slab of 64 queries.
+
+    If there are more warp groups than slabs, every group of a slab repeats QK^T. A slab therefore
+    reads V once, but reads K and its queries once for each repeat.
+    """
+    qk_repeats = max(1.0, WARP_MMA_ROWS * launch.warps / launch.tile_q)
+    kv_reads = launch.tile_q / WGMMA_ROWS * (1 + qk_repeats) / 2
+    return WarpLayout(
+        qk_repeats=qk_repeats,
+        shared_traffic_bytes=kv_tile_bytes * (1 + kv_reads) + q_tile_bytes * qk_repeats,
+        probability_bytes=0,
+        fragments=0.0,
+        serial_cycles=costs.reduce_cycles,
+    )
+
+
+@formula
+def mma_layout(
+    costs: SoftmaxCosts,
+    launch: AttentionLaunch,
+    kv_tile_bytes: int,
+    q_tile_bytes: int,
+    probability_bytes: int,
+) -> WarpLayout:
+    """Return the layout in which the warps share out the keys, and each holds all of the queries.
+
+    The probabilities are written to shared memory once, and then read by every warp.
+    """
+    return WarpLayout(
+        qk_repeats=1.0,
+        shared_traffic_bytes=2.0 * kv_tile_bytes + probability_bytes * (1 + launch.warps),
+        probability_bytes=probability_bytes,
+        fragments=q_tile_bytes / (REGISTER_BYTES * WARP_THREADS),
+        serial_cycles=costs.exchange_cycles,
+    )
+
+
+@formula
+def attention_work(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -> KernelWork:
+    """Describe the work of a valid launch."""
+    heads, q, k, head_dim, _, tile_q, tile_k, warps, stages = launch
+    element_bytes = gpu.element_bytes
+    width = padded_head_dim(head_dim)
+    threads = WARP_THREADS * warps
+    steps = cdiv(k, tile_k)
+    scores = tile_q * tile_k
+    kv_tile_bytes = 2 * element_bytes * tile_k * width
+    q_tile_bytes = element_bytes * tile_q * width
+
+    is_wgmma = tile_q >= WGMMA_ROWS
     if is_wgmma:
-        traffic = staged * (1 + tile_q / WGMMA_ROWS * (1 + copies) / 2) + queries * copies
-        passing, fragments, serial = 0, 0.0, costs.reduce_cycles
+        layout = wgmma_layout(costs, launch, kv_tile_bytes, q_tile_bytes)
     else:
-        traffic = 2.0 * staged + size * scores * (1 + launch.warps)
-        passing, fragments, serial = size * scores, queries / (4 * WARP), costs.exchange_cycles
+        layout = mma_layout(costs, launch, kv_tile_bytes, q_tile_bytes, element_bytes * scores)
+    qk_repeats = layout.qk_repeats
+
+    kv_buffer_bytes = kv_tile_bytes * shared_buffers(stages, is_wgmma)
     program = ProgramResources(
         threads=threads,
-        stages=launch.stages,
+        stages=stages,
         is_wgmma=is_wgmma,
-        shared_bytes=staged * buffers(launch.stages, is_wgmma) + queries + passing,
-        accumulators=(tile_q * width + scores * copies) / threads,
-        fragments=fragments,
-        edge_bytes=2.0 * queries,
+        shared_bytes=kv_buffer_bytes + q_tile_bytes + layout.probability_bytes,
+        accumulators=(tile_q * width + scores * qk_repeats) / threads,
+        fragments=layout.fragments,
+        edge_bytes=2.0 * q_tile_bytes,  # It loads the queries, and stores an output of equal size.
     )
-    step = LoopIteration(
-        staged_bytes=float(staged),
-        fetched_bytes=2.0 * size * head_dim * k / steps,
-        shared_traffic=traffic,
-        multiply_adds=scores * width * (1 + copies),
+    step = StepWork(
+        staged_bytes=float(kv_tile_bytes),
+        fetched_bytes=2.0 * element_bytes * head_dim * k / steps,
+        shared_traffic_bytes=layout.shared_traffic_bytes,
+        multiply_adds=scores * width * (1 + qk_repeats),
         depth=float(width + tile_k),
-        vector_cycles=scores * copies * costs.score_cycles,
-        serial_cycles=serial,
+        vector_cycles=scores * qk_repeats * costs.score_cycles,
+        serial_cycles=layout.serial_cycles,
     )
-    row_bytes = float(heads) * size * head_dim
-    read = row_bytes * (q + 2 * k)
+
+    bytes_per_token = float(heads) * element_bytes * head_dim
+    input_bytes = bytes_per_token * (q + 2 * k)
     return KernelWork(
-        programs=heads * pieces(q, tile_q),
+        programs=heads * cdiv(q, tile_q),
         steps=steps,
         program=program,
         step=step,
-        read_bytes=read,
-        dram_bytes=read + row_bytes * q,
-        useful_multiply_adds=(1 + copies) * heads * q * k * head_dim,
+        input_bytes=input_bytes,
+        dram_bytes=input_bytes + bytes_per_token * q,
+        useful_multiply_adds=(1 + qk_repeats) * heads * q * k * head_dim,
     )
 
 
 @formula
 def check_values(costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
+    """Return the status of the first value that is out of its range, or OK."""
     if not is_cost(costs.score_cycles):
         return BAD_SCORE_CYCLES
     if not is_cost(costs.reduce_cycles):
@@ -147,11 +230,11 @@ def check_values(costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
         return BAD_K
     if not 1 <= launch.head_dim <= MAX_TILE:
         return BAD_HEAD_DIM
-    if not is_tile(launch.tile_q):
+    if not is_tile_side(launch.tile_q):
         return BAD_TILE_Q
-    if not is_tile(launch.tile_k):
+    if not is_tile_side(launch.tile_k):
         return BAD_TILE_K
-    if not is_warps(launch.warps):
+    if not is_warp_count(launch.warps):
         return BAD_WARPS
     if not 1 <= launch.stages <= MAX_STAGES:
         return BAD_STAGES
@@ -160,9 +243,10 @@ def check_values(costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
 
 @formula
 def check_fit(gpu: GpuChip, launch: AttentionLaunch, program: ProgramResources) -> int:
+    """Return the status of a tile that does not suit the shared memory or the warps, or OK."""
     if program.shared_bytes > gpu.capacities.shared_bytes_per_program:
         return SHARED
-    if launch.warps > 4 and launch.tile_q < LEAST_ROWS_PER_WARP * launch.warps:
+    if launch.warps > WARPS_PER_GROUP and launch.tile_q < MIN_QUERIES_PER_WARP * launch.warps:
         return IDLE_WARPS
     return OK
 
@@ -171,13 +255,30 @@ def check_fit(gpu: GpuChip, launch: AttentionLaunch, program: ProgramResources) 
 def gpu_attention(
     gpu: GpuChip, trees: Trees, softmax_costs: SoftmaxCosts, launch: AttentionLaunch
 ) -> GpuCost:
-    status = gpu.status or check_values(softmax_costs, launch)
+    """Return the cost of one attention problem under one tiling."""
+    status = gpu.status
+    if status == OK:
+        status = check_values(softmax_costs, launch)
     if status != OK:
-        launch = STAND_IN
-    kernel = attention_kernel(gpu, softmax_costs if launch.softmax else NO_SOFTMAX, launch)
-    tiling = float(launch.tile_q), float(launch.tile_k), float(launch.warps), float(launch.stages)
-    inputs = (*tiling, float(launch.head_dim), float(int(launch.softmax)))
-    return costed(status or check_fit(gpu, launch, kernel.program), gpu, kernel, trees, inputs)
+        launch = PLACEHOLDER_LAUNCH
+
+    kernel = attention_work(gpu, softmax_costs if launch.softmax else NO_SOFTMAX, launch)
+    if status == OK:
+        status = check_fit(gpu, launch, kernel.program)
+
+    # These are the search axes and then the further features, in the order of the declaration.
+    input_features = (
+        float(launch.tile_q),
+        float(launch.tile_k),
+        float(launch.warps),
+        float(launch.stages),
+        float(launch.head_dim),
+        float(int(launch.softmax)),
+    )
+    return kernel_cost(status, gpu, kernel, trees, input_features)
+
+
+# The values that a search tries. Those of `tile_k` and `warps` are the same as for matmul.
 
 
 @formula
@@ -190,7 +291,16 @@ def stage_counts() -> Steps:
     return Steps(first=2, step=1, size=2)
 
 
+class GpuAttentionTiling(NamedTuple):
+    """A value for each search axis, in the order of the declaration."""
+
+    tile_q: int
+    tile_k: int
+    warps: int
+    stages: int
+
+
 @formula
-def baseline() -> tuple[int, int, int, int]:
-    """The one tiling that was best on average on an H200."""
-    return 64, 64, 4, 3
+def baseline() -> GpuAttentionTiling:
+    """Return the single tiling that was best on average on an H200."""
+    return GpuAttentionTiling(tile_q=64, tile_k=64, warps=4, stages=3)

@@ -1,49 +1,66 @@
-"""A plain Triton matmul: one program for each output tile, launched in bands of tile rows."""
+"""The `gpu_matmul` model: a plain Triton matmul, with one program for each tile of the output.
+
+Each step multiplies a `tile_m` x `tile_k` tile of A by a `tile_k` x `tile_n` tile of B. The
+programs are launched in *bands* of several rows of tiles, so that a band shares B through L2.
+"""
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import pieces
+from tilewright.kernels.arithmetic import cdiv
 from tilewright.kernels.correction import Trees
-from tilewright.kernels.gpu import hardware, timing
-from tilewright.kernels.gpu.hardware import GpuChip, is_cost
-from tilewright.kernels.gpu.timing import (
-    MAX_STAGES,
-    WARP,
+from tilewright.kernels.gpu import hardware
+from tilewright.kernels.gpu.hardware import (
+    COST_RULE,
+    REGISTER_BYTES,
+    WARP_MMA_ROWS,
+    WARP_THREADS,
     WGMMA_ROWS,
-    GpuCost,
-    KernelWork,
-    LoopIteration,
-    ProgramResources,
-    buffers,
-    costed,
-    is_size,
-    is_tile,
-    is_warps,
+    GpuChip,
+    is_cost,
 )
+from tilewright.kernels.gpu.kernel import (
+    MAX_STAGES,
+    SIZE_RULE,
+    STAGES_RULE,
+    TILE_RULE,
+    WARPS_RULE,
+    KernelWork,
+    ProgramResources,
+    StepWork,
+    is_size,
+    is_tile_side,
+    is_warp_count,
+    shared_buffers,
+)
+from tilewright.kernels.gpu.timing import GpuCost, kernel_cost
 from tilewright.kernels.jit import formula
 from tilewright.kernels.status import OK, StatusTable
 from tilewright.kernels.steps import Steps, doublings
 
-BAND_TILES = 8
-LEAST_PER_WARP, MOST_PER_WARP = 128, 8192
-"""Elements of the output tile: one instruction's, and what a warp's registers can hold."""
+BAND_TILE_ROWS = 8
+MIN_OUTPUTS_PER_WARP = 128
+"""The elements of the output tile that one tensor-core instruction of a warp computes."""
+MAX_OUTPUTS_PER_WARP = 8192
+"""The elements of the output tile that a warp's registers can hold."""
 
 STATUSES = StatusTable(hardware.STATUSES)
-BAD_REREAD = STATUSES.add("reread", hardware.NOT_A_COST)
-BAD_M = STATUSES.add("m", timing.NOT_A_SIZE)
-BAD_N = STATUSES.add("n", timing.NOT_A_SIZE)
-BAD_K = STATUSES.add("k", timing.NOT_A_SIZE)
-BAD_TILE_M = STATUSES.add("tile_m", timing.NOT_A_TILE)
-BAD_TILE_N = STATUSES.add("tile_n", timing.NOT_A_TILE)
-BAD_TILE_K = STATUSES.add("tile_k", timing.NOT_A_TILE)
-BAD_WARPS = STATUSES.add("warps", timing.NOT_WARPS)
-BAD_STAGES = STATUSES.add("stages", timing.NOT_STAGES)
+BAD_REREAD = STATUSES.add("reread", COST_RULE)
+BAD_M = STATUSES.add("m", SIZE_RULE)
+BAD_N = STATUSES.add("n", SIZE_RULE)
+BAD_K = STATUSES.add("k", SIZE_RULE)
+BAD_TILE_M = STATUSES.add("tile_m", TILE_RULE)
+BAD_TILE_N = STATUSES.add("tile_n", TILE_RULE)
+BAD_TILE_K = STATUSES.add("tile_k", TILE_RULE)
+BAD_WARPS = STATUSES.add("warps", WARPS_RULE)
+BAD_STAGES = STATUSES.add("stages", STAGES_RULE)
 SHARED = STATUSES.add("shared", "`stages` copies of both operand tiles do not fit in shared memory")
 IDLE_WARPS = STATUSES.add(
-    "idle_warps", "under 128 outputs for each warp; the costs are still given"
+    "idle_warps",
+    f"the tile has fewer than {MIN_OUTPUTS_PER_WARP} outputs per warp; the costs are still given",
 )
 ACCUMULATORS = STATUSES.add(
-    "accumulators", "over 8,192 outputs for each warp; the costs are still given"
+    "accumulators",
+    f"the tile has more than {MAX_OUTPUTS_PER_WARP:,} outputs per warp; the costs are still given",
 )
 
 
@@ -51,6 +68,7 @@ class MatmulLaunch(NamedTuple):
     """A problem, its tiling, and the one fitted constant that only this model has."""
 
     reread: float
+    """The share of B that each band reads from DRAM again if L2 cannot keep B."""
     m: int
     n: int
     k: int
@@ -61,63 +79,93 @@ class MatmulLaunch(NamedTuple):
     stages: int
 
 
-STAND_IN = MatmulLaunch(
+PLACEHOLDER_LAUNCH = MatmulLaunch(
     reread=0.0, m=1, n=1, k=1, tile_m=16, tile_n=16, tile_k=16, warps=1, stages=1
 )
-"""It replaces an invalid launch, so that the arithmetic is safe to run."""
+"""The launch that replaces an invalid one, so that the later arithmetic is safe."""
 
 
 @formula
-def matmul_kernel(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
-    m, n, k = launch.m, launch.n, launch.k
-    tile_m, tile_n, tile_k = launch.tile_m, launch.tile_n, launch.tile_k
-    size = gpu.element_bytes
-    threads = WARP * launch.warps
-    is_wgmma = tile_m >= WGMMA_ROWS
-    rows, columns, steps = pieces(m, tile_m), pieces(n, tile_n), pieces(k, tile_k)
-    staged = size * tile_k * (tile_m + tile_n)
+def operand_tile_bytes(gpu: GpuChip, launch: MatmulLaunch) -> int:
+    """Return the size of the tiles of A and B that one step multiplies."""
+    return gpu.element_bytes * launch.tile_k * (launch.tile_m + launch.tile_n)
 
-    # Each slab of 64 rows reads B from shared memory, and each column of warps reads A.
-    slabs = tile_m / WGMMA_ROWS if is_wgmma else 1.0
-    across = max(1.0, 16 * launch.warps / tile_m) if is_wgmma else float(launch.warps)
-    fragments = 0.0 if is_wgmma else size * tile_k * (tile_m + tile_n / launch.warps) / (4 * WARP)
+
+@formula
+def reread_bytes(gpu: GpuChip, launch: MatmulLaunch, tile_rows: int, b_bytes: float) -> float:
+    """Return the bytes of B that the bands after the first have to read from DRAM again.
+
+    Every band reads all of B. Misses start once B and the band's rows of A outgrow one of the two
+    partitions of L2, and they reach their maximum at twice that size.
+    """
+    band_a_bytes = gpu.element_bytes * BAND_TILE_ROWS * launch.tile_m * launch.k
+    partitions_needed = (b_bytes + band_a_bytes) / (gpu.capacities.l2_bytes / 2)
+    missed_share = min(max(partitions_needed - 1, 0.0), 1.0)
+    later_bands = cdiv(tile_rows, BAND_TILE_ROWS) - 1
+    return launch.reread * later_bands * b_bytes * missed_share
+
+
+@formula
+def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
+    """Describe the work of a valid launch."""
+    _, m, n, k, tile_m, tile_n, tile_k, warps, stages = launch
+    element_bytes = gpu.element_bytes
+    threads = WARP_THREADS * warps
+    tile_rows = cdiv(m, tile_m)
+    tile_columns = cdiv(n, tile_n)
+    steps = cdiv(k, tile_k)
+    staged_bytes = operand_tile_bytes(gpu, launch)
+
+    is_wgmma = tile_m >= WGMMA_ROWS
+    if is_wgmma:
+        # Each slab of 64 rows reads B from shared memory, and each column of warps reads A.
+        b_reads = tile_m / WGMMA_ROWS
+        a_reads = max(1.0, WARP_MMA_ROWS * warps / tile_m)
+        fragments = 0.0
+    else:
+        # The warps lie side by side. Each reads all of A, and its own columns of B, into registers.
+        b_reads = 1.0
+        a_reads = float(warps)
+        warp_operand_bytes = element_bytes * tile_k * (tile_m + tile_n / warps)
+        fragments = warp_operand_bytes / (REGISTER_BYTES * WARP_THREADS)
+    shared_read_bytes = element_bytes * tile_k * (b_reads * tile_n + a_reads * tile_m)
+
     program = ProgramResources(
         threads=threads,
-        stages=launch.stages,
+        stages=stages,
         is_wgmma=is_wgmma,
-        shared_bytes=staged * buffers(launch.stages, is_wgmma),
+        shared_bytes=staged_bytes * shared_buffers(stages, is_wgmma),
         accumulators=tile_m * tile_n / threads,
         fragments=fragments,
-        edge_bytes=float(size * tile_m * tile_n),
+        edge_bytes=float(element_bytes * tile_m * tile_n),
     )
-    step = LoopIteration(
-        staged_bytes=float(staged),
-        fetched_bytes=size * (k / steps) * (m / rows + n / columns),
-        shared_traffic=staged + size * tile_k * (slabs * tile_n + across * tile_m),
+    step = StepWork(
+        staged_bytes=float(staged_bytes),
+        fetched_bytes=element_bytes * (k / steps) * (m / tile_rows + n / tile_columns),
+        shared_traffic_bytes=staged_bytes + shared_read_bytes,
         multiply_adds=float(tile_m * tile_n * tile_k),
         depth=float(tile_k),
         vector_cycles=0.0,
         serial_cycles=0.0,
     )
 
-    # Every band reads all of B. It misses once B and the band outgrow half of L2, one partition.
-    a_bytes, b_bytes = float(size) * m * k, float(size) * k * n
-    crowding = (b_bytes + size * BAND_TILES * tile_m * k) / (gpu.capacities.l2_bytes / 2)
-    missed = min(max(crowding - 1, 0.0), 1.0)
-    again = launch.reread * (pieces(rows, BAND_TILES) - 1) * b_bytes * missed
+    a_bytes = float(element_bytes) * m * k
+    b_bytes = float(element_bytes) * k * n
+    output_bytes = float(element_bytes) * m * n
     return KernelWork(
-        programs=rows * columns,
+        programs=tile_rows * tile_columns,
         steps=steps,
         program=program,
         step=step,
-        read_bytes=a_bytes + b_bytes,
-        dram_bytes=a_bytes + b_bytes + float(size) * m * n + again,
+        input_bytes=a_bytes + b_bytes,
+        dram_bytes=a_bytes + b_bytes + output_bytes + reread_bytes(gpu, launch, tile_rows, b_bytes),
         useful_multiply_adds=float(m) * n * k,
     )
 
 
 @formula
 def check_values(launch: MatmulLaunch) -> int:
+    """Return the status of the first value that is out of its range, or OK."""
     if not is_cost(launch.reread):
         return BAD_REREAD
     if not is_size(launch.m):
@@ -126,13 +174,13 @@ def check_values(launch: MatmulLaunch) -> int:
         return BAD_N
     if not is_size(launch.k):
         return BAD_K
-    if not is_tile(launch.tile_m):
+    if not is_tile_side(launch.tile_m):
         return BAD_TILE_M
-    if not is_tile(launch.tile_n):
+    if not is_tile_side(launch.tile_n):
         return BAD_TILE_N
-    if not is_tile(launch.tile_k):
+    if not is_tile_side(launch.tile_k):
         return BAD_TILE_K
-    if not is_warps(launch.warps):
+    if not is_warp_count(launch.warps):
         return BAD_WARPS
     if not 1 <= launch.stages <= MAX_STAGES:
         return BAD_STAGES
@@ -141,25 +189,42 @@ def check_values(launch: MatmulLaunch) -> int:
 
 @formula
 def check_fit(gpu: GpuChip, launch: MatmulLaunch) -> int:
-    staged = gpu.element_bytes * launch.tile_k * (launch.tile_m + launch.tile_n)
+    """Return the status of a tile that does not suit the shared memory or the warps, or OK."""
     outputs = launch.tile_m * launch.tile_n
-    if launch.stages * staged > gpu.capacities.shared_bytes_per_program:
+    if launch.stages * operand_tile_bytes(gpu, launch) > gpu.capacities.shared_bytes_per_program:
         return SHARED
-    if outputs < LEAST_PER_WARP * launch.warps:
+    if outputs < MIN_OUTPUTS_PER_WARP * launch.warps:
         return IDLE_WARPS
-    if outputs > MOST_PER_WARP * launch.warps:
+    if outputs > MAX_OUTPUTS_PER_WARP * launch.warps:
         return ACCUMULATORS
     return OK
 
 
 @formula
 def gpu_matmul(gpu: GpuChip, trees: Trees, launch: MatmulLaunch) -> GpuCost:
-    status = gpu.status or check_values(launch)
-    if status != OK:
-        launch = STAND_IN
-    tiles = float(launch.tile_m), float(launch.tile_n), float(launch.tile_k)
-    inputs = (*tiles, float(launch.warps), float(launch.stages), float(launch.m), float(launch.n))
-    return costed(status or check_fit(gpu, launch), gpu, matmul_kernel(gpu, launch), trees, inputs)
+    """Return the cost of one matmul under one tiling."""
+    status = gpu.status
+    if status == OK:
+        status = check_values(launch)
+    if status == OK:
+        status = check_fit(gpu, launch)
+    else:
+        launch = PLACEHOLDER_LAUNCH
+
+    # These are the search axes and then the further features, in the order of the declaration.
+    input_features = (
+        float(launch.tile_m),
+        float(launch.tile_n),
+        float(launch.tile_k),
+        float(launch.warps),
+        float(launch.stages),
+        float(launch.m),
+        float(launch.n),
+    )
+    return kernel_cost(status, gpu, matmul_work(gpu, launch), trees, input_features)
+
+
+# The values that a search tries for each tiling field.
 
 
 @formula
@@ -187,7 +252,17 @@ def stage_counts() -> Steps:
     return Steps(first=2, step=1, size=4)
 
 
+class GpuMatmulTiling(NamedTuple):
+    """A value for each search axis, in the order of the declaration."""
+
+    tile_m: int
+    tile_n: int
+    tile_k: int
+    warps: int
+    stages: int
+
+
 @formula
-def baseline() -> tuple[int, int, int, int, int]:
-    """The one tiling that was best on average on an H200."""
-    return 64, 128, 128, 4, 4
+def baseline() -> GpuMatmulTiling:
+    """Return the single tiling that was best on average on an H200."""
+    return GpuMatmulTiling(tile_m=64, tile_n=128, tile_k=128, warps=4, stages=4)

@@ -1,83 +1,80 @@
-"""The time of a grid of equal programs, each a pipelined loop of loads and tensor-core products."""
+"""The time of a kernel, from the occupancy of an SM and the cycles that a step takes on each pipe.
+
+The programs that fit on an SM together are *resident*, and they run as one *wave*. The busiest SM
+runs as many full waves as it can, and then one wave of the programs that are left.
+"""
 
 import math
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import is_power_of_two, padded, pieces, quotient
+from tilewright.kernels.arithmetic import align_up, cdiv, quotient
 from tilewright.kernels.correction import Trees, correction
-from tilewright.kernels.gpu.hardware import GpuChip
+from tilewright.kernels.gpu.hardware import (
+    COPY_BYTES,
+    MAX_PROGRAMS_PER_SM,
+    MAX_REGISTERS_PER_THREAD,
+    MMA_DEPTH,
+    REGISTER_ALLOCATION_UNIT,
+    RESERVED_SHARED_BYTES,
+    WARP_GROUP_THREADS,
+    GpuChip,
+)
+from tilewright.kernels.gpu.kernel import KernelWork, ProgramResources
 from tilewright.kernels.jit import formula
 
-WARP, WARP_GROUP, WGMMA_ROWS, MMA_DEPTH, COPY_BYTES = 32, 128, 64, 16, 16
-"""Threads, threads, rows, elements, and the bytes that a thread copies at once (PTX ISA)."""
-MOST_REGISTERS, REGISTER_UNIT, MOST_RESIDENT, RESERVED_SHARED_BYTES = 255, 8, 32, 1024
-"""Of a thread, their granule, programs on an SM, and for each program (CUDA programming guide)."""
-MAX_SIZE, MAX_TILE, MAX_WARPS, MAX_STAGES = 2**31 - 1, 1024, 32, 16
 BOTTLENECKS = ("tensor", "shared", "load", "vector", "latency", "dram", "launch")
-LATENCY, DRAM, LAUNCH = map(BOTTLENECKS.index, ("latency", "dram", "launch"))
-NOT_A_SIZE = "not from 1 to 2^31 - 1"
-NOT_A_TILE = f"not a power of two from {MMA_DEPTH} to {MAX_TILE:,}"
-NOT_WARPS = f"not a power of two from 1 to {MAX_WARPS}"
-NOT_STAGES = f"not from 1 to {MAX_STAGES}"
+"""The labels of `bottleneck`. The first five are the fields of `PipeCycles`, in the same order."""
+LATENCY = BOTTLENECKS.index("latency")
+DRAM = BOTTLENECKS.index("dram")
+LAUNCH = BOTTLENECKS.index("launch")
+
 FEATURES = (
-    *("resident", "waves", "steps", "programs", "dram_ratio", "formula_us"),
-    *("registers_used", "shared_used", "miss_share", "sm_balance"),
+    "resident",
+    "waves",
+    "steps",
+    "programs",
+    "dram_ratio",
+    "formula_us",
+    "registers_used",
+    "shared_used",
+    "miss_share",
+    "sm_balance",
 )
-"""The outputs that a correction may test. A model adds some of its inputs."""
+"""The outputs that the learned correction may test. Each model adds some of its inputs."""
 
-
-class ProgramResources(NamedTuple):
-    """What one program holds."""
-
-    threads: int
-    stages: int
-    is_wgmma: bool
-    """Triton takes the warp group's instruction from 64 rows up, and otherwise each warp's own."""
-    shared_bytes: int
-    accumulators: float
-    fragments: float
-    """Each thread's float32 sums, and its registers of operands."""
-    edge_bytes: float
-    """Moved once, outside the loop."""
-
-
-class LoopIteration(NamedTuple):
-    """One pass of its loop."""
-
-    staged_bytes: float
-    fetched_bytes: float
-    """The same, less what is masked off."""
-    shared_traffic: float
-    multiply_adds: float
-    depth: float
-    """The products' K, along which instructions wait for each other."""
-    vector_cycles: float
-    serial_cycles: float
-
-
-class KernelWork(NamedTuple):
-    programs: int
-    steps: int
-    program: ProgramResources
-    step: LoopIteration
-    read_bytes: float
-    dram_bytes: float
-    """The inputs once each; and with the output, and whatever L2 cannot keep."""
-    useful_multiply_adds: float
+_MAX_REGISTER_ESTIMATE = 2.0**30
+"""A cap that keeps the estimate, and the products made from it, within int64."""
 
 
 class PipeCycles(NamedTuple):
-    """The cycles that one program's step takes of each."""
+    """The cycles for which one step of one program keeps each pipe of the SM busy."""
 
     tensor: float
     shared: float
     load: float
     vector: float
     latency: float
-    """Of one program by itself, however idle the SM is."""
+    """The time that the step takes with all of its waits, even if the SM has nothing else to do."""
+
+
+class Occupancy(NamedTuple):
+    """How a kernel's programs are spread over the SMs."""
+
+    registers: int
+    """The estimated registers of a thread, including any that spill."""
+    resident: int
+    """The programs that fit on an SM at once."""
+    busiest_programs: int
+    """The programs that the busiest SM runs."""
+    waves: float
+    """The waves that the average SM runs."""
+    sm_balance: float
+    """The programs of the average SM, divided by those of the busiest."""
 
 
 class GpuCost(NamedTuple):
+    """The outputs of the `gpu_matmul` and `gpu_attention` models."""
+
     status: int
     programs: int
     steps: int
@@ -102,155 +99,204 @@ class GpuCost(NamedTuple):
     correction: float
     time_us: float
     bottleneck: int
+    """An index into BOTTLENECKS."""
 
 
 @formula
-def is_size(size: int) -> bool:
-    return 1 <= size <= MAX_SIZE
+def overlap(a: float, b: float) -> float:
+    """Return the time of two activities that overlap imperfectly, as the 4-norm of their times.
 
-
-@formula
-def is_tile(side: int) -> bool:
-    return MMA_DEPTH <= side <= MAX_TILE and is_power_of_two(side)
-
-
-@formula
-def is_warps(warps: int) -> bool:
-    return 1 <= warps <= MAX_WARPS and is_power_of_two(warps)
-
-
-@formula
-def buffers(stages: int, is_wgmma: bool) -> int:
-    """In shared memory. Without wgmma, one stage lives in registers."""
-    return stages if is_wgmma else max(1, stages - 1)
-
-
-@formula
-def together(a: float, b: float) -> float:
-    """Two things that overlap imperfectly: the 4-norm, which is 1.19 times either at a tie."""
+    That is close to the longer time if they differ much, and 1.19 times either if they are equal.
+    """
     longer = max(a, b)
     ratio = min(a, b) / longer if longer > 0 else 0.0
     return longer * math.sqrt(math.sqrt(1 + ratio * ratio * ratio * ratio))
 
 
 @formula
-def wanted_registers(gpu: GpuChip, kernel: KernelWork) -> float:
-    each, program = gpu.registers, kernel.program
+def estimate_registers(gpu: GpuChip, kernel: KernelWork) -> int:
+    """Estimate the registers that a thread needs. Those beyond the hardware's limit spill."""
+    coefficients = gpu.registers
+    program = kernel.program
     copies = kernel.step.staged_bytes / (COPY_BYTES * program.threads)
-    held = each.base_registers + each.accumulator_registers * program.accumulators
-    return held + each.copy_registers * copies + each.fragment_registers * program.fragments
+    estimate = (
+        coefficients.base_registers
+        + coefficients.accumulator_registers * program.accumulators
+        + coefficients.copy_registers * copies
+        + coefficients.fragment_registers * program.fragments
+    )
+    capped = min(estimate, _MAX_REGISTER_ESTIMATE)
+    return int(math.ceil(capped))  # noqa: RUF046 (numba-cuda's ceil gives a float)
 
 
 @formula
-def resident(gpu: GpuChip, program: ProgramResources, registers: int) -> int:
-    """How many programs share an SM."""
-    device = gpu.capacities
-    granted = padded(min(max(registers, 1), MOST_REGISTERS), REGISTER_UNIT)
-    by_memory = quotient(device.shared_bytes_per_sm, program.shared_bytes + RESERVED_SHARED_BYTES)
-    by_registers = quotient(device.registers_per_sm, granted * program.threads)
-    by_threads = quotient(device.threads_per_sm, program.threads)
-    return max(1, min(by_memory, by_registers, by_threads, MOST_RESIDENT))
+def resident_programs(gpu: GpuChip, program: ProgramResources, registers: int) -> int:
+    """Return how many programs fit on an SM at once, which is always at least one."""
+    limits = gpu.capacities
+    allocated = align_up(min(max(registers, 1), MAX_REGISTERS_PER_THREAD), REGISTER_ALLOCATION_UNIT)
+    by_memory = quotient(limits.shared_bytes_per_sm, program.shared_bytes + RESERVED_SHARED_BYTES)
+    by_registers = quotient(limits.registers_per_sm, allocated * program.threads)
+    by_threads = quotient(limits.threads_per_sm, program.threads)
+    return max(1, min(by_memory, by_registers, by_threads, MAX_PROGRAMS_PER_SM))
+
+
+@formula
+def kernel_occupancy(gpu: GpuChip, kernel: KernelWork) -> Occupancy:
+    """Return how the programs fill the SMs when they are dealt out evenly."""
+    registers = estimate_registers(gpu, kernel)
+    resident = resident_programs(gpu, kernel.program, registers)
+    busiest_programs = cdiv(kernel.programs, gpu.capacities.sms)
+    average_programs = kernel.programs / gpu.capacities.sms
+    return Occupancy(
+        registers=registers,
+        resident=resident,
+        busiest_programs=busiest_programs,
+        waves=average_programs / resident,
+        sm_balance=average_programs / busiest_programs,
+    )
 
 
 @formula
 def miss_share(kernel: KernelWork) -> float:
-    """Of the bytes fetched, those that no program has brought into L2 before."""
-    fetched = float(kernel.programs) * kernel.steps * kernel.step.fetched_bytes
-    return min(1.0, kernel.read_bytes / fetched)
+    """Return the share of the fetched bytes that no program has brought into L2 before."""
+    fetched_bytes = float(kernel.programs) * kernel.steps * kernel.step.fetched_bytes
+    return min(1.0, kernel.input_bytes / fetched_bytes)
 
 
 @formula
-def pipes(gpu: GpuChip, kernel: KernelWork, registers: int) -> PipeCycles:
-    rates, delays = gpu.rates, gpu.delays
-    program, step = kernel.program, kernel.step
-    rate = rates.wgmma_rate if program.is_wgmma else rates.mma_rate
-    tensor = step.multiply_adds * gpu.element_bytes / 2 / rate
-    shared = step.shared_traffic / rates.shared_rate
-    from_l2 = step.fetched_bytes * min(kernel.programs, gpu.capacities.sms) / rates.l2_rate
-    load = step.staged_bytes / rates.load_rate + from_l2
-    spilt = max(0, registers - MOST_REGISTERS) * program.threads
-    vector = step.vector_cycles + spilt * delays.spill_cycles
+def pipe_cycles(gpu: GpuChip, kernel: KernelWork, registers: int) -> PipeCycles:
+    """Return the cycles of one step of one program, whose threads need `registers` each."""
+    rates = gpu.rates
+    delays = gpu.delays
+    program = kernel.program
+    step = kernel.step
 
-    chain = 0.0 if program.is_wgmma else step.depth / MMA_DEPTH * delays.mma_cycles
-    own = chain + step.serial_cycles + vector * WARP_GROUP / program.threads
-    own += together(tensor, shared)
-    round_trip = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel)) + own
-    waiting = round_trip / (program.stages - 1) if program.stages > 1 else round_trip + load + own
+    # The tensor cores' rates are for 2-byte elements. Other types are scaled by their width.
+    tensor_rate = rates.wgmma_rate if program.is_wgmma else rates.mma_rate
+    tensor = step.multiply_adds * gpu.element_bytes / 2 / tensor_rate
+    shared = step.shared_traffic_bytes / rates.shared_rate
+
+    busy_sms = min(kernel.programs, gpu.capacities.sms)
+    l2_cycles = step.fetched_bytes * busy_sms / rates.l2_rate
+    load = step.staged_bytes / rates.load_rate + l2_cycles
+
+    spilled_registers = max(0, registers - MAX_REGISTERS_PER_THREAD) * program.threads
+    vector = step.vector_cycles + spilled_registers * delays.spill_cycles
+
+    # The time that a program takes over a step once its operands have arrived. Its vector work is
+    # spread over its warp groups.
+    mma_chain = 0.0 if program.is_wgmma else step.depth / MMA_DEPTH * delays.mma_cycles
+    compute = mma_chain + step.serial_cycles + vector * WARP_GROUP_THREADS / program.threads
+    compute += overlap(tensor, shared)
+
+    # A buffer is loaded and then consumed, and `stages - 1` such round trips are under way at once.
+    # With a single stage, nothing overlaps.
+    round_trip = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel)) + compute
+    wait = round_trip / (program.stages - 1) if program.stages > 1 else round_trip + load + compute
     return PipeCycles(
-        tensor=tensor, shared=shared, load=load, vector=vector, latency=together(own, waiting)
+        tensor=tensor, shared=shared, load=load, vector=vector, latency=overlap(compute, wait)
     )
 
 
 @formula
-def step_cycles(gpu: GpuChip, spent: PipeCycles, sharing: int) -> float:
-    """For `sharing` programs on an SM to make a step each."""
-    issue = spent.load + spent.vector + gpu.delays.contention * spent.tensor
-    return together(sharing * together(together(spent.tensor, spent.shared), issue), spent.latency)
+def step_cycles(gpu: GpuChip, pipes: PipeCycles, programs: int) -> float:
+    """Return the cycles in which `programs` programs on one SM each make one step."""
+    issue = pipes.load + pipes.vector + gpu.delays.contention * pipes.tensor
+    busy_per_program = overlap(overlap(pipes.tensor, pipes.shared), issue)
+    return overlap(programs * busy_per_program, pipes.latency)
 
 
 @formula
-def wave_cycles(gpu: GpuChip, kernel: KernelWork, spent: PipeCycles, sharing: int) -> float:
-    program, rates = kernel.program, gpu.rates
-    fill = kernel.step.staged_bytes * min(program.stages - 1, kernel.steps) / rates.fill_rate
-    edges = gpu.delays.program_cycles + fill + sharing * program.edge_bytes / rates.store_rate
-    return kernel.steps * step_cycles(gpu, spent, sharing) + edges if sharing else 0.0
+def wave_cycles(gpu: GpuChip, kernel: KernelWork, pipes: PipeCycles, programs: int) -> float:
+    """Return the cycles of a wave of `programs` programs on one SM, or 0 for an empty wave."""
+    program = kernel.program
+    fill_steps = min(program.stages - 1, kernel.steps)
+    fill_cycles = kernel.step.staged_bytes * fill_steps / gpu.rates.fill_rate
+    edge_cycles = programs * program.edge_bytes / gpu.rates.store_rate
+    overhead_cycles = gpu.delays.program_cycles + fill_cycles + edge_cycles
+    return kernel.steps * step_cycles(gpu, pipes, programs) + overhead_cycles if programs else 0.0
 
 
 @formula
-def bottleneck(gpu: GpuChip, spent: PipeCycles, sharing: int, sm_us: float, dram_us: float) -> int:
+def busiest_sm_us(
+    gpu: GpuChip, kernel: KernelWork, pipes: PipeCycles, occupancy: Occupancy
+) -> float:
+    """Return the time of the busiest SM's full waves and its last, partial wave."""
+    full_waves = quotient(occupancy.busiest_programs, occupancy.resident)
+    programs_left = occupancy.busiest_programs - full_waves * occupancy.resident
+    cycles = full_waves * wave_cycles(gpu, kernel, pipes, occupancy.resident)
+    cycles += wave_cycles(gpu, kernel, pipes, programs_left)
+    return cycles / gpu.rates.frequency_ghz / 1e3
+
+
+@formula
+def bottleneck(gpu: GpuChip, pipes: PipeCycles, programs: int, sm_us: float, dram_us: float) -> int:
+    """Return the index in BOTTLENECKS of what limits a kernel with `programs` programs on an SM.
+
+    That is the launch or DRAM if either takes longer than the SMs do. Otherwise it is the busiest
+    pipe, or the latency if there are too few programs to keep that pipe busy.
+    """
     if max(gpu.delays.launch_us, dram_us) > sm_us:
         return DRAM if dram_us > gpu.delays.launch_us else LAUNCH
     busiest = 0
-    for i in range(1, LATENCY):
-        busiest = i if spent[i] > spent[busiest] else busiest
-    return LATENCY if spent.latency > sharing * spent[busiest] else busiest
+    for pipe in range(1, LATENCY):
+        busiest = pipe if pipes[pipe] > pipes[busiest] else busiest
+    return LATENCY if pipes.latency > programs * pipes[busiest] else busiest
 
 
 @formula
-def costed(
-    status: int, gpu: GpuChip, kernel: KernelWork, trees: Trees, inputs: tuple[float, ...]
-) -> GpuCost:
-    """The busiest SM runs whole waves, and then the rest together."""
-    device, program = gpu.capacities, kernel.program
-    wanted = min(wanted_registers(gpu, kernel), 2.0**30)
-    registers = int(math.ceil(wanted))  # noqa: RUF046 (numba-cuda's ceil gives a float)
-    most, spent = resident(gpu, program, registers), pipes(gpu, kernel, registers)
-    busiest = pieces(kernel.programs, device.sms)
-    whole, sharing = quotient(busiest, most), min(most, busiest)
-    cycles = whole * wave_cycles(gpu, kernel, spent, most)
-    cycles += wave_cycles(gpu, kernel, spent, busiest - whole * most)
-    sm_us = cycles / gpu.rates.frequency_ghz / 1e3
-    dram_us = kernel.dram_bytes / gpu.rates.reached_dram_gb_per_s / 1e3
-    formula_us = gpu.delays.launch_us + together(sm_us, dram_us)
-
-    average = kernel.programs / device.sms
-    waves = average / most
-    dram_ratio = dram_us / sm_us
-    missed = miss_share(kernel)
-    sm_balance = average / busiest
-    features = (  # These are in the order of FEATURES.
-        *(float(most), waves, float(kernel.steps), float(kernel.programs), dram_ratio),
-        *(formula_us, float(registers), float(program.shared_bytes), missed, sm_balance),
+def output_features(
+    kernel: KernelWork, occupancy: Occupancy, dram_ratio: float, formula_us: float
+) -> tuple[float, ...]:
+    """Return the values of FEATURES, in that order."""
+    return (
+        float(occupancy.resident),
+        occupancy.waves,
+        float(kernel.steps),
+        float(kernel.programs),
+        dram_ratio,
+        formula_us,
+        float(occupancy.registers),
+        float(kernel.program.shared_bytes),
+        miss_share(kernel),
+        occupancy.sm_balance,
     )
-    factor = correction(trees, features + inputs)
-    issued = float(kernel.programs) * kernel.steps * kernel.step.multiply_adds
+
+
+@formula
+def kernel_cost(
+    status: int, gpu: GpuChip, kernel: KernelWork, trees: Trees, input_features: tuple[float, ...]
+) -> GpuCost:
+    """Return the cost of a kernel. `input_features` are the inputs that the `trees` may test."""
+    occupancy = kernel_occupancy(gpu, kernel)
+    pipes = pipe_cycles(gpu, kernel, occupancy.registers)
+    first_wave_programs = min(occupancy.resident, occupancy.busiest_programs)
+
+    sm_us = busiest_sm_us(gpu, kernel, pipes, occupancy)
+    dram_us = kernel.dram_bytes / gpu.rates.reached_dram_gb_per_s / 1e3
+    formula_us = gpu.delays.launch_us + overlap(sm_us, dram_us)
+    dram_ratio = dram_us / sm_us
+
+    features = output_features(kernel, occupancy, dram_ratio, formula_us) + input_features
+    factor = correction(trees, features)
+    issued_multiply_adds = float(kernel.programs) * kernel.steps * kernel.step.multiply_adds
     return GpuCost(
         status=status,
         programs=kernel.programs,
         steps=kernel.steps,
-        shared_used=program.shared_bytes,
-        registers_used=registers,
-        resident=most,
-        waves=waves,
-        sm_balance=sm_balance,
-        miss_share=missed,
-        padding_waste=1 - kernel.useful_multiply_adds / issued,
-        tensor_cycles=spent.tensor,
-        shared_cycles=spent.shared,
-        load_cycles=spent.load,
-        vector_cycles=spent.vector,
-        latency_cycles=spent.latency,
-        step_cycles=step_cycles(gpu, spent, sharing),
+        shared_used=kernel.program.shared_bytes,
+        registers_used=occupancy.registers,
+        resident=occupancy.resident,
+        waves=occupancy.waves,
+        sm_balance=occupancy.sm_balance,
+        miss_share=miss_share(kernel),
+        padding_waste=1 - kernel.useful_multiply_adds / issued_multiply_adds,
+        tensor_cycles=pipes.tensor,
+        shared_cycles=pipes.shared,
+        load_cycles=pipes.load,
+        vector_cycles=pipes.vector,
+        latency_cycles=pipes.latency,
+        step_cycles=step_cycles(gpu, pipes, first_wave_programs),
         dram_bytes=kernel.dram_bytes,
         dram_ratio=dram_ratio,
         sm_us=sm_us,
@@ -258,5 +304,5 @@ def costed(
         formula_us=formula_us,
         correction=factor,
         time_us=formula_us * factor,
-        bottleneck=bottleneck(gpu, spent, sharing, sm_us, dram_us),
+        bottleneck=bottleneck(gpu, pipes, first_wave_programs, sm_us, dram_us),
     )

@@ -1,80 +1,105 @@
-"""Matmul's default tilings, and what a search may skip among them."""
+"""What a search for matmul's best tiling needs: the candidates, and ways to skip some of them.
 
-from tilewright.kernels.arithmetic import LARGEST, pieces, quotient
+`tilewright.models.tilings.Tilings` describes the role of each kind of function.
+"""
+
+from tilewright.kernels.arithmetic import LARGEST, align_up_pow2, cdiv, quotient
 from tilewright.kernels.jit import formula
-from tilewright.kernels.matmul.blocks import Blocks, Share, is_base, is_extent
+from tilewright.kernels.matmul.blocks import Blocks, CoreShare, is_base, is_extent
 from tilewright.kernels.matmul.budgets import (
+    FULL_LOAD_A,
+    FULL_LOAD_B,
     FULL_LOADS,
-    NONE,
-    A,
-    B,
+    NO_FULL_LOAD,
     l0_used,
     l0c_used,
     l1_used,
     staging,
 )
-from tilewright.kernels.matmul.cost import Feed, timeline, total_time
-from tilewright.kernels.matmul.problem import MatmulProblem, up
+from tilewright.kernels.matmul.cost import KLoop, kernel_us, timeline
+from tilewright.kernels.matmul.problem import MatmulProblem
 from tilewright.kernels.matmul.statuses import MAX_EXTENT, OVERFLOW
 from tilewright.kernels.status import OK
-from tilewright.kernels.steps import Steps, doublings, labels, multiples
+from tilewright.kernels.steps import Steps, doublings, label_codes, multiples
 
 MAX_SIDE = 512
-MAX_STEPS_A_LOAD = 8
+"""The largest `base_m` or `base_n` that is tried by default."""
+MAX_STEPS_PER_LOAD = 8
+"""The largest `k_l1` that is tried by default, as a multiple of `base_k`."""
+MAX_BUFFERS = 4
+"""The most copies that any buffer can validly have."""
 
-
-@formula
-def refusal(problem: MatmulProblem) -> int:
-    return problem.status or (OVERFLOW if problem.dram_bytes == LARGEST else OK)
+# The default candidates.
 
 
 @formula
 def base_ms(problem: MatmulProblem) -> Steps:
-    return multiples(problem.um, min(MAX_SIDE, up(problem.m, problem.um)))
+    """Return the aligned values of `base_m`, up to MAX_SIDE or the first that covers `m`."""
+    return multiples(problem.um, min(MAX_SIDE, align_up_pow2(problem.m, problem.um)))
 
 
 @formula
 def base_ns(problem: MatmulProblem) -> Steps:
-    return multiples(problem.un, min(MAX_SIDE, up(problem.n, problem.un)))
+    """Return the aligned values of `base_n`, up to MAX_SIDE or the first that covers `n`."""
+    return multiples(problem.un, min(MAX_SIDE, align_up_pow2(problem.n, problem.un)))
 
 
 @formula
 def split_ks(problem: MatmulProblem) -> Steps:
+    """Return every number of slices from 1 to the number of cores."""
     return multiples(1, problem.chip.cores)
 
 
 @formula
 def tail_splits() -> Steps:
-    return labels(2)
+    """Return false and true."""
+    return label_codes(2)
 
 
 @formula
 def full_loads() -> Steps:
-    return labels(len(FULL_LOADS))
+    """Return every choice of `full_load`."""
+    return label_codes(len(FULL_LOADS))
 
 
 @formula
 def l0c_buffer_counts() -> Steps:
+    """Return 1 and 2."""
     return multiples(1, 2)
 
 
 @formula
 def base_ks(problem: MatmulProblem) -> Steps:
-    return doublings(problem.uk, 2 * up(problem.k, problem.uk) - 1)
+    """Return the unit of `base_k` times each power of two, up to the first that covers `k`."""
+    return doublings(problem.uk, 2 * align_up_pow2(problem.k, problem.uk) - 1)
 
 
 @formula
 def k_l1s(base_k: int) -> Steps:
-    return Steps(first=base_k, step=base_k, size=MAX_STEPS_A_LOAD)
+    """Return the first MAX_STEPS_PER_LOAD multiples of `base_k`."""
+    return Steps(first=base_k, step=base_k, size=MAX_STEPS_PER_LOAD)
 
 
 @formula
 def scale_step_counts(problem: MatmulProblem) -> Steps:
+    """Return 1, 2, 4 and 8 for an MX type, and only 1 for a type that has no scales."""
     return doublings(1, 8 if problem.operands.is_mx else 1)
+
+
+# Tests that rule candidates out as illegal. Each holds for any value of the fields that it omits.
+
+
+@formula
+def refusal(problem: MatmulProblem) -> int:
+    """Return the status that rules out every tiling of the problem, or OK."""
+    if problem.status != OK:
+        return problem.status
+    return OVERFLOW if problem.dram_bytes == LARGEST else OK
 
 
 @formula
 def tile_overfills_l0c(problem: MatmulProblem, base_m: int, base_n: int) -> bool:
+    """Return whether a tile is invalid, or too large for L0C even with a single buffer."""
     if not (is_base(base_m) and is_base(base_n)):
         return True
     return l0c_used(problem, base_m, base_n, 1) > problem.chip.buffers.l0c_bytes
@@ -82,6 +107,7 @@ def tile_overfills_l0c(problem: MatmulProblem, base_m: int, base_n: int) -> bool
 
 @formula
 def slices_outnumber_cores(problem: MatmulProblem, blocks: Blocks) -> bool:
+    """Return whether splitting K makes more jobs than there are cores."""
     return blocks.split_k > 1 and blocks.jobs > problem.chip.cores
 
 
@@ -92,24 +118,27 @@ def blocks_are_illegal(blocks: Blocks) -> bool:
 
 @formula
 def cannot_load_fully(problem: MatmulProblem, blocks: Blocks, full_load: int) -> bool:
-    if full_load == NONE:
+    """Return whether there is a full load that is illegal even with the smallest other loads."""
+    if full_load == NO_FULL_LOAD:
         return False
-    least = l1_used(problem, blocks, full_load, problem.uk, 1, 1)
-    return blocks.split_k > 1 or problem.batch > 1 or least > problem.chip.buffers.l1_bytes
+    min_l1_bytes = l1_used(problem, blocks, full_load, problem.uk, 1, 1)
+    return blocks.split_k > 1 or problem.batch > 1 or min_l1_bytes > problem.chip.buffers.l1_bytes
 
 
 @formula
 def overfills_l0c(problem: MatmulProblem, blocks: Blocks, l0c_buffers: int) -> bool:
-    used = l0c_used(problem, blocks.base_m, blocks.base_n, l0c_buffers)
-    return used > problem.chip.buffers.l0c_bytes
+    """Return whether `l0c_buffers` copies of the tile are too large for L0C."""
+    used_bytes = l0c_used(problem, blocks.base_m, blocks.base_n, l0c_buffers)
+    return used_bytes > problem.chip.buffers.l0c_bytes
 
 
 @formula
 def overfills_l0(problem: MatmulProblem, blocks: Blocks, base_k: int, l0_buffers: int) -> bool:
-    limits = problem.chip.buffers
+    """Return whether the operands of a step are too large for L0A or L0B."""
+    capacities = problem.chip.buffers
     return (
-        l0_used(problem, blocks.base_m, base_k, l0_buffers) > limits.l0a_bytes
-        or l0_used(problem, blocks.base_n, base_k, l0_buffers) > limits.l0b_bytes
+        l0_used(problem, blocks.base_m, base_k, l0_buffers) > capacities.l0a_bytes
+        or l0_used(problem, blocks.base_n, base_k, l0_buffers) > capacities.l0b_bytes
     )
 
 
@@ -117,23 +146,29 @@ def overfills_l0(problem: MatmulProblem, blocks: Blocks, base_k: int, l0_buffers
 def overfills_l1(
     problem: MatmulProblem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int
 ) -> bool:
-    if not (is_extent(k_l1) and 1 <= l1_buffers <= 4):
+    """Return whether the loads are invalid, or too large for L1."""
+    if not (is_extent(k_l1) and 1 <= l1_buffers <= MAX_BUFFERS):
         return True
     return footprint(problem, blocks, full_load, k_l1, l1_buffers) > problem.chip.buffers.l1_bytes
+
+
+# Lower bounds, which rule candidates out as too slow or too large.
 
 
 @formula
 def footprint(
     problem: MatmulProblem, blocks: Blocks, full_load: int, k_l1: int, l1_buffers: int
 ) -> int:
-    """A lower bound on `l1_used`. Loading more MX scales at once only adds to it."""
+    """Return a lower bound on `l1_used`, which is its value when `scale_steps` is 1."""
     return l1_used(problem, blocks, full_load, k_l1, l1_buffers, 1)
 
 
 @formula
-def deepest(problem: MatmulProblem, capacity: int, rows: int, buffers: int) -> int:
-    """An upper bound on the elements of K that `buffers` copies of `rows` rows can hold."""
-    row_bytes = min(quotient(capacity, rows * min(max(buffers, 1), 4)), MAX_EXTENT * 8)
+def max_depth(problem: MatmulProblem, capacity_bytes: int, rows: int, buffers: int) -> int:
+    """Return an upper bound on the depth at which `buffers` copies of `rows` rows fit a buffer."""
+    valid_buffers = min(max(buffers, 1), MAX_BUFFERS)
+    # No valid depth takes more bytes than this cap, which keeps the count of bits within int64.
+    row_bytes = min(quotient(capacity_bytes, rows * valid_buffers), MAX_EXTENT * 8)
     return max(1, quotient(row_bytes * 8, problem.operands.bits))
 
 
@@ -141,26 +176,31 @@ def deepest(problem: MatmulProblem, capacity: int, rows: int, buffers: int) -> i
 def ideal_time(
     problem: MatmulProblem,
     blocks: Blocks,
-    share: Share,
+    share: CoreShare,
     full_load: int,
     l1_buffers: int,
     l0_buffers: int,
 ) -> tuple[float, int]:
-    """Lower bounds on `total_us` and `cycles` for any staging of these blocks.
+    """Return lower bounds on `total_us` and `cycles` for any staging of these blocks.
 
-    It is the cost of a staging that need not exist. K moves in one piece, which pads least, yet
-    pays only the fewest loads and steps that the buffers allow. The first load is empty, every
-    buffer is double, and nothing stalls. No term of the timeline can be lower.
+    The bounds are the cost of an ideal K loop, which need not exist. The slice moves in one piece,
+    which has the least padding, but pays the heads of the fewest loads and steps that the buffers
+    allow. The first load is empty, every buffer is double, and nothing stalls. No term of a real
+    timeline can be lower.
     """
-    limits, rows, columns = problem.chip.buffers, blocks.base_m, blocks.base_n
-    base_k = min(
-        deepest(problem, limits.l0a_bytes, rows, l0_buffers),
-        deepest(problem, limits.l0b_bytes, columns, l0_buffers),
+    capacities = problem.chip.buffers
+    max_base_k = min(
+        max_depth(problem, capacities.l0a_bytes, blocks.base_m, l0_buffers),
+        max_depth(problem, capacities.l0b_bytes, blocks.base_n, l0_buffers),
     )
-    streamed = (0 if full_load == A else rows) + (0 if full_load == B else columns)
-    loads = pieces(blocks.ks, deepest(problem, limits.l1_bytes, streamed, l1_buffers))
+    streamed_a_rows = 0 if full_load == FULL_LOAD_A else blocks.base_m
+    streamed_b_rows = 0 if full_load == FULL_LOAD_B else blocks.base_n
+    max_k_l1 = max_depth(
+        problem, capacities.l1_bytes, streamed_a_rows + streamed_b_rows, l1_buffers
+    )
     scale_loads = 1 if problem.operands.is_mx else 0
-    ideal = Feed(
+
+    ideal_loop = KLoop(
         staging=staging(
             base_k=1,
             k_l1=1,
@@ -171,12 +211,13 @@ def ideal_time(
             full_load=full_load,
             unit_flag=True,
         ),
-        full_loads=0,
+        earlier_loads=0,
         last_depth=blocks.ks,
         first_depth=0,
-        loads=loads + scale_loads,
-        steps=pieces(blocks.ks, base_k),
+        loads=cdiv(blocks.ks, max_k_l1) + scale_loads,
+        steps=cdiv(blocks.ks, max_base_k),
     )
-    cycles = timeline(problem, blocks, share, ideal).cycles
-    cycles = 0 if cycles == LARGEST else cycles
-    return total_time(problem, cycles), cycles
+    cycles = timeline(problem, blocks, share, ideal_loop).cycles
+    if cycles == LARGEST:
+        cycles = 0  # An overflow gives no bound.
+    return kernel_us(problem, cycles), cycles
