@@ -1,9 +1,10 @@
 """Shapes just below, on and just above each of the device's thresholds, with the oracle's rows.
 
-They are built from the register geometry alone, and not from the selector under test.
+The shapes are built from the register geometry alone, and not from the selector under test.
 """
 
 import functools
+import math
 from itertools import product
 from typing import NamedTuple
 
@@ -12,15 +13,21 @@ from oracles.broadcast_selector import BYTES, LANES
 
 DTYPES = ("int8", "float16", "float32", "int64")
 
-# One letter for each axis: kept or stretched.
-PATTERNS = (
-    *("K", "S", "KK", "SS", "KS", "SK"),
-    *("KKS", "KSS", "SKS", "SSK", "SKK", "KSK"),
-    *("KSKS", "SKKS", "KKSS", "SKSK", "KSSK", "KSKK"),
-    *("SKSKS", "KSKSK", "KKSSK", "SSKKS", "SKKSK", "KSKKS", "SKSSKS", "KSKSSK"),
-    *("KSKKSKS", "SKSKSKSK", "SKSKSKSKS", "KSKSKSKSK"),
-)
+# A pattern has a letter for each axis: K if the axis is kept, and S if it is stretched.
+PATTERNS_BY_RANK = {
+    1: ("K", "S"),
+    2: ("KK", "SS", "KS", "SK"),
+    3: ("KKS", "KSS", "SKS", "SSK", "SKK", "KSK"),
+    4: ("KSKS", "SKKS", "KKSS", "SKSK", "KSSK", "KSKK"),
+    5: ("SKSKS", "KSKSK", "KKSSK", "SSKKS", "SKKSK", "KSKKS"),
+    6: ("SKSSKS", "KSKSSK"),
+    7: ("KSKKSKS",),
+    8: ("SKSKSKSK",),
+    9: ("SKSKSKSKS", "KSKSKSKSK"),
+}
+PATTERNS = [pattern for patterns in PATTERNS_BY_RANK.values() for pattern in patterns]
 
+# Queries on either side of each limit. The columns are dtype, src, dst, const_rank and status.
 LIMIT_CASES = [
     ("fp8", [1], [2], 1, "dtype"),
     ("int8", [1] * 10, [2] * 10, 10, "rank"),
@@ -67,7 +74,7 @@ LIMIT_CASES = [
 ]
 
 
-class Case(NamedTuple):
+class BoundaryCase(NamedTuple):
     dtype: str
     src: list
     dst: list
@@ -76,43 +83,67 @@ class Case(NamedTuple):
 
     @property
     def query(self):
-        return self[:4]
+        return self.dtype, self.src, self.dst, self.const_rank
 
 
-def _tails(dtype, thorough):
-    """The last three extents."""
+def _tails_near_register_size(lanes, lanes_per_element, lengths_per_plane):
+    """Yield tails with short rows whose last two, or all three, extents nearly fill a register."""
+    half = lanes // 2
+    for d1, total_lanes in product((2, 3), range(lanes - 3, lanes + 4)):
+        elements = total_lanes // lanes_per_element
+        for plane in {elements, elements // d1, math.ceil(total_lanes / lanes_per_element / d1)}:
+            lengths = [n for n in range(2, half // lanes_per_element) if plane % n == 0]
+            for length in lengths[:lengths_per_plane]:
+                yield d1, plane // length, length
+
+
+def _tails(dtype, is_thorough):
+    """Return the *tails* to try, which are the last three extents of a destination."""
     lanes = LANES[BYTES[dtype]]
-    block, half = lanes // 8, lanes // 2
+    block = lanes // 8
+    half = lanes // 2
+    thresholds = (block, half, half + block, lanes, 2 * lanes - block, 2 * lanes, 2 * lanes + block)
+
     tails = []
-    for unit in (1, 2) if BYTES[dtype] == 8 else (1,):  # a kept 64-bit axis is doubled
-        edges = (block, half, half + block, lanes, 2 * lanes - block, 2 * lanes, 2 * lanes + block)
-        tails += [(2, 3, edge // unit + step) for edge, step in product(edges, (-1, 0, 1))]
-        tails += [(3, p, 2 * lanes // unit) for p in (7, 8, 9)]
-        if thorough:
-            tails += [(2, p, block // unit) for p in (3, 4, 5, 7, 8, 9, 15, 16, 17, 24)]
+    # The device doubles a kept last axis of 64-bit elements, so such types try both scales.
+    scales = (1, 2) if BYTES[dtype] == 8 else (1,)
+    for scale in scales:
+        for threshold, offset in product(thresholds, (-1, 0, 1)):
+            tails.append((2, 3, threshold // scale + offset))
+        tails += [(3, rows, 2 * lanes // scale) for rows in (7, 8, 9)]
+        if is_thorough:
+            tails += [(2, rows, block // scale) for rows in (3, 4, 5, 7, 8, 9, 15, 16, 17, 24)]
             tails += [(5, 11, 5), (2, 2, 1), (2, 1, 3), (1, 3, 2), (3, 2, 3 * lanes + 5)]
-        for d1, total in product((2, 3), range(lanes - 3, lanes + 4)):
-            for plane in {total // unit, total // unit // d1, -(-total // unit // d1)}:
-                lasts = [last for last in range(2, half // unit) if plane % last == 0]
-                tails += [(d1, plane // last, last) for last in lasts[: 1 + thorough]]
+        tails += _tails_near_register_size(lanes, scale, 2 if is_thorough else 1)
     return list(dict.fromkeys(tails))
 
 
 @functools.cache
 def boundary_cases():
+    """Return a case for every dtype, pattern and tail, without repeating a query."""
     cases = {}
     for dtype, pattern in product(DTYPES, PATTERNS):
         rank = len(pattern)
-        for number, tail in enumerate(_tails(dtype, thorough=rank <= 4)):
-            for d0 in (3, 1) if rank == 4 and number % 2 else (3,):
-                dst = [2, 2, 1 + number % 2, 2, 2, d0, *tail][-rank:]
+        const_ranks = (rank, -1) if rank <= 5 else (rank,)
+        for number, tail in enumerate(_tails(dtype, is_thorough=rank <= 4)):
+            # Every other tail also meets an outer extent of 2, and at rank 4 a leading extent of 1.
+            is_odd = number % 2 == 1
+            outer_extents = [2, 2, 2 if is_odd else 1, 2, 2]
+            d0_extents = (3, 1) if rank == 4 and is_odd else (3,)
+            for d0, const_rank in product(d0_extents, const_ranks):
+                dst = [*outer_extents, d0, *tail][-rank:]
                 src = [size if kind == "K" else 1 for size, kind in zip(dst, pattern, strict=True)]
-                for const_rank in (rank, -1) if rank <= 5 else (rank,):
-                    case = Case(dtype, src, dst, const_rank, pattern)
-                    cases[repr(case.query)] = case
+                case = BoundaryCase(dtype, src, dst, const_rank, pattern)
+                cases[repr(case.query)] = case
     return list(cases.values())
 
 
 @functools.cache
 def expected_rows():
+    """Return the oracle's row for each of the boundary cases."""
     return [oracle.broadcast(*case.query) for case in boundary_cases()]
+
+
+def cases_with_rows():
+    """Return each boundary case together with the oracle's row for it."""
+    return zip(boundary_cases(), expected_rows(), strict=True)

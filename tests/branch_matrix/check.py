@@ -1,52 +1,69 @@
-"""The kernel's formula as plain Python against the oracle. It needs no compiling."""
+"""Compares a Broadcast formula with the oracle. The formula runs as plain Python, uncompiled."""
 
 import functools
 import random
+from typing import NamedTuple
 
-from branch_matrix.cases import DTYPES, LIMIT_CASES, boundary_cases, expected_rows
+from branch_matrix.cases import DTYPES, LIMIT_CASES, cases_with_rows
 from oracles import broadcast as oracle
 from oracles.broadcast_selector import BYTES
 from tilewright.cost.explain.query import read_query
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.models.broadcast import BROADCAST
 
+STATUS_OF_HEAD_CYCLES = {-1: "vf_head_cycles", 0: "ok", 10**6: "ok", 10**6 + 1: "vf_head_cycles"}
+
+
+class FormulaCheck(NamedTuple):
+    """The arguments of one call of the formula, and the outputs that it must give."""
+
+    arguments: dict
+    expected: dict
+
 
 @functools.cache
-def trials():
-    """Pairs of the formula's arguments and the results that it must give."""
+def _hardware(dtype):
+    query = read_query(BROADCAST, None, {"dtype": dtype, "src": 1, "dst": 1})
+    return {name: query.value(name) for name in ("element_bytes", "prices")}
 
-    @functools.cache
-    def hardware(dtype):
-        query = read_query(BROADCAST, None, {"dtype": dtype, "src": 1, "dst": 1})
-        return query.value("element_bytes"), query.value("prices")
 
-    def trial(dtype, src, dst, const_rank, expected, scalar=False, head=20):
-        size, prices = hardware(dtype)
-        return (size, src, dst, const_rank, scalar, head, prices), {"status": "ok"} | expected
+def _check(dtype, src, dst, const_rank, expected, scalar=False, head_cycles=oracle.HEAD_CYCLES):
+    arguments = {
+        "src": src,
+        "dst": dst,
+        "const_rank": const_rank,
+        "scalar": scalar,
+        "vf_head_cycles": head_cycles,
+    }
+    return FormulaCheck(arguments | _hardware(dtype), {"status": "ok"} | expected)
 
-    found = [trial(*c.query, row) for c, row in zip(boundary_cases(), expected_rows(), strict=True)]
-    random.Random(0).shuffle(found)  # so that a fault shows early
-    first = [trial(*query, {"status": status}) for *query, status in LIMIT_CASES]
+
+@functools.cache
+def formula_checks():
+    """Return checks of the limits, the scalar fill, the default rank and every boundary case."""
+    checks = [_check(*query, {"status": status}) for *query, status in LIMIT_CASES]
     for dtype in DTYPES:
-        for extra in (-1, 0, 1):
-            query = dtype, [1, 1], [1, 512 // BYTES[dtype] + extra], 2
-            first.append(trial(*query, oracle.broadcast(*query, scalar=True), scalar=True))
-    for head, status in {
-        -1: "vf_head_cycles",
-        0: "ok",
-        10**6: "ok",
-        10**6 + 1: "vf_head_cycles",
-    }.items():
-        first.append(trial("int8", [1], [1], 1, {"status": status}, head=head))
-    query = "float16", [8, 1, 1], [8, 16, 17]
-    first.append(trial(*query, ABSENT, oracle.broadcast(*query, 3)))
-    return first + found
+        for offset in (-1, 0, 1):
+            query = (dtype, [1, 1], [1, 512 // BYTES[dtype] + offset], 2)
+            checks.append(_check(*query, oracle.broadcast(*query, scalar=True), scalar=True))
+    for head_cycles, status in STATUS_OF_HEAD_CYCLES.items():
+        checks.append(_check("int8", [1], [1], 1, {"status": status}, head_cycles=head_cycles))
+    query = ("float16", [8, 1, 1], [8, 16, 17])
+    checks.append(_check(*query, ABSENT, oracle.broadcast(*query, const_rank=3)))
+
+    # Shuffling makes a fault in any leaf show early.
+    boundary_checks = [_check(*case.query, row) for case, row in cases_with_rows()]
+    random.Random(0).shuffle(boundary_checks)
+    return checks + boundary_checks
 
 
 def first_disagreement(formula):
-    for arguments, expected in trials():
-        values = BROADCAST.result_values(formula(*arguments))
+    """Return the arguments of the first check that `formula` fails, or None if it passes all."""
+    for arguments, expected in formula_checks():
+        values = BROADCAST.result_values(formula(**arguments))
         row = BROADCAST.decode(values)
-        if row | expected != row or (values[0] and any(values[1:])):
-            return arguments[:-1]
+        status, *outputs = values
+        has_costs_despite_status = status != 0 and any(outputs)
+        if row | expected != row or has_costs_despite_status:
+            return {name: value for name, value in arguments.items() if name != "prices"}
     return None

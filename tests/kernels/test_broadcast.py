@@ -1,3 +1,5 @@
+"""The Broadcast model against recorded rows and a loop-by-loop oracle."""
+
 from math import prod
 
 import polars as pl
@@ -14,11 +16,33 @@ from support import DATA, printed, recorded, swept
 from tilewright.kernels.broadcast.leaves import BRANCHES
 
 INPUTS = ["dtype", "src", "dst", "const_rank"]
-EDGES = [edge + step for edge in (8, 16, 32, 64, 128, 256, 384, 512) for step in (-1, 0, 1)]
+LANE_THRESHOLDS = (8, 16, 32, 64, 128, 256, 384, 512)
+LENGTHS_NEAR_THRESHOLDS = [lanes + offset for lanes in LANE_THRESHOLDS for offset in (-1, 0, 1)]
+EXTREME_EXTENTS = [
+    1,
+    1,
+    1,
+    2,
+    3,
+    255,
+    256,
+    257,
+    32767,
+    32768,
+    65535,
+    65536,
+    2**30,
+    2**31 - 1,
+    2**32,
+    2**62,
+    0,
+    -1,
+]
+RARELY = st.integers(0, 30).map(lambda number: number == 17)
 
 
-def cost(dtype, src, dst, **more):
-    case = {"dtype": dtype, "src": src, "dst": dst, **more}
+def row_of(dtype, src, dst, **other_columns):
+    case = {"dtype": dtype, "src": src, "dst": dst, **other_columns}
     return tw.evaluate("broadcast", [case]).row(0, named=True)
 
 
@@ -29,11 +53,11 @@ def test_recorded_rows(path):
     expected = pl.read_parquet(path)
     expected.select(INPUTS).write_parquet("cases.parquet")
     printed("sweep", "broadcast", "--cases", "cases.parquet", "-o", "out")
-    found = pl.read_parquet("out")
-    assert_frame_equal(found.select(expected.columns).cast(expected.schema), expected)
-    assert set(found["status"]) == {"ok"}
-    assert set(found["branch"]) == set(BRANCHES) - {"scalar"}
-    assert found["branch"].n_unique() == 57
+    rows = pl.read_parquet("out")
+    assert_frame_equal(rows.select(expected.columns).cast(expected.schema), expected)
+    assert set(rows["status"]) == {"ok"}
+    assert set(rows["branch"]) == set(BRANCHES) - {"scalar"}
+    assert rows["branch"].n_unique() == 57
 
 
 def test_the_oracle_agrees_with_recorded_rows():
@@ -48,7 +72,9 @@ def test_the_oracle_agrees_with_recorded_rows():
 @st.composite
 def queries(draw):
     rank = draw(st.integers(1, 9) | st.integers(2, 4))
-    dst = [draw(st.sampled_from(EDGES) | st.integers(1, 600) | st.integers(1, 12))]
+    dst = [
+        draw(st.sampled_from(LENGTHS_NEAR_THRESHOLDS) | st.integers(1, 600) | st.integers(1, 12))
+    ]
     for _ in range(rank - 1):
         extent = draw(st.integers(1, 4) | st.sampled_from([7, 8, 9, 16, 24, 33]))
         dst.insert(0, extent if prod(dst) * extent <= 30_000 else 1)
@@ -57,7 +83,7 @@ def queries(draw):
         "src": [extent if draw(st.booleans()) else 1 for extent in dst],
         "dst": dst,
         "const_rank": draw(st.sampled_from([rank, -1])),
-        "scalar": draw(st.integers(0, 30)) == 17,
+        "scalar": draw(RARELY),
     }
 
 
@@ -70,13 +96,14 @@ def test_counts_equal_the_loop_by_loop_oracle(cases):
 
 @st.composite
 def extreme_queries(draw):
-    edges = [1, 1, 1, 2, 3, 255, 256, 257, 32767, 32768, 65535, 65536, 2**30, 2**31 - 1, 2**32]
-    dst = draw(st.lists(st.sampled_from([*edges, 2**62, 0, -1]), max_size=4))
-    dst = draw(st.lists(st.sampled_from([1, 2]), max_size=6)) + dst
+    """Draw a query that is likely to be at or beyond one of the limits."""
+    inner_extents = draw(st.lists(st.sampled_from(EXTREME_EXTENTS), max_size=4))
+    outer_extents = draw(st.lists(st.sampled_from([1, 2]), max_size=6))
+    dst = outer_extents + inner_extents
     src = [draw(st.sampled_from([extent] * 10 + [1] * 10 + [2])) for extent in dst]
     return {
         "dtype": draw(st.sampled_from([*selector.BYTES, "float64"])),
-        "src": src[draw(st.integers(0, 30)) == 17 :],
+        "src": src[1:] if draw(RARELY) else src,
         "dst": dst,
         "const_rank": draw(st.sampled_from([len(dst)] * 8 + [-1] * 8 + [0, 3])),
     }
@@ -91,23 +118,21 @@ def test_statuses_equal_the_oracle(cases):
 
 @pytest.mark.parametrize(("dtype", "src", "dst", "const_rank", "status"), LIMIT_CASES)
 def test_each_limit_at_its_edge(dtype, src, dst, const_rank, status):
-    assert cost(dtype, src, dst, const_rank=const_rank)["status"] == status
+    assert row_of(dtype, src, dst, const_rank=const_rank)["status"] == status
 
 
 def test_the_rank_is_known_unless_the_row_says_otherwise():
-    shapes = "float16", [8, 1, 1], [8, 16, 17]
-    known, blank, unknown = (
-        cost(*shapes),
-        cost(*shapes, const_rank=None),
-        cost(*shapes, const_rank=-1),
-    )
+    query = ("float16", [8, 1, 1], [8, 16, 17])
+    known = row_of(*query)
+    blank = row_of(*query, const_rank=None)
+    unknown = row_of(*query, const_rank=-1)
     assert (known["branch"], known["cycles"], blank["cycles"]) == ("last3_gather", 307, 307)
     assert (unknown["branch"], unknown["cycles"]) == ("last2_gt_vl_aligned", 167)
 
 
 @pytest.mark.parametrize(("dtype", "fills"), [("int8", 3), ("float16", 5), ("int64", 19)])
 def test_a_scalar_source_is_one_fill_for_each_register(dtype, fills):
-    row = cost(dtype, [1, 1], [3, 200], scalar=True)
+    row = row_of(dtype, [1, 1], [3, 200], scalar=True)
     assert (row["branch"], row["scalar_duplicate"], row["cycles"]) == ("scalar", fills, 28 + fills)
 
 
@@ -120,8 +145,14 @@ def test_a_column_overrides_the_head():
 
 @pytest.mark.parametrize("src", [["a", 1, "c", 1], [1, "b", 1, "c"]])
 def test_loops_compiled_for_one_rank_equal_the_oracle(src):
-    axes = {"dtype": ["int8", "fp16", "int64"], "const_rank": [4, -1], "a": [1, 2], "b": [1, 8]}
+    axes = {
+        "dtype": ["int8", "fp16", "int64"],
+        "const_rank": [4, -1],
+        "a": [1, 2],
+        "b": [1, 8],
+        "c": [1, 16, 70, 256],
+    }
     dst = [size if size != 1 else other for size, other in zip(src, "abbc", strict=True)]
-    spec = {"axes": axes | {"c": [1, 16, 70, 256]}, "inputs": {"src": src, "dst": dst}}
-    for row in swept({"model": "broadcast", **spec}).to_dicts():
+    spec = {"model": "broadcast", "axes": axes, "inputs": {"src": src, "dst": dst}}
+    for row in swept(spec).to_dicts():
         assert row == row | oracle.broadcast(*(row[name] for name in INPUTS))

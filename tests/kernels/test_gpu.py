@@ -1,4 +1,7 @@
+"""The two GPU models against plain-Python oracles and the figures of Triton's compiler."""
+
 import json
+import random
 
 import polars as pl
 import pytest
@@ -7,6 +10,7 @@ import yaml
 import tilewright as tw
 from oracles import gpu as oracle
 from support import DATA, ROOT, printed, recorded, refusal, swept
+from tilewright.models.gpu import GPU_ATTENTION
 
 CHIP = yaml.safe_load((ROOT / "engine/chips/h200.yaml").read_text())
 GEMM = {"m": 1000, "n": 4000, "k": 2000}
@@ -14,27 +18,91 @@ TILE = {"tile_m": 128, "tile_n": 128, "tile_k": 64, "warps": 4, "stages": 3}
 TILINGS = {"matmul": list(TILE), "attention": ["tile_q", "tile_k", "warps", "stages"]}
 
 
-def test_the_formula_and_the_correction_against_plain_python():
+def test_matmul_equals_the_oracle():
     cases = pl.read_parquet(DATA / "h200_timings/matmul.parquet", columns=range(8))[::7]
-    cases = pl.concat(
-        [cases, cases.head(99).with_columns(n=pl.lit(18000, pl.Int64), k=pl.col("k") * 9)]
-    )
+    beyond_l2 = cases.head(99).with_columns(n=pl.lit(18000, pl.Int64), k=pl.col("k") * 9)
+    cases = pl.concat([cases, beyond_l2])
     for row in tw.evaluate("gpu_matmul", cases).to_dicts():
-        formula = oracle.matmul_us(CHIP, **{name: row[name] for name in cases.columns})
-        assert row["formula_us"] == pytest.approx(formula, 1e-12)
+        formula_us = oracle.matmul_us(CHIP, **{name: row[name] for name in cases.columns})
+        assert row["formula_us"] == pytest.approx(formula_us, rel=1e-12)
         factor = oracle.correction(CHIP["gpu_matmul"]["correction"], row)
-        assert row["time_us"] == pytest.approx(formula * factor, 1e-12)
+        assert row["time_us"] == pytest.approx(formula_us * factor, rel=1e-12)
+
+
+INVALID_ATTENTION_VALUES = {
+    "dtype": ["fp64", "int32"],
+    "heads": [0, -1, 2**31],
+    "q": [0, 2**31],
+    "k": [0, 2**31],
+    "head_dim": [0, 1025],
+    "tile_q": [0, 8, 48, 2048],
+    "tile_k": [-16, 8, 96, 2048],
+    "warps": [0, 3, 64],
+    "stages": [0, 17],
+}
+
+
+def random_attention_case(rng):
+    """Draw a row of `gpu_attention`. About a fifth of the rows have one or two invalid values."""
+    case = {
+        "heads": rng.choice([1, 2, 7, 32, rng.randint(1, 300)]),
+        "q": rng.choice([1, 64, 2048, rng.randint(1, 200), rng.randint(1, 5000)]),
+        "k": rng.choice([1, 64, 4096, rng.randint(1, 200), rng.randint(1, 9000)]),
+        "head_dim": rng.choice([1, 16, 17, 64, 80, 128, 256, 1024, rng.randint(1, 200)]),
+        "softmax": rng.random() < 0.7,
+        "dtype": rng.choice(list(oracle.ELEMENT_BYTES)),
+        "tile_q": rng.choice([16, 32, 64, 64, 128, 256, 1024]),
+        "tile_k": rng.choice([16, 32, 64, 64, 128, 256, 1024]),
+        "warps": rng.choice([1, 2, 4, 4, 8, 8, 16, 32]),
+        "stages": rng.choice([1, 2, 2, 3, 4, 16]),
+    }
+    if rng.random() < 0.2:
+        for name in rng.sample(list(INVALID_ATTENTION_VALUES), rng.randint(1, 2)):
+            case[name] = rng.choice(INVALID_ATTENTION_VALUES[name])
+    return case
+
+
+@pytest.mark.parametrize(
+    ("hardware", "bottlenecks"),
+    [
+        ({}, {"tensor", "shared", "vector", "latency", "dram", "launch"}),
+        ({"load_rate": 8.0}, {"load"}),
+    ],
+    ids=["h200", "slow loads"],
+)
+def test_attention_equals_the_oracle(hardware, bottlenecks):
+    chip = CHIP | {"gpu_attention": CHIP["gpu_attention"] | hardware}
+    rng = random.Random(0)
+    cases = [random_attention_case(rng) for _ in range(3000)]
+    outputs = ["status", *(output.name for output in GPU_ATTENTION.outputs)]
+    rows = tw.evaluate("gpu_attention", [case | hardware for case in cases]).select(outputs)
+    for case, row in zip(cases, rows.to_dicts(), strict=True):
+        # An output that the oracle does not give must be null.
+        expected = dict.fromkeys(outputs) | oracle.attention(chip, **case)
+        for name, value in expected.items():
+            if isinstance(value, float):
+                assert row[name] == pytest.approx(value, rel=1e-12), (name, case)
+            else:
+                assert row[name] == value, (name, case)
+
+    # The cases cover every status of a launch, the bottlenecks, and registers that spill.
+    assert set(rows["status"]) == {"ok", "shared", "idle_warps", *INVALID_ATTENTION_VALUES}
+    assert set(rows["bottleneck"]) >= bottlenecks
+    assert rows["registers_used"].min() < 255 < rows["registers_used"].max()
 
 
 @pytest.mark.parametrize("folder", recorded("h200_timings", "h200_timings"))
 @pytest.mark.parametrize("name", TILINGS)
 def test_the_space_and_the_compilers_figures(folder, name):
-    timings, fields = pl.read_parquet(folder / f"{name}.parquet"), TILINGS[name]
+    timings = pl.read_parquet(folder / f"{name}.parquet")
+    fields = TILINGS[name]
     rows = tw.evaluate(f"gpu_{name}", timings)
     assert rows["validated"].all()
     assert (rows["shared_used"] == rows["shared_bytes"]).all()
     assert (rows["registers_used"].clip(0, 255) - rows["registers"]).abs().median() < 12
-    problem = timings.select(timings.columns[: timings.columns.index(fields[0])]).row(0, named=True)
+
+    problem_columns = timings.columns[: timings.columns.index(fields[0])]
+    problem = timings.select(problem_columns).row(0, named=True)
     legal = swept({"model": f"gpu_{name}", "inputs": problem, "tilings": "legal"})
     assert set(legal.select(fields).rows()) == set(timings.select(fields).rows())
     best = tw.best(f"gpu_{name}", problem, top=7).select(*fields, "time_us")
@@ -59,27 +127,31 @@ def test_the_space_and_the_compilers_figures(folder, name):
         ({"reread": -1.0}, "reread"),
     ],
 )
-def test_statuses(change, status):
-    usual = {"dtype": "bf16", "sms": 132, "load_rate": 90.0, "hit_cycles": 900.0, "reread": 0.5}
-    row = GEMM | TILE | usual | change
+def test_each_rule_of_matmul_has_its_status(change, status):
+    valid = {"dtype": "bf16", "sms": 132, "load_rate": 90.0, "hit_cycles": 900.0, "reread": 0.5}
+    row = GEMM | TILE | valid | change
     assert tw.evaluate("gpu_matmul", row)["status"][0] == status
     if status not in ("idle_warps", "accumulators"):
         assert f"the rule '{status}'" in refusal(tw.explain, "gpu_matmul", **row)
 
 
 def test_explain_shows_the_correction_apart_and_agrees_with_a_sweep():
-    found = tw.explain("gpu_matmul", **GEMM, **TILE)
-    assert found.row == tw.evaluate("gpu_matmul", GEMM | TILE).row(0, named=True)
-    assert "Learned correction\n  correction" in str(found)
-    assert "relative" not in str(found)
-    head = {"heads": 32, "q": 1000, "k": 4096, "head_dim": 128, "tile_q": 64, "tile_k": 64}
-    words = [f"{name}={value}" for name, value in (head | {"warps": 4, "stages": 3}).items()]
-    full, bare = (
-        json.loads(printed("explain", "gpu_attention", *words, "--json", f"softmax={s}"))
-        for s in (1, 0)
-    )
-    assert bare["steps"]["vector_cycles"] == 0 < full["steps"]["vector_cycles"]
-    assert 0.6 < bare["outputs"]["time_us"] / full["outputs"]["time_us"] < 0.85
+    explanation = tw.explain("gpu_matmul", **GEMM, **TILE)
+    assert explanation.row == tw.evaluate("gpu_matmul", GEMM | TILE).row(0, named=True)
+    assert "Learned correction\n  correction" in str(explanation)
+    assert "relative" not in str(explanation)
+
+
+def test_attention_without_softmax_has_no_vector_work_and_is_faster():
+    def explain(softmax):
+        problem = ["heads=32", "q=1000", "k=4096", "head_dim=128", f"softmax={softmax}"]
+        tiling = ["tile_q=64", "tile_k=64", "warps=4", "stages=3"]
+        return json.loads(printed("explain", "gpu_attention", *problem, *tiling, "--json"))
+
+    with_softmax = explain(softmax=1)
+    products_only = explain(softmax=0)
+    assert products_only["steps"]["vector_cycles"] == 0 < with_softmax["steps"]["vector_cycles"]
+    assert 0.6 < products_only["outputs"]["time_us"] / with_softmax["outputs"]["time_us"] < 0.85
 
 
 def test_other_types_and_far_sizes_are_outside_the_calibration(caplog):

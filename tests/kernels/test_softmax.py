@@ -1,3 +1,5 @@
+"""The softmax model against recorded rows and a step-by-step oracle."""
+
 import math
 
 import numpy as np
@@ -21,8 +23,8 @@ def test_recorded_rows_bit_for_bit(path):
     expected = pl.read_parquet(path)
     expected.drop(OUTPUTS).write_csv("cases.csv")
     printed("sweep", "softmax", "--cases", "cases.csv", "-o", "out")
-    found = pl.read_parquet("out").drop("status", "validated").cast(expected.schema)
-    assert_frame_equal(found, expected, check_exact=True)
+    rows = pl.read_parquet("out").drop("status", "validated").cast(expected.schema)
+    assert_frame_equal(rows, expected, check_exact=True)
 
 
 def test_the_worked_example():
@@ -30,7 +32,7 @@ def test_the_worked_example():
     assert row == (4_181_744, 3_704_100, 2.7224895833333336, 400_000, 0.2, 2.9224895833333338)
 
 
-hardware = st.fixed_dictionaries(
+HARDWARE = st.fixed_dictionaries(
     {
         "dtype": st.sampled_from(list(BYTES)),
         "lanes": st.sampled_from([1, 2, 16, 64]) | st.integers(1, 70),
@@ -39,21 +41,22 @@ hardware = st.fixed_dictionaries(
         "lmem_gb_per_s": st.floats(1, 1e4),
     }
 )
-blocks = st.tuples(st.integers(1, 10**6), st.integers(1, 40), st.integers(1, 150))
+SIZES = st.tuples(st.integers(1, 10**6), st.integers(1, 40), st.integers(1, 150))
 
 
 @given(
-    hardware, st.lists(blocks, min_size=1, max_size=3) | st.lists(blocks, min_size=20, max_size=30)
+    HARDWARE, st.lists(SIZES, min_size=1, max_size=3) | st.lists(SIZES, min_size=20, max_size=30)
 )
 def test_equals_the_loop_by_loop_oracle(chip, sizes):
     """Twenty rows on one chip are enough to take the vectorised loop."""
-    columns = dict(zip(("batch", "q", "k"), map(list, zip(*sizes, strict=True)), strict=True))
+    batches, qs, ks = zip(*sizes, strict=True)
+    columns = {"batch": list(batches), "q": list(qs), "k": list(ks)}
     rows = tw.evaluate("softmax", columns | chip).select(OUTPUTS).to_dicts()
     constants = {name: value for name, value in chip.items() if name != "dtype"}
     assert rows == [oracle.softmax(*size, BYTES[chip["dtype"]], **constants) for size in sizes]
 
 
-def test_pitfall_1_int32_columns_do_not_wrap():
+def test_int32_columns_do_not_wrap():
     sizes = {"batch": 8192, "q": 512, "k": 512}
     columns = {name: np.array([size], np.int32) for name, size in sizes.items()}
     rows = tw.evaluate("softmax", columns | {"dtype": "BF16"})
@@ -61,19 +64,31 @@ def test_pitfall_1_int32_columns_do_not_wrap():
     assert rows.schema["batch"] == pl.Int64
 
 
-near_powers = st.builds(lambda p, step: 2**p + step, st.integers(1, 62), st.integers(-1, 1))
+NEAR_POWERS_OF_TWO = st.builds(
+    lambda power, offset: 2**power + offset, st.integers(1, 62), st.integers(-1, 1)
+)
 
 
-@given(near_powers, near_powers | st.just(1), st.integers(-2, 2), st.sampled_from([16, 24]))
-def test_pitfall_1_a_count_past_int64_is_a_status_and_one_within_it_is_exact(q, k, step, lanes):
-    theo = -(-q // lanes) * lanes * (37 * (-(-k // 16) * 16) + 41)
-    batch = max(1, (2**63 - 1) // theo + step)
-    among_others = {
-        name: [1] * 30 + [size] for name, size in {"batch": batch, "q": q, "k": k}.items()
-    }
-    rows = tw.evaluate("softmax", among_others | {"dtype": "bf16", "lanes": lanes})
-    expected = ("ok", theo, 4 * batch * q * k) if theo * batch < 2**63 else ("overflow", None, None)
-    assert rows.select("status", "vec_theo", "lmem_bytes").row(30) == expected
+@given(
+    NEAR_POWERS_OF_TWO,
+    NEAR_POWERS_OF_TWO | st.just(1),
+    st.integers(-2, 2),
+    st.sampled_from([16, 24]),
+)
+def test_a_count_past_int64_is_a_status_and_one_within_it_is_exact(q, k, offset, lanes):
+    padded_q = q + -q % lanes
+    padded_k = k + -k % 16
+    vec_theo = padded_q * (37 * padded_k + 41)
+    batch = max(1, (2**63 - 1) // vec_theo + offset)
+
+    # The large row follows thirty small ones, which it must not affect.
+    columns = {"batch": [1] * 30 + [batch], "q": [1] * 30 + [q], "k": [1] * 30 + [k]}
+    rows = tw.evaluate("softmax", columns | {"dtype": "bf16", "lanes": lanes})
+    large_row = rows.select("status", "vec_theo", "lmem_bytes").row(30)
+    if vec_theo * batch < 2**63:
+        assert large_row == ("ok", vec_theo, 4 * batch * q * k)
+    else:
+        assert large_row == ("overflow", None, None)
     assert set(rows["status"][:30]) == {"ok"}
 
 
@@ -110,7 +125,5 @@ def test_vector_units_follow_the_dtype_and_the_lanes(dtype):
 def test_both_fp8_formats_use_the_fp8_units():
     rows = tw.evaluate("softmax", CASE | {"dtype": ["fp8", "float8_e4m3fn", "E5M2"]})
     assert rows["dtype"].to_list() == ["FP8", "FP8_E4M3", "FP8_E5M2"]
-    assert (
-        rows["t_vec_us"].to_list()
-        == [oracle.softmax(1, 100, 1000, 1, 16, 1024, 1.5, 2e3)["t_vec_us"]] * 3
-    )
+    expected = oracle.softmax(1, 100, 1000, 1, 16, 1024, 1.5, 2e3)
+    assert rows["t_vec_us"].to_list() == [expected["t_vec_us"]] * 3

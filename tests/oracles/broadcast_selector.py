@@ -1,111 +1,191 @@
-"""Which leaf a Broadcast takes: lists of axes, and one decision table for each family."""
+"""An oracle for Broadcast's choice of leaf and its limits, built on lists and decision tables.
+
+A decision table is a list of conditions with their variants, of which the first that holds wins.
+`size` is always the size of an element in bytes.
+"""
 
 from itertools import groupby
 from math import prod
+from typing import NamedTuple
 
-BYTES = {"int8": 1, "uint8": 1, "int16": 2, "uint16": 2, "float16": 2, "bfloat16": 2}
-BYTES |= {"int32": 4, "uint32": 4, "float32": 4, "int64": 8, "uint64": 8}
+BYTES = {
+    "int8": 1,
+    "uint8": 1,
+    "int16": 2,
+    "uint16": 2,
+    "float16": 2,
+    "bfloat16": 2,
+    "int32": 4,
+    "uint32": 4,
+    "float32": 4,
+    "int64": 8,
+    "uint64": 8,
+}
 LANES = {1: 256, 2: 128, 4: 64, 8: 64}
+"""The lanes of a register, by the size of an element."""
+MAX_UINT16 = 65535
+
+
+class OracleAxis(NamedTuple):
+    extent: int
+    is_stretched: bool
 
 
 def normalise(size, src, dst, const_rank):
-    """A list of (extent, is_stretched)."""
-    axes = [(d, s == 1 and d != 1) for s, d in zip(src, dst, strict=True)]
+    """Return the axes on which the device routine works."""
+    axes = [
+        OracleAxis(extent, is_stretched=source == 1 and extent != 1)
+        for source, extent in zip(src, dst, strict=True)
+    ]
     if const_rank == -1 or const_rank > 4:
-        axes = [(prod(d for d, _ in run), kind) for kind, run in groupby(axes, lambda a: a[1])]
+        runs = groupby(axes, key=lambda axis: axis.is_stretched)
+        axes = [OracleAxis(prod(axis.extent for axis in run), kind) for kind, run in runs]
+
     if size == 8 and src != dst:
-        axes = [*axes, (2, False)] if axes[-1][1] else [*axes[:-1], (2 * axes[-1][0], False)]
-    return axes[1:] if const_rank == 4 and size != 8 and axes[0][0] == 1 else axes
+        if axes[-1].is_stretched:
+            axes.append(OracleAxis(2, is_stretched=False))
+        else:
+            axes[-1] = OracleAxis(2 * axes[-1].extent, is_stretched=False)
+
+    if const_rank == 4 and size != 8 and axes[0].extent == 1:
+        return axes[1:]
+    return axes
 
 
-def _last_table(axes, size, dyn):
-    (p, p_stretched), (last, _) = axes[-2:]
-    v = LANES[size]
-    aligned, one_block = last * min(size, 4) % 32 == 0, last * size == 32 and size != 1
-    eights = one_block and p % 8 == 0 and not p_stretched
-    long = [(aligned, "gt_vl_aligned"), (True, f"{dyn}gt_vl_unaligned")]
-    short = [(last <= v and aligned, "le_vl_aligned"), (last <= v, f"{dyn}le_vl_unaligned")]
+def _is_aligned(length, size):
+    """Return whether `length` lanes fill whole blocks of 32 bytes."""
+    return length * min(size, 4) % 32 == 0
+
+
+def _last_tables(axes, size, dyn):
+    """Return the decision table of each rank for a stretched last axis."""
+    rows = axes[-2].extent
+    length = axes[-1].extent
+    lanes = LANES[size]
+    is_aligned = _is_aligned(length, size)
+    is_narrow = 2 * length < lanes
+    is_one_block = length * size == 32 and size != 1
+    has_groups_of_8 = is_one_block and rows % 8 == 0 and not axes[-2].is_stretched
+
+    short_rows = [
+        (length <= lanes and is_aligned, "le_vl_aligned"),
+        (length <= lanes, f"{dyn}le_vl_unaligned"),
+    ]
+    long_rows = [(is_aligned, "gt_vl_aligned"), (True, f"{dyn}gt_vl_unaligned")]
     return {
         2: [
-            (one_block, "e2b"),
-            (2 * last < v and p * last < v, "gather_one"),
-            (2 * last < v, "gather_two"),
-            (last <= v, "le_vl_unaligned"),
-            *long,
+            (is_one_block, "e2b"),
+            (is_narrow and rows * length < lanes, "gather_one"),
+            (is_narrow, "gather_two"),
+            (length <= lanes, "le_vl_unaligned"),
+            *long_rows,
         ],
         3: [
-            (eights and p * last > v, "e2b_gt_vl"),
-            (eights and 2 * p * last > v, "e2b_le_vl"),
-            (2 * last < v, "gather"),
-            *short,
-            *long,
+            (has_groups_of_8 and rows * length > lanes, "e2b_gt_vl"),
+            (has_groups_of_8 and 2 * rows * length > lanes, "e2b_le_vl"),
+            (is_narrow, "gather"),
+            *short_rows,
+            *long_rows,
         ],
-        4: [(eights, "e2b"), (2 * last < v and size != 1, "gather"), *short, *long],
-        "n": [(last <= v, "dyn_le_vl_unaligned"), (True, "dyn_gt_vl_unaligned")],
+        4: [(has_groups_of_8, "e2b"), (is_narrow and size != 1, "gather"), *short_rows, *long_rows],
+        "n": [(length <= lanes, "dyn_le_vl_unaligned"), (True, "dyn_gt_vl_unaligned")],
     }
 
 
-def _nlast_table(axes, size, dyn):
-    (p, _), (last, _) = axes[-2:]
-    v = LANES[size]
-    aligned, narrow = last * min(size, 4) % 32 == 0, 2 * last < v
-    whole = (last % v == 0, "gt_vl_aligned_vl")
-    long = [(aligned, "gt_vl_aligned_block"), (True, f"{dyn}gt_vl_unaligned")]
-    high = [
-        (narrow and size != 1, "gather"),
-        (last <= v and aligned, "le_vl_aligned"),
-        (last <= v, f"{dyn}le_vl_unaligned"),
+def _nlast_tables(axes, size, dyn):
+    """Return the decision table of each rank for a kept last axis."""
+    rows = axes[-2].extent
+    length = axes[-1].extent
+    lanes = LANES[size]
+    is_aligned = _is_aligned(length, size)
+    is_narrow = 2 * length < lanes
+
+    short_rows = [
+        (is_narrow and size != 1, "gather"),
+        (length <= lanes and is_aligned, "le_vl_aligned"),
+        (length <= lanes, f"{dyn}le_vl_unaligned"),
     ]
+    whole_registers = (length % lanes == 0, "gt_vl_aligned_vl")
+    long_rows = [(is_aligned, "gt_vl_aligned_block"), (True, f"{dyn}gt_vl_unaligned")]
     return {
         2: [
-            (narrow and aligned and p * last < v, "gatherb_one"),
-            (narrow and aligned, "gatherb_two"),
-            (narrow and p * last < v, "gather_one"),
-            (narrow, "gather_two"),
-            (last <= v, "le_vl_unaligned"),
-            (last % v == 0 and p > 8, "gt_vl_aligned_vl"),
-            *long,
+            (is_narrow and is_aligned and rows * length < lanes, "gatherb_one"),
+            (is_narrow and is_aligned, "gatherb_two"),
+            (is_narrow and rows * length < lanes, "gather_one"),
+            (is_narrow, "gather_two"),
+            (length <= lanes, "le_vl_unaligned"),
+            (length % lanes == 0 and rows > 8, "gt_vl_aligned_vl"),
+            *long_rows,
         ],
-        3: [(narrow, "gather"), (last <= v, "le_vl_unaligned"), whole, *long],
-        4: [*high, whole, *long],
-        "n": [(holds, "dyn_" + name.removeprefix("dyn_")) for holds, name in [*high, *long]],
+        3: [
+            (is_narrow, "gather"),
+            (length <= lanes, "le_vl_unaligned"),
+            whole_registers,
+            *long_rows,
+        ],
+        4: [*short_rows, whole_registers, *long_rows],
+        "n": [
+            (holds, "dyn_" + variant.removeprefix("dyn_"))
+            for holds, variant in [*short_rows, *long_rows]
+        ],
     }
 
 
 def leaf(size, src, dst, const_rank):
+    """Return the name of the leaf that a legal query takes."""
     if src == dst:
         return "copy"
     if prod(src) == 1 and size != 8:
         return "duplicate"
+
     axes = normalise(size, src, dst, const_rank)
-    dyn = "" if const_rank in (2, 3, 4) else "dyn_"
-    rank = len(axes) if len(axes) <= 4 else "n"
-    if rank == "n" and not dyn:
+    is_fixed = const_rank in (2, 3, 4)
+    if len(axes) > 4 and is_fixed:
         return "nlast5_b64_gather"
-    family, table = ("last", _last_table) if axes[-1][1] else ("nlast", _nlast_table)
-    return f"{family}{rank}_" + next(name for holds, name in table(axes, size, dyn)[rank] if holds)
+
+    rank = len(axes) if len(axes) <= 4 else "n"
+    dyn = "" if is_fixed else "dyn_"
+    if axes[-1].is_stretched:
+        family = f"last{rank}"
+        table = _last_tables(axes, size, dyn)[rank]
+    else:
+        family = f"nlast{rank}"
+        table = _nlast_tables(axes, size, dyn)[rank]
+    variant = next(variant for holds, variant in table if holds)
+    return f"{family}_{variant}"
+
+
+def _source_strides(axes):
+    """Yield the source stride of each kept axis."""
+    for position, axis in enumerate(axes):
+        if not axis.is_stretched:
+            yield prod(later.extent for later in axes[position + 1 :] if not later.is_stretched)
 
 
 def status(dtype, src, dst, const_rank):
-    """The first limit broken."""
+    """Return the first limit that a query breaks, or "ok"."""
     if dtype not in BYTES:
         return "dtype"
     if len(src) != len(dst) or len(dst) not in range(1, 10):
         return "rank"
     if const_rank not in (-1, len(dst)):
         return "const_rank"
-    if any(d < 1 or s not in (1, d) for s, d in zip(src, dst, strict=True)):
-        return "shape"
+    for source, extent in zip(src, dst, strict=True):
+        if extent < 1 or source not in (1, extent):
+            return "shape"
+
     size = BYTES[dtype]
-    axes, name = normalise(size, src, dst, const_rank), leaf(size, src, dst, const_rank)
-    if prod(d for d, _ in axes) >= 2**31:
+    axes = normalise(size, src, dst, const_rank)
+    if prod(axis.extent for axis in axes) >= 2**31:
         return "elements"
-    if name in ("copy", "duplicate"):
-        too_long = name == "duplicate" and len(range(0, prod(dst), LANES[size])) > 65535
-        return "duplicate_loops" if too_long else "ok"
-    if any(d > 65535 for d, _ in axes):
+    name = leaf(size, src, dst, const_rank)
+    if name == "copy":
+        return "ok"
+    if name == "duplicate":
+        loops = len(range(0, prod(dst), LANES[size]))
+        return "duplicate_loops" if loops > MAX_UINT16 else "ok"
+    if any(axis.extent > MAX_UINT16 for axis in axes):
         return "extent"
-    for i, (_, stretched) in enumerate(tail := axes[-4:]):
-        if not stretched and prod(d for d, other in tail[i + 1 :] if not other) > 65535:
-            return "stride"
+    if any(stride > MAX_UINT16 for stride in _source_strides(axes[-4:])):
+        return "stride"
     return "ok"

@@ -1,239 +1,434 @@
-"""Ascend matmul, one job, one tile and one load at a time; its default space; and its baseline."""
+"""An oracle for the Ascend matmul model, which visits every job, tile and load in turn.
+
+It also lists the default search space, and works out the vendor-style baseline.
+"""
 
 from itertools import product
 from math import isqrt
+from typing import NamedTuple
 
-_BOTH = {"l1_bytes": 524288, "l0a_bytes": 65536, "l0b_bytes": 65536, "l0a_rate": 256}
-_BOTH |= {"load_head": 500, "fix_head": 164, "fix_rate": 80, "ub_rate": 40, "vector_lanes": 64}
-_DIFFERING = {
-    "cores": (32, 24),
-    "frequency_ghz": (1.65, 1.85),
-    "l0c_bytes": (262144, 131072),
-    "ub_bytes": (253952, 196608),
-    "bias_max_n": (512, 256),
-    "int8_l0c_rows": (16, 32),
-    "l0c_to_ub": (True, False),
-    "dram_gb_per_s": (1600, 1800),
-    "l2_rate": (100, 110),
-    "l0b_rate": (256, 128),
-    "fp32_passes": (8, 2),
-    "mte1_head": (27, 47),
-    "cube_head": (2, 9),
-    "line_bytes": (128, 256),
+_BOTH_CHIPS = {
+    "l1_bytes": 524288,
+    "l0a_bytes": 65536,
+    "l0b_bytes": 65536,
+    "l0a_rate": 256,
+    "load_head": 500,
+    "fix_head": 164,
+    "fix_rate": 80,
+    "ub_rate": 40,
+    "vector_lanes": 64,
+    "launch_us": 1.0,
+}
+CHIPS = {
+    "ascend950": {
+        **_BOTH_CHIPS,
+        "cores": 32,
+        "frequency_ghz": 1.65,
+        "l0c_bytes": 262144,
+        "ub_bytes": 253952,
+        "bias_max_n": 512,
+        "int8_l0c_rows": 16,
+        "l0c_to_ub": True,
+        "dram_gb_per_s": 1600,
+        "l2_rate": 100,
+        "l0b_rate": 256,
+        "fp32_passes": 8,
+        "mte1_head": 27,
+        "cube_head": 2,
+        "line_bytes": 128,
+    },
+    "ascend910b": {
+        **_BOTH_CHIPS,
+        "cores": 24,
+        "frequency_ghz": 1.85,
+        "l0c_bytes": 131072,
+        "ub_bytes": 196608,
+        "bias_max_n": 256,
+        "int8_l0c_rows": 32,
+        "l0c_to_ub": False,
+        "dram_gb_per_s": 1800,
+        "l2_rate": 110,
+        "l0b_rate": 128,
+        "fp32_passes": 2,
+        "mte1_head": 47,
+        "cube_head": 9,
+        "line_bytes": 256,
+    },
 }
 BITS = {"FP32": 32, "FP16": 16, "BF16": 16, "INT8": 8, "FP8": 8, "MXFP8": 8, "MXFP4": 4}
-OMITTED = {
-    **dict.fromkeys(["base_m", "base_n", "base_k", "k_l1"]),
-    **{"l1_buffers": 2, "l0_buffers": 2, "l0c_buffers": 1, "unit_flag": True},
-    **{"core_m": None, "core_n": None, "split_k": 1, "tail_split": False},
-    **{"full_load": "none", "scale_steps": 1},
+PROBLEM_DEFAULTS = {
+    "batch": 1,
+    "out_bytes": 2,
+    "vec_ops": 0,
+    "vec_inputs": 0,
+    "trans_a": False,
+    "trans_b": False,
+    "b_nz": False,
+    "bias": False,
 }
+OMITTED = {
+    "base_m": None,
+    "base_n": None,
+    "base_k": None,
+    "k_l1": None,
+    "l1_buffers": 2,
+    "l0_buffers": 2,
+    "l0c_buffers": 1,
+    "unit_flag": True,
+    "core_m": None,
+    "core_n": None,
+    "split_k": 1,
+    "tail_split": False,
+    "full_load": "none",
+    "scale_steps": 1,
+}
+"""The default of each tiling field, in the order in which the fields break ties in a search."""
 
 
 def cdiv(x, unit):
-    return -(-x // unit)
+    return (x + unit - 1) // unit
 
 
-def up(x, unit):
+def align_up(x, unit):
     return cdiv(x, unit) * unit
 
 
 def lengths(total, size):
+    """Return the lengths of the pieces into which `total` is cut, each of at most `size`."""
     return [min(size, total - start) for start in range(0, total, size)]
 
 
+class OracleCycles(NamedTuple):
+    mte2: int
+    mte1: int
+    cube: int
+    fixpipe: int
+    vector: int
+    stall: int
+
+
 class Matmul:
-    def __init__(self, chip="ascend950", **values):
-        self.is_950 = chip == "ascend950"
-        vars(self).update(_BOTH, **{n: pair[not self.is_950] for n, pair in _DIFFERING.items()})
-        vars(self).update(OMITTED, batch=1, out_bytes=2, vec_ops=0, vec_inputs=0)
-        vars(self).update(dict.fromkeys(["trans_a", "trans_b", "b_nz", "bias"], False), **values)
-        self.stated = {"chip": chip} | {n: v for n, v in values.items() if n not in OMITTED}
-        self.core_m, self.core_n = self.core_m or self.base_m, self.core_n or self.base_n
-        self.bits, self.mx = BITS[self.dtype], self.dtype.startswith("MX")
-        self.k0 = 256 // self.bits
-        self.um = max(16, self.k0) if self.trans_a else 16
-        self.un = 16 if self.trans_b else max(16, self.k0)
-        self.uk = self.k0 if self.trans_b and not self.trans_a else max(16, self.k0)
-        self.uk = 64 if self.mx else self.uk
-        self.ks = min(self.k, up(cdiv(self.k, self.split_k), 64 if self.mx else 1))
-        self.vectors = self.vec_ops > 0 or self.split_k > 1
-        self.parts = 0 if self.l0c_to_ub and self.split_k == 1 else self.split_k
+    """One problem and, if given, its tiling. Each keyword is a column, and becomes an attribute."""
 
-    def tiled(self, **tiling):
-        return Matmul(**self.stated, **tiling)
+    def __init__(self, chip="ascend950", **columns):
+        vars(self).update(CHIPS[chip] | PROBLEM_DEFAULTS | OMITTED | columns)
+        self.chip = chip
+        self.problem = {name: value for name, value in columns.items() if name not in OMITTED}
+        self.core_m = self.core_m or self.base_m
+        self.core_n = self.core_n or self.base_n
 
-    def data(self, x):
-        return cdiv(x * self.bits, 8)
+        self.bits = BITS[self.dtype]
+        self.is_mx = self.dtype.startswith("MX")
+        self.cube_depth = 256 // self.bits
+        contiguous_unit = max(16, self.cube_depth)
+        self.m_unit = contiguous_unit if self.trans_a else 16
+        self.n_unit = 16 if self.trans_b else contiguous_unit
+        if self.is_mx:
+            self.k_unit = 64
+        elif self.trans_b and not self.trans_a:
+            self.k_unit = self.cube_depth
+        else:
+            self.k_unit = contiguous_unit
+        self.padded_m = align_up(self.m, self.m_unit)
+        self.padded_n = align_up(self.n, self.n_unit)
+        self.padded_k = align_up(self.k, self.k_unit)
 
-    def scales(self, x):
-        return 2 * cdiv(x, 64) * self.mx
+        slice_unit = 64 if self.is_mx else 1
+        self.slice_depth = min(self.k, align_up(cdiv(self.k, self.split_k), slice_unit))
+        self.uses_vectors = self.vec_ops > 0 or self.split_k > 1
+        self.workspace_copies = 0 if self.l0c_to_ub and self.split_k == 1 else self.split_k
+
+    def with_tiling(self, **tiling):
+        return Matmul(self.chip, **self.problem, **tiling)
+
+    def data_bytes(self, elements):
+        return cdiv(elements * self.bits, 8)
+
+    def scale_bytes(self, elements):
+        return 2 * cdiv(elements, 64) if self.is_mx else 0
+
+    # Buffers and legality.
 
     def budgets(self):
-        stream = self.l1_buffers * self.data(self.k_l1)
-        stream += min(self.l1_buffers, 2) * self.scales(self.k_l1 * self.scale_steps)
-        whole = self.data(up(self.k, self.uk)) + self.scales(self.k)
-        a = up(self.m, self.um) * whole if self.full_load == "a" else self.base_m * stream
-        b = up(self.n, self.un) * whole if self.full_load == "b" else self.base_n * stream
-        rows = up(self.base_m, self.int8_l0c_rows if self.dtype == "INT8" else 16)
-        staged = self.vec_inputs + 1 + self.parts + (0 if self.parts else cdiv(self.base_m, 2))
+        """Return the bytes that the tiling takes of each buffer."""
+        streamed_row = self.l1_buffers * self.data_bytes(self.k_l1)
+        streamed_row += min(self.l1_buffers, 2) * self.scale_bytes(self.k_l1 * self.scale_steps)
+        whole_row = self.data_bytes(self.padded_k) + self.scale_bytes(self.k)
+        a_bytes = self.padded_m * whole_row if self.full_load == "a" else self.base_m * streamed_row
+        b_bytes = self.padded_n * whole_row if self.full_load == "b" else self.base_n * streamed_row
+        bias_bytes = self.l1_buffers * self.base_n * 4 if self.bias else 0
+        l0c_rows = align_up(self.base_m, self.int8_l0c_rows if self.dtype == "INT8" else 16)
+
+        ub_rows = self.vec_inputs + 1 + self.workspace_copies
+        if self.workspace_copies == 0:
+            ub_rows += cdiv(self.base_m, 2)
+        workspace_bytes = self.workspace_copies * self.m * self.n * 4 * self.batch
         return {
-            "l0a_used": self.l0_buffers * self.base_m * self.data(self.base_k),
-            "l0b_used": self.l0_buffers * self.base_n * self.data(self.base_k),
-            "l0c_used": self.l0c_buffers * rows * self.base_n * 4,
-            "l1_used": a + b + self.l1_buffers * self.base_n * 4 * self.bias,
-            "ub_used": staged * self.base_n * 4 * self.vectors,
-            "workspace_bytes": self.parts * self.m * self.n * 4 * self.batch * self.vectors,
+            "l0a_used": self.l0_buffers * self.base_m * self.data_bytes(self.base_k),
+            "l0b_used": self.l0_buffers * self.base_n * self.data_bytes(self.base_k),
+            "l0c_used": self.l0c_buffers * l0c_rows * self.base_n * 4,
+            "l1_used": a_bytes + b_bytes + bias_bytes,
+            "ub_used": ub_rows * self.base_n * 4 if self.uses_vectors else 0,
+            "workspace_bytes": workspace_bytes if self.uses_vectors else 0,
         }
 
     def status(self):
-        used, is_full = self.budgets(), self.full_load != "none"
+        """Return the first rule that the tiling breaks, or "ok"."""
+        used = self.budgets()
+        has_full_load = self.full_load != "none"
+        stored_rows = [self.m if self.trans_a else self.k]
+        if not self.b_nz:
+            stored_rows.append(self.k if self.trans_b else self.n)
+        sizes_and_units = [
+            (self.base_m, self.m_unit),
+            (self.base_n, self.n_unit),
+            (self.base_k, self.k_unit),
+            (self.k_l1, self.base_k),
+            (self.core_m, self.base_m),
+            (self.core_n, self.base_n),
+        ]
         jobs = cdiv(self.m, self.core_m) * cdiv(self.n, self.core_n) * self.split_k * self.batch
-        rows = [self.m if self.trans_a else self.k]
-        rows += [] if self.b_nz else [self.k if self.trans_b else self.n]
-        units = [(self.base_m, self.um), (self.base_n, self.un), (self.base_k, self.uk)]
-        units += [(self.k_l1, self.base_k), (self.core_m, self.base_m), (self.core_n, self.base_n)]
-        blocked = (self.core_m, self.core_n) != (self.base_m, self.base_n)
-        empty = (self.split_k - 1) * self.ks >= self.k
-        broken = {
-            "dtype": not self.is_950 and "FP" in self.dtype and self.bits < 16,
-            "fp4_odd": self.bits == 4 and any(length % 2 for length in rows),
-            "align": any(size % unit for size, unit in units),
-            "split_k": self.split_k > 1 and (jobs > self.cores or empty or is_full or blocked),
-            **{b: used[f"{b}_used"] > getattr(self, f"{b}_bytes") for b in ("l0a", "l0b", "l0c")},
+        cannot_split = (
+            jobs > self.cores
+            or (self.split_k - 1) * self.slice_depth >= self.k
+            or has_full_load
+            or (self.core_m, self.core_n) != (self.base_m, self.base_n)
+        )
+        is_broken = {
+            "dtype": self.chip == "ascend910b" and self.dtype in ("FP8", "MXFP8", "MXFP4"),
+            "fp4_odd": self.bits == 4 and any(length % 2 for length in stored_rows),
+            "align": any(size % unit for size, unit in sizes_and_units),
+            "split_k": self.split_k > 1 and cannot_split,
+            "l0a": used["l0a_used"] > self.l0a_bytes,
+            "l0b": used["l0b_used"] > self.l0b_bytes,
+            "l0c": used["l0c_used"] > self.l0c_bytes,
             "bias": self.bias and self.base_n > self.bias_max_n,
-            **{b: used[f"{b}_used"] > getattr(self, f"{b}_bytes") for b in ("l1", "ub")},
-            "full_load": is_full and self.batch > 1,
+            "l1": used["l1_used"] > self.l1_bytes,
+            "ub": used["ub_used"] > self.ub_bytes,
+            "full_load": has_full_load and self.batch > 1,
         }
-        return next((rule for rule, is_broken in broken.items() if is_broken), "ok")
+        return next((rule for rule in is_broken if is_broken[rule]), "ok")
 
-    def get(self, operand, rows, depth):
+    # Cycles.
+
+    def operand_bytes(self, operand, length, depth):
+        """Return the bytes moved to load `length` rows of "a", or columns of "b", to a depth."""
+        is_k_contiguous = self.trans_b if operand == "b" else not self.trans_a
         if operand == "b" and self.b_nz:
-            moved = up(rows, 16) * self.data(up(depth, self.k0))
-        elif self.trans_b if operand == "b" else not self.trans_a:
-            moved = rows * up(self.data(depth), self.line_bytes)
+            data = align_up(length, 16) * self.data_bytes(align_up(depth, self.cube_depth))
+        elif is_k_contiguous:
+            data = length * align_up(self.data_bytes(depth), self.line_bytes)
         else:
-            moved = depth * up(self.data(rows), self.line_bytes)
-        return moved + rows * self.scales(depth)
+            data = depth * align_up(self.data_bytes(length), self.line_bytes)
+        return data + length * self.scale_bytes(depth)
 
-    def chunk(self, h, w, depth):
-        return sum(self.get(o, r, depth) for o, r in (("a", h), ("b", w)) if o != self.full_load)
+    def load_bytes(self, height, width, depth):
+        return sum(
+            self.operand_bytes(operand, length, depth)
+            for operand, length in (("a", height), ("b", width))
+            if operand != self.full_load
+        )
 
-    def tile(self, h, w):
-        depths, steps = lengths(self.ks, self.k_l1), len(lengths(self.ks, self.base_k))
-        loads = len(depths) + len(depths[:: self.scale_steps]) * self.mx
-        moved = sum(self.chunk(h, w, depth) for depth in depths) + 4 * w * self.bias
-        height, width, depth = up(h, self.um), up(w, self.un), up(self.ks, self.uk)
-        row = self.data(depth) + self.scales(depth)
-        mte1 = cdiv(height * row, self.l0a_rate) + cdiv(width * row, self.l0b_rate)
-        blocks = height // 16 * (width // 16) * (depth // self.k0)
+    def mte2_cycles(self, height, width):
+        depths = lengths(self.slice_depth, self.k_l1)
+        loads = len(depths)
+        if self.is_mx:
+            loads += len(depths[:: self.scale_steps])
+        loaded_bytes = sum(self.load_bytes(height, width, depth) for depth in depths)
+        if self.bias:
+            loaded_bytes += 4 * width
+        return cdiv(loaded_bytes, self.l2_rate) + loads * self.load_head
+
+    def vector_cycles(self, height, width):
+        if not self.uses_vectors:
+            return 0
+        per_row = cdiv(width, self.vector_lanes) * (self.vec_ops + self.split_k - 1)
+        bytes_per_element = 4 * (self.vec_inputs + self.workspace_copies) + self.out_bytes
+        per_row += cdiv(width * bytes_per_element, self.ub_rate)
+        return cdiv(height, 2 * self.split_k) * per_row
+
+    def tile_cycles(self, height, width):
+        steps = len(lengths(self.slice_depth, self.base_k))
+        rows = align_up(height, self.m_unit)
+        columns = align_up(width, self.n_unit)
+        depth = align_up(self.slice_depth, self.k_unit)
+        row_bytes = self.data_bytes(depth) + self.scale_bytes(depth)
+        mte1 = cdiv(rows * row_bytes, self.l0a_rate) + cdiv(columns * row_bytes, self.l0b_rate)
+
+        blocks = (rows // 16) * (columns // 16) * (depth // self.cube_depth)
         cube = blocks * (self.fp32_passes if self.bits == 32 else 1) + steps * self.cube_head
-        written = h * up(w * (4 if self.vectors else self.out_bytes), 32)
-        fix = self.fix_head + cdiv(written, self.fix_rate)
-        vec = cdiv(w, self.vector_lanes) * (self.vec_ops + self.split_k - 1)
-        vec += cdiv(w * (4 * (self.vec_inputs + self.parts) + self.out_bytes), self.ub_rate)
-        stall = max(0, fix - 2 * (cube // steps)) if self.unit_flag else fix
-        return (
-            *(cdiv(moved, self.l2_rate) + loads * self.load_head, mte1 + steps * self.mte1_head),
-            *(cube, fix, cdiv(h, 2 * self.split_k) * vec * self.vectors),
-            stall * (self.l0c_buffers == 1),
+        written_bytes = height * align_up(width * (4 if self.uses_vectors else self.out_bytes), 32)
+        fixpipe = self.fix_head + cdiv(written_bytes, self.fix_rate)
+        stall = max(0, fixpipe - 2 * (cube // steps)) if self.unit_flag else fixpipe
+        return OracleCycles(
+            mte2=self.mte2_cycles(height, width),
+            mte1=mte1 + steps * self.mte1_head,
+            cube=cube,
+            fixpipe=fixpipe,
+            vector=self.vector_cycles(height, width),
+            stall=stall if self.l0c_buffers == 1 else 0,
         )
 
     def jobs_of_core_0(self):
-        jobs = list(product(lengths(self.m, self.core_m), lengths(self.n, self.core_n)))
-        jobs = sorted(jobs * self.split_k * self.batch, key=lambda j: (-j[0] * j[1], -j[0]))
-        used = min(len(jobs), self.cores)
-        mine, left, down, across = jobs[::used], len(jobs) % used, 1, 1
-        while self.tail_split and left and (down + 1) * across * left <= used:
-            down += 1
-            if down * (across + 1) * left <= used:
-                across += 1
-        h, w = mine.pop()
-        return [*mine, (min(h, up(cdiv(h, down), self.um)), min(w, up(cdiv(w, across), self.un)))]
+        """Deal out all jobs from the largest down, and return the sizes of those of core 0."""
+        blocks = list(product(lengths(self.m, self.core_m), lengths(self.n, self.core_n)))
+        jobs = blocks * self.split_k * self.batch
+        jobs.sort(key=lambda job: (-job[0] * job[1], -job[0]))
+        used_cores = min(len(jobs), self.cores)
+        *earlier_jobs, (height, width) = jobs[::used_cores]
+
+        last_round_jobs = len(jobs) % used_cores
+        down = 1
+        across = 1
+        if self.tail_split and last_round_jobs:
+            while (down + 1) * across * last_round_jobs <= used_cores:
+                down += 1
+                if down * (across + 1) * last_round_jobs <= used_cores:
+                    across += 1
+        height = min(height, align_up(cdiv(height, down), self.m_unit))
+        width = min(width, align_up(cdiv(width, across), self.n_unit))
+        return [*earlier_jobs, (height, width)]
+
+    def preload_cycles(self):
+        if self.full_load == "none":
+            return 0
+        length = self.m if self.full_load == "a" else self.n
+        return cdiv(self.operand_bytes(self.full_load, length, self.k), self.l2_rate)
 
     def cost(self):
-        jobs = [
-            list(product(lengths(h, self.base_m), lengths(w, self.base_n)))
-            for h, w in self.jobs_of_core_0()
+        """Return the cycles, the traffic and the time of a legal tiling."""
+        tiles_by_job = [
+            list(product(lengths(height, self.base_m), lengths(width, self.base_n)))
+            for height, width in self.jobs_of_core_0()
         ]
-        tiles = [self.tile(*tile) for job in jobs for tile in job]
-        mte2, mte1, cube, fix, vec, stall = map(sum, zip(*tiles, strict=True))
-        *_, last_fix, last_vec, last_stall = self.tile(*jobs[-1][0])
-        rows = {"none": 0, "a": self.m, "b": self.n}[self.full_load]
-        pre = cdiv(self.get(self.full_load, rows, self.k), self.l2_rate) if rows else 0
-        depth = min(self.ks, self.k_l1)
-        first = self.chunk(min(self.m, self.base_m), min(self.n, self.base_n), depth)
-        fill, steps = pre + self.load_head + cdiv(first, self.l2_rate), cdiv(depth, self.base_k)
-        waiting = mte1 + cube * max(0, steps - self.l0_buffers) // steps
-        load = mte2 + pre + waiting * (self.l1_buffers == 1)
-        math = cube + stall - last_stall + mte1 * (self.l0_buffers == 1)
-        cycles = max(load, fill + max(math, mte1, fix - last_fix, vec - last_vec))
-        cycles += last_fix + last_vec
-        moved = (self.m + self.n) * (self.data(self.k) + self.scales(self.k))
-        moved = self.batch * (moved + self.m * self.n * (self.out_bytes + 4 * self.vec_inputs))
-        longer = max(cycles / self.frequency_ghz / 1e3, moved / self.dram_gb_per_s / 1e3)
-        names = ("mte2_cycles", "mte1_cycles", "cube_cycles", "fixpipe_cycles", "vector_cycles")
-        sums = dict(zip(names, (mte2 + pre, mte1, cube, fix, vec), strict=True))
-        return sums | {"cycles": cycles, "dram_bytes": moved, "total_us": 1.0 + longer}
+        every_tile = [self.tile_cycles(*tile) for tiles in tiles_by_job for tile in tiles]
+        total = OracleCycles(*map(sum, zip(*every_tile, strict=True)))
+        last = self.tile_cycles(*tiles_by_job[-1][0])
+
+        preload = self.preload_cycles()
+        first_depth = min(self.slice_depth, self.k_l1)
+        first_tile = (min(self.m, self.base_m), min(self.n, self.base_n))
+        first_load = cdiv(self.load_bytes(*first_tile, first_depth), self.l2_rate)
+        fill = preload + self.load_head + first_load
+
+        load = total.mte2 + preload
+        if self.l1_buffers == 1:
+            steps = cdiv(first_depth, self.base_k)
+            load += total.mte1 + total.cube * max(0, steps - self.l0_buffers) // steps
+        math = total.cube + total.stall - last.stall
+        if self.l0_buffers == 1:
+            math += total.mte1
+        others = max(math, total.mte1, total.fixpipe - last.fixpipe, total.vector - last.vector)
+        cycles = max(load, fill + others) + last.fixpipe + last.vector
+
+        input_bytes = (self.m + self.n) * (self.data_bytes(self.k) + self.scale_bytes(self.k))
+        output_bytes = self.m * self.n * (self.out_bytes + 4 * self.vec_inputs)
+        dram_bytes = self.batch * (input_bytes + output_bytes)
+        longer_us = max(cycles / self.frequency_ghz / 1e3, dram_bytes / self.dram_gb_per_s / 1e3)
+        return {
+            "mte2_cycles": total.mte2 + preload,
+            "mte1_cycles": total.mte1,
+            "cube_cycles": total.cube,
+            "fixpipe_cycles": total.fixpipe,
+            "vector_cycles": total.vector,
+            "cycles": cycles,
+            "dram_bytes": dram_bytes,
+            "total_us": self.launch_us + longer_us,
+        }
+
+    # The search space and the baseline.
 
     def space(self):
-        depths = [self.uk << i for i in range(32) if self.uk << i < 2 * up(self.k, self.uk)]
+        """Return the default candidates. The baseline comes last, unless it is among the others."""
+        depths = [self.k_unit << shift for shift in range(32)]
         axes = {
-            "base_m": range(self.um, min(512, up(self.m, self.um)) + 1, self.um),
-            "base_n": range(self.un, min(512, up(self.n, self.un)) + 1, self.un),
-            "base_k": depths,
-            "k_l1": range(1, 9),
+            "base_m": range(self.m_unit, min(512, self.padded_m) + 1, self.m_unit),
+            "base_n": range(self.n_unit, min(512, self.padded_n) + 1, self.n_unit),
+            "base_k": [depth for depth in depths if depth < 2 * self.padded_k],
+            "k_l1": range(1, 9),  # These are multiples of base_k.
             "l0c_buffers": (1, 2),
             "split_k": range(1, self.cores + 1),
             "tail_split": (False, True),
             "full_load": ("none", "a", "b"),
-            "scale_steps": (1, 2, 4, 8) if self.mx else (1,),
+            "scale_steps": (1, 2, 4, 8) if self.is_mx else (1,),
         }
         tilings = [dict(zip(axes, values, strict=True)) for values in product(*axes.values())]
-        tilings = [tiling | {"k_l1": tiling["k_l1"] * tiling["base_k"]} for tiling in tilings]
-        return tilings + [self.baseline()] * (self.baseline() not in tilings)
+        for tiling in tilings:
+            tiling["k_l1"] *= tiling["base_k"]
+        if self.baseline() not in tilings:
+            tilings.append(self.baseline())
+        return tilings
 
-    def elements(self, size):
-        return size * 8 // self.bits
+    def elements_in(self, size_bytes):
+        return size_bytes * 8 // self.bits
 
-    def tiles(self, x, y):
-        return cdiv(self.m, x) * cdiv(self.n, y) * self.batch
+    def tile_count(self, height, width):
+        return cdiv(self.m, height) * cdiv(self.n, width) * self.batch
 
-    def block_score(self, block):
-        x, y = block
-        rounds = cdiv(self.tiles(x, y), self.cores)
-        spare = self.cores // (self.tiles(x, y) - (rounds - 1) * self.cores)
-        if rounds > 1 and x * y // spare >= 4096:
-            rounds = rounds - 1 + 1 / (isqrt(spare) * (spare // isqrt(spare)))
-        return rounds * (x + y), rounds * x * y, -x
+    def balance_score(self, sides):
+        """Return the key by which the balanced rules rank a tile. The lowest wins."""
+        height, width = sides
+        tiles = self.tile_count(height, width)
+        rounds = cdiv(tiles, self.cores)
+        cores_per_tile = self.cores // (tiles - (rounds - 1) * self.cores)
+        if rounds > 1 and height * width // cores_per_tile >= 4096:
+            down = isqrt(cores_per_tile)
+            rounds = rounds - 1 + 1 / (down * (cores_per_tile // down))
+        return rounds * (height + width), rounds * height * width, -height
 
-    def balanced(self):
-        m, n, split, grain = self.m, self.n, 1, 32 if self.bits == 32 else 256
-        if up(self.k, 256) >= self.elements(8192) and self.tiles(grain, grain) <= self.cores // 2:
-            x, y = up(cdiv(m, cdiv(m, 256)), self.um), up(cdiv(n, cdiv(n, 256)), self.un)
-            split = self.cores // self.tiles(256, 256)
-        else:
-            dx = self.elements(128) if self.trans_a else 16
-            dy = 16 if self.trans_b else self.elements(128)
-            sides = product(range(dx, 513, dx), range(dy, 513, dy))
-            blocks = [(min(x, up(m, self.um)), min(y, up(n, self.un))) for x, y in sides]
-            fitting = [(x, y) for x, y in blocks if 4 * x * y <= self.l0c_bytes]
-            x, y = min(fitting, key=self.block_score)
-        cap = self.elements(self.l0a_bytes // 2) // max(x, y)
-        if up(self.k, self.uk) <= cap:
-            return x, y, up(self.k, self.uk), split
+    def balanced_sides(self):
+        height_step = self.elements_in(128) if self.trans_a else 16
+        width_step = 16 if self.trans_b else self.elements_in(128)
+        heights = [min(side, self.padded_m) for side in range(height_step, 513, height_step)]
+        widths = [min(side, self.padded_n) for side in range(width_step, 513, width_step)]
+        fitting = [
+            (height, width)
+            for height, width in product(heights, widths)
+            if 4 * height * width <= self.l0c_bytes
+        ]
+        return min(fitting, key=self.balance_score)
+
+    def balanced_depth(self, height, width):
+        max_depth = self.elements_in(self.l0a_bytes // 2) // max(height, width)
+        if self.padded_k <= max_depth:
+            return self.padded_k
         if self.trans_a and not self.trans_b:
-            return x, y, cap - cap % 16, split
-        return x, y, cap - cap % self.elements(256) or 1 << cap.bit_length() - 1, split
+            return max_depth - max_depth % 16
+        if max_depth >= self.elements_in(256):
+            return max_depth - max_depth % self.elements_in(256)
+        return 1 << (max_depth.bit_length() - 1)
+
+    def balanced_tile(self):
+        side = 32 if self.bits == 32 else 256
+        is_k_long = align_up(self.k, 256) >= self.elements_in(8192)
+        if is_k_long and self.tile_count(side, side) <= self.cores // 2:
+            height = align_up(cdiv(self.m, cdiv(self.m, 256)), self.m_unit)
+            width = align_up(cdiv(self.n, cdiv(self.n, 256)), self.n_unit)
+            split_k = self.cores // self.tile_count(256, 256)
+        else:
+            height, width = self.balanced_sides()
+            split_k = 1
+        depth = self.balanced_depth(height, width)
+        return {"base_m": height, "base_n": width, "base_k": depth, "split_k": split_k}
+
+    def fixed_tile(self):
+        return {
+            "base_m": min(self.l0c_bytes // 1024, self.padded_m),
+            "base_n": min(256, self.padded_n),
+            "base_k": min(self.elements_in(128), self.padded_k),
+            "split_k": 1,
+        }
 
     def baseline(self):
-        x, y = min(self.l0c_bytes // 1024, up(self.m, self.um)), min(256, up(self.n, self.un))
-        fixed = x, y, min(self.elements(128), up(self.k, self.uk)), 1
-        sizes = self.balanced() if self.is_950 and self.bits >= 16 else fixed
-        tiling = dict(zip(("base_m", "base_n", "base_k", "split_k"), sizes, strict=True))
+        """Return the vendor-style tiling, which may be illegal."""
+        is_balanced = self.chip == "ascend950" and self.bits >= 16
+        tiling = self.balanced_tile() if is_balanced else self.fixed_tile()
         tiling |= {"tail_split": True, "full_load": "none", "scale_steps": 1}
-        double = self.tiled(**tiling, k_l1=1, l0c_buffers=2).budgets()["l0c_used"]
-        tiling["l0c_buffers"] = 2 if double <= self.l0c_bytes else 1
-        depths = [steps * tiling["base_k"] for steps in (4, 3, 2, 1)]
-        used = {d: self.tiled(**tiling, k_l1=d).budgets()["l1_used"] for d in depths}
-        return tiling | {"k_l1": next((d for d in depths if used[d] <= self.l1_bytes), depths[-1])}
+
+        double_l0c_bytes = self.with_tiling(**tiling, k_l1=1, l0c_buffers=2).budgets()["l0c_used"]
+        tiling["l0c_buffers"] = 2 if double_l0c_bytes <= self.l0c_bytes else 1
+        for steps in (4, 3, 2):
+            k_l1 = steps * tiling["base_k"]
+            if self.with_tiling(**tiling, k_l1=k_l1).budgets()["l1_used"] <= self.l1_bytes:
+                return tiling | {"k_l1": k_l1}
+        return tiling | {"k_l1": tiling["base_k"]}
