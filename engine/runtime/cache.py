@@ -1,6 +1,7 @@
-"""Compiling something once, and finding it again in this process and in later ones.
+"""The caches of compiled code: one in this process's memory, and one in a folder on disk.
 
-An entry in the cache folder is named by a hash of all that it was built from, so it is never stale.
+An entry on disk is named by a hash of its *identity*, a text that covers everything the entry was
+built from. An entry is therefore never stale, and nothing has to be invalidated.
 """
 
 import contextlib
@@ -17,65 +18,81 @@ from tilewright.datasets.errors import warn
 
 T = TypeVar("T")
 
-_DIGEST_BYTES = hashlib.sha256().digest_size
-_built: dict[Hashable, Any] = {}
-_lock = threading.Lock()
+_CHECKSUM_BYTES = hashlib.sha256().digest_size
+
+_memory_cache: dict[Hashable, Any] = {}
+_build_lock = threading.Lock()
 if sys.platform != "win32":
-    # A child must not inherit this lock, or numba's, from a thread that it does not have.
+    # A fork waits for a build to end. Otherwise the child could inherit this lock, or numba's,
+    # while a thread that does not exist in the child holds it.
     os.register_at_fork(
-        before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release
+        before=_build_lock.acquire,
+        after_in_parent=_build_lock.release,
+        after_in_child=_build_lock.release,
     )
 
 
-def once(key: Hashable, build: Callable[[], T]) -> T:
-    """What `build` returned when this process first used the key. One thread builds at a time."""
-    if key not in _built:
-        with _lock:
-            if key not in _built:
-                _built[key] = build()
-    return _built[key]  # type: ignore[no-any-return]
+def build_once(key: Hashable, build: Callable[[], T]) -> T:
+    """Return the result of `build`, calling it only the first time that this process sees `key`.
+
+    Only one thread builds at a time.
+    """
+    if key not in _memory_cache:
+        with _build_lock:
+            if key not in _memory_cache:
+                _memory_cache[key] = build()
+    return _memory_cache[key]  # type: ignore[no-any-return]
+
+
+def load_or_build(identity: str, build: Callable[[], bytes]) -> bytes:
+    """Return the bytes on disk for `identity`. A missing or damaged entry is built and stored."""
+    name = f"{entry_name(identity)}.bin"
+    with contextlib.suppress(OSError, RuntimeError):
+        entry = (cache_folder() / name).read_bytes()
+        content = entry[_CHECKSUM_BYTES:]
+        if hashlib.sha256(content).digest() == entry[:_CHECKSUM_BYTES]:
+            return content
+
+    content = build()
+    try:
+        write_entry(name, hashlib.sha256(content).digest() + content)
+    except (OSError, RuntimeError):
+        warn_unwritable()
+    return content
 
 
 def cache_folder() -> Path:
-    if chosen := os.environ.get("TILEWRIGHT_CACHE_DIR"):
-        return Path(chosen).expanduser().absolute()
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tilewright"
+    """Return the cache's folder. Raises RuntimeError if it needs a home folder and finds none."""
+    if folder := os.environ.get("TILEWRIGHT_CACHE_DIR"):
+        return Path(folder).expanduser().absolute()
+    if user_cache := os.environ.get("XDG_CACHE_HOME"):
+        return Path(user_cache) / "tilewright"
+    return Path.home() / ".cache" / "tilewright"
 
 
 def entry_name(identity: str) -> str:
+    """Return the name of an entry, which can serve as a file's stem and as a module's name."""
     return f"tilewright_loop_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
 def write_entry(name: str, content: bytes) -> Path:
-    """The file appears whole or not at all. Raises RuntimeError if the user has no home folder."""
+    """Write a file into the cache folder atomically, and return its path."""
     path = cache_folder() / name
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         temporary = Path(folder, name)
         temporary.write_bytes(content)
-        os.utime(temporary, (0, 0))  # numba checks the time, and racing processes must agree
+        # numba checks a source file's modification time, so racing processes must agree on it.
+        os.utime(temporary, (0, 0))
         temporary.replace(path)
     return path
 
 
-def stored(identity: str, build: Callable[[], bytes]) -> bytes:
-    """The bytes that `build` gave for this identity. A missing or damaged entry is built again."""
-    name = f"{entry_name(identity)}.bin"
-    with contextlib.suppress(OSError, RuntimeError):
-        entry = (cache_folder() / name).read_bytes()
-        digest, content = entry[:_DIGEST_BYTES], entry[_DIGEST_BYTES:]
-        if hashlib.sha256(content).digest() == digest:
-            return content
-    content = build()
-    try:
-        write_entry(name, hashlib.sha256(content).digest() + content)
-    except (OSError, RuntimeError):
-        warn_of_no_cache()
-    return content
-
-
-def warn_of_no_cache() -> None:
-    warn("No writable cache folder, so each run compiles. Set TILEWRIGHT_CACHE_DIR to one.")
+def warn_unwritable() -> None:
+    warn(
+        "No writable cache folder was found, so every run has to compile. "
+        "Set TILEWRIGHT_CACHE_DIR to a folder that can be written."
+    )
 
 
 def announce_compiling(label: str) -> None:

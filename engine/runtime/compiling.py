@@ -1,4 +1,4 @@
-"""Running numba's compiler: quickly, with a notice, and with Ctrl-C still working."""
+"""Runs numba's compiler on a loop, with a notice to the user and with Ctrl-C still working."""
 
 import gc
 import re
@@ -17,75 +17,94 @@ from tilewright.runtime.cache import announce_compiling
 from tilewright.runtime.loop_source import ArrayType, Signature
 
 
+def compile_loop(dispatcher: Any, signature: Signature, label: str) -> None:
+    """Compile a numba dispatcher for one signature. `label` names the loop in messages.
+
+    Raises `InputError` if a formula's result does not have the declared length and types.
+    """
+    try:
+        with _listen_to_compiler(dispatcher, label), _pause_garbage_collection():
+            dispatcher.compile(numba_types(signature))
+    except numba.core.errors.TypingError as error:
+        if bad_result := re.search(f"{BAD_RESULT}.*", str(error)):
+            raise InputError(f"cannot compile the {label}: {bad_result[0]}") from None
+        raise
+
+
 def numba_types(signature: Signature) -> tuple[Any, ...]:
     return tuple(map(_numba_type, signature))
 
 
-def _numba_type(kind: ArrayType | type) -> Any:
-    if not isinstance(kind, ArrayType):
-        return numba.float64 if kind is float else numba.int64
-    return numba.types.Array(numba.from_dtype(kind.dtype), kind.rank, "C", not kind.is_writable)
-
-
-def compile_loop(loop: Any, signature: Signature, label: str) -> None:
-    try:
-        with _watching(loop, label), _without_garbage_collection():
-            loop.compile(numba_types(signature))
-    except numba.core.errors.TypingError as error:
-        if found := re.search(f"{BAD_RESULT}.*", str(error)):
-            raise InputError(f"cannot compile the {label}: {found[0]}") from None
-        raise
+def _numba_type(argument_type: ArrayType | type) -> Any:
+    if not isinstance(argument_type, ArrayType):
+        return numba.float64 if argument_type is float else numba.int64
+    return numba.types.Array(
+        dtype=numba.from_dtype(argument_type.dtype),
+        ndim=argument_type.rank,
+        layout="C",
+        readonly=not argument_type.is_writable,
+    )
 
 
 @contextmanager
-def _without_garbage_collection() -> Iterator[None]:
-    """numba makes millions of objects and keeps most of them, so collecting only costs time."""
+def _pause_garbage_collection() -> Iterator[None]:
+    """Turn the collector off. numba makes millions of objects and keeps most of them alive."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if was_enabled:
-            # Freezing and unfreezing moves the new objects to the oldest generation unread.
+            # Freezing and unfreezing moves the new objects to the oldest generation without
+            # scanning them. It would also undo a freeze by the application, hence the test.
             if not gc.get_freeze_count():
                 gc.freeze()
                 gc.unfreeze()
             gc.enable()
 
 
-class _Watcher(event.Listener):  # type: ignore[misc]
-    """numba calls this for each function that it compiles, and not for one found in its cache."""
+class _CompileListener(event.Listener):  # type: ignore[misc]
+    """A listener that announces a loop's compilation, and stops it after Ctrl-C.
 
-    def __init__(self, loop: object, label: str) -> None:
-        self._loop, self._label = loop, label
-        self.interrupted = False
+    numba calls it for each function that it compiles, but not for one that it finds in its cache.
+    """
 
-    def on_start(self, started: Any) -> None:
-        if self.interrupted:
+    def __init__(self, dispatcher: object, label: str) -> None:
+        self._dispatcher = dispatcher
+        self._label = label
+        self.is_interrupted = False
+
+    def on_start(self, compile_event: Any) -> None:
+        if self.is_interrupted:
             raise KeyboardInterrupt
-        if started.data["dispatcher"] is self._loop:
+        if compile_event.data["dispatcher"] is self._dispatcher:
             announce_compiling(self._label)
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, compile_event: Any) -> None:
         pass
 
-    def interrupt(self, *_: object) -> None:
-        self.interrupted = True
+    def on_interrupt(self, *_: object) -> None:
+        self.is_interrupted = True
 
 
 @contextmanager
-def _watching(loop: object, label: str) -> Iterator[None]:
-    """Ctrl-C waits for a gap between functions. Raised in a callback from LLVM, it is lost."""
-    watcher = _Watcher(loop, label)
-    is_main = threading.current_thread() is threading.main_thread()
-    defers = is_main and signal.getsignal(signal.SIGINT) is signal.default_int_handler
-    if defers:
-        signal.signal(signal.SIGINT, watcher.interrupt)
+def _listen_to_compiler(dispatcher: object, label: str) -> Iterator[None]:
+    """Install a `_CompileListener`, and defer Ctrl-C until numba starts on its next function.
+
+    A KeyboardInterrupt that is raised inside a callback from LLVM would be lost.
+    """
+    listener = _CompileListener(dispatcher, label)
+    defers_interrupt = (
+        threading.current_thread() is threading.main_thread()
+        and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    )
+    if defers_interrupt:
+        signal.signal(signal.SIGINT, listener.on_interrupt)
     try:
-        with event.install_listener("numba:compile", watcher):
+        with event.install_listener("numba:compile", listener):
             yield
     finally:
-        if defers:
+        if defers_interrupt:
             signal.signal(signal.SIGINT, signal.default_int_handler)
-    if watcher.interrupted:
+    if listener.is_interrupted:
         raise KeyboardInterrupt

@@ -1,7 +1,7 @@
-"""Compiling a loop into a numba dispatcher, whose machine code numba keeps in the cache folder.
+"""Compiles a loop into a numba dispatcher, whose machine code numba keeps in the cache folder.
 
-Each loop has a module of its own there, for one signature. Two signatures in one module is the one
-case in which processes that race to fill numba's cache can corrupt it.
+Each loop gets a module of its own for each signature, because processes that race to fill numba's
+cache can corrupt it only if one module holds two signatures.
 """
 
 import contextlib
@@ -17,56 +17,73 @@ from tilewright.runtime.compiling import compile_loop, numba_types
 from tilewright.runtime.loop_source import LoopSource, Signature
 
 
-def dispatcher(program: LoopSource, signature: Signature) -> Any:
-    name = cache.entry_name(f"{program.identity(signature)} {numba.__version__}")
+def load_dispatcher(loop: LoopSource, signature: Signature) -> Any:
+    """Return the loop's dispatcher for this signature, compiling it unless it is in the cache."""
+    module_name = cache.entry_name(f"{loop.identity(signature)} {numba.__version__}")
     try:
-        path = _store(name, program.source)
-        loop = program.define(name, path, cache=True, nogil=True)
-    except (OSError, RuntimeError):  # RuntimeError: no home, or numba found nowhere to write
-        cache.warn_of_no_cache()
-        path, loop = None, program.define(name, None, cache=False, nogil=True)
-    if not hasattr(loop, "compile"):  # the CUDA simulator runs the text as it is
-        return loop
-    if _loaded_quickly(loop, numba_types(signature)):
-        return loop
+        path = _write_source_file(module_name, loop.source)
+        dispatcher = loop.define(module_name, path, cache=True, nogil=True)
+    except (OSError, RuntimeError):
+        # RuntimeError means that there is no home folder, or that numba found nowhere to write.
+        cache.warn_unwritable()
+        path = None
+        dispatcher = _define_uncached(loop, module_name)
+
+    if not hasattr(dispatcher, "compile"):  # The CUDA simulator runs the source as plain Python.
+        return dispatcher
+    if _load_without_compiler(dispatcher, signature):
+        return dispatcher
 
     try:
-        compile_loop(loop, signature, program.label)
+        compile_loop(dispatcher, signature, loop.label)
     except (numba.core.errors.NumbaError, InputError):
         raise
-    except Exception:  # a damaged entry can raise anything; a full disk raises OSError
+    except Exception:  # A damaged cache entry can raise anything, and a full disk raises OSError.
         if path is None:
             raise
-        _forget(name, Path(loop.stats.cache_path))
-        loop = loop if loop.signatures else program.define(name, None, cache=False, nogil=True)
-        compile_loop(loop, signature, program.label)
-    loop.disable_compile()
-    return loop
+        _delete_cache_files(module_name, Path(dispatcher.stats.cache_path))
+        if not dispatcher.signatures:
+            dispatcher = _define_uncached(loop, module_name)
+        compile_loop(dispatcher, signature, loop.label)
+    dispatcher.disable_compile()
+    return dispatcher
 
 
-def _loaded_quickly(loop: Any, types: tuple[Any, ...]) -> bool:
-    """Take a loop from the cache without starting numba's compiler, which takes 0.4 s.
+def _define_uncached(loop: LoopSource, module_name: str) -> Any:
+    return loop.define(module_name, path=None, cache=False, nogil=True)
 
-    This reaches into numba, so on any failure the caller goes the usual way.
+
+def _load_without_compiler(dispatcher: Any, signature: Signature) -> bool:
+    """Load cached machine code into the dispatcher, and return whether that worked.
+
+    This avoids starting numba's compiler, which takes 0.4 s. It relies on numba's internals, so
+    after any failure the caller falls back on the public way to compile.
     """
-    if type(loop) is not numba.core.registry.CPUDispatcher:
+    if type(dispatcher) is not numba.core.registry.CPUDispatcher:
         return False
     try:
-        rtsys.initialize(loop.targetctx)
-        loop.add_overload(loop._cache._load_overload(types, loop.targetctx))
+        rtsys.initialize(dispatcher.targetctx)
+        overload = dispatcher._cache._load_overload(numba_types(signature), dispatcher.targetctx)
+        dispatcher.add_overload(overload)
     except Exception:
         return False
-    loop.disable_compile()
+    dispatcher.disable_compile()
     return True
 
 
-def _store(name: str, source: str) -> Path:
-    """The file only tells numba where to keep the machine code. It is never imported."""
-    path = cache.cache_folder() / f"{name}.py"
-    return path if path.exists() else cache.write_entry(path.name, source.encode())
+def _write_source_file(module_name: str, source: str) -> Path:
+    """Store the source in the cache folder, and return its path.
+
+    The file is never imported. Its location tells numba where to keep the machine code.
+    """
+    path = cache.cache_folder() / f"{module_name}.py"
+    if not path.exists():
+        cache.write_entry(path.name, source.encode())
+    return path
 
 
-def _forget(name: str, folder: Path) -> None:
+def _delete_cache_files(module_name: str, folder: Path) -> None:
+    """Delete numba's index (.nbi) and machine code (.nbc) for one module."""
     with contextlib.suppress(OSError):
-        for file in folder.glob(f"{name}.*.nb[ic]"):
+        for file in folder.glob(f"{module_name}.*.nb[ic]"):
             file.unlink()

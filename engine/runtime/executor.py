@@ -9,15 +9,17 @@ from typing import Any, Protocol, TypeVar
 from tilewright.runtime.cluster.client import connected
 from tilewright.runtime.cluster.worker import VersionSource
 from tilewright.runtime.progress import Advance
-from tilewright.runtime.threads import Cancelled, ordered_map
+from tilewright.runtime.threads import ordered_map
 
 T = TypeVar("T")
 R = TypeVar("R")
 
-_LEAST_TASKS_PER_THREAD = 16
+_MIN_TASKS_PER_THREAD = 16
 
 
 class Executor(Protocol):
+    """Something that applies a function to many work items in parallel."""
+
     @property
     def threads(self) -> int:
         """The number of items that can run at the same time."""
@@ -35,8 +37,12 @@ class Executor(Protocol):
         """
 
 
+class _WorkCancelled(Exception):
+    """Raised in a thread when it reports progress after the caller has stopped reading results."""
+
+
 class ThreadExecutor:
-    """Runs work on threads of this process, and yields the results in the order of the items."""
+    """The `Executor` that runs work on this process's threads. It yields the results in order."""
 
     def __init__(self, threads: int) -> None:
         self.threads = threads
@@ -47,25 +53,26 @@ class ThreadExecutor:
     def map(
         self, work: Callable[[T, Advance], R], items: Iterable[T], advance: Advance, batch: int = 1
     ) -> Iterator[R]:
-        stop = threading.Event()
+        cancelled = threading.Event()
 
-        def advance_unless_stopped(steps: int) -> None:
+        def advance_unless_cancelled(steps: int) -> None:
             advance(steps)
-            if stop.is_set():
-                raise Cancelled
+            if cancelled.is_set():
+                raise _WorkCancelled
 
+        # A single item does not repay starting a pool, so look ahead for a second one.
         remaining = iter(items)
-        first = list(islice(remaining, min(self.threads, 2)))
-        threads = self.threads if len(first) > 1 else 1  # A single item does not repay a pool.
+        lookahead = list(islice(remaining, min(self.threads, 2)))
+        threads = self.threads if len(lookahead) > 1 else 1
         return ordered_map(
-            lambda item: work(item, advance_unless_stopped),
-            chain(_drained(first), remaining),
+            lambda item: work(item, advance_unless_cancelled),
+            chain(_drain(lookahead), remaining),
             threads,
-            cancel=stop.set,
+            cancel=cancelled.set,
         )
 
 
-def _drained(items: list[T]) -> Iterator[T]:
+def _drain(items: list[T]) -> Iterator[T]:
     """Yield the items and keep no reference to them, since each may hold many rows."""
     while items:
         yield items.pop(0)
@@ -88,4 +95,5 @@ def open_executor(
 
 def batch_size(executor: Executor, items: int, most: int) -> int:
     """Return how many items to put in one task, such that each thread still gets many tasks."""
-    return max(1, min(most, items // (executor.threads * _LEAST_TASKS_PER_THREAD)))
+    min_tasks = executor.threads * _MIN_TASKS_PER_THREAD
+    return max(1, min(most, items // min_tasks))

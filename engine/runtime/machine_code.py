@@ -1,6 +1,8 @@
-"""Turning LLVM IR into an object file for one processor, and calling the function in it.
+"""Compiles LLVM IR into an object file for one processor, and loads such a file to call it.
 
-llvmlite does both, so code that is already on disk runs without importing numba.
+llvmlite does both, so code that is already on disk runs without importing numba. Every object file
+exports one function, `i64 entry(ptr words)`, whose arguments are packed into an array of int64
+*words*.
 """
 
 import ctypes
@@ -14,31 +16,32 @@ from typing import Any, NamedTuple
 import llvmlite
 import llvmlite.binding as llvm
 
-ENTRY = "entry"
-"""Every module has one public function, `i64 entry(ptr words)`. Its arguments are int64 words."""
+ENTRY_SYMBOL = "entry"
 
 
 class Processor(NamedTuple):
+    """A target for code generation, in LLVM's spelling."""
+
     triple: str
     name: str
     features: str = ""
-    """In LLVM's spelling. Left empty, they are those that the name implies."""
+    """The instruction set's extensions. If this is empty, they are those that the name implies."""
 
 
 class Effort(Enum):
-    """How long LLVM may work on a module. The value is its level for generating machine code."""
+    """How hard LLVM optimises a module. The value is the level of LLVM's code generator."""
 
     LEAST = 0
-    """For a loop that runs for milliseconds."""
+    """The quickest code generator, for a loop that will run for only milliseconds."""
     QUICK = 1
     """A few cheap passes over the IR, and then ordinary code generation."""
     FULL = 3
-    """numba's own optimisation comes first."""
+    """numba's whole optimisation pipeline, and then the best code generation."""
 
 
 @functools.cache
-def host() -> Processor:
-    """This machine's processor. numba's variables for choosing another one apply here too."""
+def host_processor() -> Processor:
+    """Return this machine's processor, or the one that numba's environment variables choose."""
     name = os.environ.get("NUMBA_CPU_NAME")
     features = os.environ.get("NUMBA_CPU_FEATURES")
     if features is None:
@@ -47,12 +50,29 @@ def host() -> Processor:
 
 
 def host_identity() -> str:
-    """What machine code depends on, besides its source."""
-    return f"{host()} llvmlite {llvmlite.__version__}"
+    """Return a text that covers what an object file depends on, apart from its source."""
+    return f"{host_processor()} llvmlite {llvmlite.__version__}"
 
 
-def _target_machine(processor: Processor, level: int) -> Any:
-    if processor.triple == host().triple:
+def emit_object_file(module: Any, effort: Effort, processor: Processor | None = None) -> bytes:
+    """Optimise an LLVM module in place, and return its object file, by default for this machine."""
+    processor = processor or host_processor()
+    machine = _target_machine(processor, effort)
+    module.triple = processor.triple
+    module.data_layout = str(machine.target_data)
+
+    # With internal linkage, a function is deleted once all calls to it have been inlined.
+    for symbol in (*module.functions, *module.global_variables):
+        if not symbol.is_declaration and symbol.name != ENTRY_SYMBOL:
+            symbol.linkage = "internal"
+
+    pass_builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
+    _cheap_passes().run(module, pass_builder)
+    return bytes(machine.emit_object(module))
+
+
+def _target_machine(processor: Processor, effort: Effort) -> Any:
+    if processor.triple == host_processor().triple:
         llvm.initialize_native_target()
         llvm.initialize_native_asmprinter()
     else:
@@ -60,32 +80,20 @@ def _target_machine(processor: Processor, level: int) -> Any:
         llvm.initialize_all_asmprinters()
     target = llvm.Target.from_triple(processor.triple)
     return target.create_target_machine(
-        processor.name, processor.features, opt=level, codemodel="jitdefault", jit=True
+        processor.name, processor.features, opt=effort.value, codemodel="jitdefault", jit=True
     )
 
 
-def object_file(module: Any, effort: Effort, processor: Processor | None = None) -> bytes:
-    """Tidy and compile a module, which is changed in place."""
-    processor = processor or host()
-    machine = _target_machine(processor, effort.value)
-    module.triple = processor.triple
-    module.data_layout = str(machine.target_data)
-    for symbol in (*module.functions, *module.global_variables):
-        if not symbol.is_declaration and symbol.name != ENTRY:
-            symbol.linkage = "internal"
-    builder = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options())
-    _cheap_passes().run(module, builder)
-    return bytes(machine.emit_object(module))
-
-
 def _cheap_passes() -> Any:
-    """Tidy each function, inline them all, and tidy the result."""
+    """Return a pipeline that simplifies each function, inlines all, and simplifies the result."""
     passes = llvm.create_new_module_pass_manager()
     passes.add_sroa_pass()
     passes.add_simplify_cfg_pass()
     passes.add_instruction_combine_pass()
+
     passes.add_always_inliner_pass()
     passes.add_global_dead_code_eliminate_pass()
+
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_aggressive_dce_pass()
@@ -94,16 +102,16 @@ def _cheap_passes() -> Any:
 
 
 class LoadedFunction:
-    """The entry of an object file, loaded into this process. A call releases the GIL."""
+    """The entry point of an object file, loaded into this process. A call releases the GIL."""
 
-    def __init__(self, object_bytes: bytes) -> None:
-        self._engine = llvm.create_mcjit_compiler(
-            llvm.parse_assembly(""), _target_machine(host(), 0)
-        )
-        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_bytes))
+    def __init__(self, object_file: bytes) -> None:
+        machine = _target_machine(host_processor(), Effort.LEAST)
+        # The engine owns the executable memory, so it must live as long as the function does.
+        self._engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
+        self._engine.add_object_file(llvm.ObjectFileRef.from_data(object_file))
         self._engine.finalize_object()
         prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p)
-        self._entry = prototype(self._engine.get_function_address(ENTRY))
+        self._entry = prototype(self._engine.get_function_address(ENTRY_SYMBOL))
 
     def __call__(self, words: Sequence[int]) -> int:
         return self._entry(struct.pack(f"{len(words)}q", *words))  # type: ignore[no-any-return]

@@ -1,18 +1,21 @@
-"""A progress bar on standard error, drawn only where that is a terminal."""
+"""Draws a progress bar on standard error, if that is a terminal."""
 
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Advance = Callable[[int], None]
+"""A function that any thread may call with the number of steps that it has just finished."""
 
 
 @contextmanager
 def progress_bar(title: str, total: int, done: int, wanted: bool) -> Iterator[Advance]:
-    """Yields a function that any thread may call with the steps that it has finished."""
-    if not (wanted and sys.stderr and sys.stderr.isatty()):
+    """Yield the function that advances a bar of `total` steps, of which `done` are finished."""
+    is_drawn = wanted and sys.stderr and sys.stderr.isatty()
+    if not is_drawn:
         yield lambda steps: None
         return
+
     from rich.console import Console
     from rich.progress import Progress
 

@@ -1,7 +1,8 @@
-"""Work on a pool of threads, with results in order and a bound on how much is in flight.
+"""Runs work on a pool of threads, with the results in order and a bound on the work in flight.
 
-The kernels release the GIL. numba's own parallel layer is not used: it aborts the process after a
-fork, or when two threads enter it. A pool lasts for one call, so a forked child inherits none.
+Threads suffice because the compiled loops release the GIL. numba's own parallel layer is not used,
+since it aborts the process after a fork or when two threads enter it. A pool lasts for only one
+call, so a forked child inherits none.
 """
 
 import os
@@ -12,21 +13,20 @@ from typing import TypeVar
 
 from tilewright.datasets.errors import InputError, quote
 
-MAX_THREADS = 1024
-
 T = TypeVar("T")
 R = TypeVar("R")
 
-
-class Cancelled(Exception):
-    """Ends a thread's work early, because no more results are wanted."""
+MAX_THREADS = 1024
+_PENDING_ITEMS_PER_THREAD = 2
 
 
 def thread_count(threads: int | None) -> int:
-    """By default, every core that this process may use."""
+    """Validate a number of threads. For None, return the number of cores this process may use."""
     if threads is None:
-        affinity = getattr(os, "sched_getaffinity", None)
-        return len(affinity(0)) if affinity else os.cpu_count() or 1
+        affinity = getattr(os, "sched_getaffinity", None)  # macOS and Windows lack it.
+        if affinity:
+            return len(affinity(0))
+        return os.cpu_count() or 1
     if not hasattr(threads, "__index__") or not 1 <= threads <= MAX_THREADS:
         raise InputError(f"threads must be from 1 to {MAX_THREADS}, not {quote(threads)}")
     return int(threads)
@@ -38,16 +38,21 @@ def ordered_map(
     threads: int,
     cancel: Callable[[], None] = lambda: None,
 ) -> Iterator[R]:
-    """`map`, on threads. `cancel` tells running work to give up when no more results are wanted."""
+    """Yield `work(item)` for each item in order, computing the results on `threads` threads.
+
+    `cancel` is called before the pool shuts down, for whatever reason. It should make any work
+    that is still running end early.
+    """
     if threads == 1:
         yield from map(work, items)
         return
+
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads, thread_name_prefix="tilewright")
     try:
         for item in items:
             pending.append(pool.submit(work, item))
-            if len(pending) >= 2 * threads:
+            if len(pending) >= _PENDING_ITEMS_PER_THREAD * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()

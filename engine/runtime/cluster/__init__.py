@@ -1,1 +1,4 @@
-"""Running the same chunks of work on a Dask cluster."""
+"""Runs a job's work items on a Dask cluster.
+
+`client` submits the tasks and collects their replies, and `worker` holds the code that they run.
+"""

@@ -1,4 +1,7 @@
-"""Work as bytes, between a client and its own workers. Nothing that a user stored passes here."""
+"""Pickles the work that a client sends to its own workers.
+
+Unpickling can run arbitrary code, so no file that a user has stored is ever read through here.
+"""
 
 import io
 import pickle
@@ -8,17 +11,20 @@ import cloudpickle
 import pyarrow as pa
 
 
-class _Packer(cloudpickle.Pickler):  # type: ignore[misc]
+class _TaskPickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """A pickler that copies an Arrow array first, since a slice would take its whole buffer."""
+
     def reducer_override(self, value: object) -> Any:
-        if isinstance(value, pa.Array):  # a slice would take its whole table along
+        if isinstance(value, pa.Array):
             return pa.concat_arrays([value]).__reduce__()
         return super().reducer_override(value)
 
 
-def packed(value: object) -> bytes:
-    _Packer(file := io.BytesIO()).dump(value)
-    return file.getvalue()
+def serialize(value: object) -> bytes:
+    buffer = io.BytesIO()
+    _TaskPickler(buffer).dump(value)
+    return buffer.getvalue()
 
 
-def unpacked(data: bytes) -> Any:
+def deserialize(data: bytes) -> Any:
     return pickle.loads(data)

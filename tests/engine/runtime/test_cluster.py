@@ -1,4 +1,4 @@
-"""A cluster and an object store give what this machine's threads and disk give."""
+"""A cluster and an object store give the same results as local threads and a local disk."""
 
 import os
 import shutil
@@ -21,10 +21,10 @@ from support import COMMAND, DATA, ROOT, files, printed, refusal, run, softmax_g
 from tilewright.datasets.folder import DatasetFolder
 from tilewright.datasets.stores import place
 from tilewright.models import registry
-from tilewright.runtime.cluster import client as clients
+from tilewright.runtime.cluster import client as cluster_client
 from tilewright.runtime.cluster.client import connected
 
-LONG = softmax_grid(4096, 6144, columns=["t_softmax_us"])
+LONG_SWEEP = softmax_grid(4096, 6144, columns=["t_softmax_us"])
 
 
 @pytest.fixture(scope="module")
@@ -57,10 +57,11 @@ def wait_for_a_part(folder):
     ids=["grid", "sample", "shapes", "tilings"],
 )
 def test_a_space_gives_the_same_bytes(client, spec):
-    there, here = tw.sweep(spec, "there", scheduler=client), tw.sweep(spec, "here")
-    assert files("there") == files("here")
-    assert (there.statuses, there.size_bytes) == (here.statuses, here.size_bytes)
-    assert sorted(os.listdir()) == ["here", "there"]  # noqa: PTH208
+    remote = tw.sweep(spec, "remote", scheduler=client)
+    local = tw.sweep(spec, "local")
+    assert files("remote") == files("local")
+    assert (remote.statuses, remote.size_bytes) == (local.statuses, local.size_bytes)
+    assert sorted(os.listdir()) == ["local", "remote"]  # noqa: PTH208
 
 
 def test_a_table_travels_from_the_client(client):
@@ -69,9 +70,9 @@ def test_a_table_travels_from_the_client(client):
     )
     rows = pl.DataFrame({"q": range(600_000)}).with_columns(batch=1, k=7, dtype=pl.lit("bf16"))
     rows = rows.with_columns(chip=pl.when(pl.col("q") % 2 == 0).then(pl.lit(str(chip))))
-    tw.sweep("softmax", "there", cases=rows, scheduler=client.scheduler.address)
-    tw.sweep("softmax", "here", cases=rows)
-    assert files("there") == files("here")
+    tw.sweep("softmax", "remote", cases=rows, scheduler=client.scheduler.address)
+    tw.sweep("softmax", "local", cases=rows)
+    assert files("remote") == files("local")
 
 
 def test_a_late_bad_row_is_named_and_leaves_nothing(client):
@@ -85,34 +86,46 @@ def test_a_workers_error_and_notice_reach_the_client(client, caplog):
     def work(number, advance):
         from tilewright.datasets.errors import warn
 
-        warn("said by all")
+        warn("a warning from every task")
         if number >= 7:
             raise tw.InputError(f"row {number} is bad")
 
     with connected(client) as cluster:
         assert refusal(list, cluster.map(work, range(1000), print)) == "row 7 is bad"
-    assert caplog.messages == ["said by all"]
+    assert caplog.messages == ["a warning from every task"]
 
 
 def test_tasks_in_flight_are_bounded_and_every_worker_gets_some(client):
-    drawn, ahead, workers = [], [], set()
-    items = (drawn.append(number) or number for number in range(60))
+    submitted = []
+
+    def items():
+        for number in range(60):
+            submitted.append(number)
+            yield number
+
+    def work(number, advance):
+        time.sleep(0.03)
+        return os.getpid()
+
+    in_flight = []
+    workers = set()
     with connected(client) as cluster:
-        pids = cluster.map(lambda *_: time.sleep(0.03) or os.getpid(), items, print)
-        for done, pid in enumerate(pids):
-            ahead.append(len(drawn) - done)
+        for finished, pid in enumerate(cluster.map(work, items(), print)):
+            in_flight.append(len(submitted) - finished)
             workers.add(pid)
-    assert (len(ahead), max(ahead), len(workers)) == (60, 6, 2)
+    assert len(in_flight) == 60
+    assert max(in_flight) == 6
+    assert len(workers) == 2
 
 
-@pytest.mark.parametrize("question", [{"top": 3}, {"pareto": True}])
-def test_best_gives_the_same_rows(client, question):
+@pytest.mark.parametrize("options", [{"top": 3}, {"pareto": True}])
+def test_best_gives_the_same_rows(client, options):
     """The last problem has no legal tiling."""
     cases = pl.read_csv(ROOT / "examples/llm_attention.csv").head(6)
     cases = cases.with_columns(lmem_capacity_bytes=pl.Series([None] * 5 + [64]))
-    there = tw.best("attention", cases, scheduler=client, **question)
-    assert there["rank"].null_count() == 1
-    assert_frame_equal(there, tw.best("attention", cases, **question), check_exact=True)
+    remote = tw.best("attention", cases, scheduler=client, **options)
+    assert remote["rank"].null_count() == 1
+    assert_frame_equal(remote, tw.best("attention", cases, **options), check_exact=True)
 
 
 @pytest.mark.parametrize("kind", ["generate", "contract", "pypto", "triton"])
@@ -125,56 +138,57 @@ def test_cases_are_the_same_bytes(client, kind):
         "pypto": [*golden, ROOT / "examples/pypto/softmax.py"],
         "triton": [*golden, DATA / "triton/softmax"],
     }[kind]
-    with threadpool_limits(3):  # a worker's BLAS has one thread
-        printed(*command, "-o", "here")
-        assert {each["num_threads"] for each in threadpool_info()} == {3}
-    printed(*command, "-o", "there", "--scheduler", client.scheduler.address)
-    assert files("there") == files("here")
+    with threadpool_limits(3):  # This differs from a worker, whose BLAS has one thread.
+        printed(*command, "-o", "local")
+        assert {library["num_threads"] for library in threadpool_info()} == {3}
+    printed(*command, "-o", "remote", "--scheduler", client.scheduler.address)
+    assert files("remote") == files("local")
 
 
 def test_a_killed_worker_costs_no_row(client):
-    tw.sweep(LONG, "here")
+    tw.sweep(LONG_SWEEP, "local")
     victim = next(iter(client.run(os.getpid).values()))
     with ThreadPoolExecutor(1) as pool:
-        sweep = pool.submit(tw.sweep, LONG, "there", scheduler=client)
-        wait_for_a_part("there")
+        sweep = pool.submit(tw.sweep, LONG_SWEEP, "remote", scheduler=client)
+        wait_for_a_part("remote")
         os.kill(victim, signal.SIGKILL)
         assert not sweep.done()
         assert sweep.result().rows == 4096 * 6144
-    assert files("there") == files("here")
+    assert files("remote") == files("local")
     client.wait_for_workers(2)
 
 
 @pytest.mark.parametrize("stop", [signal.SIGKILL, signal.SIGINT])
 def test_a_stopped_client_resumes(client, stop):
-    tw.sweep(LONG, "here")
-    arguments = ["sweep", write("spec.yaml", str(LONG)), "-o", "there"]
+    tw.sweep(LONG_SWEEP, "local")
+    arguments = ["sweep", write("spec.yaml", str(LONG_SWEEP)), "-o", "remote"]
     command = [*COMMAND, *arguments, "--scheduler", client.scheduler.address]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
-        wait_for_a_part("there")
+        wait_for_a_part("remote")
         process.send_signal(stop)
         assert "Traceback" not in process.stderr.read()
-    assert "incomplete" in refusal(tw.scan, "there")
+    assert "incomplete" in refusal(tw.scan, "remote")
     result = run(*command, "--resume")
     assert "were already there" in result.stdout, result.stderr
-    assert files("there") == files("here")
+    assert files("remote") == files("local")
 
 
 def test_other_versions_are_refused(client, monkeypatch):
-    def say(version):
+    def set_version(version):
         import tilewright
 
         tilewright.__version__ = version
 
-    one = list(client.nthreads())[:1]
-    with connected(client) as cluster:  # as if the worker had joined later
-        client.run(say, "9.9")
+    one_worker = list(client.nthreads())[:1]
+    with connected(client) as cluster:  # This stands for a worker that joins later.
+        client.run(set_version, "9.9")
         assert "9.9" in refusal(list, cluster.map(max, [1], print))
-    client.run(say, tw.__version__)
-    client.run(say, "9.9", workers=one)
+    client.run(set_version, tw.__version__)
+    client.run(set_version, "9.9", workers=one_worker)
     message = refusal(tw.sweep, softmax_grid(), "out", scheduler=client)
-    client.run(say, tw.__version__)
-    assert f"{one[0]} has tilewright at version 9.9, and this client at {tw.__version__}" in message
+    client.run(set_version, tw.__version__)
+    mismatch = f"has tilewright at version 9.9, and this client at {tw.__version__}"
+    assert f"{one_worker[0]} {mismatch}" in message
     assert not Path("out").exists()
 
     model = registry.find_model("softmax")
@@ -187,9 +201,9 @@ def test_other_versions_are_refused(client, monkeypatch):
         assert words in refusal(tw.sweep, spec, "out", scheduler=client)
 
 
-def test_a_scheduler_that_cannot_be_used(client, monkeypatch):
-    monkeypatch.setattr(clients, "CONNECT_SECONDS", 0.3)
-    monkeypatch.setattr(clients, "PATIENCE_SECONDS", 0.3)
+def test_a_scheduler_that_cannot_be_used_is_refused(client, monkeypatch):
+    monkeypatch.setattr(cluster_client, "CONNECT_TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr(cluster_client, "WORKER_TIMEOUT_SECONDS", 0.3)
     with socket.socket() as silent, servers.cluster(workers=0) as empty:
         silent.bind(("127.0.0.1", 0))
         for scheduler, words in (
@@ -208,19 +222,20 @@ def test_a_worker_on_another_file_system_says_so():
 
 
 def test_a_store_is_written_resumed_read_and_replaced(client, bucket):
-    spec, uri = softmax_grid(), bucket.uri("a/data")
-    tw.sweep(spec, "here")
+    spec = softmax_grid()
+    uri = bucket.uri("a/data")
+    tw.sweep(spec, "local")
     assert tw.sweep(spec, uri, scheduler=client).path == "s3://bucket/a/data"
-    assert bucket.files("a/data") == files("here")
+    assert bucket.files("a/data") == files("local")
     assert "already holds a dataset" in refusal(tw.sweep, spec, uri)
 
     bucket.store.delete_file("bucket/a/data/part-00001.parquet")
     bucket.store.open_output_stream("bucket/a/data/part-00002.parquet").close()
     assert "2 of 4 parts are written, and part-00002.parquet is damaged" in printed("info", uri)
     assert tw.sweep(spec, uri, resume=True, scheduler=client).new_rows == 1024 * 256
-    wanted = pl.scan_parquet("here").filter(q=700, dtype="bfloat16").collect()
-    assert_frame_equal(tw.scan(uri).filter(q=700, dtype="bfloat16").collect(), wanted)
-    assert_frame_equal(tw.scan(uri).collect(), pl.read_parquet("here"))
+    expected = pl.scan_parquet("local").filter(q=700, dtype="bfloat16").collect()
+    assert_frame_equal(tw.scan(uri).filter(q=700, dtype="bfloat16").collect(), expected)
+    assert_frame_equal(tw.scan(uri).collect(), pl.read_parquet("local"))
 
     tw.sweep(softmax_grid(5, 5), uri, overwrite=True)
     assert list(bucket.files("a/data")) == ["part-00000.parquet"]
@@ -229,24 +244,24 @@ def test_a_store_is_written_resumed_read_and_replaced(client, bucket):
 
 
 def test_a_part_that_fails_is_never_published(bucket):
-    def half(sink):
+    def write_half(sink):
         sink.write(b"half")
         raise tw.InputError("stopped")
 
     remote = place(bucket.uri("failed"))
-    assert refusal(DatasetFolder(remote, remote, None).add, "part", half) == "stopped"
+    assert refusal(DatasetFolder(remote, remote, None).add, "part", write_half) == "stopped"
     assert not bucket.files("failed")
 
 
 def test_cases_go_to_a_store(client, bucket):
-    printed("generate", "-n", 3, "-o", "here")
+    printed("generate", "-n", 3, "-o", "local")
     command = ["generate", "-n", 3, "-o", bucket.uri("cases")]
     printed(*command, "--scheduler", client.scheduler.address)
-    assert bucket.files("cases") == files("here")
+    assert bucket.files("cases") == files("local")
     assert "not empty" in refusal(printed, *command, "--overwrite")
 
 
-def test_bad_stores(bucket):
+def test_a_store_that_cannot_be_used_is_refused(bucket):
     with bucket.store.open_output_stream("bucket/theirs/notes.txt") as file:
         file.write(b"mine")
     secret = bucket.uri("theirs").replace("s3://", "s3://key:hunter2@")

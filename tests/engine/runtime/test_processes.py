@@ -1,4 +1,4 @@
-"""Pitfalls 2 and 3: threads, forks and the compile cache."""
+"""Sweeps from several threads and processes, the compile cache that they share, and Ctrl-C."""
 
 import os
 import pty
@@ -17,7 +17,9 @@ import tilewright as tw
 from support import COMMAND, ROOT, run, softmax_grid, swept, write
 
 CASES = "batch,q,k,dtype\n" + "1,100,1000,bf16\n" * 101
-"""Fewer rows would need no compiling."""
+"""A table of fewer rows would run as plain Python, and compile nothing."""
+PRINTED_RESULT = " 4181744 "
+"""The `vec_real` of those rows, as the command prints it."""
 
 
 def sweep_in_a_process(source=("softmax", "--cases", "cases.csv"), **environment):
@@ -26,19 +28,19 @@ def sweep_in_a_process(source=("softmax", "--cases", "cases.csv"), **environment
     return result
 
 
-def test_pitfall_2_ten_sweeps_from_two_threads():
-    def rows(number):
+def test_two_threads_can_sweep_at_once():
+    def sweep_rows(number):
         tw.sweep(softmax_grid(300 + number), f"out{number}", threads=2)
         return pl.read_parquet(f"out{number}")
 
     with ThreadPoolExecutor(2) as pool:
-        results = list(pool.map(rows, range(10)))
+        results = list(pool.map(sweep_rows, range(10)))
     serial = swept(softmax_grid(310), threads=1)
     for number, result in enumerate(results):
         assert_frame_equal(result, serial.head((300 + number) * 512), check_exact=True)
 
 
-def test_pitfall_2_a_forked_child_can_sweep_and_evaluate():
+def test_a_forked_child_can_sweep_and_evaluate():
     script = f"""
         import os, signal
         import polars as pl
@@ -66,15 +68,15 @@ def test_pitfall_2_a_forked_child_can_sweep_and_evaluate():
     assert_frame_equal(pl.read_parquet("child"), pl.read_parquet("parent"), check_exact=True)
 
 
-def test_pitfall_3_six_processes_fill_an_empty_cache():
+def test_six_processes_can_fill_an_empty_cache_at_once():
     write("cases.csv", CASES)
     with ThreadPoolExecutor(6) as pool:
         results = list(
             pool.map(lambda _: sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache"), range(6))
         )
-    assert all(" 4181744 " in result.stdout for result in results)
+    assert all(PRINTED_RESULT in result.stdout for result in results)
     assert any("Compiling the softmax kernel" in result.stderr for result in results)
-    assert len(list(Path("cache").glob("*.bin"))) == 1  # only what was asked for
+    assert len(list(Path("cache").glob("*.bin"))) == 1  # Only the needed loop was compiled.
     assert "Compiling" not in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stderr
 
 
@@ -84,25 +86,25 @@ def test_a_later_run_does_not_import_numba():
     assert " numba\n" not in sweep_in_a_process(PYTHONPROFILEIMPORTTIME="1").stderr
 
 
-def test_a_damaged_cache_mends_itself():
+def test_a_damaged_cache_entry_is_rebuilt():
     write("cases.csv", CASES)
     sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache")
     for file in Path("cache").glob("*.bin"):
         file.write_bytes(file.read_bytes()[:100])
-    assert " 4181744 " in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stdout
+    assert PRINTED_RESULT in sweep_in_a_process(TILEWRIGHT_CACHE_DIR="cache").stdout
     assert not any(file.stat().st_size == 100 for file in Path("cache").glob("*.bin"))
 
 
-def test_pitfall_3_nowhere_to_write():
+def test_a_sweep_runs_without_a_writable_cache():
     """A home inside a file cannot be written, even by root."""
     home = str(write("cases.csv", CASES).absolute() / "home")
     result = sweep_in_a_process(HOME=home, TILEWRIGHT_CACHE_DIR=None, XDG_CACHE_HOME=None)
-    assert " 4181744 " in result.stdout
+    assert PRINTED_RESULT in result.stdout
     assert "No writable cache folder" in result.stderr
 
 
 @pytest.mark.parametrize("source", [("softmax", "--cases", "cases.csv"), ("spec.yaml",)])
-def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect(source):
+def test_an_edit_to_a_helper_in_another_file_takes_effect(source):
     write("cases.csv", CASES)
     write(
         "spec.yaml",
@@ -112,7 +114,9 @@ def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect(source):
     for name in ("kernels", "datasets"):
         shutil.copytree(ROOT / name, f"copy/tilewright/{name}")
     environment = {"PYTHONPATH": "copy", "PYTHONDONTWRITEBYTECODE": "1"}
-    assert " 4181744 " in sweep_in_a_process(source, **environment).stdout
+    assert PRINTED_RESULT in sweep_in_a_process(source, **environment).stdout
+
+    # The edit makes the helper round down, so that q = 100 becomes 96 and k = 1000 becomes 992.
     helper = Path("copy/tilewright/kernels/arithmetic.py")
     helper.write_text(helper.read_text().replace("(x + unit - 1) & -unit", "x & -unit"))
     assert f" {96 * (37 * 992 + 41)} " in sweep_in_a_process(source, **environment).stdout
@@ -120,20 +124,21 @@ def test_pitfall_3_an_edit_to_a_helper_in_another_file_takes_effect(source):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_long_search_draws_a_bar_and_stops_at_ctrl_c(threads):
-    """Left alone it would take minutes."""
+    """Without the interrupt, this search would take minutes."""
     sizes = "batch: 64, q_len: 4194304, kv_len: 4194304, qk_dim: 128, v_dim: 128, causal: true"
-    rest = "dtype: bf16, out_bytes: 2, lmem_capacity_bytes: 1152921504606846976"
-    spec = write("spec.yaml", f"model: attention\ninputs: {{{sizes}, {rest}}}")
-    tw.best(spec, fix={"tile_q": 16, "tile_k": 32})  # compiles
-    ours, theirs = pty.openpty()
+    hardware = "dtype: bf16, out_bytes: 2, lmem_capacity_bytes: 1152921504606846976"
+    spec = write("spec.yaml", f"model: attention\ninputs: {{{sizes}, {hardware}}}")
+    tw.best(spec, fix={"tile_q": 16, "tile_k": 32})  # This compiles the loop in advance.
+
+    reader, terminal = pty.openpty()
     command = [*COMMAND, "best", spec, f"--threads={threads}"]
-    with subprocess.Popen(command, stderr=theirs, env=os.environ | {"TERM": "xterm"}) as process:
-        os.close(theirs)
+    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+        os.close(terminal)
         drawn = b""
         while drawn.count(b"attention search") < 5:
-            drawn += os.read(ours, 4096)
+            drawn += os.read(reader, 4096)
         process.send_signal(signal.SIGINT)
         assert process.wait(60) == 130
     assert b"%" in drawn
-    assert b"Interrupted." in os.read(ours, 1 << 16)
-    os.close(ours)
+    assert b"Interrupted." in os.read(reader, 1 << 16)
+    os.close(reader)
