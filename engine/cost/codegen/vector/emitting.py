@@ -1,262 +1,214 @@
-"""A traced tree as LLVM IR: a loop that costs LANES rows in each iteration.
+"""Emits a traced tree as LLVM IR: a loop that costs `LANES` rows in each iteration.
 
 Every lane follows its own path. The loop enters a side of a fork only if some lane takes it, and
 blends that side's outputs in under a mask. Neighbouring rows of a grid mostly agree, so an
-iteration seldom visits more than one or two leaves. The IR names no instruction set.
+iteration seldom visits more than one or two leaves. In outline, the loop is:
 
-The loop's words are the number of rows, a multiple of LANES; then a `ColumnCursor` for each
-variable; then each output's address. It returns 1 as soon as a row fails a guard, and otherwise 0.
+    for each segment of the rows:                     # See `column_io`.
+        for each LANES rows of the segment:
+            size = load(size_column)
+            if any(size == 0):                        # This is a guard.
+                return 1
+            mask = size < 64                          # This is a fork.
+            if any(mask):
+                cycles = select(mask, 20 + 640 // size, cycles)
+            if any(~mask):
+                cycles = select(~mask, 5 * size, cycles)
+            store(cycles_column, cycles)
+    return 0
+
+The function's words are the number of rows, which must be a multiple of `LANES`, then a
+`ColumnCursor` for each variable, and then the address of each output. The IR is not specific to
+any instruction set.
 """
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
-import numpy as np
-
-from tilewright.cost.codegen.vector.builder import (
-    DECLARATIONS,
-    LlvmBuilder,
-    VectorOperand,
-    splat,
-    stored_element,
-    vector_type,
+from tilewright.cost.codegen.vector.column_io import (
+    NONTEMPORAL_METADATA,
+    InputEmitter,
+    OutputEmitter,
 )
 from tilewright.cost.codegen.vector.graph import (
     LANES,
-    ColumnCursor,
     Fork,
     Guard,
-    Lane,
+    LaneType,
     Leaf,
     Node,
     Tree,
     Variable,
-    integer_lane,
+    integer_lane_type,
 )
 from tilewright.cost.codegen.vector.instructions import emit_operation
+from tilewright.cost.codegen.vector.llvm_builder import (
+    INTRINSIC_DECLARATIONS,
+    LlvmBuilder,
+    VectorOperand,
+    splat,
+)
 from tilewright.cost.codegen.vector.tracing import FormulaTrace
-from tilewright.runtime.machine_code import ENTRY
+from tilewright.runtime.machine_code import ENTRY_SYMBOL
+
+SUCCESS = 0
+GUARD_FAILED = 1
+"""The loop returns this as soon as any row fails a guard. Its outputs are then incomplete."""
 
 
-class _Step(NamedTuple):
-    """A subtree, with the work that all of its leaves share moved to its top."""
-
-    tree: Tree
-    below: tuple["_Step", ...]
-    outputs: Mapping[str, Node]
-    """Those that are the same in every leaf."""
-    nodes: dict[Node, None]
-    """Those that every lane needs, each after its operands."""
-
-
-def _factored(tree: Tree, outputs: Iterable[str]) -> _Step:
-    if isinstance(tree, Leaf):
-        stored = {name: tree.outputs[name] for name in outputs if name in tree.outputs}
-        return _Step(tree, (), stored, _with_operands(stored.values()))
-    sides = (tree.then, tree.otherwise) if isinstance(tree, Fork) else (tree.then,)
-    below = tuple(_factored(side, outputs) for side in sides)
-    first, last = below[0], below[-1]
-    shared = {name: node for name, node in first.outputs.items() if last.outputs.get(name) is node}
-    nodes = {node: None for node in first.nodes if node in last.nodes}
-    return _Step(tree, below, shared, _with_operands([tree.condition]) | nodes)
-
-
-def _with_operands(nodes: Iterable[Node]) -> dict[Node, None]:
-    ordered: dict[Node, None] = {}
-    pending = list(nodes)
-    while pending:
-        missing = [operand for operand in pending[-1].operands if operand not in ordered]
-        if missing:
-            pending += missing
-        else:
-            ordered[pending.pop()] = None
-    return ordered
-
-
-class _TreeWriter:
-    """The IR of one iteration. It leaves each output in its slot."""
-
-    def __init__(self, code: LlvmBuilder, slots: Mapping[str, VectorOperand]) -> None:
-        self._code = code
-        self._slots = slots
-
-    def write(
-        self,
-        step: _Step,
-        mask: VectorOperand | None,
-        known: dict[Node, VectorOperand],
-        done: set[str],
-    ) -> None:
-        """`mask` has the lanes that get here. `done` names the outputs that they have already."""
-        code, known = self._code, dict(known)
-        for node in step.nodes:
-            if node.op == "constant":
-                known[node] = splat(node.lane.value, node.arguments[0])
-            elif node not in known:
-                known[node] = emit_operation(code, node, [known[each] for each in node.operands])
-        for name, node in step.outputs.items():
-            if name not in done and not _is_zero(node):
-                self._blend(self._slots[name], known[node], mask)
-        if isinstance(step.tree, Leaf):
-            return
-        done = done | step.outputs.keys()
-        holds = known[step.tree.condition]
-        sides = [self._among(mask, holds), self._among(mask, code.negate(holds))]
-        if isinstance(step.tree, Guard):
-            code.branch(code.any(sides[1]), "give_up")
-            self.write(step.below[0], mask, known, done)
-            return
-        for side, lanes in zip(step.below, sides, strict=True):
-            with code.when(code.any(lanes)):
-                self.write(side, lanes, known, done)
-
-    def _among(self, mask: VectorOperand | None, flags: VectorOperand) -> VectorOperand:
-        return flags if mask is None else self._code.binary("and", mask, flags)
-
-    def _blend(self, slot: VectorOperand, value: VectorOperand, mask: VectorOperand | None) -> None:
-        code = self._code
-        value = code.resize(value, slot.element)
-        if mask is not None:
-            value = code.select(
-                mask, value, VectorOperand(slot.element, code.load(slot.text, slot.type))
-            )
-        code.store(slot.text, value.text, slot.type)
-
-
-def _is_zero(node: Node) -> bool:
-    """Every slot starts an iteration at zero."""
-    return node.op == "constant" and node.lane is not Lane.REAL and not node.arguments[0]
-
-
-class _ReaderWriter:
-    """The IR that reads one variable. See `ColumnCursor`.
-
-    The rows are cut into segments, within which no variable changes its run or starts its period
-    again. An iteration then needs one plain load: from the values, or from a copy of the run's.
-    """
-
-    def __init__(self, code: LlvmBuilder, variable: Variable, words: Iterator[str]) -> None:
-        self._code = code
-        self._variable = variable
-        self._element = stored_element(variable.dtype)
-        address, self._stride, self._period, remaining = (next(words) for _ in ColumnCursor._fields)
-        self._values = code.let(f"inttoptr i64 {address} to ptr")
-        self._has_runs = code.scalar("icmp ne", self._stride, 1)
-        self._step = code.choose(self._has_runs, 0, LANES)
-        self._cursor = code.slot("i64", 0)
-        self._remaining = code.slot("i64", remaining)
-        self._run = code.slot(vector_type(self._element), "zeroinitializer")
-        self._next = code.slot("ptr", "null")
-
-    def start_segment(self) -> str:
-        """Returns the most rows that the segment may have, for this variable's sake."""
-        code, element = self._code, self._element
-        cursor, remaining = code.load(self._cursor), code.load(self._remaining)
-        address = code.offset(self._values, element, cursor)
-        code.store(self._next, address, "ptr")
-        with code.when(self._has_runs):  # If the run ends among these lanes, the next one follows.
-            this, following = (
-                code.broadcast(element, code.load(code.offset(address, element, i), element))
-                for i in (0, 1)
-            )
-            count = code.let(f"trunc i64 {code.scalar('smin', remaining, LANES)} to i8")
-            numbers = VectorOperand("i8", f"<{', '.join(f'i8 {lane}' for lane in range(LANES))}>")
-            lanes = code.select(
-                code.binary("icmp slt", numbers, code.broadcast("i8", count)), this, following
-            )
-            code.store(self._run, lanes.text, lanes.type)
-            code.store(self._next, self._run, "ptr")
-        to_period = code.scalar("add", code.scalar("sub", self._period, cursor), LANES - 1)
-        rows = code.choose(self._has_runs, code.scalar("smax", remaining, LANES), to_period)
-        return code.scalar("and", rows, -LANES)
-
-    def read(self) -> VectorOperand:
-        code, lane = self._code, self._variable.lane
-        address = code.load(self._next, "ptr")
-        code.store(self._next, code.offset(address, self._element, self._step), "ptr")
-        values = VectorOperand(self._element, code.load(address, vector_type(self._element)))
-        if lane is Lane.REAL:
-            return values
-        return code.resize(values, lane.value, is_signed=np.dtype(self._variable.dtype).kind == "i")
-
-    def end_segment(self, rows: str) -> None:
-        code = self._code
-        left = code.scalar("sub", code.load(self._remaining), rows)
-        has_ended = code.scalar("icmp sle", left, 0)
-        code.store(
-            self._remaining, code.scalar("add", left, code.choose(has_ended, self._stride, 0))
-        )
-        step = code.choose(self._has_runs, code.choose(has_ended, 1, 0), rows)
-        moved = code.scalar("add", code.load(self._cursor), step)
-        is_past = code.scalar("icmp sge", moved, self._period)
-        code.store(self._cursor, code.scalar("sub", moved, code.choose(is_past, self._period, 0)))
-
-
-class _OutputWriter:
-    """The IR that gathers one output's lanes in a slot, and then stores them."""
-
-    def __init__(self, code: LlvmBuilder, dtype: str, lane: Lane, address: str) -> None:
-        self._code = code
-        self._element = stored_element(dtype)
-        self._values = code.let(f"inttoptr i64 {address} to ptr")
-        element = lane.value if dtype == "int64" else self._element
-        self.slot = VectorOperand(element, code.slot(vector_type(element), "zeroinitializer"))
-
-    def flush(self, row: str, bypasses_cache: bool) -> None:
-        """Store the lanes from this row on, and clear the slot for the next iteration."""
-        code, slot = self._code, self.slot
-        lanes = code.resize(
-            VectorOperand(slot.element, code.load(slot.text, slot.type)), self._element
-        )
-        address = code.offset(self._values, self._element, row)
-        is_streamed = bypasses_cache and self._element in ("i64", "double")
-        hint = "align 64, !nontemporal !0" if is_streamed else "align 1"
-        code.lines.append(f"store {lanes}, ptr {address}, {hint}")
-        code.store(slot.text, "zeroinitializer", slot.type)
-
-
-def loop_ir(
+def emit_loop(
     trace: FormulaTrace,
     variables: Mapping[str, Variable],
-    outputs: Mapping[str, str],
+    output_dtypes: Mapping[str, str],
     bypasses_cache: bool,
 ) -> str:
-    """`variables` are those that the loop reads, and `outputs` has the dtypes of those it stores.
+    """Return the IR of a loop that reads these variables and stores these outputs.
 
     With `bypasses_cache`, 64-bit outputs go straight to memory, and must be aligned to 64 bytes.
     """
     code = LlvmBuilder()
-    words = (code.load(code.offset("%words", "i64", i)) for i in itertools.count())
+    words = (code.load(code.element_address("%words", "i64", i), "i64") for i in itertools.count())
     rows = next(words)
-    readers = {name: _ReaderWriter(code, variable, words) for name, variable in variables.items()}
-    writers = {
-        name: _OutputWriter(code, dtype, integer_lane(trace.outputs[name].bounds), next(words))
-        for name, dtype in outputs.items()
+    inputs = {name: InputEmitter(code, variable, words) for name, variable in variables.items()}
+    outputs = {
+        name: OutputEmitter(code, dtype, integer_lane_type(trace.outputs[name].bounds), next(words))
+        for name, dtype in output_dtypes.items()
     }
-    counter = code.slot("i64", 0)
+    row_counter = code.stack_slot("row", "i64", 0)
 
-    code.label("segment")
-    start = code.load(counter)
-    length = code.scalar("sub", rows, start)
-    for reader in readers.values():
-        length = code.scalar("smin", length, reader.start_segment())
-    end = code.scalar("add", start, length)
+    code.start_block("segment")
+    segment_start = code.read(row_counter)
+    segment_rows = code.scalar("sub", rows, segment_start)
+    for column in inputs.values():
+        segment_rows = code.scalar("smin", segment_rows, column.start_segment())
+    segment_end = code.scalar("add", segment_start, segment_rows)
 
-    code.label("iteration")
-    known = {trace.variables[name]: reader.read() for name, reader in readers.items()}
-    slots = {name: writer.slot for name, writer in writers.items()}
-    _TreeWriter(code, slots).write(_factored(trace.tree, outputs), None, known, set())
-    row = code.load(counter)
-    for writer in writers.values():
-        writer.flush(row, bypasses_cache)
-    code.store(counter, following := code.scalar("add", row, LANES))
-    code.branch(code.scalar("icmp slt", following, end), "iteration")
+    code.start_block("iteration")
+    loaded = {trace.variable_nodes[name]: column.load_lanes() for name, column in inputs.items()}
+    tree = _hoist_shared_work(trace.tree, output_dtypes)
+    _TreeEmitter(code, outputs).emit(tree, mask=None, computed=loaded, assigned=set())
+    row = code.read(row_counter)
+    for output in outputs.values():
+        output.store_lanes(row, bypasses_cache)
+    next_row = code.scalar("add", row, LANES)
+    code.write(row_counter, next_row)
+    code.jump_if(code.scalar("icmp slt", next_row, segment_end), "iteration")
 
-    for reader in readers.values():
-        reader.end_segment(length)
-    code.branch(code.scalar("icmp slt", end, rows), "segment")
-    # A fence makes stores that bypassed the cache visible to other threads.
-    code.lines += ["fence seq_cst", "ret i64 0", "give_up:", "fence seq_cst", "ret i64 1"]
-    head = f"define i64 @{ENTRY}(ptr %words) nounwind {{"
-    return "\n".join([*DECLARATIONS, head, *code.lines, "}", "!0 = !{i32 1}"])
+    for column in inputs.values():
+        column.end_segment(segment_rows)
+    code.jump_if(code.scalar("icmp slt", segment_end, rows), "segment")
+    _emit_return(code, SUCCESS)
+    code.emit("guard_failed:")
+    _emit_return(code, GUARD_FAILED)
+
+    header = f"define i64 @{ENTRY_SYMBOL}(ptr %words) nounwind {{"
+    return "\n".join([*INTRINSIC_DECLARATIONS, header, *code.lines, "}", NONTEMPORAL_METADATA])
+
+
+def _emit_return(code: LlvmBuilder, result: int) -> None:
+    code.emit("fence seq_cst")  # It makes stores that bypassed the cache visible to other threads.
+    code.emit(f"ret i64 {result}")
+
+
+class _HoistedTree(NamedTuple):
+    """A subtree, with the work that all of its leaves share hoisted to its root."""
+
+    tree: Tree
+    children: tuple["_HoistedTree", ...]
+    outputs: Mapping[str, Node]
+    """The outputs that are the same in every leaf."""
+    nodes: dict[Node, None]
+    """An ordered set of the nodes that every lane needs. Each comes after its operands."""
+
+
+def _hoist_shared_work(tree: Tree, output_names: Collection[str]) -> _HoistedTree:
+    if isinstance(tree, Leaf):
+        outputs = {name: tree.outputs[name] for name in output_names if name in tree.outputs}
+        nodes = _sort_topologically(outputs.values())
+        return _HoistedTree(tree=tree, children=(), outputs=outputs, nodes=nodes)
+
+    sides = (tree.then, tree.otherwise) if isinstance(tree, Fork) else (tree.then,)
+    children = tuple(_hoist_shared_work(side, output_names) for side in sides)
+    first = children[0]
+    last = children[-1]  # For a guard this is `first` again, so everything is shared.
+    outputs = {name: node for name, node in first.outputs.items() if last.outputs.get(name) is node}
+    shared_nodes = {node: None for node in first.nodes if node in last.nodes}
+    nodes = _sort_topologically([tree.condition]) | shared_nodes
+    return _HoistedTree(tree=tree, children=children, outputs=outputs, nodes=nodes)
+
+
+def _sort_topologically(roots: Iterable[Node]) -> dict[Node, None]:
+    """Return an ordered set of these nodes and all that they depend on, with operands first."""
+    ordered: dict[Node, None] = {}
+    stack = list(roots)
+    while stack:
+        missing = [operand for operand in stack[-1].operands if operand not in ordered]
+        if missing:
+            stack += missing
+        else:
+            ordered[stack.pop()] = None
+    return ordered
+
+
+class _TreeEmitter:
+    """An emitter of the IR for one iteration, which leaves each output in its accumulator."""
+
+    def __init__(self, code: LlvmBuilder, outputs: Mapping[str, OutputEmitter]) -> None:
+        self._code = code
+        self._outputs = outputs
+
+    def emit(
+        self,
+        subtree: _HoistedTree,
+        mask: VectorOperand | None,
+        computed: Mapping[Node, VectorOperand],
+        assigned: set[str],
+    ) -> None:
+        """Emit a subtree for the lanes in `mask`, or for all lanes if there is no mask.
+
+        `computed` has the nodes that are available here, and `assigned` names the outputs that
+        these lanes have been given already.
+        """
+        code = self._code
+        computed = self._emit_nodes(subtree.nodes, computed)
+        for name, node in subtree.outputs.items():
+            if name not in assigned and not _is_integer_zero(node):  # Accumulators start at zero.
+                self._outputs[name].blend(computed[node], mask)
+        if isinstance(subtree.tree, Leaf):
+            return
+
+        assigned = assigned | subtree.outputs.keys()
+        condition = computed[subtree.tree.condition]
+        true_lanes = self._intersect(mask, condition)
+        false_lanes = self._intersect(mask, code.invert(condition))
+        if isinstance(subtree.tree, Guard):
+            code.jump_if(code.any_lane(false_lanes), "guard_failed")
+            self.emit(subtree.children[0], mask, computed, assigned)
+            return
+        for child, lanes in zip(subtree.children, (true_lanes, false_lanes), strict=True):
+            with code.if_then(code.any_lane(lanes)):
+                self.emit(child, lanes, computed, assigned)
+
+    def _emit_nodes(
+        self, nodes: Iterable[Node], computed: Mapping[Node, VectorOperand]
+    ) -> dict[Node, VectorOperand]:
+        """Compute any of these nodes that `computed` lacks, and return a copy that has them."""
+        available = dict(computed)
+        for node in nodes:
+            if node.op == "constant":
+                available[node] = splat(node.lane_type.value, node.arguments[0])
+            elif node not in available:
+                operands = [available[operand] for operand in node.operands]
+                available[node] = emit_operation(self._code, node, operands)
+        return available
+
+    def _intersect(self, mask: VectorOperand | None, lanes: VectorOperand) -> VectorOperand:
+        return lanes if mask is None else self._code.binary("and", mask, lanes)
+
+
+def _is_integer_zero(node: Node) -> bool:
+    """Return whether a node is 0 or false. A float zero is left out, since it might be -0.0."""
+    if node.op != "constant" or node.lane_type is LaneType.FLOAT64:
+        return False
+    return not node.arguments[0]

@@ -1,4 +1,4 @@
-"""Sweeps on the vector path give the rows of the scalar loop, which checks every row."""
+"""Sweeps on the vector loop give the same rows as the scalar loop, which checks every row."""
 
 import dataclasses
 import itertools
@@ -19,50 +19,27 @@ from tilewright import models
 from tilewright.cost.sweep import vector_space, vector_table
 from tilewright.models import registry
 
-EXAMPLES = int(os.environ.get("VECTOR_EXAMPLES", 1))
+EXAMPLE_FACTOR = int(os.environ.get("VECTOR_EXAMPLES", 1))
 """A factor on the number of examples, for a longer run."""
 BRANCH_EDGES = [
-    1,
-    2,
-    3,
-    4,
-    7,
-    8,
-    9,
-    15,
-    16,
-    17,
-    24,
-    31,
-    32,
-    33,
-    63,
-    64,
-    65,
-    127,
-    128,
-    129,
-    255,
-    256,
-    257,
-    512,
+    *(1, 2, 3, 4, 7, 8, 9, 15, 16, 17, 24, 31, 32, 33),
+    *(63, 64, 65, 127, 128, 129, 255, 256, 257, 512),
 ]
+"""Sizes at and around each boundary between Broadcast's branches."""
 LIMITS = [
-    -1,
-    0,
-    32_767,
-    32_768,
-    65_535,
-    65_536,
-    65_535 * 64,
-    65_535 * 256 + 1,
-    2**30,
-    2**31 - 1,
-    2**31,
+    *(-1, 0, 32_767, 32_768, 65_535, 65_536),
+    *(65_535 * 64, 65_535 * 256 + 1, 2**30, 2**31 - 1, 2**31),
 ]
+"""Sizes at and around each of Broadcast's limits."""
+MAX_AXIS_LENGTH_BY_RANK = {1: 30, 2: 20, 3: 10, 4: 6, 5: 4, 6: 3, 9: 2}
 DTYPES = ["int8", "float16", "bfloat16", "float32", "int64", "float64"]
-NAMES = {"cdiv": lambda a, b: -(-a // b), "prod": math.prod, "float16": "float16"}
-NAMES["sizeof"] = lambda dtype: {"bfloat16": 2}.get(dtype) or np.dtype(dtype).itemsize
+SPEC_NAMES = {
+    "cdiv": lambda a, b: -(-a // b),
+    "prod": math.prod,
+    "sizeof": lambda dtype: 2 if dtype == "bfloat16" else np.dtype(dtype).itemsize,
+    "float16": "float16",
+}
+"""The names that the conditions use, as plain Python."""
 CONDITIONS = [
     "prod(dst) * sizeof(dtype) <= 70000",
     "d0 % 3 != 1 or dtype == float16",
@@ -78,27 +55,25 @@ def vector_sweep(spec, **options):
 
 
 def assert_equals_the_scalar_loop(rows, model):
-    """A table this small takes the scalar loop."""
+    """Cost the rows' inputs again as a table, which is so small that it takes the scalar loop."""
     assert len(rows) < vector_table.LEAST_ROWS
-    given = rows.columns[: rows.columns.index("status")]
-    assert_frame_equal(
-        rows, tw.evaluate(model, rows.select(given)).select(rows.columns), check_exact=True
-    )
+    inputs = rows.select(rows.columns[: rows.columns.index("status")])
+    assert_frame_equal(rows, tw.evaluate(model, inputs).select(rows.columns), check_exact=True)
 
 
 @st.composite
 def broadcast_specs(draw):
     rank = draw(st.sampled_from([1, 2, 2, 3, 3, 4, 4, 5, 6, 9]))
     sizes = st.sampled_from(BRANCH_EDGES + draw(st.sampled_from([[], LIMITS])))
-    most = {1: 30, 2: 20, 3: 10, 4: 6, 5: 4, 6: 3, 9: 2}[rank]
-    axes = {
-        f"d{i}": draw(st.lists(sizes, min_size=1 + (rank < 5), max_size=most, unique=True))
-        for i in range(rank)
-    }
+    axis = st.lists(
+        sizes, min_size=2 if rank < 5 else 1, max_size=MAX_AXIS_LENGTH_BY_RANK[rank], unique=True
+    )
+    axes = {f"d{i}": draw(axis) for i in range(rank)}
     dst = [draw(st.sampled_from([name, name, name, f"{name} * 8"])) for name in axes]
     src = [draw(st.sampled_from([1, extent])) for extent in dst]
     if rank < 4 and draw(st.booleans()):  # A source axis of its own is kept, stretched or illegal.
-        axes["source"], src[-1] = [1, *axes[f"d{rank - 1}"][:2]], "source"
+        axes["source"] = [1, *axes[f"d{rank - 1}"][:2]]
+        src[-1] = "source"
     axes["dtype"] = draw(st.lists(st.sampled_from(DTYPES), min_size=1, max_size=2, unique=True))
     axes["const_rank"] = draw(st.sampled_from([[rank], [rank], [-1], [-1, rank, 7]]))
     axes["scalar"] = draw(st.sampled_from([[False], [False], [False, True]]))
@@ -112,24 +87,24 @@ def broadcast_specs(draw):
     }
 
 
-def listed(spec):
-    """The rows of a spec, by Python's own loops and arithmetic."""
+def enumerate_rows(spec):
+    """Yield the rows of a spec, using Python's own loops and arithmetic."""
     for point in itertools.product(*spec["axes"].values()):
         row = dict(zip(spec["axes"], point, strict=True))
         row |= {
             name: [eval(str(extent), {}, row) for extent in shape]
             for name, shape in spec["inputs"].items()
         }
-        if all(eval(condition, NAMES | row) for condition in spec["where"]):
+        if all(eval(condition, SPEC_NAMES | row) for condition in spec["where"]):
             yield row
 
 
-@settings(max_examples=25 * EXAMPLES)
+@settings(max_examples=25 * EXAMPLE_FACTOR)
 @given(broadcast_specs())
 def test_broadcast_at_every_branch_boundary_and_limit(monkeypatch, spec):
     monkeypatch.setattr(vector_space, "_LEAST_OPERATIONS", 1 << 20)
     rows = vector_sweep(spec)
-    assert rows.select(*spec["axes"], "src", "dst").to_dicts() == list(listed(spec))
+    assert rows.select(*spec["axes"], "src", "dst").to_dicts() == list(enumerate_rows(spec))
     assert_equals_the_scalar_loop(rows, "broadcast")
 
 
@@ -140,7 +115,7 @@ def test_the_example_grid_and_its_dry_run_say_which_loop_runs():
     assert_equals_the_scalar_loop(tw.scan("out").gather_every(67).collect(), "broadcast")
 
 
-@settings(max_examples=12 * EXAMPLES)
+@settings(max_examples=12 * EXAMPLE_FACTOR)
 @given(st.data())
 def test_softmax_with_hardware_axes(data):
     sizes = st.sampled_from([-1, 0, 1, 15, 16, 17, 1000, 2**20, 2**31, 2**40, 2**62])
@@ -151,17 +126,18 @@ def test_softmax_with_hardware_axes(data):
         name: data.draw(st.lists(values, min_size=1, max_size=4))
         for name, values in options.items()
     }
-    plan = tw.sweep(spec := {"model": "softmax", "axes": axes}, "out", overwrite=True)
-    assert plan.loop == "vector" or "in every row" in plan.loop_reason
+    summary = tw.sweep({"model": "softmax", "axes": axes}, "out", overwrite=True)
+    assert summary.loop == "vector" or "in every row" in summary.loop_reason
     rows = tw.scan("out").collect()
-    assert len(rows) == math.prod(map(len, spec["axes"].values()))
+    assert len(rows) == math.prod(map(len, axes.values()))
     assert_equals_the_scalar_loop(rows, "softmax")
 
 
-def test_attention_without_a_mask_and_with_one():
+def test_attention_takes_the_vector_loop_only_without_a_mask():
     axes = {"tile_q": range(0, 900, 37), "tile_k": range(-32, 2100, 64), "kv_len": [1000, 4096]}
     inputs = {"batch": 8, "q_len": 777, "qk_dim": 128, "v_dim": 64, "dtype": "bf16", "out_bytes": 2}
-    rows = vector_sweep(spec := {"model": "attention", "axes": axes, "inputs": inputs})
+    spec = {"model": "attention", "axes": axes, "inputs": inputs}
+    rows = vector_sweep(spec)
     assert set(rows["status"]) == {"ok", "sram", "tile_q", "tile_k"}
     assert_equals_the_scalar_loop(rows, "attention")
     spec["inputs"]["causal"] = True
@@ -169,12 +145,8 @@ def test_attention_without_a_mask_and_with_one():
 
 
 def test_problems_a_chip_axis_and_a_sample():
-    write(
-        "chip.yaml",
-        printed("chips", "ascend950", "--template").replace(
-            "vf_head_cycles: 20", "vf_head_cycles: 7"
-        ),
-    )
+    template = printed("chips", "ascend950", "--template")
+    write("chip.yaml", template.replace("vf_head_cycles: 20", "vf_head_cycles: 7"))
     write(
         "problems.csv",
         'note,src,const_rank,weight\nfirst,"[4,1]",,0.5\n,"[1,1]",-1,\nlast,"[4,64]",2,2.5\n',
@@ -186,14 +158,13 @@ def test_problems_a_chip_axis_and_a_sample():
         "axes": axes,
         "inputs": {"dst": [4, "cols"]},
     }
-    every = vector_sweep(spec)
-    assert every.unique("src", maintain_order=True).select(
-        "note", "const_rank", "weight"
-    ).rows() == [("first", None, 0.5), (None, -1, None), ("last", 2, 2.5)]
-    assert every.filter(cols=1, status="ok").group_by("chip").agg(pl.col("cycles").min())[
-        "cycles"
-    ].sort().to_list() == [7, 20]
-    assert_equals_the_scalar_loop(every, "broadcast")
+    rows = vector_sweep(spec)
+    problems = rows.unique("src", maintain_order=True).select("note", "const_rank", "weight")
+    assert problems.rows() == [("first", None, 0.5), (None, -1, None), ("last", 2, 2.5)]
+    cheapest = rows.filter(cols=1, status="ok").group_by("chip").agg(pl.col("cycles").min())
+    assert sorted(cheapest["cycles"]) == [7, 20]
+    assert_equals_the_scalar_loop(rows, "broadcast")
+
     sample = vector_sweep(spec | {"sample": {"rows": 500, "seed": 1}, "where": ["cols % 7 > 0"]})
     assert (len(sample), (sample["cols"] % 7).min()) == (500, 1)
     assert_equals_the_scalar_loop(sample, "broadcast")
@@ -206,12 +177,14 @@ def test_a_failing_expression_is_reported_by_its_row():
     assert re.search(r"at q=\d*[13579]\b.*not a whole number", refusal(tw.sweep, spec, "out"))
 
 
-@pytest.mark.parametrize("odd", [None, 0, 2**45, 2**62])
-def test_a_large_table_with_a_row_outside_the_sampled_ranges(odd):
-    random, count = np.random.default_rng(0), vector_table.LEAST_ROWS + 5
+@pytest.mark.parametrize("outlier", [9, 0, 2**45, 2**62])
+def test_a_large_table_with_a_row_outside_the_sampled_ranges(outlier):
+    """The first value is within the ranges, and serves as a control."""
+    random = np.random.default_rng(0)
+    count = vector_table.LEAST_ROWS + 5
     cases = pl.DataFrame({name: random.integers(1, 5000, count) for name in ("batch", "q", "k")})
     cases = cases.with_columns(dtype=pl.Series(random.choice(["bf16", "fp32"], count)))
-    cases[777, "q"] = 9 if odd is None else odd
+    cases[777, "q"] = outlier
     halves = [tw.evaluate("softmax", half) for half in cases.iter_slices(count // 2 + 1)]
     assert_frame_equal(
         tw.evaluate("softmax", cases, threads=1), pl.concat(halves), check_exact=True
@@ -243,12 +216,12 @@ def burst_time(size, burst, link_gb_per_s):
 
 
 @models.formula
-def logarithmic(size, burst, link_gb_per_s):
+def uses_logarithm(size, burst, link_gb_per_s):
     return 0, math.log(abs(size) + 1.0), burst, False
 
 
 @models.formula
-def counting(size, burst, link_gb_per_s):
+def loops_on_size(size, burst, link_gb_per_s):
     steps = 0
     while size % 1000 != 1:
         size += 1
@@ -277,15 +250,18 @@ BURSTS = models.Model(
 
 @pytest.mark.parametrize(
     ("formula", "reason"),
-    [(burst_time, ""), (logarithmic, "the formula calls log"), (counting, "over 64 conditions")],
+    [
+        (burst_time, ""),
+        (uses_logarithm, "the formula calls log"),
+        (loops_on_size, "over 64 conditions"),
+    ],
 )
 def test_a_users_model_takes_the_vector_loop_where_it_traces(monkeypatch, formula, reason):
     monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
     write("link.yaml", "validated: false\nlink_gb_per_s: 3\n")
     models.register(dataclasses.replace(BURSTS, formula=formula))
-    summary = tw.sweep(
-        {"model": "bursts", "axes": {"size": range(-2, 4000), "burst": [16, 20, 48]}}, "out"
-    )
+    axes = {"size": range(-2, 4000), "burst": [16, 20, 48]}
+    summary = tw.sweep({"model": "bursts", "axes": axes}, "out")
     assert summary.loop == ("scalar" if reason else "vector")
     assert reason in summary.loop_reason
     assert_equals_the_scalar_loop(tw.scan("out").collect(), "bursts")
