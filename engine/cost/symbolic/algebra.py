@@ -1,65 +1,92 @@
 """Integer expressions in one canonical form, and conditions on them.
 
-An expression is a polynomial. Its variables are *atoms*: names, and the operations that do not
-distribute, such as a division. No atom is ever negative. Two equal expressions have equal text.
+An expression is a polynomial with integer coefficients. Its variables are *atoms*: symbols, and the
+operations that do not distribute over a sum, such as a division. No atom is ever negative. A
+*monomial* is a product of atoms. Expressions that are equal as polynomials have the same text.
 """
 
 import functools
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tilewright.core.comparisons import COMPARISONS, MIRRORED, NEGATED
+from tilewright.kernels.arithmetic import cdiv
 
 Monomial = tuple["Atom", ...]
+"""The atoms of a product, in canonical order. The empty tuple belongs to the constant term."""
 
 DIVISIONS: dict[str, Callable[[Any, Any], Any]] = {
     "//": operator.floordiv,
     "%": operator.mod,
-    "cdiv": lambda x, unit: (x + unit - 1) // unit,
+    "cdiv": cdiv,
 }
-_ON_INTEGERS: dict[str, Callable[[Any, Any], Any]] = {**DIVISIONS, "min": min, "max": max}
+EXTREMES: dict[str, Callable[[Any, Any], Any]] = {"min": min, "max": max}
+
+_INFIX_DIVISIONS = ("//", "%")
+_SYMBOL_PATTERN = re.compile(r"\b[A-Za-z]\w*\b(?!\()")
 
 _cached = functools.lru_cache(maxsize=1 << 14)
 
 
 class Atom(str):
-    """Its text is its identity. `op` is `name`, one of DIVISIONS, `min`, `max` or `if`."""
+    """A variable of a polynomial. It is a string, so its text is its identity and its sort key.
+
+    `op` is "symbol" with a name as its argument, "if" with a condition and two expressions, or a
+    key of `DIVISIONS` or `EXTREMES` with two expressions.
+    """
 
     op: str
     arguments: tuple[Any, ...]
 
     def __new__(cls, op: str, *arguments: Any) -> "Atom":
-        if op == "name":
-            text = arguments[0]
-        elif op in ("//", "%"):
-            text = f"({arguments[0].as_operand()} {op} {arguments[1].as_operand(tight=True)})"
+        if op == "symbol":
+            (text,) = arguments
+        elif op in _INFIX_DIVISIONS:
+            dividend, divisor = arguments
+            text = f"({dividend.as_dividend()} {op} {divisor.as_divisor()})"
         elif op == "if":
-            text = "({1} if {0} else {2})".format(*arguments)
+            condition, then, otherwise = arguments
+            text = f"({then} if {condition} else {otherwise})"
         else:
             text = f"{op}({', '.join(map(str, arguments))})"
         atom = super().__new__(cls, text)
-        atom.op, atom.arguments = op, arguments
+        atom.op = op
+        atom.arguments = arguments
         return atom
 
+    @property
+    def operands(self) -> tuple["Expr", ...]:
+        """The two expressions of an operation. For "if", they are the two alternatives."""
+        return self.arguments[-2:]
 
-def _order(atom: Atom) -> tuple[bool, str]:
-    return atom.op != "name", atom
+
+class AffineForm(NamedTuple):
+    """An expression written as `scale * core + offset`. A constant has a scale of 0.
+
+    The *core* has no constant term, no common factor, and a positive first coefficient. So what is
+    known about a core applies to every expression that shares it.
+    """
+
+    scale: int
+    core: "Expr"
+    offset: int
 
 
 class Expr:
-    """A sum of terms. Arithmetic takes expressions; `==` compares their forms."""
+    """A polynomial over atoms. It is immutable, and `==` compares canonical forms."""
 
     def __init__(self, terms: Mapping[Monomial, int]) -> None:
-        ordered = sorted(terms.items(), key=lambda term: (-len(term[0]), term[0]))
-        self.terms = {monomial: factor for monomial, factor in ordered if factor}
+        by_degree = sorted(terms.items(), key=lambda term: (-len(term[0]), term[0]))
+        self.terms = {monomial: coefficient for monomial, coefficient in by_degree if coefficient}
+        """The coefficient of each monomial, with the highest degree first."""
+        self.value = None if any(self.terms) else self.terms.get((), 0)
+        """The integer that it equals, or None if it is not a constant."""
         self._key = tuple(self.terms.items())
         self._hash = hash(self._key)
-        self.value = None if any(self.terms) else self.terms.get((), 0)
-        """The integer, if it is one."""
 
     def __hash__(self) -> int:
         return self._hash
@@ -77,28 +104,37 @@ class Expr:
         return _multiply(self, other)
 
     @functools.cached_property
-    def linear(self) -> tuple[int, "Expr", int]:
-        """As `scale * core + offset`, where the core has no common factor and leads with a plus."""
-        terms = {monomial: factor for monomial, factor in self.terms.items() if monomial}
-        scale = math.gcd(*terms.values()) * (-1 if next(iter(terms.values()), 0) < 0 else 1)
-        return scale, Expr({m: f // scale for m, f in terms.items()}), self.terms.get((), 0)
+    def affine(self) -> AffineForm:
+        terms = {monomial: coefficient for monomial, coefficient in self.terms.items() if monomial}
+        scale = math.gcd(*terms.values())
+        if next(iter(terms.values()), 0) < 0:
+            scale = -scale
+        return AffineForm(scale, _divide_terms(terms, scale), offset=self.terms.get((), 0))
 
     @functools.cached_property
     def monomial(self) -> Monomial:
-        """Its atoms, if it is nothing but their product."""
-        return self._key[0][0] if len(self._key) == 1 and self._key[0][1] == 1 else ()
+        """Its atoms, if it is nothing but their product. Otherwise this is empty."""
+        if len(self.terms) != 1:
+            return ()
+        ((monomial, coefficient),) = self.terms.items()
+        return monomial if coefficient == 1 else ()
 
     @functools.cached_property
-    def names(self) -> frozenset[str]:
-        """The symbols in it, at any depth."""
-        return frozenset(re.findall(r"\b[A-Za-z]\w*\b(?!\()", str(self)))
+    def symbols(self) -> frozenset[str]:
+        """The words in its text that are not functions. They include every symbol, at any depth."""
+        return frozenset(_SYMBOL_PATTERN.findall(str(self)))
 
-    def as_operand(self, tight: bool = False) -> str:
-        """Its text, bracketed for the left of a division, or if `tight` for the right."""
+    def as_divisor(self) -> str:
+        """Return its text, in brackets if it needs them on the right of a division."""
         if len(self.monomial) == 1:
             return self.monomial[0]
-        is_simple = self.value is not None or (len(self.terms) == 1 and not tight)
-        return str(self) if is_simple else f"({self})"
+        return f"({self})" if self.value is None else str(self)
+
+    def as_dividend(self) -> str:
+        """Return its text, in brackets if it needs them on the left of a division."""
+        if len(self.terms) == 1 and len(self.monomial) != 1:
+            return str(self)
+        return self.as_divisor()
 
     def __str__(self) -> str:
         return self._text
@@ -107,24 +143,43 @@ class Expr:
 
     @functools.cached_property
     def _text(self) -> str:
-        """Python syntax, with what the terms have in common taken out."""
-        scale, core, offset = self.linear
-        if not scale:
+        """The expression in Python's syntax, with any common factor taken out of its terms."""
+        scale, core, offset = self.affine
+        if scale == 0:
             return str(offset)
-        shared = functools.reduce(common_atoms, core.terms)
-        if len(core.terms) > 1 and (shared or scale != 1):
-            rest = Expr({without(m, shared): factor for m, factor in core.terms.items()})
-            products = [(scale, [*shared, f"({rest})"])]
+
+        terms: list[tuple[int, Sequence[str]]]
+        common = functools.reduce(_common_atoms, core.terms)
+        if len(core.terms) > 1 and (common or scale != 1):
+            rest = {
+                remove_atoms(monomial, common): coefficient
+                for monomial, coefficient in core.terms.items()
+            }
+            terms = [(scale, [*common, f"({Expr(rest)})"])]
         else:
-            products = [(factor * scale, list(m)) for m, factor in core.terms.items()]
+            terms = [(scale * coefficient, atoms) for atoms, coefficient in core.terms.items()]
+        if offset:
+            terms.append((offset, []))
+
         text = ""
-        for factor, parts in [*products, *([(offset, [])] if offset else [])]:
-            words = [*([str(abs(factor))] if abs(factor) != 1 or not parts else []), *parts]
-            is_bare = factor == 1 and len(parts) == 1 and getattr(parts[0], "op", "") in ("//", "%")
-            text += (" + " if factor > 0 else " - ") + (
-                parts[0][1:-1] if is_bare else "*".join(words)
-            )
-        return text[3:] if text[1] == "+" else f"-{text[3:]}"
+        for coefficient, factors in terms:
+            if text:
+                text += " + " if coefficient > 0 else " - "
+            elif coefficient < 0:
+                text = "-"
+            text += _format_term(coefficient, factors)
+        return text
+
+
+def _format_term(coefficient: int, factors: Sequence[str]) -> str:
+    """Return the text of a term without its sign."""
+    if coefficient == 1 and len(factors) == 1:
+        (factor,) = factors
+        if isinstance(factor, Atom) and factor.op in _INFIX_DIVISIONS:
+            return factor[1:-1]  # A division that is added on its own needs no brackets.
+    if abs(coefficient) == 1 and factors:
+        return "*".join(factors)
+    return "*".join([str(abs(coefficient)), *factors])
 
 
 @_cached
@@ -138,14 +193,12 @@ def product(atoms: Monomial) -> Expr:
 
 
 def name(text: str) -> Expr:
-    return product((Atom("name", text),))
+    """Return the expression that consists of one symbol."""
+    return product((Atom("symbol", text),))
 
 
-def common_atoms(left: Monomial, right: Monomial) -> Monomial:
-    return without(left, without(left, right))
-
-
-def without(monomial: Monomial, atoms: Iterable[Atom]) -> Monomial:
+def remove_atoms(monomial: Monomial, atoms: Iterable[Atom]) -> Monomial:
+    """Return the monomial less one occurrence of each of these atoms, as far as it has them."""
     rest = list(monomial)
     for atom in atoms:
         if atom in rest:
@@ -153,44 +206,76 @@ def without(monomial: Monomial, atoms: Iterable[Atom]) -> Monomial:
     return tuple(rest)
 
 
+def _common_atoms(left: Monomial, right: Monomial) -> Monomial:
+    return remove_atoms(left, remove_atoms(left, right))
+
+
+def _divide_terms(terms: Mapping[Monomial, int], divisor: int) -> Expr:
+    return Expr({monomial: coefficient // divisor for monomial, coefficient in terms.items()})
+
+
 @_cached
 def _add(left: Expr, right: Expr) -> Expr:
-    return Expr(left.terms | {m: left.terms.get(m, 0) + f for m, f in right.terms.items()})
+    terms = dict(left.terms)
+    for monomial, coefficient in right.terms.items():
+        terms[monomial] = terms.get(monomial, 0) + coefficient
+    return Expr(terms)
 
 
 @_cached
 def _multiply(left: Expr, right: Expr) -> Expr:
     terms: dict[Monomial, int] = {}
-    for first, a in left.terms.items():
-        for second, b in right.terms.items():
-            monomial = tuple(sorted(first + second, key=_order))
-            terms[monomial] = terms.get(monomial, 0) + a * b
+    for left_atoms, left_coefficient in left.terms.items():
+        for right_atoms, right_coefficient in right.terms.items():
+            monomial = tuple(sorted(left_atoms + right_atoms, key=_symbols_first))
+            terms[monomial] = terms.get(monomial, 0) + left_coefficient * right_coefficient
     return Expr(terms)
 
 
+def _symbols_first(atom: Atom) -> tuple[bool, str]:
+    return atom.op != "symbol", atom
+
+
 @_cached
-def apply(op: str, *arguments: Any) -> Expr:
-    """An atom's operation, worked out as far as its arguments alone allow."""
-    if op == "if":
-        test, then, otherwise = arguments
-        if isinstance(test, bool) or then == otherwise:
-            return then if test is True else otherwise  # type: ignore[no-any-return]
-        return product((Atom(op, *arguments),))
-    left: Expr = arguments[0]
-    right: Expr = arguments[1]
+def apply(op: str, left: Expr, right: Expr) -> Expr:
+    """Return a division, a minimum or a maximum, folded as far as its operands alone allow."""
     if left.value is not None and right.value is not None:
-        return integer(_ON_INTEGERS[op](left.value, right.value))
-    if op not in DIVISIONS:
+        operation = EXTREMES[op] if op in EXTREMES else DIVISIONS[op]
+        return integer(operation(left.value, right.value))
+    if op in EXTREMES:
         return left if left == right else product((Atom(op, left, right),))
-    shared = math.gcd(*left.terms.values(), *right.terms.values())
-    left, right = (Expr({m: f // shared for m, f in side.terms.items()}) for side in (left, right))
-    if right.value == 1:
-        return integer(0) if op == "%" else left
-    return product((Atom(op, left, right),)) * integer(shared if op == "%" else 1)
+
+    common_factor = math.gcd(*left.terms.values(), *right.terms.values())
+    dividend = _divide_terms(left.terms, common_factor)
+    divisor = _divide_terms(right.terms, common_factor)
+    if divisor.value == 1:
+        return integer(0) if op == "%" else dividend
+    result = product((Atom(op, dividend, divisor),))
+    return result * integer(common_factor) if op == "%" else result
+
+
+@_cached
+def select(condition: "Condition", then: Expr, otherwise: Expr) -> Expr:
+    """Return the expression `then if condition else otherwise`."""
+    if isinstance(condition, bool):
+        return then if condition else otherwise
+    if then == otherwise:
+        return otherwise
+    return product((Atom("if", condition, then, otherwise),))
+
+
+class Constraint(NamedTuple):
+    """The normal form of a comparison, `core op limit`. See `AffineForm` for the core."""
+
+    core: Expr
+    op: str
+    limit: int
 
 
 @dataclass(frozen=True)
 class Relation:
+    """A comparison of two expressions."""
+
     left: Expr
     op: str
     right: Expr
@@ -199,22 +284,27 @@ class Relation:
         return f"{self.left} {self.op} {self.right}"
 
     @functools.cached_property
-    def normal(self) -> "tuple[Expr, str, int] | bool":
-        """The same condition as `core op limit`, or its truth if that is fixed."""
-        scale, core, offset = (self.left - self.right).linear
-        if not scale:
+    def normal_form(self) -> Constraint | bool:
+        """The equivalent constraint, or the comparison's truth if that is always the same."""
+        scale, core, offset = (self.left - self.right).affine
+        if scale == 0:
             return bool(COMPARISONS[self.op](offset, 0))
         op = self.op if scale > 0 else MIRRORED[self.op]
         limit, remainder = divmod(-offset, scale)
-        if remainder:  # the limit lies between two integers, and has been rounded down
-            return op == "!=" if op in ("==", "!=") else (core, "<=" if "<" in op else ">", limit)
-        return core, op, limit
+        if remainder == 0:
+            return Constraint(core, op, limit)
+
+        # The true limit lies between two integers, and `limit` is the lower one.
+        if op in ("==", "!="):
+            return op == "!="
+        return Constraint(core, "<=" if op in ("<", "<=") else ">", limit)
 
 
 @dataclass(frozen=True)
 class Junction:
+    """Two or more conditions that are joined by the same `op`, which is "and" or "or"."""
+
     op: str
-    """`and` or `or`."""
     parts: tuple["Relation | Junction", ...]
 
     def __str__(self) -> str:
@@ -227,20 +317,29 @@ Condition = Relation | Junction | bool
 
 @_cached
 def compare(left: Expr, op: str, right: Expr) -> Condition:
-    comparison = Relation(left, op, right)
-    return comparison.normal if isinstance(comparison.normal, bool) else comparison
+    """Return a comparison, or its truth if that does not depend on any atom."""
+    relation = Relation(left, op, right)
+    return relation.normal_form if isinstance(relation.normal_form, bool) else relation
 
 
 def join(op: str, conditions: Iterable[Condition]) -> Condition:
-    parts: dict[Relation | Junction, None] = {}
+    """Return the "and" or the "or" of conditions, flattened and without constants or repeats."""
+    deciding_value = op == "or"
+    parts: dict[Relation | Junction, None] = {}  # The dict serves as an ordered set.
     for condition in conditions:
-        if condition is (op == "or"):
-            return condition
-        if isinstance(condition, Junction) and condition.op == op:
+        if isinstance(condition, bool):
+            if condition == deciding_value:
+                return condition
+        elif isinstance(condition, Junction) and condition.op == op:
             parts |= dict.fromkeys(condition.parts)
-        elif not isinstance(condition, bool):
+        else:
             parts[condition] = None
-    return Junction(op, tuple(parts)) if len(parts) > 1 else next(iter(parts), op == "and")
+
+    if not parts:
+        return not deciding_value
+    if len(parts) == 1:
+        return next(iter(parts))
+    return Junction(op, tuple(parts))
 
 
 def negate(condition: Condition) -> Condition:

@@ -1,4 +1,4 @@
-"""What the user says about the symbols: `N % 16 == 0`, `2 <= M <= 512`, `M in 2..512`."""
+"""Parses a user's assumptions about the symbols, such as `N % 16 == 0` or `M in 2..512`."""
 
 import ast
 import re
@@ -8,101 +8,144 @@ from tilewright.core.literals import plain
 from tilewright.core.yaml_tree import YamlNode
 from tilewright.cost.space.expression import parse_expression
 from tilewright.cost.symbolic import algebra
-from tilewright.cost.symbolic.algebra import Condition, Expr
+from tilewright.cost.symbolic.algebra import Condition, Expr, Monomial
 from tilewright.datasets.errors import InputError, quote, unknown
 
 MAX_ASSUMPTIONS = 64
-MAX_CONSTANT = 2**31
 MAX_TERMS = 8
+MAX_COEFFICIENT_SUM = 2**31
+_MAX_EXPONENT = 63
 
-_OPERATORS: dict[type, str] = {ast.Lt: "<", ast.LtE: "<=", ast.Eq: "==", ast.NotEq: "!="}
-_OPERATORS |= {ast.GtE: ">=", ast.Gt: ">"}
-_RANGE = re.compile(r"(\w+)\s*(?:\bin\b|=|:)\s*(\d+)\s*\.\.\s*(\d+)")
+_COMPARISON_SYMBOLS: dict[type, str] = {
+    ast.Lt: "<",
+    ast.LtE: "<=",
+    ast.Eq: "==",
+    ast.NotEq: "!=",
+    ast.GtE: ">=",
+    ast.Gt: ">",
+}
+_RANGE_SYNTAX = re.compile(
+    r"(?P<symbol>\w+)\s*(?:\bin\b|=|:)\s*(?P<low>\d+)\s*\.\.\s*(?P<high>\d+)"
+)
 
 
 def read_assumptions(
-    texts: Sequence[str], symbols: Collection[str], factors: Collection[str]
+    texts: Sequence[str], symbols: Collection[str], multipliable: Collection[str]
 ) -> list[Condition]:
-    """`factors` are the symbols whose product fits 32 bits whenever the sizes are legal."""
+    """Return the conditions in these texts, each of which may hold several with commas between.
+
+    `multipliable` names the symbols whose product fits in 32 bits whenever the sizes are legal.
+    """
     if len(texts) > MAX_ASSUMPTIONS:
-        raise InputError(f"assume: {len(texts)} assumptions; the limit is {MAX_ASSUMPTIONS}")
+        raise InputError(
+            f"assume: there are {len(texts)} assumptions, but the limit is {MAX_ASSUMPTIONS}"
+        )
     conditions: list[Condition] = []
     for text in texts:
         origin = YamlNode(text, "assume", None)
-        tree = parse_expression(_RANGE.sub(r"(\2 <= \1 <= \3)", plain(text)), origin).tree
-        reader = _AssumptionParser(origin, symbols, factors)
-        conditions += map(reader.condition, tree.elts if isinstance(tree, ast.Tuple) else [tree])
+        python_text = _RANGE_SYNTAX.sub(r"(\g<low> <= \g<symbol> <= \g<high>)", plain(text))
+        tree = parse_expression(python_text, origin).tree
+        nodes = tree.elts if isinstance(tree, ast.Tuple) else [tree]
+        conditions += map(_AssumptionParser(origin, symbols, multipliable).parse_condition, nodes)
     return conditions
 
 
 class _AssumptionParser:
+    """A translator from the syntax tree of one assumption to a `Condition`."""
+
     def __init__(
-        self, origin: YamlNode, symbols: Collection[str], factors: Collection[str]
+        self, origin: YamlNode, symbols: Collection[str], multipliable: Collection[str]
     ) -> None:
-        self._origin, self._symbols, self._factors = origin, symbols, factors
+        self._origin = origin
+        self._symbols = symbols
+        self._multipliable = multipliable
 
-    def _error(self, node: ast.AST, message: str) -> InputError:
-        return self._origin.error(f"{quote(ast.unparse(node))} {message}")
+    def _error(self, node: ast.AST, problem: str) -> InputError:
+        return self._origin.error(f"{quote(ast.unparse(node))} {problem}")
 
-    def condition(self, node: ast.expr) -> Condition:
+    def parse_condition(self, node: ast.expr) -> Condition:
         match node:
-            case ast.BoolOp(op, parts):
-                word = "and" if isinstance(op, ast.And) else "or"
-                return algebra.join(word, [self.condition(part) for part in parts])
+            case ast.BoolOp(op, operands):
+                parts = [self.parse_condition(operand) for operand in operands]
+                return algebra.join("and" if isinstance(op, ast.And) else "or", parts)
             case ast.UnaryOp(ast.Not(), operand):
-                return algebra.negate(self.condition(operand))
-            case ast.Compare(left, operators, rights):
-                pairs = zip([left, *rights], operators, rights, strict=False)
-                return algebra.join("and", [self._compare(*pair) for pair in pairs])
+                return algebra.negate(self.parse_condition(operand))
+            case ast.Compare(left, ops, comparators):
+                links = list(map(self._parse_comparison, [left, *comparators], ops, comparators))
+                return algebra.join("and", links)
         raise self._error(node, "is not a condition such as N % 16 == 0")
 
-    def _compare(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Condition:
-        if type(op) in _OPERATORS:
-            return algebra.compare(self._number(left), _OPERATORS[type(op)], self._number(right))
+    def _parse_comparison(self, left: ast.expr, op: ast.cmpop, right: ast.expr) -> Condition:
+        if symbol := _COMPARISON_SYMBOLS.get(type(op)):
+            return algebra.compare(self._parse_integer(left), symbol, self._parse_integer(right))
+
+        # The operator is `in` or `not in`.
         if isinstance(right, ast.List) and len(right.elts) == 2:
             raise self._error(
                 right, "is ambiguous: write a..b for a range, or (a, b) for two values"
             )
         if not isinstance(right, ast.List | ast.Tuple):
             raise self._error(right, "is not a list of values or a range such as 2..512")
-        subject, options = self._number(left), [self._number(item) for item in right.elts]
-        found = algebra.join("or", [algebra.compare(subject, "==", item) for item in options])
-        return found if isinstance(op, ast.In) else algebra.negate(found)
+        subject = self._parse_integer(left)
+        matches = [algebra.compare(subject, "==", self._parse_integer(item)) for item in right.elts]
+        is_member = algebra.join("or", matches)
+        return is_member if isinstance(op, ast.In) else algebra.negate(is_member)
 
-    def _number(self, node: ast.expr) -> Expr:
-        """Kept small enough that C and polars cannot overflow on legal sizes."""
-        found = self._unchecked(node)
-        terms = found.terms.items()
-        if len(terms) > MAX_TERMS or sum(abs(f) for _, f in terms) > MAX_CONSTANT:
+    def _parse_integer(self, node: ast.expr) -> Expr:
+        """Parse an expression, and refuse one that could overflow in C or polars on legal sizes."""
+        expr = self._parse_arithmetic(node)
+        if len(expr.terms) > MAX_TERMS or sum(map(abs, expr.terms.values())) > MAX_COEFFICIENT_SUM:
             raise self._error(
-                node, f"is past the limit of {MAX_TERMS} terms and 2**31 in constants"
+                node,
+                f"is too large: the limit is {MAX_TERMS} terms, "
+                "whose constants add up to at most 2**31",
             )
-        for atoms, factor in terms:
-            is_plain = len(set(atoms)) == len(atoms) and all(a in self._factors for a in atoms)
-            is_scaled = abs(factor) > 1 and any(atom.op == "//" for atom in atoms)
-            if is_scaled or (len(atoms) > 1 and not is_plain):
-                raise self._error(node, "may multiply only constants and different sizes of dst")
-        return found
+        if not all(self._is_safe_term(*term) for term in expr.terms.items()):
+            raise self._error(node, "may multiply only constants and different sizes of dst")
+        return expr
 
-    def _unchecked(self, node: ast.expr) -> Expr:
+    def _is_safe_term(self, atoms: Monomial, coefficient: int) -> bool:
+        if abs(coefficient) > 1 and any(atom.op == "//" for atom in atoms):
+            return False
+        if len(atoms) <= 1:
+            return True
+        are_distinct = len(set(atoms)) == len(atoms)
+        return are_distinct and all(atom in self._multipliable for atom in atoms)
+
+    def _parse_arithmetic(self, node: ast.expr) -> Expr:
         match node:
             case ast.Constant(value=int() as value):
                 return algebra.integer(int(value))
-            case ast.Name(id=name) if name in self._symbols:
-                return algebra.name(name)
             case ast.Name(id=name):
-                raise self._origin.error(unknown("symbol", name, self._symbols))
+                if name not in self._symbols:
+                    raise self._origin.error(unknown("symbol", name, self._symbols))
+                return algebra.name(name)
             case ast.UnaryOp(ast.USub(), operand):
-                return algebra.integer(0) - self._number(operand)
+                return algebra.integer(0) - self._parse_integer(operand)
             case ast.BinOp(left, op, right):
-                a, b = self._number(left), self._number(right)
-                if isinstance(op, ast.Add | ast.Sub | ast.Mult):
-                    return a + b if type(op) is ast.Add else a - b if type(op) is ast.Sub else a * b
-                if isinstance(op, ast.Pow) and a.value and b.value and 0 < b.value < 64:
-                    return algebra.integer(a.value**b.value)
-                is_safe = (b.value or 0) > 0 and min(a.terms.values(), default=0) >= 0
-                if isinstance(op, ast.Mod | ast.FloorDiv) and is_safe:
-                    return algebra.apply("%" if isinstance(op, ast.Mod) else "//", a, b)
+                result = _apply_operator(op, self._parse_integer(left), self._parse_integer(right))
+                if result is not None:
+                    return result
         raise self._error(
-            node, "is not allowed: use + - *, and // or % of a sum by a constant above 0"
+            node, "is not allowed: use +, - and *, or apply // or % to a sum and a constant above 0"
         )
+
+
+def _apply_operator(op: ast.operator, left: Expr, right: Expr) -> Expr | None:
+    """Return the result of a binary operator, or None if an assumption may not use it like this."""
+    match op:
+        case ast.Add():
+            return left + right
+        case ast.Sub():
+            return left - right
+        case ast.Mult():
+            return left * right
+
+    if right.value is None or right.value <= 0:
+        return None
+    if isinstance(op, ast.Pow) and left.value and right.value <= _MAX_EXPONENT:
+        return algebra.integer(left.value**right.value)
+    is_never_negative = all(coefficient > 0 for coefficient in left.terms.values())
+    if isinstance(op, ast.Mod | ast.FloorDiv) and is_never_negative:
+        return algebra.apply("%" if isinstance(op, ast.Mod) else "//", left, right)
+    return None

@@ -1,67 +1,107 @@
-"""The set of integers that one quantity may still be."""
+"""The set of integers that a quantity can be: a range, a congruence, and some excluded values."""
 
 import math
 from typing import NamedTuple
 
-_MOST_STEPS = 1024
-"""Of an end past excluded values. Stopping early only leaves the range wider than it could be."""
+_MAX_TRIM_STEPS = 1024
+"""How far to move an end past excluded values. Stopping early only leaves the range too wide."""
 
 
 class Contradiction(Exception):
-    """No values satisfy what has been assumed."""
+    """Raised if no values satisfy all that has been assumed."""
+
+
+class Exclusion(NamedTuple):
+    """The values that leave `residue` on division by `modulus`, or for a modulus of 0 only one."""
+
+    modulus: int
+    residue: int
+
+    def matches(self, value: int) -> bool:
+        if self.modulus == 0:
+            return value == self.residue
+        return value % self.modulus == self.residue
 
 
 class IntegerDomain(NamedTuple):
+    """The integers from `low` to `high` that leave `residue` on division by `modulus`."""
+
     low: int
     high: int
     modulus: int = 1
     residue: int = 0
-    holes: frozenset[tuple[int, int]] = frozenset()
-    """Each `(m, r)` excludes the values that leave `r` on division by `m`; `m` = 0 excludes `r`."""
+    exclusions: frozenset[Exclusion] = frozenset()
+    """The values among those that the domain does not hold."""
 
-    def meet(self, other: "IntegerDomain") -> "IntegerDomain":
-        """The values in both, with each end moved in to one that is allowed."""
-        shared = math.gcd(self.modulus, other.modulus)
-        steps, remainder = divmod(other.residue - self.residue, shared)
-        if remainder:
-            raise Contradiction
-        period = other.modulus // shared
-        modulus = self.modulus * period
-        residue = self.residue + self.modulus * (steps * pow(self.modulus // shared, -1, period))
-        low, high = max(self.low, other.low), min(self.high, other.high)
-        low, high = low + (residue - low) % modulus, high - (high - residue) % modulus
-        holes = self.holes | other.holes
-        if any(m and modulus % m == 0 and residue % m == r for m, r in holes):
-            raise Contradiction
-        for _ in range(_MOST_STEPS if holes else 0):
-            up, down = _is_hole(low, holes), _is_hole(high, holes)
-            if low > high or not (up or down):
-                break
-            low, high = low + up * modulus, high - down * modulus
+    def intersect(self, other: "IntegerDomain") -> "IntegerDomain":
+        """Return the values that are in both domains. Raises `Contradiction` if it finds none."""
+        modulus, residue = self._combine_congruences(other)
+        low = max(self.low, other.low)
+        high = min(self.high, other.high)
+        low += (residue - low) % modulus
+        high -= (high - residue) % modulus
+
+        exclusions = self.exclusions | other.exclusions
+        if exclusions:
+            for exclusion in exclusions:
+                divides_modulus = exclusion.modulus != 0 and modulus % exclusion.modulus == 0
+                if divides_modulus and exclusion.matches(residue):
+                    raise Contradiction
+            low, high = _trim_excluded_ends(low, high, modulus, exclusions)
         if low > high:
             raise Contradiction
-        return IntegerDomain(low, high, modulus, residue % modulus, holes)
+        return IntegerDomain(low, high, modulus, residue, exclusions)
 
-    def allows(self, value: int) -> bool:
-        is_on_grid = self.low <= value <= self.high and value % self.modulus == self.residue
-        return is_on_grid and not _is_hole(value, self.holes)
+    def _combine_congruences(self, other: "IntegerDomain") -> tuple[int, int]:
+        """Return the modulus and residue that satisfy both, by the Chinese remainder theorem."""
+        gcd = math.gcd(self.modulus, other.modulus)
+        steps, remainder = divmod(other.residue - self.residue, gcd)
+        if remainder:
+            raise Contradiction
+        period = other.modulus // gcd
+        inverse = pow(self.modulus // gcd, -1, period)
+        modulus = self.modulus * period
+        return modulus, (self.residue + self.modulus * steps * inverse) % modulus
 
-    def scaled(self, scale: int, offset: int) -> "IntegerDomain":
-        """The values of `scale * x + offset`. Holes are forgotten."""
+    def contains(self, value: int) -> bool:
+        if not self.low <= value <= self.high or value % self.modulus != self.residue:
+            return False
+        return not _is_excluded(value, self.exclusions)
+
+    def transform(self, scale: int, offset: int) -> "IntegerDomain":
+        """Return a domain for `scale * x + offset`. It does not keep the exclusions."""
         low, high = sorted((scale * self.low + offset, scale * self.high + offset))
-        modulus = abs(scale) * self.modulus or 1
+        modulus = max(abs(scale) * self.modulus, 1)
         return IntegerDomain(low, high, modulus, (scale * self.residue + offset) % modulus)
 
-    def times(self, other: "IntegerDomain") -> "IntegerDomain":
-        """The products of two quantities that are not negative."""
-        return IntegerDomain(
-            self.low * other.low, self.high * other.high, self._divisor * other._divisor
-        )
+    def multiply(self, other: "IntegerDomain") -> "IntegerDomain":
+        """Return a domain for the product of two quantities that are not negative."""
+        modulus = self._common_divisor * other._common_divisor
+        return IntegerDomain(self.low * other.low, self.high * other.high, modulus)
 
     @property
-    def _divisor(self) -> int:
-        return (self.low or 1) if self.low == self.high else math.gcd(self.modulus, self.residue)
+    def _common_divisor(self) -> int:
+        """A positive number that divides every value of the domain."""
+        if self.low == self.high:
+            return max(self.low, 1)
+        return math.gcd(self.modulus, self.residue)
 
 
-def _is_hole(value: int, holes: frozenset[tuple[int, int]]) -> bool:
-    return any((value % modulus if modulus else value) == residue for modulus, residue in holes)
+def _trim_excluded_ends(
+    low: int, high: int, step: int, exclusions: frozenset[Exclusion]
+) -> tuple[int, int]:
+    """Move each end of a range inwards by `step` until it is not excluded."""
+    for _ in range(_MAX_TRIM_STEPS):
+        low_is_excluded = _is_excluded(low, exclusions)
+        high_is_excluded = _is_excluded(high, exclusions)
+        if low > high or not (low_is_excluded or high_is_excluded):
+            break
+        if low_is_excluded:
+            low += step
+        if high_is_excluded:
+            high -= step
+    return low, high
+
+
+def _is_excluded(value: int, exclusions: frozenset[Exclusion]) -> bool:
+    return any(exclusion.matches(value) for exclusion in exclusions)

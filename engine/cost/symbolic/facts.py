@@ -1,228 +1,332 @@
-"""What is known on one path through a tree: ranges, remainders, and either-or conditions.
+"""What is known on one path through a symbolic tree, and what follows from it.
 
-The reasoning is sound and incomplete. What it cannot decide stays in the tree as a condition.
+The facts are a domain for each core that the path has constrained (see `algebra.AffineForm`), and
+the *clauses*: conditions joined by `or`, of which at least two are still open. The reasoning is
+sound but incomplete. A condition that it cannot decide stays in the tree.
 """
 
 import functools
-from typing import Any
 
 from tilewright.core.comparisons import COMPARISONS
 from tilewright.core.literals import INT64_MAX
 from tilewright.cost.symbolic import algebra
-from tilewright.cost.symbolic.algebra import Atom, Condition, Expr, Junction, Monomial, Relation
-from tilewright.cost.symbolic.domain import Contradiction, IntegerDomain
+from tilewright.cost.symbolic.algebra import (
+    Atom,
+    Condition,
+    Constraint,
+    Expr,
+    Junction,
+    Monomial,
+    Relation,
+)
+from tilewright.cost.symbolic.domain import Contradiction, Exclusion, IntegerDomain
+from tilewright.kernels.arithmetic import cdiv
 
-_SIZE = IntegerDomain(1, INT64_MAX)
+_SYMBOL_DOMAIN = IntegerDomain(1, INT64_MAX)
+"""Every symbol stands for a size."""
 
 
 class Facts:
-    """Never changed once it has been handed out, so that each node of a tree can keep its own."""
+    """A set of facts. It never changes once returned, so each node of a tree can keep its own."""
 
     def __init__(self) -> None:
-        self._known: dict[Expr, IntegerDomain] = {}
-        self._products: tuple[Monomial, ...] = ()  # those of several atoms among the known
+        self._constraints: dict[Expr, IntegerDomain] = {}
+        self._constrained_products: tuple[Monomial, ...] = ()
+        """The cores in `_constraints` that are products of several atoms."""
         self._clauses: list[Junction] = []
-        self._domains: dict[Expr, IntegerDomain] = {}  # what `domain` has worked out
+        self._domain_cache: dict[Expr, IntegerDomain] = {}
 
     def given(self, *conditions: Condition) -> "Facts | None":
-        """These facts and the conditions, or None if they cannot all hold."""
-        facts = Facts()
-        facts._known, facts._clauses = dict(self._known), list(self._clauses)
-        facts._domains, facts._products = dict(self._domains), self._products
+        """Return these facts with the conditions added, or None if they cannot all hold."""
+        facts = self._copy()
         try:
             for condition in conditions:
                 facts._assume(condition)
-            facts._resolve_clauses()
-            for core in facts._known:
-                if len(core.monomial) != 1:  # its parts may have narrowed since
+            facts._propagate_clauses()
+            # The parts of a compound core may have narrowed since it was constrained, so working
+            # out its domain again can reveal a contradiction.
+            for core in facts._constraints:
+                if len(core.monomial) != 1:
                     facts.domain(core)
         except Contradiction:
             return None
         return facts
 
-    def domain(self, expr: Expr) -> IntegerDomain:
-        if expr not in self._domains:
-            scale, core, offset = expr.linear
-            if core != expr:
-                found = (
-                    self.domain(core).scaled(scale, offset)
-                    if scale
-                    else IntegerDomain(offset, offset)
-                )
-            else:
-                found = self._structural(core)
-                found = found.meet(self._known[core]) if core in self._known else found
-            self._domains[expr] = found
-        return self._domains[expr]
+    def _copy(self) -> "Facts":
+        copy = Facts()
+        copy._constraints = dict(self._constraints)
+        copy._constrained_products = self._constrained_products
+        copy._clauses = list(self._clauses)
+        copy._domain_cache = dict(self._domain_cache)
+        return copy
 
-    def _structural(self, core: Expr) -> IntegerDomain:
-        """The values of an expression, going by its parts."""
+    # Working out domains and truth
+
+    def domain(self, expr: Expr) -> IntegerDomain:
+        """Return a set that holds every value which the expression can have under these facts."""
+        domain = self._domain_cache.get(expr)
+        if domain is not None:
+            return domain
+
+        scale, core, offset = expr.affine
+        if core == expr:
+            domain = self._domain_from_parts(core)
+            if core in self._constraints:
+                domain = domain.intersect(self._constraints[core])
+        elif scale == 0:
+            domain = IntegerDomain(offset, offset)
+        else:
+            domain = self.domain(core).transform(scale, offset)
+        self._domain_cache[expr] = domain
+        return domain
+
+    def _domain_from_parts(self, core: Expr) -> IntegerDomain:
         atoms = core.monomial
         if len(atoms) == 1:
-            return self._operation(atoms[0])
-        if not atoms:
-            terms = [self._product(m).scaled(factor, 0) for m, factor in core.terms.items()]
+            return self._domain_from_operands(atoms[0])
+        if not atoms:  # The core is a sum.
+            terms = [
+                self._product_domain(monomial).transform(coefficient, 0)
+                for monomial, coefficient in core.terms.items()
+            ]
             return IntegerDomain(sum(term.low for term in terms), sum(term.high for term in terms))
-        found = functools.reduce(IntegerDomain.times, (self._product((atom,)) for atom in atoms))
-        for part in self._products_within(atoms):
-            if part != atoms:
-                rest = self._product(algebra.without(atoms, part))
-                found = found.meet(self._product(part).times(rest))
-        return found
 
-    def _product(self, atoms: Monomial) -> IntegerDomain:
+        factors = (self._product_domain((atom,)) for atom in atoms)
+        domain = functools.reduce(IntegerDomain.multiply, factors)
+        for part in self._constrained_products_in(atoms):
+            if part != atoms:
+                rest = self._product_domain(algebra.remove_atoms(atoms, part))
+                domain = domain.intersect(self._product_domain(part).multiply(rest))
+        return domain
+
+    def _product_domain(self, atoms: Monomial) -> IntegerDomain:
         return self.domain(algebra.product(atoms))
 
-    def _products_within(self, atoms: Monomial) -> list[Monomial]:
-        present = set(atoms).issuperset
-        return [p for p in self._products if present(p) and not algebra.without(p, atoms)]
+    def _constrained_products_in(self, atoms: Monomial) -> list[Monomial]:
+        """Return the constrained products that divide this one."""
+        atom_set = set(atoms)  # This is a quick first test, which ignores repeated atoms.
+        return [
+            part
+            for part in self._constrained_products
+            if atom_set.issuperset(part) and _divides(part, atoms)
+        ]
 
-    def _operation(self, atom: Atom) -> IntegerDomain:
-        if atom.op == "name":
-            return _SIZE
-        a, b = map(self.domain, atom.arguments[-2:])
+    def _domain_from_operands(self, atom: Atom) -> IntegerDomain:
+        if atom.op == "symbol":
+            return _SYMBOL_DOMAIN
+        a, b = map(self.domain, atom.operands)
         if atom.op == "if":
             truth = self.truth(atom.arguments[0])
-            either = IntegerDomain(min(a.low, b.low), max(a.high, b.high))
-            return either if truth is None else a if truth else b
-        if atom.op in ("min", "max"):
-            pick = min if atom.op == "min" else max
-            return IntegerDomain(pick(a.low, b.low), pick(a.high, b.high))
-        if atom.op != "%":
-            divide = algebra.DIVISIONS[atom.op]
-            return IntegerDomain(divide(a.low, max(b.high, 1)), divide(a.high, max(b.low, 1)))
-        if b.low == b.high > 0 and (a.modulus % b.low == 0 or a.low == a.high):
-            return IntegerDomain(a.low % b.low, a.low % b.low)
-        return IntegerDomain(0, min(a.high, b.high - 1))
+            if truth is None:
+                return IntegerDomain(min(a.low, b.low), max(a.high, b.high))
+            return a if truth else b
+        if atom.op in algebra.EXTREMES:
+            extreme = algebra.EXTREMES[atom.op]
+            return IntegerDomain(extreme(a.low, b.low), extreme(a.high, b.high))
+        if atom.op == "%":
+            has_constant_divisor = b.low == b.high > 0
+            if has_constant_divisor and (a.modulus % b.low == 0 or a.low == a.high):
+                return IntegerDomain(a.low % b.low, a.low % b.low)
+            return IntegerDomain(0, min(a.high, b.high - 1))
+        divide = algebra.DIVISIONS[atom.op]
+        return IntegerDomain(divide(a.low, max(b.high, 1)), divide(a.high, max(b.low, 1)))
 
     def truth(self, condition: Condition) -> bool | None:
-        """What the ranges alone say. `given` sees further, at a price."""
+        """Return whether a condition holds, or None if the domains alone do not decide it.
+
+        Looking for a contradiction with `given` decides more conditions, but is slower.
+        """
         if isinstance(condition, Junction):
-            found = {self.truth(part) for part in condition.parts}
-            decisive = condition.op == "or"
-            return decisive if decisive in found else None if None in found else not decisive
-        normal = condition if isinstance(condition, bool) else condition.normal
-        if isinstance(normal, bool):
-            return normal
-        core, op, limit = normal
+            truths = {self.truth(part) for part in condition.parts}
+            deciding_value = condition.op == "or"
+            if deciding_value in truths:
+                return deciding_value
+            return None if None in truths else not deciding_value
+
+        constraint = condition if isinstance(condition, bool) else condition.normal_form
+        if isinstance(constraint, bool):
+            return constraint
+        core, op, limit = constraint
         domain = self.domain(core)
         if op in ("==", "!=") and domain.low < domain.high:
-            return None if domain.allows(limit) else op == "!="
-        ends = {COMPARISONS[op](end, limit) for end in (domain.low, domain.high)}
-        return ends.pop() if len(ends) == 1 else None
+            return None if domain.contains(limit) else op == "!="
+        holds_at_low: bool = COMPARISONS[op](domain.low, limit)
+        holds_at_high: bool = COMPARISONS[op](domain.high, limit)
+        return holds_at_low if holds_at_low == holds_at_high else None
+
+    # Adding facts. These methods change the object, and raise `Contradiction`.
 
     def _assume(self, condition: Condition) -> None:
         if isinstance(condition, Junction):
             if condition.op == "or":
                 self._clauses.append(condition)
-            for part in condition.parts if condition.op == "and" else ():
-                self._assume(part)
+            else:
+                for part in condition.parts:
+                    self._assume(part)
             return
-        normal = condition if isinstance(condition, bool) else condition.normal
-        if normal is False:
+
+        constraint = condition if isinstance(condition, bool) else condition.normal_form
+        if constraint is False:
             raise Contradiction
-        if normal is not True:
-            self._compare(*normal)
+        if constraint is not True:
+            self._assume_constraint(constraint)
 
-    def _compare(self, core: Expr, op: str, limit: int) -> None:
-        low, high, *_ = self.domain(core)
+    def _assume_constraint(self, constraint: Constraint) -> None:
+        core, op, limit = constraint
         if op == "!=":
-            self._narrow(core, IntegerDomain(low, high, holes=frozenset({(0, limit)})))
-        else:
-            least = limit + (op == ">") if op in (">", ">=", "==") else low
-            most = limit - (op == "<") if op in ("<", "<=", "==") else high
-            self._narrow(core, IntegerDomain(least, most))
-        if len(core.monomial) == 1 and core.monomial[0].op == "%" and op == "!=":
-            dividend, divisor = core.monomial[0].arguments
-            if divisor.value and dividend == dividend.linear[1]:
-                low, high, *_ = self.domain(dividend)
-                self._narrow(
-                    dividend, IntegerDomain(low, high, holes=frozenset({(divisor.value, limit)}))
-                )
-
-    def _narrow(self, core: Expr, limits: IntegerDomain) -> None:
-        """Restrict a quantity, and pass on to its parts what that says of them."""
-        before = self.domain(core)
-        if (after := before.meet(limits)) == before:
+            self._exclude(core, Exclusion(modulus=0, residue=limit))
+            if len(core.monomial) == 1 and (remainder := _as_remainder(core.monomial[0])):
+                dividend, modulus = remainder
+                self._exclude(dividend, Exclusion(modulus, residue=limit))
             return
-        self._known[core] = after
-        self._domains = {e: d for e, d in self._domains.items() if core.names.isdisjoint(e.names)}
-        if len(core.monomial) > 1 and core.monomial not in self._products:
-            self._products += (core.monomial,)
+
+        low, high, *_ = self.domain(core)
+        if op in (">=", "=="):
+            low = limit
+        elif op == ">":
+            low = limit + 1
+        if op in ("<=", "=="):
+            high = limit
+        elif op == "<":
+            high = limit - 1
+        self._narrow(core, IntegerDomain(low, high))
+
+    def _exclude(self, core: Expr, exclusion: Exclusion) -> None:
+        low, high, *_ = self.domain(core)
+        self._narrow(core, IntegerDomain(low, high, exclusions=frozenset({exclusion})))
+
+    def _narrow(self, core: Expr, allowed: IntegerDomain) -> None:
+        """Restrict a core to a domain, and propagate what that implies to its parts."""
+        before = self.domain(core)
+        after = before.intersect(allowed)
+        if after == before:
+            return
+        self._constraints[core] = after
+        self._domain_cache = {
+            expr: domain
+            for expr, domain in self._domain_cache.items()
+            if core.symbols.isdisjoint(expr.symbols)
+        }
+
         atoms = core.monomial
         if len(atoms) == 1:
-            self._narrow_arguments(atoms[0], after)
-        for atom in atoms if len(atoms) > 1 else ():
-            rest, own = self._product(algebra.without(atoms, [atom])), self._product((atom,))
-            most = after.high // rest.low if rest.low else own.high
-            self._narrow(
-                algebra.product((atom,)), IntegerDomain(-(-after.low // (rest.high or 1)), most)
-            )
+            self._narrow_operands(atoms[0], after)
+        elif len(atoms) > 1:
+            if atoms not in self._constrained_products:
+                self._constrained_products += (atoms,)
+            self._narrow_factors(atoms, after)
 
-    def _narrow_arguments(self, atom: Atom, values: IntegerDomain) -> None:
-        if atom.op == "%" and values.low == values.high:
-            dividend, divisor = atom.arguments
-            if divisor.value and dividend == dividend.linear[1]:
-                self._narrow(
-                    dividend,
-                    IntegerDomain(0, self.domain(dividend).high, divisor.value, values.low),
-                )
-        if atom.op in ("min", "max"):
-            for this, other in (atom.arguments, atom.arguments[::-1]):
-                if atom.op == "max" or self.domain(other).low > values.high:
-                    self._assume(algebra.compare(this, "<=", algebra.integer(values.high)))
+    def _narrow_factors(self, atoms: Monomial, product: IntegerDomain) -> None:
+        """Bound each factor of a product by dividing out the bounds of the other factors."""
+        for atom in atoms:
+            others = self._product_domain(algebra.remove_atoms(atoms, [atom]))
+            low = cdiv(product.low, max(others.high, 1))
+            high = self._product_domain((atom,)).high
+            if others.low != 0:
+                high = product.high // others.low
+            self._narrow(algebra.product((atom,)), IntegerDomain(low, high))
 
-    def _resolve_clauses(self) -> None:
-        """Where all but one side of an `or` has failed, that side holds."""
-        while True:
-            for clause in self._clauses:
-                truths = [self.truth(part) for part in clause.parts]
-                open_parts = [p for p, t in zip(clause.parts, truths, strict=True) if t is None]
-                if True in truths or len(open_parts) < 2:
-                    self._clauses.remove(clause)
-                    self._assume(True in truths or algebra.join("or", open_parts))
-                    break
-            else:
-                return
+    def _narrow_operands(self, atom: Atom, result: IntegerDomain) -> None:
+        """Narrow the operands of a remainder, a minimum or a maximum, given its result."""
+        if result.low == result.high and (remainder := _as_remainder(atom)):
+            dividend, modulus = remainder
+            high = self.domain(dividend).high
+            self._narrow(dividend, IntegerDomain(0, high, modulus, residue=result.low))
+
+        if atom.op in algebra.EXTREMES:
+            left, right = atom.operands
+            for operand, other in ((left, right), (right, left)):
+                # A maximum bounds both operands. A minimum bounds one if it cannot be the other.
+                if atom.op == "max" or self.domain(other).low > result.high:
+                    self._assume(algebra.compare(operand, "<=", algebra.integer(result.high)))
+
+    def _propagate_clauses(self) -> None:
+        while self._resolve_one_clause():
+            pass
+
+    def _resolve_one_clause(self) -> bool:
+        """Remove a clause that is satisfied or has one open part left, and return whether one was.
+
+        If all of a clause's other parts are false, the last one is assumed to hold.
+        """
+        for clause in self._clauses:
+            truths = {part: self.truth(part) for part in clause.parts}
+            if True in truths.values():
+                self._clauses.remove(clause)
+                return True
+            open_parts = [part for part, truth in truths.items() if truth is None]
+            if len(open_parts) < 2:
+                self._clauses.remove(clause)
+                self._assume(algebra.join("or", open_parts))
+                return True
+        return False
+
+    # Simplifying
 
     def simplify(self, expr: Expr) -> Expr:
-        """The expression with each part whose value is known put in as that value."""
+        """Return the expression with each part whose value is known replaced by that value."""
         result = algebra.integer(0)
-        for atoms, factor in expr.terms.items():
-            for part in self._products_within(atoms):
-                found = self._product(part)
-                if found.low == found.high and not algebra.without(part, atoms):
-                    atoms, factor = algebra.without(atoms, part), factor * found.low
-            term = algebra.integer(factor)
-            for atom in atoms:
-                term *= self._simplify_atom(atom)
-            result += term
+        for atoms, coefficient in expr.terms.items():
+            result += self._simplify_term(atoms, coefficient)
         return result
 
+    def _simplify_term(self, atoms: Monomial, coefficient: int) -> Expr:
+        for part in self._constrained_products_in(atoms):
+            domain = self._product_domain(part)
+            if domain.low == domain.high and _divides(part, atoms):
+                atoms = algebra.remove_atoms(atoms, part)
+                coefficient *= domain.low
+        term = algebra.integer(coefficient)
+        for atom in atoms:
+            term *= self._simplify_atom(atom)
+        return term
+
     def _simplify_atom(self, atom: Atom) -> Expr:
-        found = self._product((atom,))
-        if found.low == found.high:
-            return algebra.integer(found.low)
-        if atom.op == "name":
+        domain = self._product_domain((atom,))
+        if domain.low == domain.high:
+            return algebra.integer(domain.low)
+        if atom.op == "symbol":
             return algebra.product((atom,))
-        a, b = atom.arguments[-2:]
-        if atom.op in ("min", "max"):
-            for lesser, greater in ((a, b), (b, a)):
+
+        left, right = atom.operands
+        if atom.op == "if":
+            condition = self.simplify_condition(atom.arguments[0])
+            return algebra.select(condition, self.simplify(left), self.simplify(right))
+        if atom.op in algebra.EXTREMES:
+            for lesser, greater in ((left, right), (right, left)):
                 if self.domain(lesser).high <= self.domain(greater).low:
                     return self.simplify(lesser if atom.op == "min" else greater)
-        tests: list[Any] = [self.simplify_condition(test) for test in atom.arguments[:-2]]
-        return algebra.apply(atom.op, *tests, self.simplify(a), self.simplify(b))
+        return algebra.apply(atom.op, self.simplify(left), self.simplify(right))
 
     def simplify_condition(self, condition: Condition) -> Condition:
-        if (truth := self.truth(condition)) is not None:
+        """Return an equivalent condition under these facts, with the decided parts removed."""
+        truth = self.truth(condition)
+        if truth is not None:
             return truth
         if isinstance(condition, Junction):
             return algebra.join(condition.op, map(self.simplify_condition, condition.parts))
+
         assert isinstance(condition, Relation)
-        left, right = self.simplify(condition.left), self.simplify(condition.right)
-        normal = Relation(left, condition.op, right).normal
-        if isinstance(normal, bool):
-            return normal
+        left = self.simplify(condition.left)
+        right = self.simplify(condition.right)
+        relation = Relation(left, condition.op, right)
+        constraint = relation.normal_form
+        if isinstance(constraint, bool):
+            return constraint
         if left.value is None and right.value is None:
-            return Relation(left, condition.op, right)
-        return algebra.compare(normal[0], normal[1], algebra.integer(normal[2]))
+            return relation  # `M < N` reads better than its normal form, `M - N < 0`.
+        return algebra.compare(constraint.core, constraint.op, algebra.integer(constraint.limit))
+
+
+def _divides(part: Monomial, whole: Monomial) -> bool:
+    return not algebra.remove_atoms(part, whole)
+
+
+def _as_remainder(atom: Atom) -> tuple[Expr, int] | None:
+    """Return the dividend and the modulus, if the atom is the remainder of a core by a constant."""
+    if atom.op != "%":
+        return None
+    dividend, divisor = atom.operands
+    if not divisor.value or dividend != dividend.affine.core:
+        return None
+    return dividend, divisor.value

@@ -1,7 +1,10 @@
-"""A tree as a polars expression over columns named like its symbols."""
+"""Translates a symbolic tree into a polars expression over columns named after its symbols.
+
+polars computes both sides of every choice. That is safe, because on the side that is not taken a
+division by zero only gives null.
+"""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import polars as pl
 
@@ -11,40 +14,40 @@ from tilewright.cost.symbolic.tracer import Node, SymbolicLeaf
 
 
 class PolarsReader(ExpressionVisitor):
-    """polars works out both sides of a choice. On the side not taken, a zero divisor is null."""
+    """A visitor that builds polars expressions, and translates each atom only once."""
 
     def __init__(self) -> None:
         self._atoms: dict[Atom, pl.Expr] = {}
 
-    def name(self, text: str) -> pl.Expr:
-        return pl.col(text).cast(pl.Int64)
+    def symbol(self, name: str) -> pl.Expr:
+        return pl.col(name).cast(pl.Int64)
 
     def constant(self, value: int) -> pl.Expr:
         return pl.lit(value, pl.Boolean if isinstance(value, bool) else pl.Int64)
 
-    def choice(self, op: str, *values: Any) -> pl.Expr:
-        if op == "if":
-            return pl.when(values[0]).then(values[1]).otherwise(values[2])
-        return pl.min_horizontal(values) if op == "min" else pl.max_horizontal(values)
+    def extreme(self, op: str, left: pl.Expr, right: pl.Expr) -> pl.Expr:
+        return pl.min_horizontal(left, right) if op == "min" else pl.max_horizontal(left, right)
 
-    def atom(self, atom: Atom) -> pl.Expr:
+    def select(self, condition: pl.Expr, then: pl.Expr, otherwise: pl.Expr) -> pl.Expr:
+        return pl.when(condition).then(then).otherwise(otherwise)
+
+    def visit_atom(self, atom: Atom) -> pl.Expr:
         if atom not in self._atoms:
-            self._atoms[atom] = super().atom(atom)
+            self._atoms[atom] = super().visit_atom(atom)
         return self._atoms[atom]
 
     def tree(
         self,
         requirements: Sequence[Condition],
         root: Node,
-        value: Callable[[SymbolicLeaf], pl.Expr],
+        leaf_value: Callable[[SymbolicLeaf], pl.Expr],
     ) -> pl.Expr:
-        """Null where a requirement fails."""
+        """Return the value of the leaf that each row reaches, or null if it fails a requirement."""
 
-        def walk(node: Node) -> pl.Expr:
+        def translate(node: Node) -> pl.Expr:
             if isinstance(node, SymbolicLeaf):
-                return value(node)
-            return self.choice(
-                "if", self.read(node.condition), walk(node.then), walk(node.otherwise)
-            )
+                return leaf_value(node)
+            condition = self.read(node.condition)
+            return self.select(condition, translate(node.then), translate(node.otherwise))
 
-        return pl.when([self.read(condition) for condition in requirements]).then(walk(root))
+        return pl.when([self.read(condition) for condition in requirements]).then(translate(root))

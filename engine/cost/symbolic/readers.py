@@ -1,4 +1,4 @@
-"""An expression's meaning in another world: Python's integers, polars, or C."""
+"""Walks an expression or a condition, to evaluate it or to translate it into another language."""
 
 import functools
 import operator
@@ -7,63 +7,93 @@ from collections.abc import Mapping
 from typing import Any
 
 from tilewright.core.comparisons import COMPARISONS
-from tilewright.cost.symbolic.algebra import DIVISIONS, Atom, Condition, Expr, Relation
+from tilewright.cost.symbolic.algebra import (
+    DIVISIONS,
+    EXTREMES,
+    Atom,
+    Condition,
+    Expr,
+    Junction,
+    Monomial,
+    Relation,
+)
+
+_BINARY_OPERATORS = {
+    "+": operator.add,
+    "*": operator.mul,
+    "and": operator.and_,
+    "or": operator.or_,
+    **DIVISIONS,
+    **COMPARISONS,
+}
 
 
 class ExpressionVisitor(ABC):
-    """Walks an expression. By default the operations are Python's operators on its values."""
+    """A fold over an expression. A subclass says what each leaf and each operation becomes."""
 
     @abstractmethod
-    def name(self, text: str) -> Any: ...
+    def symbol(self, name: str) -> Any: ...
 
     @abstractmethod
     def constant(self, value: int) -> Any: ...
 
     @abstractmethod
-    def choice(self, op: str, *values: Any) -> Any:
-        """`min`, `max` or `if`."""
+    def extreme(self, op: str, left: Any, right: Any) -> Any:
+        """Return the minimum or the maximum of two values. `op` is "min" or "max"."""
+
+    @abstractmethod
+    def select(self, condition: Any, then: Any, otherwise: Any) -> Any: ...
 
     def binary(self, op: str, left: Any, right: Any) -> Any:
-        return _OPERATORS[op](left, right)
+        """Apply any other operation to two values. By default this uses Python's operators."""
+        return _BINARY_OPERATORS[op](left, right)
 
     def read(self, item: Expr | Condition) -> Any:
+        """Return the value or the translation of an expression or a condition."""
         if isinstance(item, bool):
             return self.constant(item)
         if isinstance(item, Relation):
             return self.binary(item.op, self.read(item.left), self.read(item.right))
-        if not isinstance(item, Expr):
+        if isinstance(item, Junction):
             return self._fold(item.op, [self.read(part) for part in item.parts])
-        terms = []
-        for monomial, factor in item.terms.items():
-            factors = [] if factor == 1 and monomial else [self.constant(factor)]
-            terms.append(self._fold("*", [*factors, *map(self.atom, monomial)]))
-        return self._fold("+", terms) if terms else self.constant(0)
+        if not item.terms:
+            return self.constant(0)
+        return self._fold("+", [self._visit_term(*term) for term in item.terms.items()])
 
-    def atom(self, atom: Atom) -> Any:
-        if atom.op == "name":
-            return self.name(str(atom))
+    def _visit_term(self, atoms: Monomial, coefficient: int) -> Any:
+        factors = [self.visit_atom(atom) for atom in atoms]
+        if coefficient != 1 or not atoms:
+            factors.insert(0, self.constant(coefficient))
+        return self._fold("*", factors)
+
+    def visit_atom(self, atom: Atom) -> Any:
+        if atom.op == "symbol":
+            return self.symbol(str(atom))
         values = [self.read(argument) for argument in atom.arguments]
-        return (self.binary if atom.op in DIVISIONS else self.choice)(atom.op, *values)
+        if atom.op == "if":
+            return self.select(*values)
+        if atom.op in EXTREMES:
+            return self.extreme(atom.op, *values)
+        return self.binary(atom.op, *values)
 
     def _fold(self, op: str, values: list[Any]) -> Any:
         return functools.reduce(functools.partial(self.binary, op), values)
 
 
-_OPERATORS = DIVISIONS | COMPARISONS
-_OPERATORS |= {"+": operator.add, "*": operator.mul, "and": operator.and_, "or": operator.or_}
-
-
 class IntegerReader(ExpressionVisitor):
+    """A visitor that evaluates an expression with Python's integers, for given sizes."""
+
     def __init__(self, sizes: Mapping[str, int]) -> None:
         self._sizes = sizes
 
-    def name(self, text: str) -> int:
-        return self._sizes[text]
+    def symbol(self, name: str) -> int:
+        return self._sizes[name]
 
     def constant(self, value: int) -> int:
         return value
 
-    def choice(self, op: str, *values: Any) -> Any:
-        if op == "if":
-            return values[1] if values[0] else values[2]
-        return min(values) if op == "min" else max(values)
+    def extreme(self, op: str, left: int, right: int) -> Any:
+        return EXTREMES[op](left, right)
+
+    def select(self, condition: bool, then: int, otherwise: int) -> int:
+        return then if condition else otherwise
