@@ -93,7 +93,7 @@ def open_executor(
         yield cluster
 
 
-def batch_size(executor: Executor, items: int, most: int) -> int:
+def batch_size(executor: Executor, items: int, max_size: int) -> int:
     """Return how many items to put in one task, such that each thread still gets many tasks."""
     min_tasks = executor.threads * _MIN_TASKS_PER_THREAD
-    return max(1, min(most, items // min_tasks))
+    return max(1, min(max_size, items // min_tasks))

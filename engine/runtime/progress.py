@@ -9,9 +9,9 @@ Advance = Callable[[int], None]
 
 
 @contextmanager
-def progress_bar(title: str, total: int, done: int, wanted: bool) -> Iterator[Advance]:
+def progress_bar(title: str, total: int, done: int, enabled: bool) -> Iterator[Advance]:
     """Yield the function that advances a bar of `total` steps, of which `done` are finished."""
-    is_drawn = wanted and sys.stderr and sys.stderr.isatty()
+    is_drawn = enabled and sys.stderr and sys.stderr.isatty()
     if not is_drawn:
         yield lambda steps: None
         return

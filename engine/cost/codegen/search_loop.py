@@ -13,9 +13,9 @@ axes, the search for the best candidates looks like this:
             if candidate_1 >= stop:
                 break
             arg_tile_q = axis_value(words, axis_1, default_steps_1, position_1)
-            if limit_exceeded_0(arg_tile_q):                  # See `pruning`.
+            if limit_exceeded_0(arg_tile_q):                     # See `pruning`.
                 continue
-            arg_queries = derive_queries(arg_q_len, arg_tile_q)    # See `nest_writer`.
+            arg_queries = derive_queries(arg_q_len, arg_tile_q)  # See `nest_writer`.
             for position_2 in range(first_2, axis_2.size):
                 ...
                 result = formula(arg_queries, arg_tile_k)
