@@ -1,4 +1,8 @@
-"""An op as a function of running values, with or without tolerances."""
+"""Binding an op: turning it into a function from its operands' running values to its result's.
+
+Whatever depends only on the op and the settings is decided here, once, so that running the op
+costs little more than its arithmetic. The module also holds the limits of the functions' domains.
+"""
 
 from typing import Any
 
@@ -22,66 +26,88 @@ from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
 from tilewright.numerics.intervals import Interval
 
-LEAST_DIVISOR, LARGEST_EXPONENT = 0.01, 10
+MIN_DIVISOR = 0.01
+"""The smallest magnitude of a float divisor that is within the domain of a division."""
+LARGEST_EXPONENT = 10
+"""The largest operand that is within the domain of `exp`."""
+_MAX_NAMED_ROWS = 5
 
 
 def bound_op(op: Op, settings: Settings, log: Log | None = None) -> Run:
+    """Return the function that runs an op, and derives its tolerance if `settings` has a rule.
+
+    An op that is not in the table of operations carries its own in the attribute `operation`.
+    """
     operation: Operation = op.attrs.get("operation") or OPERATIONS[op.name]
     run = operation.value(op, settings)
     if log and op.name == "sub" and op.type.element.is_float and op.type.shape:
-        run = _noting_masked_rows(op, run, log)
-    return _with_tolerance(op, operation, run, settings) if settings.rule else run
+        run = _with_masked_row_warning(op, run, log)
+    if settings.rule:
+        return _with_tolerance(op, operation, run, settings)
+    return run
 
 
 def _with_tolerance(op: Op, operation: Operation, run: Run, settings: Settings) -> Run:
-    rounds, bound, is_float = operation.rounds(op), operation.bound, op.type.element.is_float
+    """Wrap `run` so that a result that is not exact comes with its interval."""
+    rounds = operation.rounds(op)
+    bound = operation.bound
+    is_float = op.type.element.is_float
 
-    def tolerant(*operands: Any) -> Array | BoundedValue:
+    def run_with_tolerance(*operands: Any) -> Any:
         if not rounds and not any(type(x) is BoundedValue for x in operands):
-            return run(*operands)  # type: ignore[no-any-return]
+            return run(*operands)
+
         values = run(*map(values_of, operands))
         spans = [span_of(x) for x in operands]
-        if bound is None:
-            return BoundedValue(
-                values, Interval(*(run(*ends) for ends in zip(*spans, strict=True)))
-            )
+        if bound is None:  # The op only moves elements, so their intervals move with them.
+            lows, highs = zip(*spans, strict=True)
+            return BoundedValue(values, Interval(run(*lows), run(*highs)))
+
         span = bound(op, settings, values, *spans)
         if not is_float and not (span.low < span.high).any():
-            return values  # type: ignore[no-any-return]
+            return values
         if span.low.shape != values.shape:
             shape = np.broadcast_shapes(span.low.shape, values.shape)
-            values, span = (
-                np.broadcast_to(values, shape),
-                span.moved(lambda x: np.broadcast_to(x, shape)),
-            )
+            values = np.broadcast_to(values, shape)
+            span = span.moved(lambda end: np.broadcast_to(end, shape))
         return BoundedValue(values, span)
 
-    return tolerant
+    return run_with_tolerance
 
 
-def _noting_masked_rows(op: Op, run: Run, log: Log) -> Run:
-    """Softmax subtracts each row's maximum, which is -Inf only if the whole row is."""
+def _with_masked_row_warning(op: Op, run: Run, log: Log) -> Run:
+    """Wrap a subtraction so that it warns of a softmax over a row that is wholly masked.
 
-    def noting(a: Array, b: Array) -> Array:
+    Softmax subtracts each row's maximum, which is -inf only if the whole row is.
+    """
+
+    def subtract(a: Array, b: Array) -> Any:
         if b.size < a.size and b.flat[b.argmin()] == -np.inf:
             shape = op.type.shape
             is_masked = full((a == -np.inf) & (b == -np.inf), shape).all(axis=-1)
             if is_masked.any():
-                rows = [log.row_name(place) for place in np.argwhere(is_masked)[:5].tolist()]
-                text = f"{', '.join(rows)} is all -inf, so its softmax is NaN"
+                indices = np.argwhere(is_masked)[:_MAX_NAMED_ROWS].tolist()
+                rows = ", ".join(map(log.row_name, indices))
+                text = f"{rows} is all -inf, so its softmax is NaN"
                 log.add(op, "masked", text, int(is_masked.sum()) * shape[-1])
-        return run(a, b)  # type: ignore[no-any-return]
+        return run(a, b)
 
-    return noting
+    return subtract
 
 
 def least_divisor(element: Format) -> float:
-    return float(codec.rounded(np.array([LEAST_DIVISOR]), element)[0]) if element.is_float else 1
+    """Return the smallest magnitude of a divisor of this format that is within the domain."""
+    if not element.is_float:
+        return 1
+    return float(codec.rounded(np.array([MIN_DIVISOR]), element)[0])
 
 
-def outside(domain: FunctionDomain, x: Array, element: Format) -> Array:
+def is_outside_domain(domain: FunctionDomain, x: Array, element: Format) -> Array:
+    """Return a mask of the elements of `x` that are outside a function's domain."""
     if domain is FunctionDomain.NONZERO:
         return np.abs(x) < least_divisor(element)
     if domain is FunctionDomain.MODERATE:
         return x > LARGEST_EXPONENT
-    return x < 0 if domain is FunctionDomain.NONNEGATIVE else x <= 0
+    if domain is FunctionDomain.NONNEGATIVE:
+        return x < 0
+    return x <= 0

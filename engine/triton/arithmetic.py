@@ -1,61 +1,82 @@
-"""Translating the operations that only compute: `arith`, `math`, and those of `tt`."""
+"""Translating the elementwise operations: those of `arith` and `math`, and some of `tt`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-import numpy as np
-
-from tilewright.datasets.errors import nearest, quote
-from tilewright.ir.diagnostics import RuleViolation
+from tilewright.datasets.errors import quote
 from tilewright.ir.ops import Type, Value
-from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
-from tilewright.numerics.formats import BOOL, FLOAT32, FORMATS, Format
-from tilewright.triton import ptx
-from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
-from tilewright.triton.libdevice import EXTERNS
-from tilewright.triton.operands import Parts, is_block_pointer
-from tilewright.triton.syntax import Token, unquoted
+from tilewright.numerics.formats import BOOL, FLOAT32, FORMATS
+from tilewright.triton.checks import (
+    refuse_unsupported,
+    require,
+    require_float,
+    require_integer,
+    require_same_shape,
+    require_types,
+)
+from tilewright.triton.emitter import Emitter
+from tilewright.triton.inline_asm import emit_inline_asm
+from tilewright.triton.libdevice import emit_extern, emit_function
+from tilewright.triton.libdevice_math import FLOAT_FUNCTIONS
+from tilewright.triton.literals import parse_constant
+from tilewright.triton.syntax import unquote
+from tilewright.triton.ttir_ops import Translation, TtirOp, at_least, between
+from tilewright.triton.ttir_types import is_block_pointer
 
-Translate = Callable[[Emitter, Parts], Value | Sequence[Value]]
-_ON_FLOATS = {
-    **{
-        f"arith.{name}f": name
-        for name in ("add", "sub", "mul", "div", "neg", "minnum", "maxnum", "minimum", "maximum")
-    },
-    **{
-        f"math.{name}": name
-        for name in (
-            "floor",
-            "ceil",
-            "fma",
-            "exp",
-            "exp2",
-            "log",
-            "log2",
-            "sin",
-            "cos",
-            "sqrt",
-            "rsqrt",
-            "erf",
-            "tanh",
-        )
-    },
+_INT8 = FORMATS["int8"]
+
+# These three tables map a TTIR operation to the IR op that it becomes.
+_UNARY_FLOAT_OPS = {
+    "arith.negf": "neg",
     "math.absf": "abs",
-    "tt.precise_divf": "precise_div",
+    "math.floor": "floor",
+    "math.ceil": "ceil",
+    "math.exp": "exp",
+    "math.exp2": "exp2",
+    "math.log": "log",
+    "math.log2": "log2",
+    "math.sin": "sin",
+    "math.cos": "cos",
+    "math.sqrt": "sqrt",
+    "math.rsqrt": "rsqrt",
+    "math.erf": "erf",
+    "math.tanh": "tanh",
     "tt.precise_sqrt": "precise_sqrt",
 }
-_ON_INTEGERS = {
-    **{f"arith.{name}i": name for name in ("add", "sub", "mul", "and", "or", "xor", "shl")},
-    **{f"arith.{name}ui": f"u{name}" for name in ("div", "rem", "shr", "min", "max")},
-    **{f"arith.{name}si": name for name in ("div", "rem", "shr")},
+_BINARY_FLOAT_OPS = {
+    "arith.addf": "add",
+    "arith.subf": "sub",
+    "arith.mulf": "mul",
+    "arith.divf": "div",
+    "arith.minnumf": "minnum",
+    "arith.maxnumf": "maxnum",
+    "arith.minimumf": "minimum",
+    "arith.maximumf": "maximum",
+    "tt.precise_divf": "precise_div",
+}
+_BINARY_INTEGER_OPS = {
+    "arith.addi": "add",
+    "arith.subi": "sub",
+    "arith.muli": "mul",
+    "arith.divsi": "div",
+    "arith.divui": "udiv",
+    "arith.remsi": "rem",
+    "arith.remui": "urem",
+    "arith.andi": "and",
+    "arith.ori": "or",
+    "arith.xori": "xor",
+    "arith.shli": "shl",
+    "arith.shrsi": "shr",
+    "arith.shrui": "ushr",
     "arith.minsi": "minimum",
+    "arith.minui": "umin",
     "arith.maxsi": "maximum",
-    "math.absi": "abs",
+    "arith.maxui": "umax",
     "tt.mulhiui": "umulhi",
 }
-_BINARY = ("add", "sub", "mul", "div", "precise_div", "minnum", "maxnum", "minimum", "maximum")
-_ROUNDINGS = {
+_ROUNDING_MODES = {
     "rtz": "trunc",
     "toward_zero": "trunc",
     "downward": "floor",
@@ -64,202 +85,227 @@ _ROUNDINGS = {
 }
 
 
-def _function(name: str, is_float: bool, emit: Emitter, parts: Parts) -> Value:
-    kind = parts.results[0]
-    arity = 3 if name == "fma" else 2 if name in _BINARY or not (is_float or name == "abs") else 1
-    require_kind(kind, is_float)
-    expect(types_of(parts.operands), [kind] * arity)
-    if kind.element is not BOOL or name in ("and", "or", "xor"):
-        return emit.op(name, *parts.operands, kind=kind)
-    wide = [emit.to("resize", x, FORMATS["int8"], unsigned=name[0] == "u") for x in parts.operands]
-    return emit.to("resize", emit.op(name, *wide), BOOL)
+class _FloatPredicate(NamedTuple):
+    """A predicate of `arith.cmpf`, as attributes of the IR's `compare` op."""
+
+    test: str
+    if_nan: bool | None = None
+    """The answer where an operand is NaN, or None if the plain test already gives that answer."""
 
 
-def _remainder(emit: Emitter, parts: Parts) -> Value:
-    """The device's is fma(-trunc(a / b), b, a), which leaves fmod where the quotient is large."""
-    kind = parts.results[0]
-    require_kind(kind, is_float=True)
-    expect(types_of(parts.operands), [kind] * 2)
-    a, b = (x if kind.element.bits >= 32 else emit.cast(x, FLOAT32) for x in parts.operands)
-    whole = EXTERNS["__nv_truncf"](emit, [emit.op("precise_div", a, b)], a.type)
-    return emit.cast(emit.op("fma", emit.op("neg", whole), b, a), kind.element)
+_FLOAT_PREDICATES = {
+    **{f"o{test}": _FloatPredicate(test) for test in ("eq", "lt", "le", "gt", "ge")},
+    **{f"u{test}": _FloatPredicate(test, if_nan=True) for test in ("eq", "lt", "le", "gt", "ge")},
+    "one": _FloatPredicate("ne", if_nan=False),
+    "une": _FloatPredicate("ne"),
+    "ord": _FloatPredicate("true", if_nan=False),
+    "uno": _FloatPredicate("false", if_nan=True),
+    "true": _FloatPredicate("true", if_nan=True),
+    "false": _FloatPredicate("false", if_nan=False),
+}
+_INTEGER_PREDICATES = ("eq", "ne", "slt", "sle", "sgt", "sge", "ult", "ule", "ugt", "uge")
 
 
-def _number(text: str, element: Format) -> float:
-    if text in ("true", "false"):
-        return text == "true"
-    if not element.is_float:
-        return (int(text, 0) - element.lowest) % 2**element.bits + element.lowest  # type: ignore[no-any-return]
-    if text.lower().startswith("0x"):
-        return float(codec.decoded(np.array([int(text, 16)], element.code_dtype), element)[0])
-    return float(codec.rounded(np.array([float(text)]), element)[0])
+def _require_operands_like_result(ttir: TtirOp) -> None:
+    require_types(ttir.operand_types, [ttir.result_type] * len(ttir.operands))
 
 
-def _literals(tokens: Sequence[Token]) -> list[str]:
-    return [
-        text
-        for t in tokens
-        if t.text != ","
-        for text in (_literals(t.inner) if t.inner is not None else [t.text])
-    ]
+def _float_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
+    require_float(ttir.result_type)
+    _require_operands_like_result(ttir)
+    return emit.op(name, *ttir.operands, result_type=ttir.result_type)
 
 
-def _constant(emit: Emitter, parts: Parts) -> Value:
-    kind = parts.results[0] if parts.results else Type(BOOL)
-    texts = [
-        text for text in _literals([t for t in parts.head if t.text != "{"]) if text != "dense"
-    ]
-    if texts[0].startswith('"0x'):
-        found = np.frombuffer(bytes.fromhex(texts[0][3:-1]), kind.element.code_dtype)
-        values = codec.decoded(found, kind.element)
-    else:
-        values = np.array(
-            [_number(text, kind.element) for text in texts], kind.element.compute_dtype
-        )
-    require(values.size in (1, kind.size), "shape", f"{values.size} values for {kind}")
-    return emit.op("constant", kind=kind, values=values)
+def _integer_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
+    require_integer(ttir.result_type)
+    _require_operands_like_result(ttir)
+    if ttir.result_type.element is not BOOL or name in ("and", "or", "xor"):
+        return emit.op(name, *ttir.operands, result_type=ttir.result_type)
+
+    # NumPy's booleans do not wrap as i1 does, so the arithmetic is done in 8 bits.
+    widened = [emit.resize(x, _INT8, is_unsigned=name.startswith("u")) for x in ttir.operands]
+    return emit.resize(emit.op(name, *widened), BOOL)
 
 
-def _poison(emit: Emitter, parts: Parts) -> Value:
-    return emit.constant(0, parts.results[0])
+def _float_remainder(emit: Emitter, ttir: TtirOp) -> Value:
+    """Emit fma(-trunc(a / b), b, a), as a GPU does. It departs from fmod for large quotients."""
+    element = ttir.result_type.element
+    require_float(ttir.result_type)
+    _require_operands_like_result(ttir)
+
+    a, b = ttir.operands
+    if element.bits < 32:
+        a = emit.cast(a, FLOAT32)
+        b = emit.cast(b, FLOAT32)
+    quotient = emit_function(emit, FLOAT_FUNCTIONS["trunc"], [emit.op("precise_div", a, b)])
+    return emit.cast(emit.op("fma", emit.op("neg", quotient), b, a), element)
 
 
-def _compare(is_float: bool, emit: Emitter, parts: Parts) -> Value:
-    test, kind = parts.words[0], parts.written[0]
-    require(kind.element.is_float == is_float, "dtype", f"cannot compare {kind}")
-    expect(types_of(parts.operands), [kind] * 2)
-    a, b = parts.operands
-    if is_float:
-        name = {"ord": "true", "uno": "false"}.get(
-            test, test if test in ("true", "false") else test[1:]
-        )
-        if_nan = None if test in ("oeq", "olt", "ole", "ogt", "oge", "une") else test[0] in "ut"
-        attrs = {"if_nan": if_nan}
-    else:
-        name, attrs = test[-2:], {"unsigned": test[0] == "u"}
-        a, b = (b, a) if kind.element is BOOL and test[0] == "s" else (a, b)
-    require(
-        name in ("eq", "ne", "lt", "le", "gt", "ge", "true", "false"),
-        "unsupported",
-        f"the predicate {test}",
+def _clamp(emit: Emitter, ttir: TtirOp) -> Value:
+    require_float(ttir.result_type)
+    _require_operands_like_result(ttir)
+    x, low, high = ttir.operands
+    if ttir.attributes.get("propagateNan") == "all":
+        return emit.op("minimum", emit.op("maximum", x, low), high)
+    return emit.op("minnum", emit.op("maxnum", x, low), high)
+
+
+def _constant(emit: Emitter, ttir: TtirOp) -> Value:
+    result_type = ttir.result_type if ttir.result_types else Type(BOOL)  # `true` has no type.
+    values = parse_constant(ttir.head, result_type.element)
+    message = f"{values.size:,} values cannot fill {result_type}"
+    require(values.size in (1, result_type.size), "shape", message)
+    return emit.op("constant", result_type=result_type, values=values)
+
+
+def _poison(emit: Emitter, ttir: TtirOp) -> Value:
+    """Emit zero, since a poison value may be anything."""
+    return emit.constant(0, ttir.result_type)
+
+
+def _compare_floats(emit: Emitter, ttir: TtirOp) -> Value:
+    require_float(ttir.types[0])
+    require_types(ttir.operand_types, [ttir.types[0]] * 2)
+    name = ttir.keyword("the predicate")
+    if name not in _FLOAT_PREDICATES:
+        refuse_unsupported(f"the predicate {quote(name)}")
+    predicate = _FLOAT_PREDICATES[name]
+    a, b = ttir.operands
+    return emit.compare(predicate.test, a, b, if_nan=predicate.if_nan)
+
+
+def _compare_integers(emit: Emitter, ttir: TtirOp) -> Value:
+    operand_type = ttir.types[0]
+    if not operand_type.pointee:
+        require_integer(operand_type)
+    require_types(ttir.operand_types, [operand_type] * 2)
+    predicate = ttir.keyword("the predicate")
+    if predicate not in _INTEGER_PREDICATES:
+        refuse_unsupported(f"the predicate {quote(predicate)}")
+
+    a, b = ttir.operands
+    if operand_type.element is BOOL and predicate.startswith("s"):
+        a, b = b, a  # As a signed i1, true is -1 and so is less than false.
+    return emit.compare(predicate[-2:], a, b, unsigned=predicate.startswith("u"))
+
+
+def _select(emit: Emitter, ttir: TtirOp) -> Value:
+    result_type = ttir.result_type
+    is_elementwise = bool(ttir.operands[0].type.shape)
+    condition_type = Type(BOOL, result_type.shape if is_elementwise else ())
+    require_types(ttir.operand_types, [condition_type, result_type, result_type])
+    return emit.op("select", *ttir.operands, result_type=result_type)
+
+
+def _conversion_operand(ttir: TtirOp) -> Value:
+    """Return the operand of a conversion, which must have the stated type and keep its shape."""
+    require_types(ttir.operand_types, ttir.types)
+    require_same_shape([ttir.types[0], ttir.result_type], "the operand and the result")
+    return ttir.operands[0]
+
+
+def _float_to_float(emit: Emitter, ttir: TtirOp) -> Value:
+    """Emit a cast, which saturates if its result has 8 bits, as a GPU's does."""
+    x = _conversion_operand(ttir)
+    require_float(x.type)
+    require_float(ttir.result_type)
+    element = ttir.result_type.element
+    modes = [_ROUNDING_MODES[word] for word in ttir.keywords if word in _ROUNDING_MODES]
+    rounding = modes[0] if modes else "rint"
+    overflow = "saturate" if element.bits == 8 else "nonfinite"
+    return emit.cast(x, element, Convention(rounding, overflow))
+
+
+def _integer_to_integer(emit: Emitter, ttir: TtirOp, is_unsigned: bool = False) -> Value:
+    x = _conversion_operand(ttir)
+    require_integer(x.type)
+    require_integer(ttir.result_type)
+    return emit.resize(x, ttir.result_type.element, is_unsigned)
+
+
+def _integer_to_float(emit: Emitter, ttir: TtirOp, is_unsigned: bool = False) -> Value:
+    x = _conversion_operand(ttir)
+    require_integer(x.type)
+    require_float(ttir.result_type)
+    if x.type.element is BOOL:
+        x = emit.resize(x, _INT8, is_unsigned)
+    return emit.cast(x, ttir.result_type.element, unsigned=is_unsigned)
+
+
+def _float_to_integer(emit: Emitter, ttir: TtirOp, is_unsigned: bool = False) -> Value:
+    x = _conversion_operand(ttir)
+    require_float(x.type)
+    require_integer(ttir.result_type)
+    return emit.convert("to_integer", x, ttir.result_type.element, unsigned=is_unsigned)
+
+
+def _bitcast(emit: Emitter, ttir: TtirOp) -> Value:
+    """Reinterpret the bits of a number or of a pointer, which is an int64 address."""
+    x = _conversion_operand(ttir)
+    result_type = ttir.result_type
+    require(not is_block_pointer(result_type), "dtype", "cannot make a block pointer")
+    has_same_width = result_type.element.bits == x.type.element.bits
+    require(has_same_width, "dtype", f"{x.type} and {result_type} differ in width")
+    if result_type.element is x.type.element:
+        return emit.retype(x, result_type)
+    return emit.bitcast(x, result_type.element)
+
+
+def _require_elementwise(ttir: TtirOp) -> None:
+    require_types(ttir.operand_types, ttir.types)
+    require_same_shape([*ttir.types, *ttir.result_types], "the operands and results")
+
+
+def _extern(emit: Emitter, ttir: TtirOp) -> Value:
+    _require_elementwise(ttir)
+    return emit_extern(emit, unquote(ttir.attribute("symbol")), ttir.operands, ttir.result_type)
+
+
+def _inline_asm(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    _require_elementwise(ttir)
+    return emit_inline_asm(
+        emit,
+        assembly=ttir.string("the assembly text"),
+        constraints=unquote(ttir.attribute("constraints")),
+        pack=ttir.integer("packed_element"),
+        operands=ttir.operands,
+        result_types=ttir.result_types,
     )
-    return emit.compare(name, a, b, **attrs)
 
 
-def _select(emit: Emitter, parts: Parts) -> Value:
-    kind, test = parts.results[0], parts.operands[0].type
-    expect(types_of(parts.operands), [Type(BOOL, test.shape and kind.shape), kind, kind])
-    return emit.op("select", *parts.operands, kind=kind)
+def _elementwise(translate: Callable[[Emitter, TtirOp], Value], operands: int) -> Translation:
+    return Translation(translate, operands=operands, result_types=1)
 
 
-def _converted(
-    parts: Parts, from_float: bool | None, to_float: bool | None
-) -> tuple[Value, Format]:
-    """The operand, and the result's element."""
-    source, result = parts.written[0], parts.results[0]
-    expect(
-        [*types_of(parts.operands), Type(BOOL, result.shape)],
-        [source, Type(BOOL, source.shape)],
-        "the types",
-    )
-    for kind, is_float in ((source, from_float), (result, to_float)):
-        if is_float is not None:
-            require_kind(kind, is_float)
-    return parts.operands[0], result.element
-
-
-def _float_cast(emit: Emitter, parts: Parts) -> Value:
-    x, element = _converted(parts, True, True)
-    rounding = next((_ROUNDINGS[word] for word in parts.words if word in _ROUNDINGS), "rint")
-    return emit.cast(
-        x, element, Convention(rounding, "saturate" if element.bits == 8 else "nonfinite")
-    )
-
-
-def _resize(is_unsigned: bool, emit: Emitter, parts: Parts) -> Value:
-    return emit.to("resize", *_converted(parts, False, False), unsigned=is_unsigned)
-
-
-def _to_float(is_unsigned: bool, emit: Emitter, parts: Parts) -> Value:
-    x, element = _converted(parts, False, True)
-    x = emit.to("resize", x, FORMATS["int8"], unsigned=is_unsigned) if x.type.element is BOOL else x
-    return emit.cast(x, element, unsigned=is_unsigned)
-
-
-def _to_integer(is_unsigned: bool, emit: Emitter, parts: Parts) -> Value:
-    return emit.to("to_integer", *_converted(parts, True, False), unsigned=is_unsigned)
-
-
-def _bitcast(emit: Emitter, parts: Parts) -> Value:
-    (x, element), kind = _converted(parts, None, None), parts.results[0]
-    require(
-        element.bits == x.type.element.bits and not is_block_pointer(kind),
-        "dtype",
-        f"{x.type} and {kind} differ in width",
-    )
-    return (
-        emit.op("move", x, kind=kind)
-        if element is x.type.element
-        else emit.to("bitcast", x, element)
-    )
-
-
-def _clamp(emit: Emitter, parts: Parts) -> Value:
-    require_kind(parts.results[0], is_float=True)
-    expect(types_of(parts.operands), parts.results * 3)
-    (x, low, high), ending = (
-        parts.operands,
-        "imum" if parts.attrs.get("propagateNan") == "all" else "num",
-    )
-    return emit.op(f"min{ending}", emit.op(f"max{ending}", x, low), high)
-
-
-def _same_shapes(parts: Parts) -> None:
-    expect(types_of(parts.operands), parts.written)
-    require(
-        len({kind.shape for kind in (*parts.written, *parts.results)}) == 1,
-        "shape",
-        "the shapes differ",
-    )
-
-
-def _extern(emit: Emitter, parts: Parts) -> Value:
-    symbol = unquoted(parts.attrs["symbol"])
-    if symbol not in EXTERNS:
-        meant = nearest(symbol, EXTERNS, 0.9)
-        fix = (
-            f"did you mean {meant}?"
-            if meant
-            else "give it a meaning with tw.golden.register_extern"
-        )
-        raise RuleViolation("unsupported", f"the symbol {quote(symbol)}", fix)
-    _same_shapes(parts)
-    return EXTERNS[symbol](emit, parts.operands, parts.results[0])
-
-
-def _inline_asm(emit: Emitter, parts: Parts) -> list[Value]:
-    if parts.operands:
-        _same_shapes(parts)
-    constraints, pack = unquoted(parts.attrs["constraints"]), parts.integer("packed_element")
-    return ptx.assembled(emit, parts.text(), constraints, pack, parts.operands, parts.results)
-
-
-TRANSLATIONS: dict[str, Translate] = {
-    **{key: partial(_function, name, True) for key, name in _ON_FLOATS.items()},
-    **{key: partial(_function, name, False) for key, name in _ON_INTEGERS.items()},
-    "arith.remf": _remainder,
-    "arith.constant": _constant,
-    "ub.poison": _poison,
-    "arith.select": _select,
-    "arith.cmpf": partial(_compare, True),
-    "arith.cmpi": partial(_compare, False),
-    "tt.clampf": _clamp,
-    **dict.fromkeys(("arith.extf", "arith.truncf", "tt.fp_to_fp"), _float_cast),
-    **dict.fromkeys(("arith.extsi", "arith.trunci", "arith.index_cast"), partial(_resize, False)),
-    "arith.extui": partial(_resize, True),
-    **{f"arith.{sign}itofp": partial(_to_float, sign == "u") for sign in "su"},
-    **{f"arith.fpto{sign}i": partial(_to_integer, sign == "u") for sign in "su"},
-    **dict.fromkeys(("arith.bitcast", "tt.bitcast", "tt.int_to_ptr", "tt.ptr_to_int"), _bitcast),
-    "tt.extern_elementwise": _extern,
-    "tt.elementwise_inline_asm": _inline_asm,
+_conversion = partial(Translation, operands=1, types=1, result_types=1)
+TRANSLATIONS = {
+    **{key: _elementwise(partial(_float_op, op), 1) for key, op in _UNARY_FLOAT_OPS.items()},
+    **{key: _elementwise(partial(_float_op, op), 2) for key, op in _BINARY_FLOAT_OPS.items()},
+    **{key: _elementwise(partial(_integer_op, op), 2) for key, op in _BINARY_INTEGER_OPS.items()},
+    "math.absi": _elementwise(partial(_integer_op, "abs"), 1),
+    "math.fma": _elementwise(partial(_float_op, "fma"), 3),
+    "arith.remf": _elementwise(_float_remainder, 2),
+    "arith.select": _elementwise(_select, 3),
+    "tt.clampf": _elementwise(_clamp, 3),
+    "arith.constant": Translation(_constant, operands=0, result_types=between(0, 1)),
+    "ub.poison": Translation(_poison, operands=0, result_types=1),
+    "arith.cmpf": Translation(_compare_floats, operands=2, types=at_least(1)),
+    "arith.cmpi": Translation(_compare_integers, operands=2, types=at_least(1)),
+    "arith.extf": _conversion(_float_to_float),
+    "arith.truncf": _conversion(_float_to_float),
+    "tt.fp_to_fp": _conversion(_float_to_float),
+    "arith.extsi": _conversion(_integer_to_integer),
+    "arith.extui": _conversion(partial(_integer_to_integer, is_unsigned=True)),
+    "arith.trunci": _conversion(_integer_to_integer),
+    "arith.index_cast": _conversion(_integer_to_integer),
+    "arith.sitofp": _conversion(_integer_to_float),
+    "arith.uitofp": _conversion(partial(_integer_to_float, is_unsigned=True)),
+    "arith.fptosi": _conversion(_float_to_integer),
+    "arith.fptoui": _conversion(partial(_float_to_integer, is_unsigned=True)),
+    "arith.bitcast": _conversion(_bitcast),
+    "tt.bitcast": _conversion(_bitcast),
+    "tt.int_to_ptr": _conversion(_bitcast),
+    "tt.ptr_to_int": _conversion(_bitcast),
+    "tt.extern_elementwise": Translation(_extern, result_types=1),
+    "tt.elementwise_inline_asm": Translation(_inline_asm, result_types=at_least(1)),
 }

@@ -1,120 +1,199 @@
-"""Atomics, lane by lane; and their tolerance, which admits any order of the programs."""
+"""Atomic operations, applied lane by lane, with a tolerance that admits any order of the lanes.
+
+An address is *contended* if more than one lane or program instance applies an atomic to it. The old
+value that a lane finds there depends on the order, and so is indeterminate. The interval of a float
+sum is derived from all of its terms, as that of a reduction is.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
+from tilewright.datasets.errors import quote
 from tilewright.ir.operation import BoundedValue, span_of, values_of
 from tilewright.ir.ops import Op
-from tilewright.kernels.numerics import memory as kinds
+from tilewright.kernels.numerics import memory as kernels
 from tilewright.numerics import codec, intervals, sums
 from tilewright.numerics.formats import FLOAT32, Format
 from tilewright.numerics.intervals import Interval, point
 from tilewright.runtime.native import Native
-from tilewright.triton.memory import ByElement, Memory
+from tilewright.triton.checks import refuse_unsupported, require
+from tilewright.triton.memory import Memory, PerFormat
 
-_on_integers, _on_floats = Native(kinds.integer_atomics), Native(kinds.float_atomics)
-SWAPS = (kinds.EXCHANGE, kinds.SWAP_IF_EQUAL)
-_MANY = -1
+SWAP_KINDS = (kernels.EXCHANGE, kernels.SWAP_IF_EQUAL)
+"""The kinds of atomic whose final value depends on which lane comes last."""
+
+_KINDS = {
+    "add": kernels.ADD,
+    "fadd": kernels.ADD,
+    "and": kernels.AND,
+    "or": kernels.OR,
+    "xor": kernels.XOR,
+    "max": kernels.MAX,
+    "min": kernels.MIN,
+    "umax": kernels.UMAX,
+    "umin": kernels.UMIN,
+    "exch": kernels.EXCHANGE,
+    "inc": kernels.INCREMENT,
+    "dec": kernels.DECREMENT,
+}
+_KINDS_FOR_FLOATS = ("add", "fadd", "max", "min", "exch")
+_NO_OWNER = 0
+_CONTENDED = -1
+
+_integer_atomics = Native(kernels.integer_atomics)
+_float_atomics = Native(kernels.float_atomics)
+
+
+def atomic_kind(name: str, element: Format) -> int:
+    """Return the kernels' code for the kind of atomic that TTIR calls `name`."""
+    if name not in _KINDS:
+        refuse_unsupported(f"the atomic {quote(name)}")
+    is_valid = name in _KINDS_FOR_FLOATS or not element.is_float
+    require(is_valid, "dtype", f"the atomic {name} takes integers, not {element}")
+    return _KINDS[name]
+
+
+class _RunningSums(NamedTuple):
+    """For each index in memory, the first fields of `sums.Terms` for what has been added there."""
+
+    total: Array
+    sizes: Array
+    squares: Array
+    radii: Array
+    counts: Array
 
 
 class Atomics:
+    """The atomics of one launch.
+
+    In the methods, `targets` holds the distinct indices in memory that one op reaches, and `slots`
+    gives each lane's position in `targets`.
+    """
+
     def __init__(self, memory: Memory, rule: str | None, contended: Mapping[Format, Array]) -> None:
-        """`contended` comes from an earlier run, since a lane cannot know who is still to come."""
-        self._memory, self._rule, self._contended = memory, rule, contended
-        self._users = ByElement(lambda element: memory.zeros(element, np.int32))
-        self._sums = ByElement(lambda element: [memory.zeros(element, float) for _ in range(5)])
-        """At each address: the total, sizes, squares, radii and number of the terms added."""
+        """`contended` comes from an earlier run, since a lane cannot know what is still to come."""
+        self._memory = memory
+        self._rule = rule
+        self._contended = contended
+        self._owners = PerFormat(lambda element: memory.new_table(element, np.int32))
+        """For each index, 1 plus the only instance that has reached it, or one of the two marks."""
+        self._sums = PerFormat(self._new_sums)
 
-    def contended(self) -> dict[Format, Array]:
-        return {element: users == _MANY for element, users in self._users.items()}
+    def find_contended(self) -> dict[Format, Array]:
+        """Return, for each format, a mask of the indices that have been contended so far."""
+        return {element: owners == _CONTENDED for element, owners in self._owners.items()}
 
-    def forget(self, index: Array, element: Format) -> None:
-        """A plain store starts a new sum."""
+    def restart_sums(self, index: Array, element: Format) -> None:
+        """Forget the terms added at these indices, whose values have been replaced."""
         if element in self._sums:
-            self._sums[element][-1][index] = 0
+            self._sums[element].counts[index] = 0
 
-    def apply(self, op: Op, index: Array, programs: Array, x: Any, expected: Any) -> Any:
-        """For lanes that are all on. Returns what each found there."""
-        element, memory = op.type.element, self._memory
-        places, firsts, lanes, counts = np.unique(index, True, True, True)
-        users, marks = self._users[element], programs[firsts] + 1
-        users[places] = np.where(
-            (counts > 1) | ((users[places] != 0) & (users[places] != marks)), _MANY, marks
+    def apply(self, op: Op, index: Array, instances: Array, operand: Any, expected: Any) -> Any:
+        """Apply an atomic for some lanes, none masked off, and return the old value of each."""
+        element = op.type.element
+        targets, first_lanes, slots, lane_counts = np.unique(
+            index, return_index=True, return_inverse=True, return_counts=True
         )
-        before = memory.read(places, element)
-        after, old = _applied(op, lanes, values_of(x), values_of(expected), values_of(before))
+        has_many_lanes = lane_counts > 1
+        self._record_owners(element, targets, instances[first_lanes], has_many_lanes)
+
+        before = self._memory.read(targets, element)
+        after, old = _run_lanes(
+            op, slots, values_of(operand), values_of(expected), values_of(before)
+        )
         if not self._rule:
-            memory.write(places, element, after)
+            self._memory.write(targets, element, after)
             return old
-        is_shared = self._contended[element][places] if element in self._contended else counts > 1
-        span = self._span(
-            op, places, lanes, [span_of(each) for each in (before, x, expected)], after
-        )
-        memory.write(
-            places, element, BoundedValue(after, span.lost(is_shared & (op.attrs["kind"] in SWAPS)))
-        )
-        found = span_of(before).moved(lambda end: end[lanes])
-        return BoundedValue(old, found.lost(is_shared[lanes]))
 
-    def _span(
-        self, op: Op, places: Array, lanes: Array, spans: list[Interval], after: Array
+        before_span = span_of(before)
+        if element.is_float and op.attrs["kind"] == kernels.ADD:
+            span = self._add_terms(element, targets, slots, before_span, span_of(operand))
+        else:
+            self.restart_sums(targets, element)
+            is_inexact_lane = _is_inexact(span_of(operand)) | _is_inexact(span_of(expected))
+            has_inexact_lane = np.bincount(slots, is_inexact_lane, len(targets)) > 0
+            span = point(after).lost(has_inexact_lane | _is_inexact(before_span))
+
+        is_contended = has_many_lanes
+        if element in self._contended:
+            is_contended = self._contended[element][targets]
+        depends_on_order = is_contended & (op.attrs["kind"] in SWAP_KINDS)
+        self._memory.write(targets, element, BoundedValue(after, span.lost(depends_on_order)))
+        old_span = before_span.moved(lambda end: end[slots])
+        return BoundedValue(old, old_span.lost(is_contended[slots]))
+
+    def _new_sums(self, element: Format) -> _RunningSums:
+        return _RunningSums(*(self._memory.new_table(element, float) for _ in _RunningSums._fields))
+
+    def _record_owners(
+        self, element: Format, targets: Array, instances: Array, has_many_lanes: Array
+    ) -> None:
+        owners = self._owners[element]
+        previous = owners[targets]
+        current = instances + 1
+        has_other_owner = (previous != _NO_OWNER) & (previous != current)
+        owners[targets] = np.where(has_many_lanes | has_other_owner, _CONTENDED, current)
+
+    def _add_terms(
+        self, element: Format, targets: Array, slots: Array, before: Interval, addends: Interval
     ) -> Interval:
-        (before, x, expected), element, kind = spans, op.type.element, op.attrs["kind"]
+        """Add the lanes' terms to the running sums, and return the interval of each sum."""
 
-        def add_up(terms: Array) -> Array:
-            return np.bincount(lanes, terms, len(places))
+        def sum_by_target(lanes: Array) -> Array:
+            return np.bincount(slots, lanes, len(targets))
 
-        if not element.is_float or kind != kinds.ADD:
-            self.forget(places, element)
-            is_open = add_up((x.low < x.high) | (expected.low < expected.high)) > 0
-            return point(after).lost(is_open | (before.low < before.high))
-        first, added = sums.terms(before), sums.terms(x).summed(add_up, add_up(np.ones(len(lanes))))
-        stored, is_new = self._sums[element], self._sums[element][-1][places] == 0
-        for array, *pair in zip(stored, first[:5], added[:5], strict=True):
-            start, more = (0.0 if each is None else each for each in pair)
-            array[places] = np.where(is_new, start, array[places]) + more
-        total, sizes, squares, radii, counts = (array[places] for array in stored)
-        is_whole = (
-            first.is_whole and added.is_whole and bool(((before.low == before.high) | is_new).all())
-        )
-        span = sums.Terms(total, sizes, squares, radii, counts, is_whole).interval(
-            self._rule or "", sums.Accumulator(element)
-        )
-        return intervals.padded(span, counts * FLOAT32.least_normal * (span.low < span.high))
+        initial = sums.terms(before)
+        added = sums.terms(addends).summed(sum_by_target, sum_by_target(np.ones(len(slots))))
+        running = self._sums[element]
+        is_new = running.counts[targets] == 0  # A new sum starts from the value in memory.
+        for table, start, increment in zip(running, initial, added, strict=False):
+            so_far = np.where(is_new, _or_zero(start), table[targets])
+            table[targets] = so_far + _or_zero(increment)
+
+        was_exact = bool(((before.low == before.high) | is_new).all())
+        is_whole = initial.is_whole and added.is_whole and was_exact
+        total, sizes, squares, radii, counts = (table[targets] for table in running)
+        terms = sums.Terms(total, sizes, squares, radii, counts, is_whole)
+        span = terms.interval(self._rule or "", sums.Accumulator(element))
+        # Each addition may flush a subnormal to zero.
+        return intervals.padded(span, counts * FLOAT32.least_normal * _is_inexact(span))
 
 
-def _applied(
-    op: Op, lanes: Array, values: Array, expected: Array, state: Array
+def _is_inexact(span: Interval) -> Array:
+    return span.low < span.high
+
+
+def _or_zero(field: Any) -> Any:
+    """Return a field of `sums.Terms`, whose radii are None if they are all zero."""
+    return 0.0 if field is None else field
+
+
+def _run_lanes(
+    op: Op, slots: Array, operand: Array, expected: Array, before: Array
 ) -> tuple[Array, Array]:
-    """What each place holds in the end, and what each lane found."""
-    element, kind = op.type.element, op.attrs["kind"]
-    if element.is_float and kind not in SWAPS:
-        state, old = state.astype(float), np.empty(len(lanes))
-        _on_floats(
-            lanes,
-            values.astype(float),
-            codec.target_row(element),
-            state,
-            old,
-            kind,
-            op.attrs.get("flushes", False),
-        )
+    """Apply the lanes in order. Return each target's final value and each lane's old value."""
+    element = op.type.element
+    kind = op.attrs["kind"]
+    if element.is_float and kind not in SWAP_KINDS:
+        state = before.astype(float)
+        old = np.empty(len(slots))
+        rounding = codec.target_row(element)
+        flushes = op.attrs.get("flushes", False)
+        _float_atomics(slots, operand.astype(float), rounding, state, old, kind, flushes)
         return state.astype(element.compute_dtype), old.astype(element.compute_dtype)
-    signed = f"i{element.code_dtype.itemsize}"
-    values, expected, state = (
-        codec.codes_of(x, element).view(signed).astype(np.int64) for x in (values, expected, state)
-    )
-    _on_integers(
-        lanes,
-        values,
-        expected,
-        state,
-        old := np.empty(len(lanes), np.int64),
-        kind,
-        element.stored_bits,
-    )
-    after, found = (codec.decoded(x.astype(element.code_dtype), element) for x in (state, old))
-    return after, found
+
+    def to_bits(values: Array) -> Array:
+        signed = f"i{element.code_dtype.itemsize}"
+        return codec.codes_of(values, element).view(signed).astype(np.int64)
+
+    def from_bits(bits: Array) -> Array:
+        return codec.decoded(bits.astype(element.code_dtype), element)
+
+    state = to_bits(before)
+    old = np.empty(len(slots), np.int64)
+    width = element.stored_bits
+    _integer_atomics(slots, to_bits(operand), to_bits(expected), state, old, kind, width)
+    return from_bits(state), from_bits(old)

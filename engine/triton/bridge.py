@@ -1,86 +1,58 @@
-"""Launching a `@triton.jit` function on arrays in this process, with no GPU."""
+"""`from_triton`, which launches a `@triton.jit` function on arrays in this process, with no GPU."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from tilewright.cases.case_file import Case, CaseArgument
+from tilewright.cases.case_file import Case
 from tilewright.cases.golden import Golden
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, missing_extra
-from tilewright.triton.binding import descriptor, scalar
-from tilewright.triton.launching import LaunchOptions
-from tilewright.triton.machine import MAX_PASSES
-from tilewright.triton.memory import Memory
-from tilewright.triton.program import Ttir, reported
+from tilewright.triton.arguments import bare_argument, scalar_argument
+from tilewright.triton.launching import DEFAULT_MAX_ITERATIONS, LaunchOptions, check_options
+from tilewright.triton.memory import NamedBuffer, base_address
+from tilewright.triton.program import Ttir
+from tilewright.triton.ttir_types import NAN_PADDING, ZERO_PADDING, make_descriptor
 
 if TYPE_CHECKING:
-    from tilewright.triton.compiling import Compiled
+    from tilewright.triton.compiling import CompiledLaunch
 
 T = TypeVar("T")
-_PADDINGS = {"zero": 1, "nan": 2}
+_PADDINGS = {"zero": ZERO_PADDING, "nan": NAN_PADDING}
 
 
-def _array_of(argument: Any) -> Array | None:
-    return getattr(getattr(argument, "base", argument), "array", None)
+def from_triton(
+    kernel: Any, dot: str = "fast", max_passes: int = DEFAULT_MAX_ITERATIONS
+) -> "FromTriton":
+    """Wrap a `@triton.jit` function so that it runs on NumPy arrays or CPU torch tensors.
+
+    Args:
+        kernel: The function. It may be decorated with `triton.heuristics`, and with
+            `triton.autotune`, in which case the first config that pruning keeps is used.
+        dot: "fast" rounds each matrix product once from float64. "hopper" gives the products of
+            an H100 bit for bit.
+        max_passes: The limit on the loop iterations of one program instance.
+
+    Returns:
+        A stand-in for the kernel. `stand_in[grid](*args, **constexprs)` writes into its arguments,
+        as a launch does, and returns the arrays that it wrote by name. If the kernel fails, no
+        argument is changed. The stand-in also has `golden[grid](...)` and `ttir(...)`.
+
+    Raises:
+        InputError: If Triton is not installed, `kernel` is not such a function, or an option is
+            not valid.
+    """
+    return FromTriton(kernel, dot, max_passes)
 
 
-def _memory_of(array: Array, size_bytes: int) -> Array:
-    """The bytes from the array's lowest address on."""
-    lowest = array[(*(slice(-1, None) if s < 0 else slice(1) for s in array.strides), None)]
-    return as_strided(lowest.reshape(-1).view(np.uint8), (size_bytes,), (1,))
+class GridLauncher(Generic[T]):
+    """A function that is called with Triton's syntax, as `launcher[grid](*args)`."""
 
-
-class _Buffers:
-    """Arrays whose bytes overlap share a buffer, as they would share a device's memory."""
-
-    def __init__(self, arrays: dict[str, Array]) -> None:
-        groups: list[list[Any]] = []
-        self.addresses, self.numbers = {}, {}
-        for name, array in sorted(arrays.items(), key=lambda pair: byte_bounds(pair[1])[0]):
-            low, high = byte_bounds(array)
-            if not groups or low >= groups[-1][2] or not array.size:
-                groups.append([name, low, low])
-            groups[-1][2] = max(groups[-1][2], high if array.size else low)
-            self.numbers[name] = len(groups)
-            self.addresses[name] = Memory.address(len(groups)) + array.ctypes.data - groups[-1][1]
-        self.named = [(name, _memory_of(arrays[name], high - low)) for name, low, high in groups]
-
-
-@lru_cache(maxsize=64)
-def _program(text: str, file: str, names: Sequence[str]) -> Ttir:
-    arguments = tuple(CaseArgument(name, None, None, None, None) for name in names)
-    return Ttir(text, file, Case(arguments=arguments), None, {})
-
-
-def _value(argument: Any, address: int) -> Array:
-    if not hasattr(argument, "block_shape"):
-        return np.array([address])
-    if getattr(argument, "round_f32_to_tf32", False):
-        raise InputError("a descriptor with round_f32_to_tf32 is not supported")
-    return descriptor(address, argument.shape, argument.strides, _PADDINGS[argument.padding])
-
-
-def _whole(name: str, argument: Any, buffers: _Buffers) -> Any:
-    """For a golden, in which each argument is a buffer of its own."""
-    if (array := _array_of(argument)) is None:
-        return argument
-    number = buffers.numbers[name]
-    if buffers.named[number - 1][0] != name or buffers.addresses[name] != Memory.address(number):
-        raise InputError(f"{name} is reversed or overlaps another argument; a golden needs a copy")
-    if hasattr(argument, "block_shape"):
-        strides = [stride // array.itemsize for stride in array.strides]
-        own = descriptor(0, array.shape, strides)
-        if not (array.flags.c_contiguous and np.array_equal(_value(argument, 0), own)):
-            raise InputError(f"a golden needs {name} to describe a whole array, padded with zeros")
-    return array if array.flags.c_contiguous else buffers.named[number - 1][1].view(array.dtype)
-
-
-class Launcher(Generic[T]):
     def __init__(self, launch: Callable[..., T]) -> None:
         self._launch = launch
 
@@ -88,8 +60,8 @@ class Launcher(Generic[T]):
         return partial(self._launch, grid)
 
 
-class FromTriton(Launcher[dict[str, Array]]):
-    """Made by `tw.golden.from_triton`."""
+class FromTriton(GridLauncher[dict[str, Array]]):
+    """The stand-in for a `@triton.jit` function that `tw.golden.from_triton` returns."""
 
     def __init__(self, kernel: Any, dot: str, max_passes: int) -> None:
         try:
@@ -97,59 +69,148 @@ class FromTriton(Launcher[dict[str, Array]]):
         except ImportError:
             raise missing_extra("from_triton", "triton") from None
         super().__init__(self._run)
-        self._file = f"{compiling.unwrapped(kernel).__name__}.ttir"
-        self._compile = partial(compiling.compiled, kernel)
-        self._options = LaunchOptions.of(1, dot, max_passes=max_passes)
-        self.golden = Launcher(self._golden)
-        """`golden[grid](...)` changes no argument, and gives the outputs with their tolerances."""
+        self._file = f"{compiling.unwrap_kernel(kernel).__name__}.ttir"
+        self._compile = partial(compiling.compile_launch, kernel)
+        self._options = check_options(grid=1, dot=dot, max_passes=max_passes)
+        self.golden = GridLauncher(self._make_golden)
+        """`golden[grid](...)` returns the outputs with tolerances, and changes no argument."""
 
     def ttir(self, /, *args: Any, **keywords: Any) -> str:
-        """The text that these arguments compile to."""
+        """Return the TTIR that the kernel compiles to for these arguments."""
         return self._compile(args, keywords).text
 
-    def _prepared(self, grid: Any, found: "Compiled") -> tuple[Ttir, LaunchOptions, _Buffers]:
-        sizes = grid(found.named) if callable(grid) else grid
-        options = LaunchOptions.of(
-            sizes, self._options.dot, found.num_warps, self._options.max_passes
+    def _prepare(self, grid: Any, compiled: "CompiledLaunch") -> "_PreparedLaunch":
+        sizes = grid(compiled.meta) if callable(grid) else grid
+        options = check_options(
+            sizes, self._options.dot, compiled.num_warps, self._options.max_passes
         )
-        arrays = {name: x for name, each in found.arguments if (x := _array_of(each)) is not None}
-        names = tuple(name for name, _ in found.arguments)
-        return _program(found.text, self._file, names), options, _Buffers(arrays)
+        program = _load_program(compiled.text, self._file, tuple(compiled.arguments))
+        return _PreparedLaunch(program, options, _HostBuffers(compiled.arrays))
 
     def _run(self, grid: Any, /, *args: Any, **keywords: Any) -> dict[str, Array]:
-        program, options, buffers = self._prepared(grid, found := self._compile(args, keywords))
-        pairs = zip(found.arguments, program.kernel.function.parameters, strict=True)
-        values = [
-            _value(x, buffers.addresses[name]) if name in buffers.numbers else scalar(x, kind, name)
-            for (name, x), (_, kind) in pairs
-        ]
+        compiled = self._compile(args, keywords)
+        program, options, host = self._prepare(grid, compiled)
+        parameters = program.kernel.function.parameters
+        values = []
+        for (name, argument), parameter in zip(compiled.arguments.items(), parameters, strict=True):
+            if name in host.arrays:
+                values.append(_pointer_argument(argument, host.addresses[name]))
+            else:
+                values.append(scalar_argument(argument, parameter.type.element, name))
+
         with np.errstate(all="ignore"):
-            outcome = program.kernel.run(buffers.named, values, options)
-        reported(outcome)
-        written = {n: buffers.named[n - 1] for n in outcome.memory.written}
-        for name, memory in written.values():
-            if not memory.flags.writeable:
-                raise InputError(f"the kernel writes {name}, which is read-only")
-        for number, (_, memory) in written.items():
-            memory[:] = outcome.memory.bytes_of(number)
-        arrays = {n: _array_of(x) for n, x in found.arguments if buffers.numbers.get(n) in written}
-        return {name: array for name, array in arrays.items() if array is not None}
+            result = program.kernel.run(list(host.buffers.values()), values, options)
+        result.report()
 
-    def _golden(self, grid: Any, /, *args: Any, **keywords: Any) -> Golden:
-        program, options, buffers = self._prepared(grid, found := self._compile(args, keywords))
-        given = {name: _whole(name, x, buffers) for name, x in found.arguments}
-        return program.golden(given, **options._asdict())
+        written = result.memory.written_buffers
+        for number in written:
+            buffer = host.buffers[number]
+            if not buffer.data.flags.writeable:
+                raise InputError(f"the kernel writes {buffer.name}, which is read-only")
+        for number in written:
+            host.buffers[number].data[:] = result.memory.buffer_bytes(number)
+        return {name: x for name, x in host.arrays.items() if host.numbers[name] in written}
+
+    def _make_golden(self, grid: Any, /, *args: Any, **keywords: Any) -> Golden:
+        compiled = self._compile(args, keywords)
+        program, options, host = self._prepare(grid, compiled)
+        inputs = dict(compiled.arguments)
+        for name in host.arrays:
+            inputs[name] = _golden_input(name, compiled.arguments[name], host)
+        return program.golden(inputs, **options._asdict())
 
 
-def from_triton(kernel: Any, dot: str = "fast", max_passes: int = MAX_PASSES) -> FromTriton:
-    """A stand-in for a `@triton.jit` function that runs on NumPy arrays or CPU torch tensors.
+@dataclass
+class _HostRange:
+    """A range of this process's addresses, named after the first array in it."""
 
-    `from_triton(kernel)[grid](*args, **constexprs)` writes into its arguments, as a launch does,
-    and returns those that it wrote by name. If the kernel fails, none is changed.
+    name: str
+    low: int
+    high: int
 
-    Args:
-        kernel: It may have `triton.heuristics` and `triton.autotune`, whose first config is used.
-        dot: "fast", or "hopper" for an H100's products bit for bit.
-        max_passes: The limit on one program's loop passes.
+
+class _HostBuffers:
+    """The buffers of a launch, as views of the caller's memory.
+
+    Arrays whose bytes overlap share a buffer, as they would share a device's memory.
     """
-    return FromTriton(kernel, dot, max_passes)
+
+    def __init__(self, arrays: Mapping[str, Array]) -> None:
+        self.arrays = arrays
+        self.numbers: dict[str, int] = {}
+        """The number of the buffer that each array is in."""
+        self.addresses: dict[str, int] = {}
+        """The address that the kernel sees for the first element of each array."""
+
+        ranges: list[_HostRange] = []
+        for name in sorted(arrays, key=lambda name: byte_bounds(arrays[name])[0]):
+            array = arrays[name]
+            low, high = byte_bounds(array)
+            if not ranges or low >= ranges[-1].high or not array.size:
+                ranges.append(_HostRange(name, low, low))
+            current = ranges[-1]
+            if array.size:
+                current.high = max(current.high, high)
+            self.numbers[name] = len(ranges)
+            self.addresses[name] = base_address(len(ranges)) + array.ctypes.data - current.low
+
+        self.buffers = {
+            number: NamedBuffer(part.name, _view_bytes(arrays[part.name], part.high - part.low))
+            for number, part in enumerate(ranges, start=1)
+        }
+
+
+class _PreparedLaunch(NamedTuple):
+    """What both a run and a golden need for one launch."""
+
+    program: Ttir
+    options: LaunchOptions
+    host: _HostBuffers
+
+
+@lru_cache(maxsize=64)
+def _load_program(text: str, file: str, parameter_names: Sequence[str]) -> Ttir:
+    case = Case(arguments=tuple(map(bare_argument, parameter_names)))
+    return Ttir(text, file, case, entry=None, sizes={})
+
+
+def _view_bytes(array: Array, size_bytes: int) -> Array:
+    """Return a view of the memory that starts at the array's lowest address."""
+    corner = [slice(-1, None) if stride < 0 else slice(1) for stride in array.strides]
+    lowest_element = array[(*corner, None)].reshape(-1)
+    return as_strided(lowest_element.view(np.uint8), (size_bytes,), (1,))
+
+
+def _is_descriptor(argument: Any) -> bool:
+    return hasattr(argument, "block_shape")
+
+
+def _pointer_argument(argument: Any, address: int) -> Array:
+    """Return the running value of a pointer or of one of Triton's tensor descriptors."""
+    if not _is_descriptor(argument):
+        return np.array([address])
+    if getattr(argument, "round_f32_to_tf32", False):
+        raise InputError("a descriptor with round_f32_to_tf32 is not supported")
+    return make_descriptor(address, argument.shape, argument.strides, _PADDINGS[argument.padding])
+
+
+def _golden_input(name: str, argument: Any, host: _HostBuffers) -> Array:
+    """Return an argument's array for a golden, in which each argument has a buffer to itself.
+
+    A strided array becomes a flat one that holds all the memory that it spans.
+    """
+    array = host.arrays[name]
+    number = host.numbers[name]
+    buffer = host.buffers[number]
+    if buffer.name != name or host.addresses[name] != base_address(number):
+        raise InputError(
+            f"{name} is reversed or overlaps another argument; pass a copy to make a golden"
+        )
+
+    if _is_descriptor(argument):
+        strides = [stride // array.itemsize for stride in array.strides]
+        whole_array = make_descriptor(0, array.shape, strides)
+        is_whole = np.array_equal(_pointer_argument(argument, 0), whole_array)
+        if not (array.flags.c_contiguous and is_whole):
+            raise InputError(f"a golden needs {name} to describe a whole array, padded with zeros")
+    return array if array.flags.c_contiguous else buffer.data.view(array.dtype)

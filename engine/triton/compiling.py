@@ -1,4 +1,8 @@
-"""Asking Triton for a kernel's TTIR, as it would compile it for a Hopper GPU. No GPU is needed."""
+"""Asking Triton for the TTIR that it would compile for a Hopper GPU. No GPU is needed.
+
+This is the only module of the package that imports Triton. It follows the steps of a real launch,
+some of which are private to Triton.
+"""
 
 import copy
 from collections.abc import Iterator, Mapping, Sequence
@@ -18,34 +22,49 @@ from tilewright.cases.tensors import as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
 
-_TARGET = GPUTarget("cuda", 90, 32)
-_texts: "WeakKeyDictionary[Any, dict[str, str]]" = WeakKeyDictionary()
+_HOPPER = GPUTarget(backend="cuda", arch=90, warp_size=32)
+_ttir_cache: "WeakKeyDictionary[Any, dict[str, str]]" = WeakKeyDictionary()
+"""For each function, the TTIR of each of its specialisations."""
 
 
-class Pointer:
-    """An array, as much like a tensor as Triton needs it to be."""
+class HostTensor:
+    """An array, with as much of a torch tensor's interface as Triton needs to specialise on it."""
 
-    def __init__(self, given: Any, name: str) -> None:
-        is_wrapped = isinstance(given, TensorWrapper)
-        self.array: Array = as_array(given.base if is_wrapped else given, name)
-        self.dtype = given.dtype if is_wrapped else self.array.dtype.name
+    def __init__(self, tensor: Any, name: str) -> None:
+        is_reinterpreted = isinstance(tensor, TensorWrapper)
+        self.array: Array = as_array(tensor.base if is_reinterpreted else tensor, name)
+        self.dtype = tensor.dtype if is_reinterpreted else self.array.dtype.name
         if not self.array.dtype.isnative:
-            raise InputError(f"{name} is {self.array.dtype}; it needs this machine's byte order")
+            raise InputError(f"{name} is {self.array.dtype}, but needs this machine's byte order")
 
     def data_ptr(self) -> int:
+        """Return an aligned address, so that the TTIR does not depend on where the array lies."""
         return 0
 
 
-class Compiled(NamedTuple):
+class CompiledLaunch(NamedTuple):
+    """The TTIR for one call of a kernel, and the arguments to run it with."""
+
     text: str
-    arguments: list[tuple[str, Any]]
-    """For each parameter of the text: a number, a `Pointer`, or a descriptor with one as base."""
-    named: dict[str, Any]
-    """What a callable grid is given."""
+    arguments: dict[str, Any]
+    """For each parameter of the TTIR, a number, a `HostTensor`, or a descriptor based on one."""
+    meta: dict[str, Any]
+    """The arguments by name, constexprs included, as a callable grid takes them."""
     num_warps: int
 
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """The array behind each argument that is not a number."""
+        arrays = {}
+        for name, argument in self.arguments.items():
+            tensor = argument.base if isinstance(argument, TensorDescriptor) else argument
+            if isinstance(tensor, HostTensor):
+                arrays[name] = tensor.array
+        return arrays
 
-def unwrapped(kernel: Any) -> Any:
+
+def unwrap_kernel(kernel: Any) -> Any:
+    """Return the `@triton.jit` function under any autotuner and heuristics."""
     while isinstance(kernel, Autotuner | Heuristics):
         kernel = kernel.fn
     if triton.knobs.runtime.interpret:
@@ -55,15 +74,52 @@ def unwrapped(kernel: Any) -> Any:
     return kernel
 
 
-def _configured(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    """With what its decorators add. Of an autotuner's configs, the first that its pruning keeps."""
+def compile_launch(kernel: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> CompiledLaunch:
+    """Specialise a kernel on its arguments, and compile it as far as TTIR.
+
+    `tl.device_assert` is always compiled in. Triton's own checks for overflow need `debug=True`.
+    """
+    function = unwrap_kernel(kernel)
+    names = function.arg_names
+    keywords = _apply_decorators(kernel, args, dict(keywords))
+    # Fusion does not show in TTIR, but Triton 3.9 warns if the option is not set.
+    keywords.setdefault("enable_fp_fusion", True)
+    checks_overflow = bool(keywords.get("debug", function.debug))
+
+    backend = _backend()
+    try:
+        # Surplus arguments are passed on as they are, for Triton to refuse.
+        triton_args = [*map(_to_triton, args, names), *args[len(names) :]]
+        triton_keywords: dict[str, Any] = {"sanitize_overflow": checks_overflow}
+        triton_keywords |= {name: _to_triton(x, name) for name, x in keywords.items()}
+        triton_keywords["debug"] = True
+        bind = create_function_from_signature(function.signature, function.params, backend)
+        bound, specialisation, extra_options = bind(*triton_args, **triton_keywords)
+        options, signature, *constexprs_and_attrs = function._pack_args(
+            backend, triton_keywords, bound, specialisation, extra_options
+        )
+    except (TypeError, KeyError, AssertionError) as error:
+        problem = str(error).replace("dynamic_func() ", "")
+        raise InputError(f"{function.__name__}: Triton refuses the arguments: {problem}") from None
+
+    text = _cached_ttir(function, ASTSource(function, signature, *constexprs_and_attrs), options)
+    arguments: dict[str, Any] = {}
+    for name in names:
+        arguments.update(_flatten(name, bound[name], signature[name]))
+    meta = bound | dict(zip(names, args, strict=False)) | keywords
+    return CompiledLaunch(text, arguments, meta, options.num_warps)
+
+
+def _apply_decorators(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
+    """Add to `keywords` each heuristic's value, and the first config that an autotuner keeps."""
     while isinstance(kernel, Autotuner | Heuristics):
         positional = dict(zip(kernel.arg_names, args, strict=False))
         if isinstance(kernel, Heuristics):
             for name, heuristic in kernel.values.items():
                 keywords[name] = heuristic(positional | keywords)
         else:
-            (tuner := copy.copy(kernel)).nargs = positional
+            tuner = copy.copy(kernel)  # Pruning reads the arguments from the tuner itself.
+            tuner.nargs = positional
             config = tuner.prune_configs(keywords)[0]
             keywords |= config.all_kwargs()
             if config.pre_hook:
@@ -72,64 +128,55 @@ def _configured(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> d
     return keywords
 
 
-def _presented(given: Any, name: str) -> Any:
-    if isinstance(given, tuple):
-        parts = [_presented(part, f"{name}.{i}") for i, part in enumerate(given)]
-        return type(given)(*parts) if hasattr(given, "_fields") else tuple(parts)
-    if isinstance(given, TensorDescriptor):
-        (described := copy.copy(given)).base = Pointer(given.base, name)
-        return described
-    if isinstance(given, np.ndarray) or hasattr(given, "data_ptr"):
-        return Pointer(given, name)
-    return given.item() if isinstance(given, np.generic) else given
+def _to_triton(argument: Any, name: str) -> Any:
+    """Return an argument in a form that Triton accepts, with a `HostTensor` for each array."""
+    if isinstance(argument, tuple):
+        items = [_to_triton(item, f"{name}.{i}") for i, item in enumerate(argument)]
+        return type(argument)(*items) if hasattr(argument, "_fields") else tuple(items)
+    if isinstance(argument, TensorDescriptor):
+        descriptor = copy.copy(argument)
+        descriptor.base = HostTensor(argument.base, name)
+        return descriptor
+    if isinstance(argument, np.ndarray) or hasattr(argument, "data_ptr"):
+        return HostTensor(argument, name)
+    return argument.item() if isinstance(argument, np.generic) else argument
 
 
-def _flattened(name: str, given: Any, kind: Any) -> Iterator[tuple[str, Any]]:
-    if isinstance(kind, tuple):
-        for i, (part, part_kind) in enumerate(zip(given, kind, strict=True)):
-            yield from _flattened(f"{name}.{i}", part, part_kind)
-    elif kind != "constexpr":
-        yield name, given
-        for field in ("shape", "strides") if isinstance(given, TensorDescriptor) else ():
-            yield from ((f"{name}.{field}.{i}", n) for i, n in enumerate(getattr(given, field)))
+def _flatten(name: str, argument: Any, triton_type: Any) -> Iterator[tuple[str, Any]]:
+    """Yield the name and the value of each TTIR parameter that one Python argument becomes."""
+    if isinstance(triton_type, tuple):
+        for i, (item, item_type) in enumerate(zip(argument, triton_type, strict=True)):
+            yield from _flatten(f"{name}.{i}", item, item_type)
+    elif triton_type != "constexpr":
+        yield name, argument
+        if isinstance(argument, TensorDescriptor):
+            for i, extent in enumerate(argument.shape):
+                yield f"{name}.shape.{i}", extent
+            for i, stride in enumerate(argument.strides):
+                yield f"{name}.strides.{i}", stride
 
 
 @cache
 def _backend() -> Any:
-    return make_backend(_TARGET)
+    return make_backend(_HOPPER)
 
 
-def _text(source: Any, options: Any) -> str:
-    backend, ir = _backend(), triton._C.libtriton.ir
-    ir.load_dialects(context := ir.context())
+def _cached_ttir(function: Any, source: Any, options: Any) -> str:
+    """Return a specialisation's TTIR, compiling it again if a global that it reads has changed."""
+    texts = _ttir_cache.setdefault(function, {})
+    global_values = [scope.get(name) for (name, _), (_, scope) in function.used_global_vals.items()]
+    key = f"{source.hash()} {options} {global_values}"
+    if key not in texts:
+        texts[key] = _make_ttir(source, options)
+    return texts[key]
+
+
+def _make_ttir(source: Any, options: Any) -> str:
+    backend = _backend()
+    ir = triton._C.libtriton.ir
+    context = ir.context()
+    ir.load_dialects(context)
     backend.load_dialects(context)
-    code = backend.get_codegen_implementation(options), backend.get_module_map()
-    module = source.make_ir(_TARGET, options, *code, context)
-    return str(backend.make_ttir(module, {}, options, _TARGET.arch))
-
-
-def compiled(kernel: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> Compiled:
-    """`tl.device_assert` is always compiled in. Triton's checks for overflow need `debug=True`."""
-    function, backend = unwrapped(kernel), _backend()
-    stated = _configured(kernel, args, dict(keywords))
-    stated.setdefault("enable_fp_fusion", True)  # TTIR does not show it; unset, Triton 3.9 warns
-    checks = {"debug": True, "sanitize_overflow": bool(stated.get("debug", function.debug))}
-    names = function.arg_names
-    try:
-        given = [_presented(x, name) for x, name in zip(args, names, strict=False)]
-        presented = checks | {n: _presented(x, n) for n, x in stated.items() if n != "debug"}
-        binder = create_function_from_signature(function.signature, function.params, backend)
-        bound, specialisation, extra = binder(*given, *args[len(given) :], **presented)
-        options, signature, *rest = function._pack_args(
-            backend, presented, bound, specialisation, extra
-        )
-    except (TypeError, KeyError, AssertionError) as error:
-        problem = str(error).replace("dynamic_func() ", "")
-        raise InputError(f"{function.__name__}: Triton refuses the arguments: {problem}") from None
-    source, texts = ASTSource(function, signature, *rest), _texts.setdefault(function, {})
-    used = [scope.get(name) for (name, _), (_, scope) in function.used_global_vals.items()]
-    if (key := f"{source.hash()} {options} {used}") not in texts:
-        texts[key] = _text(source, options)
-    flat = [pair for name in names for pair in _flattened(name, bound[name], signature[name])]
-    named = bound | dict(zip(names, args, strict=False)) | stated
-    return Compiled(texts[key], flat, named, options.num_warps)
+    codegen = backend.get_codegen_implementation(options)
+    module = source.make_ir(_HOPPER, options, codegen, backend.get_module_map(), context)
+    return str(backend.make_ttir(module, {}, options, _HOPPER.arch))

@@ -1,37 +1,50 @@
-"""In a region of several blocks, a value must be defined on every path to its use."""
+"""Checking the control-flow graph of a region.
 
-from collections.abc import Iterator, Sequence
+A value's definition must *dominate* its uses: every path from the entry block to a use must pass
+through the block that defines the value.
+"""
 
-from tilewright.ir.ops import BasicBlock, Value
-from tilewright.triton.emitter import require
+from tilewright.ir.diagnostics import RuleViolation
+from tilewright.ir.ops import BasicBlock, Region, Value, values_read
+from tilewright.triton.checks import require
 
 MAX_BLOCKS = 1000
 
 
-def _used(block: BasicBlock) -> Iterator[Value]:
-    for op in block.ops:
-        yield from op.operands
-        for region in op.regions:
-            for inner in region if op.name != "call" else ():
-                yield from _used(inner)
+def check_control_flow(region: Region) -> None:
+    """Require that a region has a return, and that each definition dominates its uses."""
+    require(
+        len(region) <= MAX_BLOCKS,
+        "unsupported",
+        f"a region has {len(region):,} blocks, but the limit is {MAX_BLOCKS:,}",
+    )
+    has_return = any(block.ops[-1].name == "return" for block in region)
+    require(has_return, "syntax", "a region has no return and no yield")
 
-
-def _reached(entry: BasicBlock, avoided: BasicBlock) -> set[BasicBlock]:
-    found, waiting = set[BasicBlock](), [entry]
-    while waiting:
-        if (block := waiting.pop()) is not avoided and block not in found:
-            found.add(block)
-            waiting += [target for target, _ in block.ops[-1].attrs.get("targets", ())]
-    return found
-
-
-def check_paths(blocks: Sequence[BasicBlock]) -> None:
-    problem = f"{len(blocks):,} blocks; a region's limit is {MAX_BLOCKS:,}"
-    require(len(blocks) <= MAX_BLOCKS, "unsupported", problem)
-    require(any(each.ops[-1].name == "return" for each in blocks), "syntax", "it never returns")
-    uses = {block: set(_used(block)) for block in blocks} if blocks[1:] else {}
-    for block in blocks[1:]:
+    entry, *others = region
+    if not others:
+        return
+    uses = {block: _values_used(block) for block in region}
+    for block in others:
         defined = {*block.arguments, *(value for op in block.ops for value in op.results)}
-        for other in _reached(blocks[0], block):
-            for value in defined & uses[other]:
-                require(False, "syntax", f"{value.name or 'a value'} is not defined on every path")
+        for bypassing in _reachable(entry, avoiding=block):
+            undefined = defined & uses[bypassing]
+            if undefined:
+                name = undefined.pop().name or "a value"
+                raise RuleViolation("syntax", f"{name} is not defined on every path to its use")
+
+
+def _values_used(block: BasicBlock) -> set[Value]:
+    return {value for op in block.ops for value in values_read(op)}
+
+
+def _reachable(entry: BasicBlock, avoiding: BasicBlock) -> set[BasicBlock]:
+    """Return the blocks that some path from `entry` reaches without passing through `avoiding`."""
+    reached: set[BasicBlock] = set()
+    pending = [entry]
+    while pending:
+        block = pending.pop()
+        if block is not avoiding and block not in reached:
+            reached.add(block)
+            pending += [target.block for target in block.ops[-1].attrs.get("targets", ())]
+    return reached

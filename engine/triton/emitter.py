@@ -1,116 +1,121 @@
-"""Writing IR ops for one statement, with the type checks that many share."""
+"""Appending IR ops to the block that is being translated."""
 
 from collections.abc import Sequence
 from itertools import count
-from typing import Any
+from typing import Any, NamedTuple
 
-from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.ops import Location, Op, Region, Shape, Type, Value
+from tilewright.ir.ops import BasicBlock, Location, Op, Region, Shape, Type, Value
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BOOL, Format
+from tilewright.triton.checks import types_of
+from tilewright.triton.literals import wrap_integer
 
 
-def expect(found: Sequence[Type], wanted: Sequence[Type], what: str = "the operands") -> None:
-    if list(found) != list(wanted):
-        rule = "shape" if [t.shape for t in found] != [t.shape for t in wanted] else "dtype"
-        listed = [", ".join(map(str, types)) or "none" for types in (found, wanted)]
-        raise RuleViolation(rule, f"{what} are {listed[0]}; expected {listed[1]}")
+class BranchTarget(NamedTuple):
+    """One successor of a `branch` op, which lists them in its attribute `targets`."""
 
-
-def types_of(values: Sequence[Value]) -> list[Type]:
-    return [value.type for value in values]
-
-
-def require(holds: object, rule: str, message: str) -> None:
-    if not holds:
-        raise RuleViolation(rule, message)
-
-
-def require_kind(kind: Type, is_float: bool) -> None:
-    wanted = "floats" if is_float else "integers"
-    require(
-        kind.element.is_float == is_float and not kind.pointee,
-        "dtype",
-        f"takes {wanted}, not {kind}",
-    )
+    block: BasicBlock
+    operands: slice
+    """Which of the op's operands become the block's arguments."""
 
 
 class Emitter:
+    """A builder of IR ops. The translator sets its fields before each statement."""
+
     def __init__(self) -> None:
         self.ops: list[Op] = []
-        self.location, self.spelling = Location(0), ""
+        """The list that new ops are appended to."""
+        self.location = Location(0)
+        self.spelling = ""
         self._numbers = count()
 
-    def value(self, kind: Type, name: str = "") -> Value:
-        return Value(next(self._numbers), kind, name)
+    def new_value(self, value_type: Type, name: str = "") -> Value:
+        return Value(next(self._numbers), value_type, name)
 
-    def effect(
+    def append(
         self,
         name: str,
         operands: Sequence[Value],
-        kinds: Sequence[Type] = (),
+        result_types: Sequence[Type] = (),
         regions: Sequence[Region] = (),
         **attrs: Any,
     ) -> list[Value]:
-        """An op that the machine runs itself."""
-        results = [self.value(kind) for kind in kinds]
-        self.ops.append(
-            op := Op(name, operands, results, attrs, self.location, self.spelling, regions)
-        )
+        """Emit any op, such as one that the machine handles itself, and return its results."""
+        results = [self.new_value(result_type) for result_type in result_types]
+        op = Op(name, operands, results, attrs, self.location, self.spelling, regions)
         for result in results:
             result.origin = op
+        self.ops.append(op)
         return results
 
-    def op(self, name: str, *operands: Value, kind: Type | None = None, **attrs: Any) -> Value:
-        """One from the table, whose rules give its type unless that is stated."""
-        kind = kind or OPERATIONS[name].infer(types_of(operands), attrs)._replace(
-            pointee=operands[0].type.pointee if operands and name != "select" else None
-        )
-        return self.effect(name, operands, [kind], **attrs)[0]
+    def op(
+        self, name: str, *operands: Value, result_type: Type | None = None, **attrs: Any
+    ) -> Value:
+        """Emit an op with one result, whose type the table of operations infers by default."""
+        if result_type is None:
+            result_type = OPERATIONS[name].infer(types_of(operands), attrs)
+            if operands and name != "select":
+                result_type = result_type._replace(pointee=operands[0].type.pointee)
+        return self.append(name, operands, [result_type], **attrs)[0]
 
-    def constant(self, number: Any, like: Type) -> Value:
-        """An integer wraps."""
-        if isinstance(number, int) and not like.element.is_float and like.element is not BOOL:
-            number = (number - int(like.element.lowest)) % 2**like.element.bits + int(
-                like.element.lowest
-            )
-        return self.op("constant", kind=like, values=number)
+    def constant(self, number: Any, result_type: Type) -> Value:
+        """Emit a constant with `number` in every element. An integer wraps to fit."""
+        element = result_type.element
+        if isinstance(number, int) and not element.is_float and element is not BOOL:
+            number = wrap_integer(number, element)
+        return self.op("constant", result_type=result_type, values=number)
 
-    def with_number(self, name: str, x: Value, number: float) -> Value:
+    def with_constant(self, name: str, x: Value, number: float) -> Value:
+        """Emit a binary op whose second operand is a constant of the first one's type."""
         return self.op(name, x, self.constant(number, x.type))
 
     def compare(self, test: str, a: Value, b: Value | float, **attrs: Any) -> Value:
-        other = b if isinstance(b, Value) else self.constant(b, a.type)
-        return self.op("compare", a, other, kind=Type(BOOL, a.type.shape), test=test, **attrs)
+        if not isinstance(b, Value):
+            b = self.constant(b, a.type)
+        return self.op("compare", a, b, result_type=Type(BOOL, a.type.shape), test=test, **attrs)
 
-    def to(self, name: str, x: Value, element: Format, **attrs: Any) -> Value:
-        """A conversion, unless it has that type."""
+    def convert(self, name: str, x: Value, element: Format, **attrs: Any) -> Value:
+        """Emit the conversion op `name`, unless `x` has that element format already."""
         if x.type.element is element:
             return x
-        return self.op(name, x, kind=Type(element, x.type.shape), **attrs)
+        return self.op(name, x, result_type=Type(element, x.type.shape), **attrs)
 
     def cast(
         self, x: Value, element: Format, convention: Convention = codec.NEAREST, **attrs: Any
     ) -> Value:
-        return self.to("cast", x, element, convention=convention, **attrs)
+        """Round a float or an integer to a float format."""
+        return self.convert("cast", x, element, convention=convention, **attrs)
+
+    def resize(self, x: Value, element: Format, is_unsigned: bool = False) -> Value:
+        """Truncate or extend an integer."""
+        return self.convert("resize", x, element, unsigned=is_unsigned)
+
+    def bitcast(self, x: Value, element: Format) -> Value:
+        return self.convert("bitcast", x, element)
+
+    def retype(self, x: Value, result_type: Type) -> Value:
+        """Give a value another type without changing it, such as an address a pointer's."""
+        return self.op("move", x, result_type=result_type)
 
     def reshape(self, x: Value, shape: Shape) -> Value:
         return x if x.type.shape == shape else self.op("reshape", x, shape=shape)
 
-    def joined(self, parts: Sequence[Value]) -> Value:
-        """Along a new last axis."""
-        whole, *others = (self.reshape(part, (*part.type.shape, 1)) for part in parts)
-        for other in others:
-            whole = self.op("concat", whole, other, axis=len(whole.type.shape) - 1)
-        return whole
+    def stack(self, parts: Sequence[Value]) -> Value:
+        """Join values of one shape along a new last axis."""
+        columns = [self.reshape(part, (*part.type.shape, 1)) for part in parts]
+        stacked = columns[0]
+        for column in columns[1:]:
+            stacked = self.op("concat", stacked, column, axis=len(stacked.type.shape) - 1)
+        return stacked
 
-    def parted(self, x: Value) -> list[Value]:
-        """The reverse of `joined`."""
-        *shape, size = x.type.shape
-        windows = (
-            self.op("window", x, offset=(*[0] * len(shape), i), shape=(*shape, 1))
-            for i in range(size)
-        )
-        return [self.reshape(window, tuple(shape)) for window in windows]
+    def unstack(self, x: Value) -> list[Value]:
+        """Split a value along its last axis, which the parts do not have."""
+        shape = x.type.shape[:-1]
+        origin = (0,) * len(shape)
+        parts = []
+        for i in range(x.type.shape[-1]):
+            column = self.op("window", x, offset=(*origin, i), shape=(*shape, 1))
+            parts.append(self.reshape(column, shape))
+        return parts

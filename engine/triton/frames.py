@@ -1,8 +1,13 @@
-"""Programs that run in step, and parting them where their paths do."""
+"""The values of program instances that run in lockstep, and how they part and join again.
+
+An *invocation* is one execution of a region: a program instance or, in the region of a reduction,
+a scan or a map, one element of an instance. A running value has a leading axis with an entry for
+each invocation, or a single entry if all of them agree.
+"""
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
-from typing import Any
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,116 +17,141 @@ from tilewright.ir.ops import Type
 from tilewright.numerics.intervals import Interval
 
 
-def picked(x: Any, lanes: Array) -> Any:
-    return x if len(values_of(x)) == 1 else moved(x, lambda array: array[lanes])
-
-
 class ValueFrame(dict[int, Any]):
-    """The values of `count` runners, by number. Runners are programs, or the elements of a region.
+    """The running values of `count` invocations, by the values' numbers.
 
-    What it lacks it takes from its parent, of whose runners `lanes` says which each of its own is.
+    A frame that has a parent inherits its values, each when it is first read.
     """
 
     def __init__(
         self,
         count: int,
         parent: "ValueFrame | None" = None,
-        lanes: Callable[[], Array] | None = None,
+        find_parent_indices: Callable[[], Array] | None = None,
     ) -> None:
-        self.count, self._parent, self._find_lanes = count, parent, lanes
+        """`find_parent_indices` is put off, because many regions inherit only uniform values."""
+        self.count = count
+        self._parent = parent
+        self._find_parent_indices = find_parent_indices
 
     @staticmethod
-    def of(programs: Array) -> "ValueFrame":
-        frame = ValueFrame(len(programs))
-        frame.programs, frame.is_doubted = programs, np.zeros(1, bool)
+    def for_batch(instances: Array) -> "ValueFrame":
+        """Return an empty frame for the program instances with these numbers."""
+        frame = ValueFrame(len(instances))
+        frame.instances = instances
+        frame.is_indeterminate = np.zeros(1, bool)
         return frame
 
-    def part(self, lanes: Array) -> "ValueFrame":
-        return ValueFrame(len(lanes), self, lambda: lanes)
+    def subset(self, indices: Array) -> "ValueFrame":
+        """Return a child frame for some of the invocations."""
+        return ValueFrame(len(indices), self, lambda: indices)
 
-    def spread(self, each: int) -> "ValueFrame":
-        """With this many runners for each of these."""
-        return ValueFrame(self.count * each, self, lambda: np.arange(self.count * each) // each)
+    def repeat(self, times: int) -> "ValueFrame":
+        """Return a child frame with `times` consecutive invocations for each one of this frame."""
+        count = self.count * times
+        return ValueFrame(count, self, lambda: np.arange(count) // times)
+
+    def with_indeterminate(self, is_indeterminate: Array | None) -> "ValueFrame":
+        """Return a frame in which these invocations, too, are on an indeterminate path."""
+        if is_indeterminate is None:
+            return self
+        frame = self.subset(np.arange(self.count))
+        frame.is_indeterminate = self.is_indeterminate | is_indeterminate
+        return frame
 
     @cached_property
-    def _lanes(self) -> Array:
-        assert self._find_lanes
-        return self._find_lanes()
+    def instances(self) -> Array:
+        """The number of each invocation's program instance, counted over the launch grid."""
+        assert self._parent is not None
+        return self._parent.instances[self._parent_indices]
 
-    def _inherited(self, x: Any) -> Any:
-        return x if len(values_of(x)) == 1 else picked(x, self._lanes)
+    @cached_property
+    def is_indeterminate(self) -> Array:
+        """Whether each invocation came here by a branch that a device might not have taken."""
+        assert self._parent is not None
+        return self._inherit(self._parent.is_indeterminate)  # type: ignore[no-any-return]
 
     def __missing__(self, number: int) -> Any:
         if self._parent is None:
             raise KeyError(number)
-        self[number] = value = self._inherited(self._parent[number])
+        value = self._inherit(self._parent[number])
+        self[number] = value
         return value
 
     @cached_property
-    def programs(self) -> Array:
-        """Each runner's number in the grid."""
-        assert self._parent is not None
-        return self._parent.programs[self._lanes]
+    def _parent_indices(self) -> Array:
+        """For each invocation, the invocation of the parent that it belongs to."""
+        assert self._find_parent_indices is not None
+        return self._find_parent_indices()
 
-    @cached_property
-    def is_doubted(self) -> Array:
-        """Whether each came here by a branch that hinges on a rounding."""
-        assert self._parent is not None
-        return self._inherited(self._parent.is_doubted)  # type: ignore[no-any-return]
-
-    def doubting(self, doubt: Array | None) -> "ValueFrame":
-        if doubt is None:
-            return self
-        frame = self.part(np.arange(self.count))
-        frame.is_doubted = self.is_doubted | doubt
-        return frame
+    def _inherit(self, x: Any) -> Any:
+        return x if len(values_of(x)) == 1 else take(x, self._parent_indices)
 
 
-def doubt_in(*values: Any) -> Array | None:
-    """Of scalars: the runners for which one is not known."""
-    doubts = [x.span.low < x.span.high for x in values if type(x) is BoundedValue]
-    return np.logical_or.reduce(np.broadcast_arrays(*doubts)) if doubts else None
+RegionRunner = Callable[[ValueFrame, Sequence[Any]], list[Any]]
+"""A function that runs a region on a frame, from its block arguments to its results."""
 
 
-def undecided(x: Any, doubt: Array | None) -> Any:
-    """`doubt` has the leading axes of the value."""
-    if doubt is None or not doubt.any():
-        return x
-    values = values_of(x)
-    span = span_of(x).lost(doubt.reshape(*doubt.shape, *[1] * (values.ndim - doubt.ndim)))
-    return BoundedValue(np.broadcast_to(values, span.low.shape), span)
+class GroupResults(NamedTuple):
+    """The results of the invocations that took one path."""
+
+    indices: Array
+    results: Sequence[Any]
 
 
-def combined(parts: Sequence[Any], combine: Callable[[Sequence[Array]], Array]) -> Any:
-    values = combine([values_of(part) for part in parts])
+def take(x: Any, selection: Array) -> Any:
+    """Return a running value for the invocations that indices or a mask select."""
+    return x if len(values_of(x)) == 1 else moved(x, lambda array: array[selection])
+
+
+def materialize(x: Any, value_type: Type, count: int) -> Any:
+    """Broadcast a running value to its type's full shape, for `count` invocations."""
+    shape = (count, *value_type.shape)
+    return moved(x, lambda array: array if array.shape == shape else np.broadcast_to(array, shape))
+
+
+def assemble(parts: Sequence[Any], join: Callable[[Sequence[Array]], Array]) -> Any:
+    """Make one running value from several. `join` is applied to their intervals' ends too."""
+    values = join([values_of(part) for part in parts])
     if not any(type(part) is BoundedValue for part in parts):
         return values
-    return BoundedValue(values, Interval(*map(combine, zip(*map(span_of, parts), strict=True))))
+    lows, highs = zip(*map(span_of, parts), strict=True)
+    return BoundedValue(values, Interval(join(lows), join(highs)))
 
 
-def merged(
-    count: int, parts: Sequence[tuple[Array, Sequence[Any]]], kinds: Sequence[Type]
+def merge_groups(
+    count: int, groups: Sequence[GroupResults], result_types: Sequence[Type]
 ) -> list[Any]:
-    """The results of several groups of runners, each with its lanes, as those of all."""
-    if len(parts) == 1:
-        return list(parts[0][1])
+    """Return the results of all `count` invocations, from those of the groups that they formed."""
+    if len(groups) == 1:
+        return list(groups[0].results)
 
-    def scattered(kind: Type) -> Callable[[Sequence[Array]], Array]:
-        def combine(arrays: Sequence[Array]) -> Array:
-            whole = np.empty((count, *kind.shape), arrays[0].dtype)
-            for (lanes, _), array in zip(parts, arrays, strict=True):
-                whole[lanes] = array
-            return whole
-
-        return combine
+    def scatter(result_type: Type, arrays: Sequence[Array]) -> Array:
+        merged = np.empty((count, *result_type.shape), arrays[0].dtype)
+        for group, array in zip(groups, arrays, strict=True):
+            merged[group.indices] = array
+        return merged
 
     return [
-        combined([results[i] for _, results in parts], scattered(kind))
-        for i, kind in enumerate(kinds)
+        assemble([group.results[i] for group in groups], partial(scatter, result_type))
+        for i, result_type in enumerate(result_types)
     ]
 
 
-def spelt(x: Any, kind: Type, count: int) -> Any:
-    """At its full size, for every runner."""
-    shape = (count, *kind.shape)
-    return moved(x, lambda array: array if array.shape == shape else np.broadcast_to(array, shape))
+def find_inexact(*scalars: Any) -> Array | None:
+    """Return a mask of the invocations in which some scalar is not one known value.
+
+    The result is None if no scalar has an interval.
+    """
+    masks = [x.span.low < x.span.high for x in scalars if type(x) is BoundedValue]
+    return np.logical_or.reduce(np.broadcast_arrays(*masks)) if masks else None
+
+
+def mark_indeterminate(x: Any, where: Array | None) -> Any:
+    """Make a running value indeterminate under a mask, which covers its leading axes."""
+    if where is None or not where.any():
+        return x
+    values = values_of(x)
+    trailing_axes = (1,) * (values.ndim - where.ndim)
+    span = span_of(x).lost(where.reshape(where.shape + trailing_axes))
+    return BoundedValue(np.broadcast_to(values, span.low.shape), span)

@@ -1,243 +1,334 @@
-"""The libdevice functions that `tt.extern_elementwise` may name."""
+"""The external functions that `tt.extern_elementwise` may name: libdevice's, and the user's own."""
 
+import inspect
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, quote
+from tilewright.datasets.errors import InputError, nearest, quote
 from tilewright.ir.bitwise import on_exact_values
+from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.elementwise import of_function
-from tilewright.ir.functions import ElementwiseFunction, monotone
-from tilewright.ir.operation import Operation
-from tilewright.ir.ops import Type, Value
+from tilewright.ir.functions import ElementwiseFunction
+from tilewright.ir.operation import Run, Settings
+from tilewright.ir.ops import Op, Type, Value
 from tilewright.numerics import intervals
 from tilewright.numerics.conventions import Convention
-from tilewright.numerics.formats import FLOAT32, FLOAT64
+from tilewright.numerics.formats import BOOL, FLOAT32, FLOAT64, INT32
 from tilewright.numerics.intervals import Real
-from tilewright.triton.emitter import Emitter, require, require_kind
-from tilewright.triton.mathematics import FAST, FLOATS, approximate
+from tilewright.triton.checks import (
+    refuse_unsupported,
+    require,
+    require_float,
+    require_integer,
+    require_types,
+    types_of,
+)
+from tilewright.triton.emitter import Emitter
+from tilewright.triton.libdevice_math import (
+    FAST_ABSOLUTE_ERRORS,
+    FLOAT_FUNCTIONS,
+    LDEXP,
+    approximate,
+)
 
-Extern = Callable[[Emitter, Sequence[Value], Type], Value]
-"""Takes the operands and the result's type."""
-
-
-def applied(emit: Emitter, function: ElementwiseFunction, operands: Sequence[Value]) -> Value:
-    require(
-        len(operands) == function.arity,
-        "shape",
-        f"takes {function.arity} operands, not {len(operands)}",
-    )
-    return emit.op(function.name, *operands, kind=operands[0].type, operation=of_function(function))
-
-
-def _of_floats(function: ElementwiseFunction) -> Extern:
-    def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
-        require_kind(operands[0].type, is_float=True)
-        return applied(emit, function, [emit.cast(x, result.element) for x in operands])
-
-    return extern
+_EmitCall = Callable[[Emitter, Sequence[Value], Type], Value]
+"""A function that emits a call, from its operands and the type of its result."""
 
 
-def _custom(operation: Operation) -> Extern:
-    return lambda emit, operands, result: emit.op(
-        operation.name, *operands, kind=result, operation=operation
-    )
+class Extern(NamedTuple):
+    """How to translate a call of one external function."""
+
+    signature: str | None
+    """The operands and the result, as in "fi->f", where `f` is a float and `i` an integer.
+
+    Operands with the same letter must have the same type. A user's function has no signature.
+    """
+    emit: _EmitCall
 
 
-def _exact(name: str, function: Real) -> Extern:
-    return _custom(
-        on_exact_values(
-            name, lambda op, _: lambda *x: function(*x).astype(op.type.element.compute_dtype)
-        )
-    )
+def emit_extern(emit: Emitter, symbol: str, operands: Sequence[Value], result: Type) -> Value:
+    """Check and emit a call of an external function."""
+    if symbol not in EXTERNS:
+        suggestion = nearest(symbol, EXTERNS, 0.9)
+        fix = "define it with tw.golden.register_extern"
+        if suggestion:
+            fix = f"did you mean {suggestion}?"
+        refuse_unsupported(f"the symbol {quote(symbol)}", fix)
+
+    extern = EXTERNS[symbol]
+    if extern.signature:
+        _check_signature(symbol, extern.signature, types_of(operands), result)
+    return extern.emit(emit, operands, result)
 
 
-def _of_table(name: str) -> Extern:
-    return lambda emit, operands, result: emit.to(
-        "resize", emit.op(name, *operands), result.element
-    )
+def _check_signature(symbol: str, signature: str, operands: list[Type], result: Type) -> None:
+    letters, result_letter = signature.split("->")
+    message = f"{symbol} takes {plural(len(letters), 'operand')}, not {len(operands)}"
+    require(len(operands) == len(letters), "shape", message)
+
+    for letter, value_type in zip(letters + result_letter, [*operands, result], strict=True):
+        if letter == "f":
+            require_float(value_type)
+        else:
+            require_integer(value_type)
+    has_boolean = any(operand.element is BOOL for operand in operands)
+    require(not has_boolean, "dtype", f"{symbol} takes no operand of type {BOOL}")
+    require_types(operands, [operands[letters.index(letter)] for letter in letters])
 
 
-def _to_whole(rounding: str, is_unsigned: bool = False) -> Extern:
-    return lambda emit, x, result: emit.to(
-        "to_integer", x[0], result.element, rounding=rounding, unsigned=is_unsigned
-    )
+def emit_function(emit: Emitter, function: ElementwiseFunction, operands: Sequence[Value]) -> Value:
+    """Emit a float function that need not be in the IR's table. It keeps the first one's type."""
+    operation = of_function(function)
+    return emit.op(function.name, *operands, result_type=operands[0].type, operation=operation)
 
 
-def _to_float(rounding: str, is_unsigned: bool) -> Extern:
-    return lambda emit, x, result: emit.cast(
-        x[0], result.element, Convention(rounding, "nonfinite"), unsigned=is_unsigned
-    )
+def emit_exact(
+    name: str, function: Real, emit: Emitter, operands: Sequence[Value], result: Type
+) -> Value:
+    """Emit a NumPy function that does not round. An inexact operand makes it indeterminate."""
+
+    def bind(op: Op, settings: Settings) -> Run:
+        return lambda *arrays: function(*arrays).astype(result.element.compute_dtype)
+
+    return emit.op(name, *operands, result_type=result, operation=on_exact_values(name, bind))
 
 
-def _directed(name: str, rounding: str) -> Extern:
-    """float32 arithmetic in a rounding mode, through float64."""
+def permute_bytes(a: Array, b: Array, selector: Array, replicates_sign: bool = False) -> Array:
+    """Pick four of the eight bytes of two 32-bit words, each by one nibble of the selector.
 
-    def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
-        wide = [emit.cast(x, FLOAT64) for x in operands]
-        return emit.cast(emit.op(name, *wide), FLOAT32, Convention(rounding, "nonfinite"))
-
-    return _of_table(name) if rounding == "rint" else extern
-
-
-def _is_class(test: Callable[[Emitter, Value], Value]) -> Extern:
-    return lambda emit, x, result: emit.to(
-        "resize", test(emit, x[0]), result.element, unsigned=True
-    )
-
-
-def _ldexp(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
-    scaled = monotone(
-        "ldexp",
-        lambda x, n: np.ldexp(x, np.clip(np.nan_to_num(n), -4096, 4096).astype(int)),
-        0,
-        arity=2,
-    )
-    return applied(emit, scaled, operands)
-
-
-def _signed_high(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
-    high = emit.op("umulhi", *operands)
-    for x, other in (operands, operands[::-1]):
-        high = emit.op(
-            "sub", high, emit.op("and", emit.with_number("shr", x, result.element.bits - 1), other)
-        )
-    return high
-
-
-def byte_permutation(a: Array, b: Array, selector: Array, extends_sign: bool = False) -> Array:
-    both, result = b.astype(np.int64) << 32 | a.view(np.uint32), np.int64(0)
+    With `replicates_sign`, as in PTX's `prmt`, a nibble's top bit fills the byte with its sign.
+    """
+    source = (b.astype(np.int64) << 32) | a.view(np.uint32)
+    result: Any = np.int64(0)
     for i in range(4):
-        byte = both >> 8 * (selector >> 4 * i & 7) & 255
-        result = (
-            result
-            | np.where(extends_sign & (selector >> 4 * i & 8 != 0), 255 * (byte >> 7), byte)
-            << 8 * i
-        )
+        nibble = selector >> (4 * i)
+        byte = (source >> (8 * (nibble & 7))) & 0xFF
+        if replicates_sign:
+            byte = np.where(nibble & 8, 0xFF * (byte >> 7), byte)
+        result = result | (byte << (8 * i))
     return np.asarray(result).astype(np.int32)
 
 
-_MODES = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}
-_ARITHMETIC = {
-    "add": "add",
-    "sub": "sub",
-    "mul": "mul",
-    "div": "precise_div",
-    "sqrt": "precise_sqrt",
+def _float_function(
+    function: ElementwiseFunction, emit: Emitter, operands: Sequence[Value], result: Type
+) -> Value:
+    return emit_function(emit, function, [emit.cast(x, result.element) for x in operands])
+
+
+def _ldexp(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    return emit_function(emit, LDEXP, operands)
+
+
+def _ir_op(name: str, emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    """Emit an op from the IR's table. A count of the bits of an int64 is narrowed to an int32."""
+    value = emit.op(name, *operands)
+    return value if result.element.is_float else emit.resize(value, result.element)
+
+
+def _directed_op(
+    name: str, rounding: str, emit: Emitter, operands: Sequence[Value], result: Type
+) -> Value:
+    """Emit float32 arithmetic in a directed rounding mode, by computing it in float64."""
+    wide = emit.op(name, *[emit.cast(x, FLOAT64) for x in operands])
+    return emit.cast(wide, FLOAT32, Convention(rounding, "nonfinite"))
+
+
+def _to_integer(
+    rounding: str, is_unsigned: bool, emit: Emitter, operands: Sequence[Value], result: Type
+) -> Value:
+    (x,) = operands
+    return emit.convert("to_integer", x, result.element, rounding=rounding, unsigned=is_unsigned)
+
+
+def _to_float(
+    rounding: str, is_unsigned: bool, emit: Emitter, operands: Sequence[Value], result: Type
+) -> Value:
+    (x,) = operands
+    return emit.cast(x, result.element, Convention(rounding, "nonfinite"), unsigned=is_unsigned)
+
+
+def _reinterpret(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    (x,) = operands
+    has_same_width = x.type.element.bits == result.element.bits
+    require(has_same_width, "dtype", f"{x.type} and {result} differ in width")
+    return emit.bitcast(x, result.element)
+
+
+def _is_nan(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    (x,) = operands
+    return emit.resize(emit.compare("false", x, x, if_nan=True), result.element, is_unsigned=True)
+
+
+def _compare_with_inf(test: str, emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    holds = emit.compare(test, emit.op("abs", *operands), math.inf)
+    return emit.resize(holds, result.element, is_unsigned=True)
+
+
+def _signed_high_product(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    """Emit the unsigned high product, less each operand wherever the other one is negative."""
+    a, b = operands
+    high = emit.op("umulhi", a, b)
+    for x, other in ((a, b), (b, a)):
+        sign_mask = emit.with_constant("shr", x, result.element.bits - 1)
+        high = emit.op("sub", high, emit.op("and", sign_mask, other))
+    return high
+
+
+def _byte_perm(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    require_types(types_of(operands), [Type(INT32, result.shape)] * 3)
+    return emit_exact("byte_perm", permute_bytes, emit, operands, result)
+
+
+def _ilogb(x: Array) -> Array:
+    """Return the binary exponent: the largest int32 for an infinity, the lowest for 0 or NaN."""
+    return np.select([np.isinf(x), np.abs(x) > 0], [2**31 - 1, np.frexp(x)[1] - 1], -(2**31))
+
+
+_ROUNDING_SUFFIXES = {"rn": "rint", "rz": "trunc", "rd": "floor", "ru": "ceil"}
+_ROUNDED_ARITHMETIC = {
+    "add": ("ff->f", "add"),
+    "sub": ("ff->f", "sub"),
+    "mul": ("ff->f", "mul"),
+    "div": ("ff->f", "precise_div"),
+    "sqrt": ("f->f", "precise_sqrt"),
 }
-_WHOLE = {"int": False, "uint": True, "ll": False, "ull": True}
-EXTERNS: dict[str, Extern] = {
-    **{f"{name}{f}": _of_floats(function) for name, function in FLOATS.items() for f in ("f", "")},
-    **{
-        f"fast_{name}f": _of_floats(approximate(FLOATS[name], error))
-        for name, error in FAST.items()
-    },
-    **{f"{name}{f}": _ldexp for name in ("ldexp", "scalbn") for f in ("f", "")},
-    **dict.fromkeys(("powif", "powi"), _of_floats(FLOATS["pow"])),
-    **dict.fromkeys(("fmaf", "fma", "fmaf_rn", "fma_rn"), _of_table("fma")),
-    **dict.fromkeys(("frcp_rn", "drcp_rn"), _of_table("recip")),
-    "fast_fdividef": _of_table("div"),
-    "frsqrt_rn": _of_table("rsqrt"),
-    **{
-        f"f{name}_{key}": _directed(own, mode)
-        for name, own in _ARITHMETIC.items()
-        for key, mode in _MODES.items()
-    },
-    **{f"d{name}_rn": _of_table(own) for name, own in _ARITHMETIC.items()},
-    **{
-        f"{real}2{whole}_{key}": _to_whole(mode, u)
-        for real in ("float", "double")
-        for whole, u in _WHOLE.items()
-        for key, mode in _MODES.items()
-    },
-    **{
-        f"{whole}2{real}_{key}": _to_float(mode, u)
-        for real in ("float", "double")
-        for whole, u in _WHOLE.items()
-        for key, mode in _MODES.items()
-    },
-    **{f"double2float_{key}": _to_float(mode, False) for key, mode in _MODES.items()},
-    **{f"ll{name}{f}": _to_whole(name) for name in ("rint", "round") for f in ("f", "")},
-    **dict.fromkeys(
-        (
-            "float_as_int",
-            "float_as_uint",
-            "int_as_float",
-            "uint_as_float",
-            "double_as_longlong",
-            "longlong_as_double",
-        ),
-        lambda emit, x, result: emit.to("bitcast", x[0], result.element),
-    ),
-    **dict.fromkeys(
-        ("isnanf", "isnand"), _is_class(lambda emit, x: emit.compare("false", x, x, if_nan=True))
-    ),
-    **dict.fromkeys(
-        ("isinff", "isinfd"),
-        _is_class(lambda emit, x: emit.compare("eq", emit.op("abs", x), math.inf)),
-    ),
-    **dict.fromkeys(
-        ("finitef", "isfinited"),
-        _is_class(lambda emit, x: emit.compare("lt", emit.op("abs", x), math.inf)),
-    ),
-    **dict.fromkeys(("signbitf", "signbitd"), _exact("signbit", np.signbit)),
-    **dict.fromkeys(("nextafterf", "nextafter"), _exact("nextafter", np.nextafter)),
-    **dict.fromkeys(
-        ("ilogbf", "ilogb"),
-        _exact(
-            "ilogb",
-            lambda x: np.select(
-                [np.isinf(x), np.abs(x) > 0], [2**31 - 1, np.frexp(x)[1] - 1], -(2**31)
-            ),
-        ),
-    ),
-    **{
-        f"{name}{ll}": _of_table(own)
-        for name, own in (("popc", "popcount"), ("clz", "clz"), ("ffs", "ffs"), ("brev", "brev"))
-        for ll in ("", "ll")
-    },
-    **{
-        f"{u}{ll}{name}": _of_table(f"u{name}" if u else f"{name}imum")
-        for name in ("min", "max")
-        for u in ("", "u")
-        for ll in ("", "ll")
-    },
-    **dict.fromkeys(("abs", "llabs"), _of_table("abs")),
-    **dict.fromkeys(("umulhi", "umul64hi"), _of_table("umulhi")),
-    **dict.fromkeys(("mulhi", "mul64hi"), _signed_high),
-    "byte_perm": _exact("byte_perm", byte_permutation),
-    "hadd": _exact("hadd", lambda a, b: (a.astype(np.int64) + b) >> 1),
-    "rhadd": _exact("rhadd", lambda a, b: (a.astype(np.int64) + b + 1) >> 1),
-    "mul24": _exact("mul24", lambda a, b: (a << 8 >> 8) * (b << 8 >> 8)),
-    "sad": _exact("sad", lambda a, b, c: np.abs(a.astype(np.int64) - b) + c),
+"""The signature and the IR op of each function that takes a rounding suffix, as `fadd_rz` does."""
+
+
+def _ir_extern(signature: str, name: str) -> Extern:
+    return Extern(signature, partial(_ir_op, name))
+
+
+def _exact_extern(signature: str, name: str, function: Real) -> Extern:
+    return Extern(signature, partial(emit_exact, name, function))
+
+
+def _float_extern(function: ElementwiseFunction) -> Extern:
+    return Extern("f" * function.arity + "->f", partial(_float_function, function))
+
+
+_NAMED_EXTERNS = {
+    "ldexpf ldexp scalbnf scalbn": Extern("fi->f", _ldexp),
+    "powif powi": Extern("fi->f", partial(_float_function, FLOAT_FUNCTIONS["pow"])),
+    "fmaf fma fmaf_rn fma_rn": _ir_extern("fff->f", "fma"),
+    "frcp_rn drcp_rn": _ir_extern("f->f", "recip"),
+    "frsqrt_rn": _ir_extern("f->f", "rsqrt"),
+    "fast_fdividef": _ir_extern("ff->f", "div"),
+    "nextafterf nextafter": _exact_extern("ff->f", "nextafter", np.nextafter),
+    "llrintf llrint": Extern("f->i", partial(_to_integer, "rint", False)),
+    "llroundf llround": Extern("f->i", partial(_to_integer, "round", False)),
+    "float_as_int float_as_uint double_as_longlong": Extern("f->i", _reinterpret),
+    "int_as_float uint_as_float longlong_as_double": Extern("i->f", _reinterpret),
+    "isnanf isnand": Extern("f->i", _is_nan),
+    "isinff isinfd": Extern("f->i", partial(_compare_with_inf, "eq")),
+    "finitef isfinited": Extern("f->i", partial(_compare_with_inf, "lt")),
+    "signbitf signbitd": _exact_extern("f->i", "signbit", np.signbit),
+    "ilogbf ilogb": _exact_extern("f->i", "ilogb", _ilogb),
+    "abs llabs": _ir_extern("i->i", "abs"),
+    "popc popcll": _ir_extern("i->i", "popcount"),
+    "clz clzll": _ir_extern("i->i", "clz"),
+    "ffs ffsll": _ir_extern("i->i", "ffs"),
+    "brev brevll": _ir_extern("i->i", "brev"),
+    "min llmin": _ir_extern("ii->i", "minimum"),
+    "max llmax": _ir_extern("ii->i", "maximum"),
+    "umin ullmin": _ir_extern("ii->i", "umin"),
+    "umax ullmax": _ir_extern("ii->i", "umax"),
+    "umulhi umul64hi": _ir_extern("ii->i", "umulhi"),
+    "mulhi mul64hi": Extern("ii->i", _signed_high_product),
+    "byte_perm": Extern("iii->i", _byte_perm),
+    "hadd": _exact_extern("ii->i", "hadd", lambda a, b: (a.astype(np.int64) + b) >> 1),
+    "rhadd": _exact_extern("ii->i", "rhadd", lambda a, b: (a.astype(np.int64) + b + 1) >> 1),
+    "mul24": _exact_extern("ii->i", "mul24", lambda a, b: (a << 8 >> 8) * (b << 8 >> 8)),
+    "sad": _exact_extern("iii->i", "sad", lambda a, b, c: np.abs(a.astype(np.int64) - b) + c),
 }
-EXTERNS = {f"__nv_{name}": extern for name, extern in EXTERNS.items()}
+"""The functions whose names follow no pattern. A key lists the names that share a translation."""
+
+
+def _libdevice_externs() -> Iterator[tuple[str, Extern]]:
+    """Yield each libdevice function, by its name without the prefix `__nv_`."""
+    for names, extern in _NAMED_EXTERNS.items():
+        for name in names.split():
+            yield name, extern
+
+    for name, function in FLOAT_FUNCTIONS.items():
+        yield name, _float_extern(function)
+        yield f"{name}f", _float_extern(function)
+    for name, error in FAST_ABSOLUTE_ERRORS.items():
+        yield f"fast_{name}f", _float_extern(approximate(FLOAT_FUNCTIONS[name], error))
+
+    for name, (signature, op) in _ROUNDED_ARITHMETIC.items():
+        yield f"d{name}_rn", _ir_extern(signature, op)
+        yield f"f{name}_rn", _ir_extern(signature, op)
+        for suffix in ("rz", "rd", "ru"):
+            directed = partial(_directed_op, op, _ROUNDING_SUFFIXES[suffix])
+            yield f"f{name}_{suffix}", Extern(signature, directed)
+
+    for suffix, rounding in _ROUNDING_SUFFIXES.items():
+        yield f"double2float_{suffix}", Extern("f->f", partial(_to_float, rounding, False))
+        for integer in ("int", "uint", "ll", "ull"):
+            is_unsigned = integer.startswith("u")
+            to_integer = Extern("f->i", partial(_to_integer, rounding, is_unsigned))
+            to_float = Extern("i->f", partial(_to_float, rounding, is_unsigned))
+            for real in ("float", "double"):
+                yield f"{real}2{integer}_{suffix}", to_integer
+                yield f"{integer}2{real}_{suffix}", to_float
+
+
+EXTERNS = {f"__nv_{name}": extern for name, extern in _libdevice_externs()}
 
 
 def register_extern(
     symbol: str, function: Callable[..., Any], ulps: float = 4, is_monotone: bool = False
 ) -> None:
-    """Give an external function a meaning, for the TTIR that this process loads from now on.
+    """Define an external function for the TTIR that this process loads from now on.
 
     Args:
-        symbol: Its name in the text.
-        function: Takes NumPy arrays, with floats as float64. Its result is rounded to the type.
-        ulps: How far the device may be from that, in float32's last places.
-        is_monotone: It only rises or only falls in each argument. Otherwise its result is
-            undecided wherever an operand is not exact.
-    """
-    if not callable(function) or not 0 <= ulps < math.inf:
-        raise InputError(f"{quote(symbol)} needs a function, and finite ulps from 0")
+        symbol: The function's name in the `symbol` attribute of `tt.extern_elementwise`.
+        function: Computes the result from NumPy arrays. If the result is a float, the operands
+            come as float64 and the result is rounded to its type.
+        ulps: How far a device's result may be from that one, in float32 ULPs.
+        is_monotone: Whether the function only rises or only falls in each argument. If it does
+            not, its result is undecided wherever an operand is not exact.
 
-    def extern(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
-        if not result.element.is_float:
-            return _exact(symbol, function)(emit, operands, result)
+    Raises:
+        InputError: If `function` is not callable, or `ulps` is negative or not finite.
+    """
+    if not callable(function):
+        raise InputError(f"the function for {quote(symbol)} is {quote(function)}, not a callable")
+    if not 0 <= ulps < math.inf:
+        raise InputError(f"ulps for {quote(symbol)} is {ulps}, but must be finite and at least 0")
+
+    def emit_call(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+        is_float = result.element.is_float
+        if not _accepts(function, len(operands)) or (is_float and not operands):
+            message = f"{quote(symbol)} cannot be called with {plural(len(operands), 'operand')}"
+            raise RuleViolation("shape", message)
+        if not is_float:
+            return emit_exact(symbol, function, emit, operands, result)
+
         enclose = partial(intervals.corners if is_monotone else intervals.pointwise, function)
         operation = of_function(ElementwiseFunction(symbol, function, enclose, len(operands), ulps))
-        return _custom(operation)(emit, operands, result)
+        return emit.op(symbol, *operands, result_type=result, operation=operation)
 
-    EXTERNS[symbol] = extern
+    EXTERNS[symbol] = Extern(None, emit_call)
+
+
+def _accepts(function: Callable[..., Any], count: int) -> bool:
+    """Return whether a function takes this many positional arguments, as far as can be told."""
+    if isinstance(function, np.ufunc):
+        return function.nin == count
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # Some built-in functions have no signature.
+        return True
+    try:
+        signature.bind(*range(count))
+    except TypeError:
+        return False
+    return True

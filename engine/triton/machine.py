@@ -1,259 +1,300 @@
-"""Running a kernel's IR. Programs run in step, in batches, and part where a condition differs."""
+"""Control flow for Triton kernels, on top of the IR's interpreter.
+
+The interpreter runs each basic block. The machine adds handlers for the ops that have regions or
+effects, and follows branches between blocks. The program instances of a batch run in lockstep.
+Where a condition differs among them, they part into groups that run one after the other, and the
+groups' results are merged.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, first_line
+from tilewright.datasets.errors import InputError
 from tilewright.ir.binding import bound_op
 from tilewright.ir.elementwise import unsigned
-from tilewright.ir.operation import Settings, values_of
-from tilewright.ir.ops import BasicBlock, Op, Region, Type, Value, walk
-from tilewright.triton import folding
-from tilewright.triton.effects import Effects, Launch
-from tilewright.triton.emitter import types_of
-from tilewright.triton.frames import ValueFrame, doubt_in, merged, picked, undecided
+from tilewright.ir.interpreter import BlockInterpreter
+from tilewright.ir.operation import BoundedValue, Run, Settings, values_of
+from tilewright.ir.ops import BasicBlock, Op, Region, Type, walk
+from tilewright.kernels.arithmetic import cdiv
+from tilewright.triton import scalar_regions
+from tilewright.triton.checks import types_of
+from tilewright.triton.effects import Effects
+from tilewright.triton.frames import (
+    GroupResults,
+    RegionRunner,
+    ValueFrame,
+    find_inexact,
+    mark_indeterminate,
+    merge_groups,
+    take,
+)
+from tilewright.triton.launch_log import LaunchLog
 from tilewright.triton.op_counts import OpCounts
-from tilewright.triton.undefined import undefined_for
+from tilewright.triton.undefined import with_undefined_warning
 
-MAX_PASSES = 250_000
-_EFFECTS = ("program_id", "num_programs", "load", "store", "atomic", "assert", "print")
-_FOLDS = {"fold": folding.fold, "scan": folding.scan, "map": folding.map_}
-_ANY_ORDER = 2.0
-"""Extra last places for each rounding in a region whose order of use the device chooses."""
-Step = Callable[[ValueFrame], None]
-Body = folding.Body
+_ANY_ORDER_ULPS = 2.0
+"""The extra error allowed to each rounding in a region that a device may apply in any order."""
+
+_Blocks = dict[BasicBlock, BlockInterpreter]
 
 
-def _used(op: Op) -> list[Value]:
-    inner = (
-        []
-        if op.name == "call"
-        else [x for region in op.regions for each in walk(region) for x in each.operands]
-    )
-    return [*op.operands, *inner]
+class _BranchPath(NamedTuple):
+    """One side of a two-way branch."""
+
+    run: RegionRunner
+    arguments: Sequence[Any] = ()
 
 
 class Machine:
+    """The regions of one launch, bound and ready to run."""
+
     def __init__(
-        self, launch: Launch, effects: Effects, tally: OpCounts | None, max_passes: int
+        self, log: LaunchLog, effects: Effects, counts: OpCounts | None, max_iterations: int
     ) -> None:
-        self._launch, self._effects, self._tally, self._max_passes = (
-            launch,
-            effects,
-            tally,
-            max_passes,
-        )
-        self.passes = 0
-        """Of all loops, for the batch in hand."""
-        self._bodies: dict[tuple[BasicBlock, Settings], Body] = {}
+        self._log = log
+        self._counts = counts
+        self._observer = self._count_op if counts else None
+        self._max_iterations = max_iterations
+        self._iterations = 0
+        self._runners: dict[tuple[BasicBlock, Settings], RegionRunner] = {}
 
-    def body(self, region: Region, settings: Settings) -> Body:
-        """A function from a frame and the region's arguments to its results."""
-        if (key := (region[0], settings)) not in self._bodies:
-            blocks = {block: self._steps(block, settings, len(region) == 1) for block in region}
-            self._bodies[key] = partial(self._run, blocks, region[0])
-        return self._bodies[key]
+        # A handler takes a runner for each region of its op, the op, the frame and the operands.
+        self._handlers: dict[str, Callable[..., Any]] = {
+            "call": self._run_call,
+            "if": self._run_if,
+            "for": self._run_for,
+            "while": self._run_while,
+            "fold": scalar_regions.run_fold,
+            "scan": scalar_regions.run_scan,
+            "map": scalar_regions.run_map,
+            **effects.handlers(),
+        }
 
-    def _run(
-        self,
-        blocks: dict[BasicBlock, list[Step]],
-        block: BasicBlock,
-        frame: ValueFrame,
-        arguments: Sequence[Any],
+    def run_batch(self, kernel: RegionRunner, instances: Array, arguments: Sequence[Any]) -> None:
+        """Run some program instances in lockstep. Each batch has its own limit on iterations."""
+        self._iterations = 0
+        kernel(ValueFrame.for_batch(instances), arguments)
+
+    def bind_region(self, region: Region, settings: Settings) -> RegionRunner:
+        """Return the function that runs a region. A callee is bound once for all its callers."""
+        key = region[0], settings
+        if key not in self._runners:
+            bind = partial(self._bind_op, settings=settings)
+            blocks = {}
+            for block in region:
+                *ops, terminator = block.ops
+                blocks[block] = BlockInterpreter(
+                    ops, block.arguments, terminator.operands, bind, frees_results=len(region) == 1
+                )
+            self._runners[key] = partial(self._run_blocks, blocks, region[0])
+        return self._runners[key]
+
+    def _bind_op(self, op: Op, settings: Settings) -> Run:
+        log = self._log
+        if op.name not in self._handlers:
+            return with_undefined_warning(op, bound_op(op, settings, log), log)
+
+        if op.name in ("fold", "scan"):
+            settings = settings._replace(looser=_ANY_ORDER_ULPS)
+        regions = [self.bind_region(region, settings) for region in op.regions]
+        handler = partial(self._handlers[op.name], *regions, op)
+
+        def run(*operands: Any) -> Any:
+            frame = log.frame
+            results = handler(frame, *operands)
+            log.frame = frame  # The op's regions may have run on other frames.
+            return results
+
+        return run
+
+    def _count_op(self, op: Op, result: Any, operands: list[Any]) -> None:
+        assert self._counts is not None
+        self._counts.add_op(op, self._log.frame.count)
+
+    def _count_iterations(self, op: Op, count: int = 1) -> None:
+        """Count iterations against the limit. A branch or a call counts as one too."""
+        self._iterations += count
+        if self._iterations > self._max_iterations:
+            raise InputError(
+                f"{self._log.place(op)}: one program instance has run more than the limit of "
+                f"{self._max_iterations:,} loop iterations; raise it with --max-passes, unless "
+                "the loop never ends or waits for a later instance"
+            )
+
+    def _run_blocks(
+        self, blocks: _Blocks, block: BasicBlock, frame: ValueFrame, arguments: Sequence[Any]
     ) -> list[Any]:
+        """Run a region from one of its blocks until it returns."""
+        self._log.frame = frame
         while True:
-            for value, x in zip(block.arguments, arguments, strict=True):
-                frame[value.number] = x
-            for step in blocks[block]:
-                step(frame)
-            end = block.ops[-1]
-            given = [frame[value.number] for value in end.operands]
-            if end.name == "return":
-                return given
-            self._pass(end)
-            targets = end.attrs["targets"]
+            operands = blocks[block].run(frame, arguments, self._observer)
+            terminator = block.ops[-1]
+            if terminator.name == "return":
+                return operands
+
+            self._count_iterations(terminator)
+            targets = terminator.attrs["targets"]
+            target = targets[0]
             if len(targets) == 2:
-                ways = [partial(self._jump, blocks, target, given) for target in targets]
-                if type(given[0]) is not np.ndarray or given[0].any() != given[0].all():
-                    returns = next(each.ops[-1] for each in blocks if each.ops[-1].name == "return")
-                    return self._either(end, frame, given[0], ways, types_of(returns.operands))
-                targets = targets[not given[0].all() :]
-            block, arguments = targets[0][0], given[targets[0][1]]
+                condition = operands[0]
+                if type(condition) is BoundedValue or condition.any() != condition.all():
+                    return self._run_both_targets(blocks, terminator, frame, operands)
+                if not condition.all():
+                    target = targets[1]
+            block = target.block
+            arguments = operands[target.operands]
 
-    def _jump(
-        self,
-        blocks: dict[BasicBlock, list[Step]],
-        target: tuple[BasicBlock, slice],
-        given: list[Any],
-        frame: ValueFrame,
-        lanes: Array | None,
+    def _run_both_targets(
+        self, blocks: _Blocks, branch: Op, frame: ValueFrame, operands: list[Any]
     ) -> list[Any]:
-        arguments = [x if lanes is None else picked(x, lanes) for x in given[target[1]]]
-        return self._run(blocks, target[0], frame, arguments)
+        """Run the rest of a region after a branch. The groups do not join until it returns."""
+        if_true, if_false = [
+            _BranchPath(partial(self._run_blocks, blocks, target.block), operands[target.operands])
+            for target in branch.attrs["targets"]
+        ]
+        any_return = next(block.ops[-1] for block in blocks if block.ops[-1].name == "return")
+        result_types = types_of(any_return.operands)
+        return self._run_branch(branch, frame, operands[0], if_true, if_false, result_types)
 
-    def _either(
+    def _run_branch(
         self,
         op: Op,
         frame: ValueFrame,
-        test: Any,
-        ways: Sequence[Callable[..., list[Any]]],
-        kinds: Sequence[Type],
+        condition: Any,
+        if_true: _BranchPath,
+        if_false: _BranchPath,
+        result_types: Sequence[Type],
     ) -> list[Any]:
-        """Each way takes a frame, and which of these runners it holds unless it holds all."""
-        holds, doubt = values_of(test), self._doubt(op, test)
-        frame = frame.doubting(doubt)
-        if holds.all() or not holds.any():
-            results = ways[not holds.all()](frame, None)
+        """Run each path on the invocations that take it, and return the results of all."""
+        is_indeterminate = self._check_condition(op, condition)
+        frame = frame.with_indeterminate(is_indeterminate)
+
+        is_true = values_of(condition)
+        if is_true.all():
+            results = if_true.run(frame, if_true.arguments)
+        elif not is_true.any():
+            results = if_false.run(frame, if_false.arguments)
         else:
-            groups = np.flatnonzero(holds), np.flatnonzero(~holds)
-            parts = [
-                (lanes, way(frame.part(lanes), lanes))
-                for lanes, way in zip(groups, ways, strict=True)
-            ]
-            results = merged(frame.count, parts, kinds)
-        return results if doubt is None else [undecided(x, doubt) for x in results]
+            groups = []
+            for path, takes_path in ((if_true, is_true), (if_false, ~is_true)):
+                indices = np.flatnonzero(takes_path)
+                arguments = [take(x, indices) for x in path.arguments]
+                groups.append(GroupResults(indices, path.run(frame.subset(indices), arguments)))
+            results = merge_groups(frame.count, groups, result_types)
+        return [mark_indeterminate(x, is_indeterminate) for x in results]
 
-    def _doubt(self, op: Op, *values: Any) -> Array | None:
-        doubt = doubt_in(*values)
-        if doubt is None or not doubt.any():
+    def _check_condition(self, op: Op, *scalars: Any) -> Array | None:
+        """Return a mask of the invocations whose path a device might choose otherwise, if any.
+
+        Only the path that is taken here runs, so there is a warning if the op writes to memory.
+        """
+        is_inexact = find_inexact(*scalars)
+        if is_inexact is None or not is_inexact.any():
             return None
-        if any(each.name in ("store", "atomic") for region in op.regions for each in walk(region)):
-            text = "this hinges on a rounding or an order; stores on the other path are not covered"
-            self._launch.add(op, "undecided", text, int(doubt.sum()))
-        return doubt
-
-    def _pass(self, op: Op, count: int = 1) -> None:
-        self.passes += count
-        if self.passes > self._max_passes:
-            raise InputError(
-                f"{self._launch.place(op)}: loops have made more than the limit of "
-                f"{self._max_passes:,} passes in one program. Raise it with --max-passes, unless "
-                "the loop never ends or waits for a later program"
+        if any(nested.name in ("store", "atomic") for nested in walk(op.regions)):
+            text = (
+                "the path taken depends on a rounding or on the order of atomics, "
+                "and the tolerance does not cover stores on the other path"
             )
+            self._log.add(op, "undecided", text, int(is_inexact.sum()))
+        return is_inexact
 
-    def _steps(self, block: BasicBlock, settings: Settings, frees: bool) -> list[Step]:
-        """Values are dropped after their last use, so that the next ones find the memory warm."""
-        own = {result for op in block.ops for result in op.results} if frees else set()
-        seen, steps = set(block.ops[-1].operands), []
-        for op in reversed(block.ops[:-1]):
-            used = {*_used(op), *op.results}
-            steps.append(self._step(op, settings, [value.number for value in (used - seen) & own]))
-            seen |= used
-        return steps[::-1]
-
-    def _step(self, op: Op, settings: Settings, dead: list[int]) -> Step:
-        run, takes_frame = self._bound(op, settings)
-        operands, results = (
-            [value.number for value in values] for values in (op.operands, op.results)
-        )
-        is_single, launch, tally = not op.regions and len(results) == 1, self._launch, self._tally
-
-        def step(frame: ValueFrame) -> None:
-            launch.frame, given = frame, [frame[number] for number in operands]
-            try:
-                found = run(op, frame, *given) if takes_frame else run(*given)
-            except InputError:
-                raise
-            except (ValueError, TypeError, IndexError, RecursionError) as error:
-                problem = f"{op.spelling} cannot run on these types: {first_line(error)}"
-                raise InputError(f"{launch.place(op)}: {problem}") from None
-            if is_single:
-                frame[results[0]] = found
-            elif results:
-                frame.update(zip(results, found, strict=True))
-            for number in dead:
-                del frame[number]
-            if tally:
-                tally.count(op, frame.count)
-
-        return step
-
-    def _bound(self, op: Op, settings: Settings) -> tuple[Callable[..., Any], bool]:
-        if op.name in _EFFECTS:
-            return getattr(self._effects, op.name + "_" * (op.name == "assert")), True
-        if op.name in _FOLDS:
-            inner = settings._replace(looser=_ANY_ORDER) if op.name != "map" else settings
-            return partial(_FOLDS[op.name], self.body(op.regions[0], inner)), True
-        if op.regions:
-            return partial(
-                getattr(self, f"_{op.name}"),
-                *(self.body(region, settings) for region in op.regions),
-            ), True
-        run, watched = bound_op(op, settings, self._launch), undefined_for(op)
-        if watched is None:
-            return run, False
-
-        def watching(*operands: Any) -> Any:
-            if (lanes := watched[1](*map(values_of, operands))).any():
-                share = self._launch.frame.count * op.operands[-1].type.size / lanes.size
-                self._launch.add(
-                    op, "undefined", watched[0], round(np.count_nonzero(lanes) * share)
-                )
-            return run(*operands)
-
-        return watching, False
-
-    def _call(self, body: Body, op: Op, frame: ValueFrame, *arguments: Any) -> list[Any]:
-        self._pass(op)
-        return body(frame, arguments)
-
-    def _if(self, then: Body, otherwise: Body, op: Op, frame: ValueFrame, test: Any) -> list[Any]:
-        ways = [lambda part, _, body=body: body(part, ()) for body in (then, otherwise)]
-        return self._either(op, frame, test, ways, types_of(op.results))
-
-    def _for(self, body: Body, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
-        doubt, dtype = self._doubt(op, *operands[:3]), op.operands[0].type.element.compute_dtype
-        read = unsigned if op.attrs["unsigned"] else np.asarray
-        start, stop, step = (read(values_of(x)).astype(object) for x in operands[:3])
-        if ((step <= 0) & (start < stop)).any():
-            raise InputError(
-                f"{self._launch.place(op)}: the loop's step is {step.min()}, so it never ends"
-            )
-        counts = np.maximum(0, -((start - stop) // np.maximum(step, 1)))
-        self._pass(op, counts.max())
-        counts = np.broadcast_to(counts.astype(np.int64), frame.count)
-        total, lanes, finished, done = frame.count, np.arange(frame.count), [], 0
-        frame, (index, _, stride, *carried) = frame.doubting(doubt), operands
-        index, stride = values_of(index), values_of(stride)
-        for end in np.unique(counts).tolist():
-            for _ in range(done, end):
-                carried, index = body(frame, [index, *carried]), np.add(index, stride, dtype=dtype)
-            done, ends = end, counts[lanes] == end
-            finished.append(
-                (lanes[ends], carried if ends.all() else [picked(x, ends) for x in carried])
-            )
-            if not ends.all():
-                left = np.flatnonzero(~ends)
-                frame, lanes = frame.part(left), lanes[left]
-                index, stride, *carried = (picked(x, left) for x in (index, stride, *carried))
-        return [undecided(x, doubt) for x in merged(total, finished, types_of(op.results))]
-
-    def _while(
-        self, before: Body, after: Body, op: Op, frame: ValueFrame, *carried: Any
+    def _run_call(
+        self, callee: RegionRunner, op: Op, frame: ValueFrame, *arguments: Any
     ) -> list[Any]:
-        total, lanes = frame.count, np.arange(frame.count)
-        finished: list[tuple[Array, list[Any]]] = []
-        doubts = np.zeros(total, bool)
+        self._count_iterations(op)
+        return callee(frame, arguments)
+
+    def _run_if(
+        self, then: RegionRunner, otherwise: RegionRunner, op: Op, frame: ValueFrame, condition: Any
+    ) -> list[Any]:
+        paths = _BranchPath(then), _BranchPath(otherwise)
+        return self._run_branch(op, frame, condition, *paths, types_of(op.results))
+
+    def _run_for(self, body: RegionRunner, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
+        """Run a counted loop. Invocations with the same trip count leave it together."""
+        start, stop, step, *carried = operands
+        is_indeterminate = self._check_condition(op, start, stop, step)
+        count = frame.count
+        trip_counts = np.broadcast_to(self._trip_counts(op, start, stop, step), count)
+
+        frame = frame.with_indeterminate(is_indeterminate)
+        index = values_of(start)
+        step = values_of(step)
+        dtype = op.operands[0].type.element.compute_dtype
+        active = np.arange(count)
+        finished = []
+        completed = 0
+        for trip_count in np.unique(trip_counts).tolist():
+            for _ in range(completed, trip_count):
+                carried = body(frame, [index, *carried])
+                index = np.add(index, step, dtype=dtype)
+            completed = trip_count
+
+            leaves = trip_counts[active] == trip_count
+            if leaves.all():
+                break
+            finished.append(GroupResults(active[leaves], [take(x, leaves) for x in carried]))
+            staying = np.flatnonzero(~leaves)
+            frame = frame.subset(staying)
+            active = active[staying]
+            index = take(index, staying)
+            step = take(step, staying)
+            carried = [take(x, staying) for x in carried]
+
+        finished.append(GroupResults(active, carried))
+        results = merge_groups(count, finished, types_of(op.results))
+        return [mark_indeterminate(x, is_indeterminate) for x in results]
+
+    def _trip_counts(self, op: Op, *bounds: Any) -> Array:
+        """Return each invocation's number of iterations, after checking it against the limit."""
+        arrays = [values_of(x) for x in bounds]
+        if op.attrs["unsigned"]:
+            arrays = [unsigned(array) for array in arrays]
+        exact: list[Any] = [array.astype(object) for array in arrays]  # These cannot overflow.
+        start, stop, step = exact
+        if ((step <= 0) & (start < stop)).any():
+            place = self._log.place(op)
+            raise InputError(f"{place}: the loop's step is {step.min()}, so it never ends")
+
+        trip_counts: Array = np.maximum(0, cdiv(stop - start, np.maximum(step, 1)))
+        self._count_iterations(op, trip_counts.max())
+        return trip_counts.astype(np.int64)
+
+    def _run_while(
+        self, before: RegionRunner, after: RegionRunner, op: Op, frame: ValueFrame, *initial: Any
+    ) -> list[Any]:
+        """Run a loop whose region `before` gives the condition and the values that it passes on."""
+        count = frame.count
+        active = np.arange(count)
+        finished = []
+        is_indeterminate = np.zeros(count, bool)
+        carried: Sequence[Any] = initial
         while True:
-            test, *values = before(frame, carried)
-            if (doubt := doubt_in(test)) is not None and (doubt & ~doubts[lanes]).any():
-                doubts[lanes] |= doubt
-                frame = frame.doubting(self._doubt(op, test) if op.results else doubt)
-            goes_on = values_of(test)
-            if not goes_on.any():
-                results = merged(total, [*finished, (lanes, values)], types_of(op.results))
-                return [undecided(x, doubts) for x in results]
-            if not goes_on.all():
-                finished.append((lanes[~goes_on], [picked(x, ~goes_on) for x in values]))
-                left = np.flatnonzero(goes_on)
-                frame, lanes, values = (
-                    frame.part(left),
-                    lanes[left],
-                    [picked(x, left) for x in values],
-                )
-            self._pass(op)
-            carried = tuple(after(frame, values))
+            condition, *passed = before(frame, carried)
+            is_inexact = find_inexact(condition)
+            if is_inexact is not None and (is_inexact & ~is_indeterminate[active]).any():
+                is_indeterminate[active] |= is_inexact
+                frame = frame.with_indeterminate(is_inexact)
+                if op.results:  # A loop with no result, such as a spin lock, gets no warning.
+                    self._check_condition(op, condition)
+
+            stays = values_of(condition)
+            if not stays.any():
+                break
+            if not stays.all():
+                finished.append(GroupResults(active[~stays], [take(x, ~stays) for x in passed]))
+                staying = np.flatnonzero(stays)
+                frame = frame.subset(staying)
+                active = active[staying]
+                passed = [take(x, staying) for x in passed]
+            self._count_iterations(op)
+            carried = after(frame, passed)
+
+        finished.append(GroupResults(active, passed))
+        results = merge_groups(count, finished, types_of(op.results))
+        return [mark_indeterminate(x, is_indeterminate) for x in results]

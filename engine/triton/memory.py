@@ -1,4 +1,10 @@
-"""The buffers of a launch, and what is known about each element that is not exact."""
+"""The global memory of a launch, and the interval of each element in it that is not exact.
+
+All buffers lie in one array of bytes, the *arena*. An address holds a buffer's number in its high
+bits and a byte offset in the rest. An *index* counts elements of one format from the start of the
+arena, and is -1 for a lane that is masked off. The *shadow* of a format has an entry for each
+index, in which the interval of an inexact element is kept.
+"""
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -9,168 +15,240 @@ import numpy as np
 from tilewright.cases.expected import bounds_dtype
 from tilewright.datasets.arrays import Array
 from tilewright.ir.operation import BoundedValue, values_of
-from tilewright.kernels.numerics import memory
+from tilewright.kernels.numerics import memory as kernels
 from tilewright.kernels.numerics.memory import SPAN_BITS
 from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import BOOL, Format
 from tilewright.numerics.intervals import Interval, flattened
 from tilewright.runtime.native import Native
 
-_locate, _gather, _scatter = Native(memory.locate), Native(memory.gather), Native(memory.scatter)
-_shade, _UNBOUNDED = Native(memory.shade), Interval(np.array([-np.inf]), np.array([np.inf]))
-_ALIGNMENT, _NO_MASK = 64, np.empty(0, bool)
 T = TypeVar("T")
 
+_locate = Native(kernels.locate)
+_gather = Native(kernels.gather)
+_scatter = Native(kernels.scatter)
+_store_intervals = Native(kernels.shade)
 
-class ByElement(dict[Format, T]):
-    """Made on first use. Pages of zeros take no memory until they are written."""
+_ALIGNMENT_BYTES = 64
+_NO_MASK = np.empty(0, bool)
+_UNBOUNDED = Interval(np.array([-np.inf]), np.array([np.inf]))
+
+
+class PerFormat(dict[Format, T]):
+    """A dictionary that makes its entry for a format on first use."""
 
     def __init__(self, make: Callable[[Format], T]) -> None:
         self._make = make
 
     def __missing__(self, element: Format) -> T:
-        self[element] = made = self._make(element)
-        return made
+        self[element] = self._make(element)
+        return self[element]
 
 
-class Shadow(NamedTuple):
-    is_loose: Array
+class NamedBuffer(NamedTuple):
+    """The initial bytes of a buffer, and its name in messages."""
+
+    name: str
+    data: Array
+
+
+class WriteRace(NamedTuple):
+    """The lanes of one store that wrote where another program instance had written."""
+
+    lane_count: int
+    lane: int
+    """One of those lanes, as a flat position in the store."""
+    earlier_instance: int
+    """The instance whose value that lane overwrote."""
+
+
+class _Shadow(NamedTuple):
+    """The intervals of one format's elements. The ends count only where `is_inexact` is set."""
+
+    is_inexact: Array
     low: Array
     high: Array
 
 
-class Memory:
-    def __init__(self, buffers: Sequence[tuple[str, Array]]) -> None:
-        """Each is a name and bytes, which are copied. Buffer 0 is empty, for the null pointer."""
-        self.names = ["no buffer", *(name for name, _ in buffers)]
-        self.sizes = np.array([0, *(data.size for _, data in buffers)])
-        ends = np.cumsum(self.sizes // _ALIGNMENT * _ALIGNMENT + _ALIGNMENT)
-        self.starts = np.concatenate([[0], ends[:-1]])
-        self._arena = np.zeros(ends[-1], np.uint8)
-        for number, (_, data) in enumerate(buffers, start=1):
-            self.bytes_of(number)[:] = data
-        self._writers = ByElement(lambda element: self.zeros(element, np.int32))
-        self._shadows = ByElement(self._new_shadow)
-        self._loose: dict[Format, set[int]] = defaultdict(set)
-        """The buffers in which each shadow holds something."""
-        self.written: set[int] = set()
+def base_address(buffer: int) -> int:
+    """Return the address at which the buffer with this number starts."""
+    return buffer << SPAN_BITS
 
-    def zeros(self, element: Format, dtype: Any) -> Array:
-        """One for each element that the arena could hold."""
+
+class Memory:
+    """Copies of a launch's buffers, numbered from 1. Buffer 0 is empty, for the null pointer."""
+
+    def __init__(self, buffers: Sequence[NamedBuffer]) -> None:
+        self._names = ["no buffer", *(buffer.name for buffer in buffers)]
+        self._sizes = np.array([0, *(buffer.data.size for buffer in buffers)])
+
+        # Every buffer is followed by at least one spare byte, so even buffer 0 takes up room. The
+        # lanes that are masked off use the spare room at the two ends of the arena.
+        ends = np.cumsum((self._sizes // _ALIGNMENT_BYTES + 1) * _ALIGNMENT_BYTES)
+        self._starts = np.concatenate([[0], ends[:-1]])
+        self._arena = np.zeros(ends[-1], np.uint8)
+        for number, buffer in enumerate(buffers, start=1):
+            self.buffer_bytes(number)[:] = buffer.data
+
+        self.written_buffers: set[int] = set()
+        self._last_writers = PerFormat(lambda element: self.new_table(element, np.int32))
+        self._shadows = PerFormat(self._new_shadow)
+        self._shadowed_buffers: dict[Format, set[int]] = defaultdict(set)
+        """For each format, the buffers in which its shadow has been written."""
+
+    def new_table(self, element: Format, dtype: Any) -> Array:
+        """Return a zero for each index. Pages of zeros take no memory until they are written."""
         return np.zeros(self._arena.size // element.code_dtype.itemsize, dtype)
 
-    def _new_shadow(self, element: Format) -> Shadow:
-        return Shadow(
-            self.zeros(element, bool),
-            *(self.zeros(element, bounds_dtype(element)) for _ in range(2)),
-        )
+    def buffer_bytes(self, buffer: int) -> Array:
+        """Return a view of a buffer's bytes."""
+        start = self._starts[buffer]
+        return self._arena[start : start + self._sizes[buffer]]
 
-    @staticmethod
-    def address(number: int) -> int:
-        return number << SPAN_BITS
-
-    def bytes_of(self, number: int) -> Array:
-        return self._arena[self.starts[number] :][: self.sizes[number]]
-
-    def index_of(self, number: int, element: Format) -> Array:
+    def buffer_index(self, buffer: int, element: Format) -> Array:
+        """Return the index of every element of a buffer."""
         width = element.code_dtype.itemsize
-        return np.arange(self.sizes[number] // width) + self.starts[number] // width  # type: ignore[no-any-return]
-
-    def locate(self, addresses: Array, mask: Array | None, element: Format) -> tuple[Array, int]:
-        """Each lane's index, and the first lane that is astray or -1."""
-        index, shift = (
-            np.empty(addresses.size, np.int64),
-            element.code_dtype.itemsize.bit_length() - 1,
-        )
-        lanes = _NO_MASK if mask is None else mask.ravel()
-        return index, _locate(addresses.ravel(), lanes, self.starts, self.sizes, index, shift)
-
-    def whereabouts(self, address: int, element: Format) -> str:
-        number = (address + (1 << SPAN_BITS - 1)) >> SPAN_BITS
-        if not 0 < number < len(self.names):
-            return f"the address {address:#x}, which is in no buffer"
-        width, offset = element.code_dtype.itemsize, address - self.address(number)
-        if offset % width:
-            return (
-                f"byte offset {offset:,} of {self.names[number]}, which is no multiple of {width}"
-            )
-        name, count = self.names[number], self.sizes[number] // width
-        return f"offset {offset // width:,} of {name}, which has {count:,} elements"
+        first = int(self._starts[buffer]) // width
+        return np.arange(first, first + self._sizes[buffer] // width)
 
     def buffers_at(self, index: Array, element: Format) -> set[int]:
-        used = index if index.min(initial=0) >= 0 else index[index >= 0]
-        if not used.size:
+        """Return the numbers of the buffers that some lanes are in."""
+        active = index if index.min(initial=0) >= 0 else index[index >= 0]
+        if not active.size:
             return set()
-        starts = self.starts // element.code_dtype.itemsize
-        first, last = np.searchsorted(starts, [used.min(), used.max()], "right") - 1
-        return (
-            {int(first)}
-            if first == last
-            else set((np.searchsorted(starts, used, "right") - 1).tolist())
-        )
+        starts = self._starts // element.code_dtype.itemsize
+        first, last = np.searchsorted(starts, [active.min(), active.max()], "right") - 1
+        if first == last:
+            return {int(first)}
+        return set((np.searchsorted(starts, active, "right") - 1).tolist())
+
+    def locate(self, addresses: Array, mask: Array | None, element: Format) -> tuple[Array, int]:
+        """Return each lane's index, and the first lane out of bounds or misaligned (else -1)."""
+        index = np.empty(addresses.size, np.int64)
+        log2_width = element.code_dtype.itemsize.bit_length() - 1
+        lanes = _NO_MASK if mask is None else mask.ravel()
+        faulty = _locate(addresses.ravel(), lanes, self._starts, self._sizes, index, log2_width)
+        return index, faulty
+
+    def element_name(self, address: int, element: Format) -> str:
+        """Name the element at an aligned address, as in "offset 20 of x"."""
+        buffer, offset = _split_address(address)
+        return f"offset {offset // element.code_dtype.itemsize:,} of {self._names[buffer]}"
+
+    def describe_fault(self, address: int, element: Format) -> str:
+        """Name an address that cannot be accessed, and say why not."""
+        buffer, offset = _split_address(address)
+        if not 0 < buffer < len(self._names):
+            return f"the address {address:#x}, which is in no buffer"
+        width = element.code_dtype.itemsize
+        if offset % width:
+            name = self._names[buffer]
+            return f"byte offset {offset:,} of {name}, which is not a multiple of {width}"
+        size = self._sizes[buffer] // width
+        return f"{self.element_name(address, element)}, which has {size:,} elements"
 
     def read(self, index: Array, element: Format) -> Any:
-        """A lane that is masked off gives 0."""
+        """Return the flat running value at some indices. A lane that is masked off gives 0."""
         codes = np.empty(index.size, element.code_dtype)
         _gather(self._arena.view(codes.dtype), index, codes)
-        values = codes != 0 if element is BOOL else codec.decoded(codes, element)
-        touched = self.buffers_at(index, element) if self._loose else set()
-        shadows = [other for other, numbers in self._loose.items() if numbers & touched]
-        if not shadows:
+        values = _decode(codes, element)
+        if not self._shadowed_buffers:
             return values
+        shadowed_formats = self._shadowed_formats(self.buffers_at(index, element))
+        if not shadowed_formats:
+            return values
+
         span = intervals.point(values)
-        for other in shadows:
-            is_loose, low, high = self._shadows[other]
-            if other is element:
-                lanes = is_loose[index]
-                ends = (
-                    np.where(lanes, low[index], span.low),
-                    np.where(lanes, high[index], span.high),
-                )
-                span = Interval(*ends)
-            else:  # the bits of a value that is not exact could be anything
-                span = span.lost(is_loose[self._covered(index, element, other)].any(axis=1))
+        for shadowed in shadowed_formats:
+            shadow = self._shadows[shadowed]
+            if shadowed is element:
+                is_inexact = shadow.is_inexact[index]
+                low = np.where(is_inexact, shadow.low[index], span.low)
+                high = np.where(is_inexact, shadow.high[index], span.high)
+                span = Interval(low, high)
+            else:  # The bits of an inexact value could be anything when read as another format.
+                overlapping = _overlapping_index(index, element, shadowed)
+                span = span.lost(shadow.is_inexact[overlapping].any(axis=1))
         return BoundedValue(values, span)
 
-    def whole(self, number: int, element: Format) -> Any:
-        """What `read` gives for all of a buffer."""
-        shadows = [other for other, numbers in self._loose.items() if number in numbers]
-        if shadows != [element]:
-            return self.read(self.index_of(number, element), element)
-        codes = self.bytes_of(number).view(element.code_dtype)
-        values = codes != 0 if element is BOOL else codec.decoded(codes, element).copy()
-        first = self.starts[number] // codes.itemsize
-        is_loose, *ends = (array[first : first + codes.size] for array in self._shadows[element])
-        return BoundedValue(
-            values, Interval(*(np.where(is_loose, e, values).astype(float) for e in ends))
-        )
+    def read_buffer(self, buffer: int, element: Format) -> Any:
+        """Return what `read` gives for a whole buffer, by slicing in the usual case."""
+        if self._shadowed_formats({buffer}) != [element]:
+            return self.read(self.buffer_index(buffer, element), element)
 
-    @staticmethod
-    def _covered(index: Array, element: Format, other: Format) -> Array:
-        """For each lane, the elements of another type that share its bytes. The last are spare."""
-        width, theirs = element.code_dtype.itemsize, other.code_dtype.itemsize
-        return (index * width // theirs)[:, None] + np.arange(max(1, width // theirs))  # type: ignore[no-any-return]
+        codes = self.buffer_bytes(buffer).view(element.code_dtype)
+        values = _decode(codes, element).copy()
+        first = self._starts[buffer] // codes.itemsize
+        part = slice(first, first + codes.size)
+        shadow = self._shadows[element]
+        low = np.where(shadow.is_inexact[part], shadow.low[part], values).astype(float)
+        high = np.where(shadow.is_inexact[part], shadow.high[part], values).astype(float)
+        return BoundedValue(values, Interval(low, high))
 
     def write(
-        self, index: Array, element: Format, x: Any, programs: Array | None = None
-    ) -> tuple[int, int, int]:
-        """Returns how many lanes wrote where another program had, with one's lane and writer."""
-        codes, clash = codec.codes_of(values_of(x), element).ravel(), np.zeros(2, np.int64)
-        arena, numbers = self._arena.view(codes.dtype), self.buffers_at(index, element)
-        if programs is None:
-            arena[index], count = codes, 0
-        else:
-            count = _scatter(codes, index, programs, arena, self._writers[element], clash)
-        self.written |= numbers
-        for other, loose in self._loose.items():
-            if loose & numbers and (other is not element or type(x) is not BoundedValue):
-                self._shadows[other].is_loose[self._covered(index, element, other)] = False
-        if type(x) is BoundedValue:
-            self.loosen(index, element, intervals.snapped(x.span, element))
-        return count, int(clash[0]), int(clash[1])
+        self, index: Array, element: Format, x: Any, instances: Array | None = None
+    ) -> WriteRace | None:
+        """Write a full running value, and return the race that this makes, if any.
 
-    def loosen(self, index: Array, element: Format, span: Interval | None = None) -> None:
-        """Without an interval, the elements become undecided."""
-        low, high = (flattened(x.ravel(), index.shape) for x in span or _UNBOUNDED)
-        _shade(index, low, high, *self._shadows[element])
-        self._loose[element] |= self.buffers_at(index, element)
+        Each of `instances` has an equal share of the lanes. An atomic passes none: it cannot race,
+        and has no lane that is masked off.
+        """
+        codes = codec.codes_of(values_of(x), element).ravel()
+        arena = self._arena.view(codes.dtype)
+        race = None
+        if instances is None:
+            arena[index] = codes
+        else:
+            example = np.zeros(2, np.int64)  # The kernel sets this to a lane and an instance.
+            count = _scatter(codes, index, instances, arena, self._last_writers[element], example)
+            if count:
+                race = WriteRace(count, *example.tolist())
+
+        buffers = self.buffers_at(index, element)
+        self.written_buffers |= buffers
+        has_interval = type(x) is BoundedValue
+        for shadowed in self._shadowed_formats(buffers):
+            if shadowed is not element or not has_interval:
+                overlapping = _overlapping_index(index, element, shadowed)
+                self._shadows[shadowed].is_inexact[overlapping] = False
+        if has_interval:
+            self.set_intervals(index, element, intervals.snapped(x.span, element))
+        return race
+
+    def set_intervals(self, index: Array, element: Format, span: Interval = _UNBOUNDED) -> None:
+        """Record the intervals of some elements. By default they become indeterminate."""
+        low = flattened(span.low.ravel(), index.shape)
+        high = flattened(span.high.ravel(), index.shape)
+        _store_intervals(index, low, high, *self._shadows[element])
+        self._shadowed_buffers[element] |= self.buffers_at(index, element)
+
+    def _new_shadow(self, element: Format) -> _Shadow:
+        return _Shadow(
+            is_inexact=self.new_table(element, bool),
+            low=self.new_table(element, bounds_dtype(element)),
+            high=self.new_table(element, bounds_dtype(element)),
+        )
+
+    def _shadowed_formats(self, buffers: set[int]) -> list[Format]:
+        """Return the formats whose shadows have been written in any of these buffers."""
+        return [element for element, numbers in self._shadowed_buffers.items() if numbers & buffers]
+
+
+def _split_address(address: int) -> tuple[int, int]:
+    """Return the buffer that starts nearest to an address, and the signed byte offset from it."""
+    buffer = (address + base_address(1) // 2) >> SPAN_BITS
+    return buffer, address - base_address(buffer)
+
+
+def _decode(codes: Array, element: Format) -> Array:
+    if element is BOOL:
+        return np.not_equal(codes, 0)
+    return codec.decoded(codes, element)
+
+
+def _overlapping_index(index: Array, element: Format, other: Format) -> Array:
+    """Return, for each lane, a row of the indices of another format that share its bytes."""
+    width = element.code_dtype.itemsize
+    other_width = other.code_dtype.itemsize
+    first: Array = index * width // other_width
+    return first[:, None] + np.arange(max(1, width // other_width))

@@ -1,290 +1,136 @@
-"""Translating pointers, memory accesses and the other `tt` operations with an effect.
+"""Translating pointer arithmetic, memory accesses, and the other operations on a launch's state.
 
-Block pointers and descriptors become tensors of addresses and a mask, so every access is one of
-`load`, `store` and `atomic`.
+Every access becomes one of three IR ops, which `effects` runs:
+
+- `load` takes pointers, and optionally a mask and the values for the lanes that are masked off.
+- `store` takes pointers and values, and optionally a mask.
+- `atomic` takes pointers, values and a mask, and for a compare-and-swap the expected values.
 """
 
-from collections.abc import Sequence
-from functools import partial, reduce
+from functools import partial
 
-import numpy as np
-
+from tilewright.datasets.errors import quote
 from tilewright.ir.ops import Type, Value
-from tilewright.kernels.numerics import memory
-from tilewright.numerics.formats import BOOL, INT32, INT64
-from tilewright.triton.arithmetic import Translate
-from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
-from tilewright.triton.operands import Parts, is_block_pointer, names_in, signless
+from tilewright.kernels.numerics.memory import SWAP_IF_EQUAL
+from tilewright.numerics.formats import BOOL, INT32
+from tilewright.triton.atomics import atomic_kind
+from tilewright.triton.block_pointers import (
+    emit_byte_offset,
+    load_block,
+    pointee_of,
+    store_block,
+)
+from tilewright.triton.checks import refuse_unsupported, require, require_types, types_of
+from tilewright.triton.emitter import Emitter
+from tilewright.triton.ttir_ops import Translation, TtirOp, at_least, between
+from tilewright.triton.ttir_types import is_block_pointer
 
-KINDS = {
-    "add": memory.ADD,
-    "fadd": memory.ADD,
-    "and": memory.AND,
-    "or": memory.OR,
-    "xor": memory.XOR,
-    "max": memory.MAX,
-    "min": memory.MIN,
-    "umax": memory.UMAX,
-    "umin": memory.UMIN,
-    "exch": memory.EXCHANGE,
-    "inc": memory.INCREMENT,
-    "dec": memory.DECREMENT,
-}
-_NAN_PADDING = 2
+_GRID_AXES = ("x", "y", "z")
 
 
-def _pointee(kind: Type) -> Type:
-    require(kind.pointee, "dtype", f"{kind} is no pointer")
-    assert kind.pointee
-    return kind.pointee._replace(element=signless(kind.pointee.element))
+def _accessed_type(pointers: Value) -> Type:
+    """Return the type of the values that a tensor of plain pointers points to."""
+    require(not is_block_pointer(pointers.type), "dtype", "cannot take a block pointer")
+    return pointee_of(pointers.type)._replace(shape=pointers.type.shape)
 
 
-def _held(pointers: Value) -> Type:
-    """What a tensor of pointers points to."""
-    require(
-        not is_block_pointer(pointers.type), "dtype", "takes plain pointers, and no block pointer"
-    )
-    return _pointee(pointers.type)._replace(shape=pointers.type.shape)
+def _require_values_and_mask(ttir: TtirOp) -> Type:
+    """Check the operands of a write, whose mask is optional, and return the values' type."""
+    pointers, *others = ttir.operands
+    accessed = _accessed_type(pointers)
+    expected = [accessed, Type(BOOL, accessed.shape)]
+    require_types(types_of(others), expected[: len(others)], "the values and the mask")
+    return accessed
 
 
-def _bytes(emit: Emitter, count: Value, pointee: Type) -> Value:
-    require_kind(count.type, is_float=False)
-    return emit.with_number(
-        "mul", emit.to("resize", count, INT64), pointee.element.stored_bits // 8
-    )
+def _add_pointer(emit: Emitter, ttir: TtirOp) -> Value:
+    require_types(ttir.operand_types, ttir.types)
+    pointers, offsets = ttir.operands
+    accessed = _accessed_type(pointers)
+    message = f"{pointers.type} and {offsets.type} differ in shape"
+    require(offsets.type.shape == accessed.shape, "shape", message)
+    byte_offsets = emit_byte_offset(emit, offsets, accessed.element)
+    return emit.op("add", pointers, byte_offsets, result_type=pointers.type)
 
 
-def _addptr(emit: Emitter, parts: Parts) -> Value:
-    expect(types_of(parts.operands), parts.written)
-    pointers, offsets = parts.operands
-    require(
-        offsets.type.shape == _held(pointers).shape,
-        "shape",
-        f"{pointers.type} and {offsets.type} differ in shape",
-    )
-    return emit.op("add", pointers, _bytes(emit, offsets, _held(pointers)), kind=pointers.type)
-
-
-def _fields(emit: Emitter, values: Sequence[Value], kind: Type) -> Value:
-    require(
-        len(values) == kind.size and not any(x.type.shape for x in values),
-        "shape",
-        f"the sizes do not suit {kind.pointee}",
-    )
-    whole = emit.joined(
-        [emit.op("move", emit.to("resize", x, INT64), kind=Type(INT64)) for x in values]
-    )
-    return emit.op("move", whole, kind=kind)
-
-
-def _make_block(emit: Emitter, parts: Parts) -> Value:
-    kind, (base, *sizes) = parts.results[0], parts.operands
-    require(
-        is_block_pointer(kind) and base.type.pointee,
-        "dtype",
-        f"cannot make {kind} from {base.type}",
-    )
-    zero, rank = emit.constant(0, Type(INT64)), len(_pointee(kind).shape)
-    padding = emit.constant(parts.integer("padding", 1), Type(INT64))
-    offsets = [zero] * rank * (parts.statement.name != "tt.make_tensor_ptr")
-    return _fields(emit, [base, padding, *sizes, *offsets], kind)
-
-
-def _advance(emit: Emitter, parts: Parts) -> Value:
-    block, *steps = parts.operands
-    require(is_block_pointer(block.type), "dtype", f"{block.type} is no block pointer")
-    zeros = [emit.constant(0, Type(INT64))] * (block.type.size - len(_pointee(block.type).shape))
-    return emit.op("add", block, _fields(emit, [*zeros, *steps], block.type), kind=block.type)
-
-
-class _BlockAddresses:
-    """The addresses of a block, and which of them are within its checked axes."""
-
-    def __init__(
-        self,
-        emit: Emitter,
-        block: Value,
-        offsets: Sequence[Value] | None,
-        checked: Sequence[int],
-        kind: Type,
-    ) -> None:
-        require(
-            is_block_pointer(block.type), "dtype", f"{block.type} is no block pointer or descriptor"
-        )
-        pointee = _pointee(block.type)
-        shape, rank = pointee.shape, len(pointee.shape)
-        base, self.padding, *fields = emit.parted(
-            emit.op("move", block, kind=Type(INT64, block.type.shape))
-        )
-        offsets = fields[2 * rank :] if offsets is None else offsets
-        require(
-            len(offsets) == rank and all(0 <= axis < rank for axis in checked),
-            "shape",
-            f"{len(offsets)} offsets into {pointee}",
-        )
-        if offsets[0].type.shape:  # a gather of rows
-            shape = (*offsets[0].type.shape, *shape[1:])
-        require(
-            kind.element is pointee.element and kind.size == Type(INT64, shape).size,
-            "shape",
-            f"{kind} is no block of {pointee}",
-        )
-        within, self.kind = [emit.constant(True, Type(BOOL, shape))], kind._replace(shape=shape)
-        for axis, offset in enumerate(offsets):
-            lying = tuple(extent if i == axis else 1 for i, extent in enumerate(shape))
-            index = emit.to("resize", offset, INT64)
-            steps = emit.op("constant", kind=Type(INT64, lying), values=np.arange(shape[axis]))
-            index = emit.reshape(index, lying) if index.type.shape else emit.op("add", index, steps)
-            base = emit.op(
-                "add", base, emit.op("mul", index, _bytes(emit, fields[rank + axis], pointee))
-            )
-            if axis in checked:
-                within.append(
-                    emit.op("compare", index, fields[axis], element=BOOL, test="lt", unsigned=True)
-                )
-        self.pointers = emit.op("move", base, kind=Type(INT64, shape, Type(pointee.element)))
-        self.mask = reduce(partial(emit.op, "and"), within)
-
-    def load(self, emit: Emitter, is_nan: Value) -> Value:
-        other = emit.constant(0, self.kind)
-        if self.kind.element.is_float:
-            other = emit.op("select", is_nan, emit.constant(np.nan, self.kind), other)
-        return emit.effect("load", [self.pointers, self.mask, other], [self.kind])[0]
-
-
-def _load(emit: Emitter, parts: Parts) -> Value:
-    pointers, *rest = parts.operands
-    expect([pointers.type], parts.written[:1])
+def _load(emit: Emitter, ttir: TtirOp) -> Value:
+    pointers, *others = ttir.operands
+    require_types([pointers.type], ttir.types[:1])
     if is_block_pointer(pointers.type):
-        block = _BlockAddresses(
-            emit, pointers, None, parts.integers("boundaryCheck"), _pointee(pointers.type)
-        )
-        return block.load(
-            emit, emit.constant(parts.integer("padding", 1) == _NAN_PADDING, Type(BOOL))
-        )
-    kind = _held(pointers)
-    expect(
-        types_of(rest), [Type(BOOL, kind.shape), kind][: len(rest)], "the mask and the other values"
-    )
-    return emit.effect(
-        "load", parts.operands, [kind], is_volatile=parts.attrs.get("isVolatile") == "true"
-    )[0]
+        return load_block(emit, ttir)
+
+    accessed = _accessed_type(pointers)
+    expected = [Type(BOOL, accessed.shape), accessed]
+    require_types(types_of(others), expected[: len(others)], "the mask and the other values")
+    return emit.append("load", ttir.operands, [accessed], is_volatile=ttir.flag("isVolatile"))[0]
 
 
-def _store(emit: Emitter, parts: Parts) -> list[Value]:
-    pointers, values, *mask = parts.operands
-    expect([pointers.type], parts.written[:1])
+def _store(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    pointers = ttir.operands[0]
+    require_types([pointers.type], ttir.types[:1])
     if is_block_pointer(pointers.type):
-        expect([values.type], [_pointee(pointers.type)], "the values")
-        block = _BlockAddresses(emit, pointers, None, parts.integers("boundaryCheck"), values.type)
-        return emit.effect("store", [block.pointers, values, block.mask])
-    kind = _held(pointers)
-    expect(
-        types_of([values, *mask]),
-        [kind, Type(BOOL, kind.shape)][: 1 + len(mask)],
-        "the values and the mask",
-    )
-    return emit.effect("store", parts.operands)
+        return store_block(emit, ttir)
+
+    _require_values_and_mask(ttir)
+    return emit.append("store", ttir.operands)
 
 
-def _kind(name: str, element: Type, is_unsigned: bool = False) -> int:
-    name = f"u{name}" if is_unsigned and name in ("min", "max") else name
-    require(name in KINDS, "unsupported", f"the kind {name}")
-    takes_floats = name in ("fadd", "add", "max", "min", "exch")
-    require(
-        takes_floats or not element.element.is_float,
-        "dtype",
-        f"{name} takes integers, not {element}",
-    )
-    return KINDS[name]
+def _atomic_rmw(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    """Emit a read-modify-write. On a GPU the 32-bit float ones flush subnormals."""
+    accessed = _require_values_and_mask(ttir)
+    kind = atomic_kind(ttir.keyword("the kind of atomic"), accessed.element)
+    operands = list(ttir.operands)
+    if len(operands) == 2:
+        operands.append(emit.constant(True, Type(BOOL, accessed.shape)))
+    flushes = accessed.element.bits == 32
+    return emit.append("atomic", operands, [accessed], kind=kind, flushes=flushes)
 
 
-def _atomic_rmw(emit: Emitter, parts: Parts) -> list[Value]:
-    pointers, values, *mask = parts.operands
-    kind = _held(pointers)
-    expect(
-        types_of([values, *mask]),
-        [kind, Type(BOOL, kind.shape)][: 1 + len(mask)],
-        "the values and the mask",
-    )
-    mask = mask or [emit.constant(True, Type(BOOL, kind.shape))]
-    return emit.effect(
-        "atomic",
-        [pointers, values, *mask],
-        [kind],
-        kind=_kind(parts.words[0], kind),
-        flushes=kind.element.bits == 32,
-    )
+def _atomic_cas(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    pointers, expected, values = ttir.operands
+    accessed = _accessed_type(pointers)
+    require_types([expected.type, values.type], [accessed] * 2, "the values")
+    mask = emit.constant(True, Type(BOOL, accessed.shape))
+    return emit.append("atomic", [pointers, values, mask, expected], [accessed], kind=SWAP_IF_EQUAL)
 
 
-def _atomic_cas(emit: Emitter, parts: Parts) -> list[Value]:
-    pointers, expected, values = parts.operands
-    kind = _held(pointers)
-    expect(types_of([expected, values]), [kind] * 2, "the values")
-    operands = [pointers, values, emit.constant(True, Type(BOOL, kind.shape)), expected]
-    return emit.effect("atomic", operands, [kind], kind=memory.SWAP_IF_EQUAL)
+def _query_grid(name: str, emit: Emitter, ttir: TtirOp) -> list[Value]:
+    axis = ttir.keyword("the axis")
+    if axis not in _GRID_AXES:
+        refuse_unsupported(f"the axis {quote(axis)}", "use x, y or z")
+    return emit.append(name, [], [Type(INT32)], axis=_GRID_AXES.index(axis))
 
 
-def _described(emit: Emitter, parts: Parts, kind: Type) -> _BlockAddresses:
-    offsets = list(map(parts.find, names_in([token for token in parts.head if token.text == "["])))
-    return _BlockAddresses(emit, parts.operands[0], offsets, range(len(offsets)), kind)
+def _assert(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    require_types(ttir.operand_types, [Type(BOOL, ttir.types[0].shape)])
+    return emit.append("assert", ttir.operands, message=ttir.string("the message"))
 
 
-def _descriptor_load(emit: Emitter, parts: Parts) -> Value:
-    kind = parts.results[0]
-    block = _described(emit, parts, kind)
-    return emit.reshape(
-        block.load(emit, emit.compare("eq", block.padding, _NAN_PADDING)), kind.shape
-    )
+def _print(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    """Emit a `print`. An operand is signed unless the attribute `isSigned` says otherwise."""
+    flags = ttir.integers("isSigned")
+    is_signed = [i >= len(flags) or flags[i] != 0 for i in range(len(ttir.operands))]
+    prefix = ttir.string("the prefix")
+    is_hex = ttir.flag("hex")
+    return emit.append("print", ttir.operands, prefix=prefix, is_hex=is_hex, is_signed=is_signed)
 
 
-def _descriptor_store(emit: Emitter, parts: Parts) -> list[Value]:
-    descriptor, values = parts.operands[0], parts.operands[-1]
-    block = _described(emit, parts, values.type)
-    operands = [block.pointers, emit.reshape(values, block.kind.shape), block.mask]
-    if parts.statement.name != "tt.descriptor_reduce":
-        return emit.effect("store", operands)
-    assert descriptor.type.pointee
-    emit.effect(
-        "atomic",
-        operands,
-        [block.kind],
-        kind=_kind(parts.words[0], block.kind, descriptor.type.pointee.element.lowest == 0),
-    )
+def _ignore(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    """Emit nothing, for a hint or for a barrier among the threads of one program instance."""
     return []
 
 
-def _grid(name: str, emit: Emitter, parts: Parts) -> list[Value]:
-    require(parts.words[0] in ("x", "y", "z"), "unsupported", f"the axis {parts.words[0]}")
-    return emit.effect(name, [], [Type(INT32)], axis="xyz".index(parts.words[0]))
-
-
-def _assert(emit: Emitter, parts: Parts) -> list[Value]:
-    expect(types_of(parts.operands), [Type(BOOL, parts.written[0].shape)])
-    return emit.effect("assert", parts.operands, message=parts.text())
-
-
-def _print(emit: Emitter, parts: Parts) -> list[Value]:
-    signs = [*parts.integers("isSigned"), *[1] * len(parts.operands)]
-    return emit.effect(
-        "print",
-        parts.operands,
-        prefix=parts.text(),
-        is_hex=parts.attrs.get("hex") == "true",
-        signs=signs,
-    )
-
-
-TRANSLATIONS: dict[str, Translate] = {
-    **{
-        f"tt.{f.__name__[1:]}": f
-        for f in (_addptr, _advance, _load, _store, _atomic_rmw, _atomic_cas, _assert, _print)
-    },
-    **dict.fromkeys(("tt.make_tensor_ptr", "tt.make_tensor_descriptor"), _make_block),
-    **dict.fromkeys(("tt.descriptor_load", "tt.descriptor_gather"), _descriptor_load),
-    **dict.fromkeys(
-        ("tt.descriptor_store", "tt.descriptor_scatter", "tt.descriptor_reduce"), _descriptor_store
-    ),
-    **{f"tt.get_{name}": partial(_grid, name) for name in ("program_id", "num_programs")},
-    **dict.fromkeys(("gpu.barrier", "ttg.barrier", "llvm.intr.assume"), lambda emit, parts: []),
+TRANSLATIONS = {
+    "tt.addptr": Translation(_add_pointer, operands=2, types=2),
+    "tt.load": Translation(_load, operands=between(1, 3), types=at_least(1)),
+    "tt.store": Translation(_store, operands=between(2, 3), types=at_least(1)),
+    "tt.atomic_rmw": Translation(_atomic_rmw, operands=between(2, 3)),
+    "tt.atomic_cas": Translation(_atomic_cas, operands=3),
+    "tt.get_program_id": Translation(partial(_query_grid, "program_id"), operands=0),
+    "tt.get_num_programs": Translation(partial(_query_grid, "num_programs"), operands=0),
+    "tt.assert": Translation(_assert, operands=1, types=1),
+    "tt.print": Translation(_print),
+    "gpu.barrier": Translation(_ignore),
+    "ttg.barrier": Translation(_ignore),
+    "llvm.intr.assume": Translation(_ignore),
 }

@@ -1,4 +1,4 @@
-"""TTIR text as a `Program`."""
+"""A TTIR module as a `Program`, which can be checked, run, counted and made into a golden."""
 
 import math
 import os
@@ -9,179 +9,110 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.case_file import Case, CaseArgument, Known, case_text, read_setting
+from tilewright.cases.case_file import Case, Known, case_text, read_setting
 from tilewright.cases.data import GoldenData
 from tilewright.cases.expected import Expected, expected_of
 from tilewright.cases.golden import Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import TensorSpec
-from tilewright.core.text_layout import printable
+from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.ir.diagnostics import Diagnostics
-from tilewright.ir.operation import BoundedValue, moved, span_of, values_of
-from tilewright.ir.ops import Type
+from tilewright.ir.operation import BoundedValue, moved, values_of
 from tilewright.numerics import codec
-from tilewright.numerics.intervals import point
+from tilewright.numerics.formats import Format
+from tilewright.numerics.intervals import Interval, point
 from tilewright.numerics.sums import tolerance_text
-from tilewright.triton.binding import Binder, Bound
-from tilewright.triton.launching import LaunchOptions, LaunchResult, TritonKernel
+from tilewright.triton.arguments import (
+    ArgumentBinder,
+    KernelParameter,
+    LaunchArguments,
+    bare_argument,
+)
+from tilewright.triton.launching import (
+    DEFAULT_NUM_WARPS,
+    LaunchOptions,
+    TritonKernel,
+    check_grid,
+    check_options,
+)
+from tilewright.triton.memory import Memory
 from tilewright.triton.op_counts import OpCounts
-from tilewright.triton.operands import is_block_pointer, signless
-from tilewright.triton.translator import Translator
+from tilewright.triton.translator import translate_module
+from tilewright.triton.ttir_types import is_block_pointer, signless
 
-_GRID = ("grid_x", "grid_y", "grid_z")
+_GRID_SIZE_NAMES = ("grid_x", "grid_y", "grid_z")
 
 
 class Ttir(Program):
+    """The text of a TTIR module, with what its case and its caller state about the launch."""
+
     kind = "triton"
 
     def __init__(
         self, text: str, file: str, case: Case, entry: str | None, sizes: Mapping[str, Any]
     ) -> None:
-        self._text, self._file, self._case, self._entry = text, file, case, entry or case.entry
+        self._text = text
+        self._file = file
+        self._case = case
+        self._entry = entry or case.entry
         try:
-            self._module = Translator(text, file)
+            self._module = translate_module(text, file)
         except RecursionError:
-            raise InputError(f"{file}: calls are nested too deeply to read") from None
+            raise InputError(f"{file}: calls or regions are nested too deeply to read") from None
         self._settings = {name: read_setting(name, value) for name, value in sizes.items()}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """A worker reads the text again."""
-        source = self._text, self._file, self._case, self._entry
-        return Ttir, (*source, {}), {"_settings": self._settings}
+        """Pickle the text, which a worker translates again."""
+        arguments = self._text, self._file, self._case, self._entry
+        return Ttir, (*arguments, {}), {"_settings": self._settings}
 
     def check(self) -> Diagnostics:
-        if self._module.findings:
-            self.kernel  # noqa: B018 - there must be one
-        return self._module.findings
+        diagnostics = self._module.diagnostics
+        if not diagnostics.errors:
+            self._find_entry()  # A module without one is refused.
+        return diagnostics
 
     @cached_property
     def kernel(self) -> TritonKernel:
-        if errors := self._module.findings.errors:
-            raise InputError(
-                errors[0].headline
-                + f" ({len(errors) - 1} more: run `tilewright check`)" * (len(errors) > 1)
-            )
-        functions = self._module.functions
-        if not functions:
-            raise InputError(f"{self._file}: there is no tt.func; a kernel needs one")
-        public = [name for name, function in functions.items() if function.is_public]
-        if self._entry is not None and self._entry not in functions:
-            raise InputError(f"{self._file}: {unknown('entry', self._entry, functions)}")
-        if self._entry is None and len(public) != 1:
-            raise InputError(
-                f"{self._file}: {len(public)} public functions; a kernel needs one, or --entry"
-            )
-        return TritonKernel(functions[self._entry or public[0]], self._file)
-
-    @cached_property
-    def _parameters(self) -> list[tuple[CaseArgument, Type]]:
-        """A case's arguments bind by position."""
-        declared, stated = self.kernel.function.parameters, self._case.arguments
-        if stated and len(stated) != len(declared):
-            raise InputError(
-                f"{self._file}: {len(declared)} parameters, and its case.json lists {len(stated)}"
-            )
-        named = stated or [CaseArgument(name[1:], None, None, None, None) for name, _ in declared]
-        return [(argument, kind) for argument, (_, kind) in zip(named, declared, strict=True)]
+        """The entry function. It is an `InputError` to ask for that of a faulty module."""
+        errors = self._module.diagnostics.errors
+        if errors:
+            message = errors[0].headline
+            if len(errors) > 1:
+                message += f" ({len(errors) - 1} more: run `tilewright check`)"
+            raise InputError(message)
+        return TritonKernel(self._module.functions[self._find_entry()], self._file)
 
     @property
     def parameters(self) -> list[str]:
-        return [argument.name for argument, _ in self._parameters]
+        return [parameter.name for parameter in self._parameters]
 
     @property
     def size_names(self) -> list[str]:
-        whole = [
-            a.name for a, kind in self._parameters if not (kind.pointee or kind.element.is_float)
+        """The integer parameters, the names that stated shapes use, and the axes of the grid."""
+        names = [
+            parameter.name
+            for parameter in self._parameters
+            if not parameter.type.pointee and not parameter.type.element.is_float
         ]
-        extents = [
-            e
-            for known in self._settings.values()
-            if isinstance(known, Known)
-            for e in known.shape or ()
-        ]
-        return list(dict.fromkeys([*whole, *(e for e in extents if isinstance(e, str)), *_GRID]))
+        for setting in self._settings.values():
+            if isinstance(setting, Known) and setting.shape:
+                names += [extent for extent in setting.shape if isinstance(extent, str)]
+        return list(dict.fromkeys([*names, *_GRID_SIZE_NAMES]))
 
     @property
     def sizes(self) -> dict[str, int]:
-        values: dict[str, object] = {a.name: a.value for a, _ in self._parameters}
+        values: dict[str, Any] = {p.name: p.case.value for p in self._parameters}
         values |= self._settings
-        whole = {name: value for name, value in values.items() if isinstance(value, int)}
-        return {name: whole[name] for name in self.size_names if name in whole}
+        return {name: values[name] for name in self.size_names if isinstance(values.get(name), int)}
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "Ttir":
-        other = object.__new__(Ttir)
-        vars(other).update(vars(self), _settings=self._settings | dict(sizes))
-        return other
-
-    def _options(self, launch: dict[str, Any]) -> LaunchOptions:
-        usual: dict[str, Any] = {"grid": self._case.grid, "num_warps": self._case.num_warps or 4}
-        stated = usual | {
-            name: launch.pop(name) for name in LaunchOptions._fields if name in launch
-        }
-        refuse_options(launch, "a Triton kernel")
-        if any(name in self._settings for name in _GRID):
-            before = LaunchOptions.of(stated["grid"] or 1).grid
-            stated["grid"] = [
-                self._settings.get(name, size) for name, size in zip(_GRID, before, strict=True)
-            ]
-        if stated["grid"] is None:
-            raise InputError(f"{self._file}: no grid; give one, as in --grid 8,1,1")
-        return LaunchOptions.of(**stated)
-
-    def _bind(self, input_source: InputSource) -> Bound:
-        input_source.check_names(self.parameters)
-        for name in self._settings.keys() - {*self.parameters, *self.size_names}:
-            raise InputError(f"{self._file}: {unknown('parameter', name, self.parameters)}")
-        return Binder(self._file, self._settings, self.sizes).bind(self._parameters, input_source)
-
-    def _outputs(self, bound: Bound, outcome: LaunchResult) -> dict[int, TensorSpec]:
-        """Those that the case marks, and any other that was written."""
-        marked = {argument.name for argument, _ in self._parameters if argument.is_output}
-        numbered = enumerate((each.spec for each in bound.given.values()), start=1)
-        return {
-            number: spec
-            for number, spec in numbered
-            if spec.name in marked or number in outcome.memory.written
-        }
-
-    def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
-        options, bound = self._options(launch), self._bind(input_source)
-        outcome = self.kernel.run(bound.buffers, bound.values, options)
-        reported(outcome)
-        outputs = self._outputs(bound, outcome).items()
-        return {
-            s.name: codec.typed(s.unpacked(outcome.memory.bytes_of(n)), s.format)
-            for n, s in outputs
-        }
-
-    def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
-        options, bound, rule = self._options(launch), self._bind(input_source), rule or "drift"
-        judged = self.kernel.run(bound.buffers, bound.values, options, rule)
-        warnings, specs = reported(judged), self._outputs(bound, judged)
-        expected = {spec.name: _expected(number, spec, judged) for number, spec in specs.items()}
-        if self.kernel.has_sums and rule != "rigorous":
-            rigorous = _RigorousRun(self, bound, options, specs)
-            for name, each in expected.items():
-                if each.bounds:
-                    bounds = each.bounds._replace(rigorous=partial(rigorous.radius, name))
-                    expected[name] = each._replace(bounds=bounds)
-        if not expected:
-            raise InputError(f"{self._file}: the kernel wrote nothing, so there is no golden")
-        metadata = {
-            "entry": self.kernel.function.name,
-            "launch": options._asdict(),
-            "scalars": bound.scalars,
-            "steps": [
-                "Each operation is rounded once to its type, ties to even; none is fused.",
-                f"Products follow the rule {options.dot}.",
-            ],
-            "tolerance": tolerance_text(rule),
-            "warnings": warnings,
-            "printed": judged.launch.printed,
-        }
-        return GoldenData(bound.given, expected, metadata)
+        resized = object.__new__(Ttir)  # `copy.copy` would translate the text again.
+        vars(resized).update(vars(self))
+        resized._settings = self._settings | dict(sizes)
+        return resized
 
     def cost(
         self,
@@ -190,51 +121,141 @@ class Ttir(Program):
         args: Any = None,
         **launch: Any,
     ) -> OpCounts:
-        """The kernel is run, on the case's inputs or else on seeded ones."""
+        """Run the kernel and count its work. Any input that is not given is made from seed 0."""
         if chip is not None or cores != 1:
             raise InputError(
-                "a Triton kernel's counts depend on no chip, so leave out --chip and --cores"
+                "a Triton kernel's counts do not depend on a chip, so leave out --chip and --cores"
             )
-        options, given = self._options(launch), self._input_source(args)
-        bound, tally = (
-            self._bind(InputSource(given.arrays, given.label, 0)),
-            OpCounts(self.kernel.function.name, math.prod(options.grid)),
-        )
+        options = self._launch_options(launch)
+        source = self._input_source(args)
+        arguments = self._bind(InputSource(source.arrays, source.label, seed=0))
+        counts = OpCounts(self.kernel.function.name, math.prod(options.grid))
         with np.errstate(all="ignore"):
-            self.kernel.run(bound.buffers, bound.values, options, tally=tally).launch.flush()
-        return tally
+            result = self.kernel.run(arguments.buffers(), arguments.values, options, counts=counts)
+        result.log.flush()
+        return counts
 
     def files(self, golden: Golden) -> dict[str, str]:
-        arguments: list[dict[str, Any]] = []
-        for argument, kind in self._parameters:
-            name, metadata = argument.name, {"kind": "scalar", "dtype": kind.element.name}
-            if name in golden.given:
-                spec, role = (
-                    golden.given[name].spec,
-                    "descriptor" if is_block_pointer(kind) else "pointer",
-                )
-                metadata = {"kind": role, "dtype": spec.format.name}
-                more = {"shape": spec.shape, "output": name in golden.expected}
-            arguments.append(
-                {
-                    "name": name,
-                    **metadata,
-                    **(
-                        more
-                        if name in golden.given
-                        else {"value": golden.metadata["scalars"][name]}
-                    ),
-                }
-            )
-        launch, printed = golden.metadata["launch"], golden.metadata["printed"]
+        metadata = golden.metadata
         case = case_text(
-            kernel=golden.metadata["entry"],
-            grid=launch["grid"],
-            num_warps=launch["num_warps"],
-            args=arguments,
+            kernel=metadata["entry"],
+            grid=metadata["launch"]["grid"],
+            num_warps=metadata["launch"]["num_warps"],
+            args=[_case_entry(parameter, golden) for parameter in self._parameters],
         )
-        lines = {"stdout.txt": "".join(f"{line}\n" for line in printed)} if printed else {}
-        return {"kernel.ttir": self._text, "case.json": case, **lines}
+        files = {"kernel.ttir": self._text, "case.json": case}
+        if metadata["printed"]:
+            files["stdout.txt"] = "".join(f"{line}\n" for line in metadata["printed"])
+        return files
+
+    def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
+        options = self._launch_options(launch)
+        arguments = self._bind(input_source)
+        result = self.kernel.run(arguments.buffers(), arguments.values, options)
+        result.report()
+
+        arrays = {}
+        for buffer, spec in self._outputs(arguments, result.memory).items():
+            values = spec.unpacked(result.memory.buffer_bytes(buffer))
+            arrays[spec.name] = codec.typed(values, spec.format)
+        return arrays
+
+    def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
+        rule = rule or "drift"
+        options = self._launch_options(launch)
+        arguments = self._bind(input_source)
+        result = self.kernel.run(arguments.buffers(), arguments.values, options, rule)
+        warnings = result.report()
+
+        outputs = self._outputs(arguments, result.memory)
+        if not outputs:
+            raise InputError(f"{self._file}: the kernel wrote nothing, so there is no golden")
+        expected = _read_expected(result.memory, outputs)
+        if self.kernel.has_sums and rule != "rigorous":
+            rigorous = _RigorousRun(self, arguments, options, outputs)
+            for name, output in expected.items():
+                if output.bounds:
+                    bounds = output.bounds._replace(rigorous=partial(rigorous.radius, name))
+                    expected[name] = output._replace(bounds=bounds)
+
+        metadata = {
+            "entry": self.kernel.function.name,
+            "launch": options._asdict(),
+            "scalars": arguments.scalars,
+            "steps": [
+                "Each operation is rounded once to its type, ties to even; none is fused.",
+                f"Products follow the rule {options.dot}.",
+            ],
+            "tolerance": tolerance_text(rule),
+            "warnings": warnings,
+            "printed": result.log.printed,
+        }
+        return GoldenData(arguments.tensors, expected, metadata)
+
+    def _find_entry(self) -> str:
+        """Return the name of the kernel: the stated entry, or else the only public function."""
+        functions = self._module.functions
+        if not functions:
+            raise InputError(f"{self._file}: there is no tt.func with a body to run as the kernel")
+        if self._entry is not None:
+            if self._entry not in functions:
+                raise InputError(f"{self._file}: {unknown('entry', self._entry, functions)}")
+            return self._entry
+
+        public = [name for name, function in functions.items() if function.is_public]
+        if len(public) != 1:
+            raise InputError(
+                f"{self._file}: there are {len(public)} public functions, "
+                "so name the kernel with --entry"
+            )
+        return public[0]
+
+    @cached_property
+    def _parameters(self) -> list[KernelParameter]:
+        """The kernel's parameters, which a case's arguments match by position."""
+        declared = self.kernel.function.parameters
+        stated = self._case.arguments or [bare_argument(p.name[1:]) for p in declared]
+        if len(stated) != len(declared):
+            raise InputError(
+                f"{self._file}: the kernel has {plural(len(declared), 'parameter')}, "
+                f"but its case.json lists {len(stated)}"
+            )
+        return [KernelParameter(case, p.type) for case, p in zip(stated, declared, strict=True)]
+
+    def _launch_options(self, launch: Mapping[str, Any]) -> LaunchOptions:
+        """Combine the caller's options with the case's. Sizes such as `grid_x` override both."""
+        others = {name: x for name, x in launch.items() if name not in LaunchOptions._fields}
+        refuse_options(others, "a Triton kernel")
+        options: dict[str, Any] = {
+            "grid": self._case.grid,
+            "num_warps": self._case.num_warps or DEFAULT_NUM_WARPS,
+            **launch,
+        }
+
+        if any(name in self._settings for name in _GRID_SIZE_NAMES):
+            defaults = zip(_GRID_SIZE_NAMES, check_grid(options["grid"] or 1), strict=True)
+            options["grid"] = [self._settings.get(name, size) for name, size in defaults]
+        if options["grid"] is None:
+            raise InputError(f"{self._file}: there is no grid; give one, as in --grid 8,1,1")
+        return check_options(**options)
+
+    def _bind(self, input_source: InputSource) -> LaunchArguments:
+        input_source.check_names(self.parameters)
+        valid_names = {*self.parameters, *self.size_names}
+        for name in self._settings:
+            if name not in valid_names:
+                raise InputError(f"{self._file}: {unknown('parameter', name, self.parameters)}")
+        binder = ArgumentBinder(self._file, input_source, self._settings, self.sizes)
+        return binder.bind(self._parameters)
+
+    def _outputs(self, arguments: LaunchArguments, memory: Memory) -> dict[int, TensorSpec]:
+        """Return the tensors that were written or that the case marks as outputs, by buffer."""
+        marked = {parameter.name for parameter in self._parameters if parameter.case.is_output}
+        return {
+            buffer: tensor.spec
+            for buffer, (name, tensor) in enumerate(arguments.tensors.items(), start=1)
+            if name in marked or buffer in memory.written_buffers
+        }
 
 
 @dataclass
@@ -242,7 +263,7 @@ class _RigorousRun:
     """A second run under the rigorous rule, put off until a radius is needed. It can be pickled."""
 
     program: Ttir
-    bound: Bound
+    arguments: LaunchArguments
     options: LaunchOptions
     outputs: Mapping[int, TensorSpec]
     """The output tensors, by the number of their buffer."""
@@ -252,37 +273,52 @@ class _RigorousRun:
 
     @cached_property
     def _expected(self) -> dict[str, Expected]:
-        bound = self.bound
+        kernel = self.program.kernel
+        buffers = self.arguments.buffers()
         with np.errstate(all="ignore"):
-            result = self.program.kernel.run(bound.buffers, bound.values, self.options, "rigorous")
-            return {spec.name: _expected(n, spec, result) for n, spec in self.outputs.items()}
+            result = kernel.run(buffers, self.arguments.values, self.options, "rigorous")
+            return _read_expected(result.memory, self.outputs)
 
 
-def reported(outcome: LaunchResult) -> list[str]:
-    """Print what the kernel did, and give its notices."""
-    for line in outcome.launch.printed:
-        print(printable(line))
-    return outcome.launch.flush()
+def _case_entry(parameter: KernelParameter, golden: Golden) -> dict[str, Any]:
+    """Return a parameter's entry in the `args` of a `case.json`."""
+    name = parameter.name
+    if name not in golden.given:
+        value = golden.metadata["scalars"][name]
+        dtype = parameter.type.element.name
+        return {"name": name, "kind": "scalar", "dtype": dtype, "value": value}
+
+    spec = golden.given[name].spec
+    return {
+        "name": name,
+        "kind": "descriptor" if is_block_pointer(parameter.type) else "pointer",
+        "dtype": spec.format.name,
+        "shape": spec.shape,
+        "output": name in golden.expected,
+    }
 
 
-def _expected(number: int, spec: TensorSpec, outcome: LaunchResult) -> Expected:
+def _read_expected(memory: Memory, outputs: Mapping[int, TensorSpec]) -> dict[str, Expected]:
+    """Return the values and the tolerance of each output, by name."""
+    return {spec.name: _read_output(memory, buffer, spec) for buffer, spec in outputs.items()}
+
+
+def _read_output(memory: Memory, buffer: int, spec: TensorSpec) -> Expected:
     element = signless(spec.format)
-    found = outcome.memory.whole(number, element)
+    flat = memory.read_buffer(buffer, element)
     if element is not spec.format:
-        found = _as_unsigned(found, values_of(found).view(spec.format.compute_dtype))
-    found = moved(found, lambda array: array.reshape(1, *spec.shape))
-    return expected_of(spec, found, found)
+        flat = _as_unsigned(flat, spec.format)
+    tensor = moved(flat, lambda array: array.reshape(1, *spec.shape))
+    return expected_of(spec, tensor, tensor)
 
 
-def _as_unsigned(x: Any, values: Array) -> Any:
-    """An interval of signed values holds only while it is not negative."""
+def _as_unsigned(x: Any, element: Format) -> Any:
+    """Read signed integers as unsigned. An interval that reaches below zero is lost."""
+    values = values_of(x).view(element.compute_dtype)
     if type(x) is not BoundedValue:
         return values
-    (low, high), exact = span_of(x), point(values).low
-    is_open = low < high
-    return BoundedValue(
-        values,
-        x.span._replace(
-            low=np.where(is_open, low, exact), high=np.where(is_open, high, exact)
-        ).lost(is_open & (low < 0)),
-    )
+    low, high = x.span
+    is_inexact = low < high
+    exact = point(values).low
+    span = Interval(np.where(is_inexact, low, exact), np.where(is_inexact, high, exact))
+    return BoundedValue(values, span.lost(is_inexact & (low < 0)))

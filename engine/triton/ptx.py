@@ -1,338 +1,292 @@
-"""Inline assembly: a subset of PTX with no branch and no memory, translated into the IR."""
+"""Translating PTX instructions into the IR. Those that branch or touch memory are not supported.
+
+An opcode such as `mul.hi.u32` is a name followed by suffixes, each of which is a type or a
+*modifier*. The sources are read as the last of its types.
+"""
 
 import re
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection
 from functools import partial
+from typing import NamedTuple, NoReturn
 
+from tilewright.core.text_layout import plural
 from tilewright.datasets.errors import quote
-from tilewright.ir.bitwise import on_exact_values
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.functions import FUNCTIONS
-from tilewright.ir.ops import Shape, Type, Value
+from tilewright.ir.functions import FUNCTIONS, ElementwiseFunction
+from tilewright.ir.ops import Value
 from tilewright.numerics.conventions import Convention
-from tilewright.numerics.formats import (
-    BFLOAT16,
-    BOOL,
-    FLOAT32,
-    FORMATS,
-    INT32,
-    INT64,
-    TFLOAT32,
-    Format,
-)
-from tilewright.triton.emitter import Emitter, require
-from tilewright.triton.libdevice import EXTERNS, applied, byte_permutation
-from tilewright.triton.mathematics import approximate
+from tilewright.numerics.formats import BFLOAT16, BOOL, FLOAT32, FORMATS, INT32, INT64, TFLOAT32
+from tilewright.triton.checks import refuse_unsupported
+from tilewright.triton.libdevice import emit_exact, emit_function, permute_bytes
+from tilewright.triton.libdevice_math import FLOAT_FUNCTIONS, approximate
+from tilewright.triton.ptx_registers import PtxRegisters, integer_format
 
-_TYPES = {
-    **{f"{kind}{bits}": FORMATS[f"int{bits}"] for kind in "bsu" for bits in (8, 16, 32, 64)},
-    **{f"f{bits}": FORMATS[f"float{bits}"] for bits in (16, 32, 64)},
-    "bf16": BFLOAT16,
-    "pred": BOOL,
+_INTEGERS = {f"{kind}{bits}": FORMATS[f"int{bits}"] for kind in "bsu" for bits in (8, 16, 32, 64)}
+_FLOATS = {"bf16": BFLOAT16, **{f"f{bits}": FORMATS[f"float{bits}"] for bits in (16, 32, 64)}}
+_TYPES = {**_INTEGERS, **_FLOATS, "pred": BOOL}
+_SIGNED = [name for name in _INTEGERS if name.startswith("s")]
+_UNSIGNED = [name for name in _INTEGERS if not name.startswith("s")]
+_WORDS = ("b32", "s32", "u32")
+_LOGICAL = [*_INTEGERS, "pred"]
+
+_COMMON_MODIFIERS = {"approx", "full", "ftz", "rn", "lo"}
+"""The modifiers that arithmetic may have. The tolerance covers what they change."""
+_ROUNDING_MODES = {"rn": "rint", "rz": "trunc", "rm": "floor", "rp": "ceil"}
+_COMPARISONS = {
+    **{test: test for test in ("eq", "ne", "lt", "le", "gt", "ge")},
+    "lo": "lt",
+    "ls": "le",
+    "hi": "gt",
+    "hs": "ge",
 }
-_REGISTER_BITS = {"c": 8, "h": 16, "r": 32, "f": 32, "l": 64, "d": 64}
-_ROUNDINGS = {"rn": "rint", "rz": "trunc", "rm": "floor", "rp": "ceil"}
-_SAME = {name: name for name in ("add", "sub", "neg", "abs")}
-_ON_FLOATS = _SAME | {
-    "mul": "mul",
-    "fma": "fma",
-    "mad": "fma",
-    "div": "div",
-    "rcp": "recip",
-    "min": "minnum",
-    "max": "maxnum",
-}
-_ON_FLOATS |= {"sqrt": "sqrt", "rsqrt": "rsqrt", "ex2": "exp2"}
-_APPROXIMATE = {
-    "tanh": ("tanh", 0, 2**13),
-    "lg2": ("log2", 2.0**-22, 4),
-    "sin": ("sin", 2.0**-20, 4),
-    "cos": ("cos", 2.0**-20, 4),
-}
-_ON_INTEGERS = (
-    _SAME
-    | {name: name for name in ("and", "or", "xor", "not", "shl", "clz", "brev")}
-    | {"popc": "popcount"}
-)
-_BY_SIGN = {
-    "shr": ("shr", "ushr"),
-    "min": ("minimum", "umin"),
-    "max": ("maximum", "umax"),
-    "div": ("div", "udiv"),
-    "rem": ("rem", "urem"),
-}
-_MODIFIERS = {"approx", "full", "ftz", "rn", "lo"}
-"""Those that any instruction may have. The tolerance covers what they change."""
-_TESTS = {"lo": "lt", "ls": "le", "hi": "gt", "hs": "ge"}
+_OPERAND = re.compile(r"\{[^}]*\}|[^,]+")
 
 
-class _Assembler:
-    """Each register is a tensor with one element for each use of the assembly."""
+class _Opcode(NamedTuple):
+    """The first word of an instruction, with its suffixes sorted into types and modifiers."""
 
-    def __init__(self, emit: Emitter, shape: Shape) -> None:
-        self._emit, self._shape = emit, shape
-        self.registers: dict[str, Value] = {}
+    text: str
+    name: str
+    types: list[str]
+    modifiers: list[str]
 
-    def seen_as(self, x: Value, element: Format, is_unsigned: bool = True) -> Value:
-        emit = self._emit
-        if x.type.element.bits != element.bits:
-            whole = emit.to("bitcast", x, _integer(x.type.element.bits))
-            x = emit.to("resize", whole, _integer(element.bits), unsigned=is_unsigned)
-        return emit.to("bitcast", x, element)
+    def is_unsigned(self, position: int = 0) -> bool:
+        return self.types[position].startswith("u")
 
-    def read(self, text: str, element: Format) -> Value:
-        if text in self.registers:
-            return self.seen_as(self.registers[text], element)
-        if text.startswith("{"):
-            names = text[1:-1].split(",")
-            return self.seen_as(
-                self.packed([self.read(n, _integer(element.bits // len(names))) for n in names]),
-                element,
-            )
-        if match := re.fullmatch(r"0([fd])([0-9A-F]+)", text, re.IGNORECASE):
-            number = struct.unpack(f">{match[1].lower()}", bytes.fromhex(match[2]))[0]
-            return self.seen_as(
-                self._emit.constant(number, Type(_TYPES[f"f{4 * len(match[2])}"], self._shape)),
-                element,
-            )
-        require(
-            text[:1].isdigit() or text[:1] == "-",
-            "unsupported",
-            f"the register {quote(text)} has no value",
-        )
-        return self._emit.constant(
-            float(text) if element.is_float else int(text.rstrip("U"), 0),
-            Type(element, self._shape),
-        )
-
-    def packed(self, parts: Sequence[Value]) -> Value:
-        """The first is the lowest."""
-        bits = parts[0].type.element.bits
-        if len(parts) == 1:
-            return parts[0]
-        wide = [self.seen_as(part, _integer(bits * len(parts))) for part in parts]
-        whole = wide[0]
-        for i, part in enumerate(wide[1:], start=1):
-            whole = self._emit.op("or", whole, self._emit.with_number("shl", part, i * bits))
-        return whole
-
-    def unpacked(self, x: Value, element: Format, count: int) -> list[Value]:
-        if count == 1:
-            return [self.seen_as(x, element)]
-        whole = self.seen_as(x, _integer(element.bits * count))
-        return [
-            self.seen_as(self._emit.with_number("ushr", whole, i * element.bits), element)
-            for i in range(count)
-        ]
-
-    def run(self, line: str) -> None:
-        opcode, _, rest = re.sub(r"\s+", " ", line).partition(" ")
-        target, *sources = re.findall(r"\{[^}]*\}|[^,]+", rest.replace(" ", "")) or [""]
-        name, *suffixes = opcode.split(".")
-        types, modifiers = (
-            [s for s in suffixes if s in _TYPES],
-            [s for s in suffixes if s not in _TYPES],
-        )
-        result = self._result(name, types, modifiers, sources) if types and sources else None
-        if result is None:
-            raise RuleViolation("unsupported", f"the PTX instruction {quote(opcode)}")
-        names = target.strip("{}").split(",")
-        part = (
-            result.type.element
-            if len(names) == 1
-            else _integer(result.type.element.bits // len(names))
-        )
-        self.registers |= zip(names, self.unpacked(result, part, len(names)), strict=True)
-
-    def _result(
-        self, name: str, types: list[str], modifiers: list[str], sources: list[str]
-    ) -> Value | None:
-        element, is_unsigned = _TYPES[types[-1]], types[-1][0] in "bu"
-        special: Callable[..., Value | None] | None = getattr(self, f"_ptx_{name}", None)
-        values = [
-            self.read(text, BOOL if (name, i) == ("selp", 2) else element)
-            for i, text in enumerate(sources)
-        ]
-        if name == "cvt" and modifiers == ["rna", "tf32"] and element is FLOAT32:
-            narrow = self._emit.cast(values[0], TFLOAT32, Convention("round", "nonfinite"))
-            return self._emit.cast(narrow, FLOAT32)
-        if special and not (element.is_float and name in _ON_FLOATS):
-            return special(types, modifiers, *values)
-        if not _MODIFIERS.issuperset(modifiers):
-            return None
-        if element.is_float and name in _APPROXIMATE:
-            own, absolute, ulps = _APPROXIMATE[name]
-            return applied(self._emit, approximate(FUNCTIONS[own], absolute, ulps), values)
-        found = (
-            _ON_FLOATS.get(name)
-            if element.is_float
-            else _BY_SIGN[name][is_unsigned]
-            if name in _BY_SIGN
-            else _ON_INTEGERS.get(name)
-        )
-        arity = (
-            3
-            if found == "fma"
-            else 1
-            if name in ("neg", "abs", "not", "clz", "brev", "popc", "rcp", "sqrt", "rsqrt", "ex2")
-            else 2
-        )
-        return self._emit.op(found, *values) if found and len(values) == arity else None
-
-    def _ptx_mov(self, types: list[str], modifiers: list[str], x: Value) -> Value | None:
-        return None if modifiers else x
-
-    def _ptx_mul(self, types: list[str], modifiers: list[str], a: Value, b: Value) -> Value | None:
-        bits, emit = a.type.element.bits, self._emit
-        if modifiers == ["lo"]:
-            return emit.op("mul", a, b)
-        if modifiers not in (["hi"], ["wide"]) or bits == 64:
-            return None
-        wide = emit.op(
-            "mul", *(self.seen_as(x, _integer(2 * bits), types[0][0] == "u") for x in (a, b))
-        )
-        return wide if modifiers == ["wide"] else self.unpacked(wide, a.type.element, 2)[1]
-
-    def _ptx_mad(
-        self, types: list[str], modifiers: list[str], a: Value, b: Value, c: Value
-    ) -> Value | None:
-        product = self._ptx_mul(types, modifiers, a, b) if modifiers != ["wide"] else None
-        return product and self._emit.op("add", product, c)
-
-    def _ptx_shf(
-        self, types: list[str], modifiers: list[str], low: Value, high: Value, by: Value
-    ) -> Value:
-        emit, is_left = self._emit, "l" in modifiers
-        amount = (
-            emit.with_number("and", by, 31)
-            if "wrap" in modifiers
-            else emit.with_number("umin", by, 32)
-        )
-        shifted = emit.op(
-            "shl" if is_left else "ushr", self.packed([low, high]), self.seen_as(amount, INT64)
-        )
-        return self.unpacked(shifted, INT32, 2)[is_left]
-
-    def _ptx_bfe(
-        self, types: list[str], modifiers: list[str], x: Value, start: Value, length: Value
-    ) -> Value:
-        emit, shift = self._emit, "ushr" if types[0][0] == "u" else "shr"
-        width, length = (
-            emit.constant(x.type.element.bits, x.type),
-            emit.with_number("and", length, 255),
-        )
-        spare = emit.with_number("maximum", emit.op("sub", width, length), 0)
-        return emit.op(
-            shift,
-            emit.op("shl", emit.op(shift, x, emit.with_number("and", start, 255)), spare),
-            spare,
-        )
-
-    def _ptx_prmt(
-        self, types: list[str], modifiers: list[str], a: Value, b: Value, selector: Value
-    ) -> Value | None:
-        operation = on_exact_values(
-            "prmt", lambda op, _: partial(byte_permutation, extends_sign=True)
-        )
-        return (
-            None
-            if modifiers
-            else self._emit.op("prmt", a, b, selector, kind=a.type, operation=operation)
-        )
-
-    def _ptx_lop3(self, types: list[str], modifiers: list[str], *operands: Value) -> Value:
-        emit, (*inputs, table) = self._emit, operands
-        result = emit.constant(0, table.type)
-        for row in range(8):
-            term = emit.op("neg", emit.with_number("and", emit.with_number("ushr", table, row), 1))
-            for x, bit in zip(inputs, (4, 2, 1), strict=True):
-                term = emit.op("and", term, x if row & bit else emit.op("not", x))
-            result = emit.op("or", result, term)
-        return result
-
-    def _ptx_setp(self, types: list[str], modifiers: list[str], a: Value, b: Value) -> Value | None:
-        test, is_float = _TESTS.get(modifiers[0], modifiers[0]), a.type.element.is_float
-        if test not in ("eq", "ne", "lt", "le", "gt", "ge") or not _MODIFIERS.issuperset(
-            modifiers[1:]
-        ):
-            return None
-        return self._emit.compare(
-            test, a, b, unsigned=types[0][0] == "u", if_nan=False if is_float else None
-        )
-
-    def _ptx_selp(
-        self, types: list[str], modifiers: list[str], a: Value, b: Value, test: Value
-    ) -> Value:
-        return self._emit.op("select", test, a, b)
-
-    def _ptx_cvt(self, types: list[str], modifiers: list[str], x: Value) -> Value | None:
-        emit, target, kept = self._emit, _TYPES[types[0]], [m for m in modifiers if m != "ftz"]
-        rounding = _ROUNDINGS.get(kept[0].removesuffix("i")) if kept else "rint"
-        if rounding is None or len(kept) > 1 or len(types) != 2:
-            return None
-        if target.is_float and target is x.type.element and kept:
-            return EXTERNS[f"__nv_{rounding}f"](emit, [x], x.type)
-        if target.is_float:
-            return emit.cast(
-                x, target, Convention(rounding, "nonfinite"), unsigned=types[1][0] == "u"
-            )
-        if x.type.element.is_float:
-            return emit.to("to_integer", x, target, rounding=rounding, unsigned=types[0][0] == "u")
-        return self.seen_as(x, target, types[1][0] == "u")
+    def refuse(self) -> NoReturn:
+        refuse_unsupported(f"the PTX instruction {quote(self.text)}")
 
 
-def _integer(bits: int) -> Format:
-    return BOOL if bits == 1 else FORMATS[f"int{bits}"]
+class _InstructionForm(NamedTuple):
+    """How to translate one instruction for some of its types."""
+
+    name: str
+    types: Collection[str]
+    sources: int
+    translate: Callable[..., Value]
+    """Takes the registers, the opcode and the sources' values, and returns the result."""
 
 
-def instructions() -> list[str]:
-    special = [name.removeprefix("_ptx_") for name in vars(_Assembler) if name.startswith("_ptx_")]
-    return sorted({*special, *_ON_FLOATS, *_APPROXIMATE, *_ON_INTEGERS, *_BY_SIGN})
+def emit_instruction(registers: PtxRegisters, text: str) -> None:
+    """Emit one instruction, such as `add.s32 $0, $1, 4`, and write its destination register."""
+    opcode_text, *operand_words = text.split()
+    name, *suffixes = opcode_text.split(".")
+    types = [suffix for suffix in suffixes if suffix in _TYPES]
+    modifiers = [suffix for suffix in suffixes if suffix not in _TYPES]
+    opcode = _Opcode(opcode_text, name, types, modifiers)
+    form = _FORM_BY_NAME_AND_TYPE.get((name, types[-1])) if types else None
+    if form is None:
+        opcode.refuse()
+
+    operands = _OPERAND.findall("".join(operand_words))
+    if len(operands) != 1 + form.sources:
+        counts = f"{plural(len(operands), 'operand')}, but needs {1 + form.sources}"
+        raise RuleViolation("syntax", f"the PTX instruction {quote(opcode_text)} has {counts}")
+
+    destination, *sources = operands
+    elements = [_TYPES[types[-1]]] * len(sources)
+    if name == "selp":
+        elements[-1] = BOOL
+    values = map(registers.read, sources, elements)
+    registers.write(destination, form.translate(registers, opcode, *values))
 
 
-def _lines(text: str) -> list[str]:
-    """Braces that open or close a scope go, and those around a vector stay."""
-    text = re.sub(r"//[^\n]*|/\*.*?\*/", "", text, flags=re.DOTALL).replace("$$", "$")
-    lines = [re.sub(r"^[\s{}]+", "", line).strip() for line in text.split(";")]
-    return [line for line in lines if line and not line.startswith(".reg")]
+def instruction_names() -> list[str]:
+    return sorted({form.name for form in _FORMS})
 
 
-def assembled(
-    emit: Emitter,
-    text: str,
-    constraints: str,
-    pack: int,
-    operands: Sequence[Value],
-    results: Sequence[Type],
-) -> list[Value]:
-    """Each use takes `pack` neighbours. Those under 32 bits share registers."""
-    size, letters = results[0].size, [letter.strip("=&+ ") for letter in constraints.split(",")]
-    require(pack > 0 and size % pack == 0, "shape", f"{size} elements do not make packs of {pack}")
-    for letter in letters:
-        require(letter in _REGISTER_BITS, "unsupported", f"the constraint {quote(letter)}")
-    assembler = _Assembler(emit, (size // pack,))
+def _arithmetic(op: str, registers: PtxRegisters, opcode: _Opcode, *sources: Value) -> Value:
+    if not _COMMON_MODIFIERS.issuperset(opcode.modifiers):
+        opcode.refuse()
+    return registers.emit.op(op, *sources)
 
-    def sharing(element: Format) -> int:
-        return min(max(32 // element.bits, 1), pack)
 
-    number = sum(pack // sharing(kind.element) for kind in results)
-    for x in operands:
-        parts, each = emit.parted(emit.reshape(x, (size // pack, pack))), sharing(x.type.element)
-        for start in range(0, pack, each):
-            assembler.registers[f"${number}"] = assembler.packed(parts[start : start + each])
-            number += 1
-    require(number == len(letters), "shape", f"{len(letters)} constraints for {number} registers")
-    for line in _lines(text):
-        assembler.run(line)
-    found, number = [], 0
-    for element, shape, _ in results:
-        each, parts = sharing(element), []
-        for _ in range(pack // each):
-            require(
-                f"${number}" in assembler.registers, "unsupported", f"${number} is never written"
-            )
-            parts += assembler.unpacked(assembler.registers[f"${number}"], element, each)
-            number += 1
-        found.append(emit.reshape(emit.joined(parts), shape))
-    return found
+def _approximation(
+    function: ElementwiseFunction, registers: PtxRegisters, opcode: _Opcode, x: Value
+) -> Value:
+    if not _COMMON_MODIFIERS.issuperset(opcode.modifiers):
+        opcode.refuse()
+    return emit_function(registers.emit, function, [x])
+
+
+def _move(registers: PtxRegisters, opcode: _Opcode, x: Value) -> Value:
+    if opcode.modifiers:
+        opcode.refuse()
+    return x
+
+
+def _multiply(registers: PtxRegisters, opcode: _Opcode, a: Value, b: Value) -> Value:
+    """Multiply integers, and keep the low half, the high half or all of the product."""
+    element = a.type.element
+    if opcode.modifiers == ["lo"]:
+        return registers.emit.op("mul", a, b)
+    if opcode.modifiers not in (["hi"], ["wide"]) or element.bits == 64:
+        opcode.refuse()
+
+    wide = integer_format(2 * element.bits)
+    factors = [registers.reinterpret(x, wide, opcode.is_unsigned()) for x in (a, b)]
+    product = registers.emit.op("mul", *factors)
+    if opcode.modifiers == ["wide"]:
+        return product
+    _, high = registers.unpack(product, element, 2)
+    return high
+
+
+def _multiply_add(registers: PtxRegisters, opcode: _Opcode, a: Value, b: Value, c: Value) -> Value:
+    if opcode.modifiers == ["wide"]:
+        opcode.refuse()
+    return registers.emit.op("add", _multiply(registers, opcode, a, b), c)
+
+
+def _funnel_shift(
+    registers: PtxRegisters, opcode: _Opcode, low: Value, high: Value, amount: Value
+) -> Value:
+    """Shift two words as one. A left shift keeps the high word, and a right shift the low one."""
+    emit = registers.emit
+    if "wrap" in opcode.modifiers:
+        amount = emit.with_constant("and", amount, 31)
+    else:
+        amount = emit.with_constant("umin", amount, 32)
+
+    is_left = "l" in opcode.modifiers
+    both = registers.pack([low, high])
+    shifted = emit.op("shl" if is_left else "ushr", both, registers.reinterpret(amount, INT64))
+    low, high = registers.unpack(shifted, INT32, 2)
+    return high if is_left else low
+
+
+def _extract_bit_field(
+    registers: PtxRegisters, opcode: _Opcode, x: Value, start: Value, length: Value
+) -> Value:
+    """Move the field to the lowest bits, and then clear or sign-fill the bits above it."""
+    emit = registers.emit
+    shift_right = "ushr" if opcode.is_unsigned() else "shr"
+    start = emit.with_constant("and", start, 0xFF)
+    length = emit.with_constant("and", length, 0xFF)
+    width = emit.constant(x.type.element.bits, x.type)
+    bits_above = emit.with_constant("maximum", emit.op("sub", width, length), 0)
+    field = emit.op(shift_right, x, start)
+    return emit.op(shift_right, emit.op("shl", field, bits_above), bits_above)
+
+
+def _permute(registers: PtxRegisters, opcode: _Opcode, *sources: Value) -> Value:
+    if opcode.modifiers:
+        opcode.refuse()
+    permute = partial(permute_bytes, replicates_sign=True)
+    return emit_exact("prmt", permute, registers.emit, sources, sources[0].type)
+
+
+def _lookup_logic(
+    registers: PtxRegisters, opcode: _Opcode, a: Value, b: Value, c: Value, table: Value
+) -> Value:
+    """Apply a truth table to each bit of three operands, as the OR of one term for each row."""
+    emit = registers.emit
+    result = emit.constant(0, table.type)
+    for row in range(8):
+        entry = emit.with_constant("and", emit.with_constant("ushr", table, row), 1)
+        term = emit.op("neg", entry)  # This is all ones if the row's entry is 1.
+        for x, bit in ((a, 4), (b, 2), (c, 1)):
+            term = emit.op("and", term, x if row & bit else emit.op("not", x))
+        result = emit.op("or", result, term)
+    return result
+
+
+def _set_predicate(registers: PtxRegisters, opcode: _Opcode, a: Value, b: Value) -> Value:
+    test, *others = opcode.modifiers or [""]
+    if test not in _COMPARISONS or not _COMMON_MODIFIERS.issuperset(others):
+        opcode.refuse()
+    if_nan = False if a.type.element.is_float else None
+    is_unsigned = opcode.is_unsigned()
+    return registers.emit.compare(_COMPARISONS[test], a, b, unsigned=is_unsigned, if_nan=if_nan)
+
+
+def _select(registers: PtxRegisters, opcode: _Opcode, a: Value, b: Value, test: Value) -> Value:
+    return registers.emit.op("select", test, a, b)
+
+
+def _convert(registers: PtxRegisters, opcode: _Opcode, x: Value) -> Value:
+    """Translate `cvt`, whose first type is the destination's and whose second is the source's."""
+    emit = registers.emit
+    source = x.type.element
+    if opcode.modifiers == ["rna", "tf32"] and source is FLOAT32:
+        return emit.cast(emit.cast(x, TFLOAT32, Convention("round", "nonfinite")), FLOAT32)
+
+    # A mode that ends in `i`, such as `rzi`, rounds to an integer.
+    modes = [modifier.removesuffix("i") for modifier in opcode.modifiers if modifier != "ftz"]
+    rounding = _ROUNDING_MODES.get(modes[0]) if modes else "rint"
+    if rounding is None or len(modes) > 1 or len(opcode.types) != 2:
+        opcode.refuse()
+
+    target = _TYPES[opcode.types[0]]
+    if target.is_float and target is source and modes:
+        return emit_function(emit, FLOAT_FUNCTIONS[rounding], [x])
+    if target.is_float:
+        convention = Convention(rounding, "nonfinite")
+        return emit.cast(x, target, convention, unsigned=opcode.is_unsigned(1))
+    if source.is_float:
+        is_unsigned = opcode.is_unsigned(0)
+        return emit.convert("to_integer", x, target, rounding=rounding, unsigned=is_unsigned)
+    return registers.reinterpret(x, target, opcode.is_unsigned(1))
+
+
+def _as_op(name: str, types: Collection[str], sources: int, op: str) -> _InstructionForm:
+    """Describe an instruction that becomes one op of the IR's table."""
+    return _InstructionForm(name, types, sources, partial(_arithmetic, op))
+
+
+def _as_approximation(
+    name: str, function: str, absolute_error: float, ulps: float
+) -> _InstructionForm:
+    approximation = approximate(FUNCTIONS[function], absolute_error, ulps)
+    return _InstructionForm(name, _FLOATS, 1, partial(_approximation, approximation))
+
+
+_FORMS = [
+    _as_op("add", [*_FLOATS, *_INTEGERS], 2, "add"),
+    _as_op("sub", [*_FLOATS, *_INTEGERS], 2, "sub"),
+    _as_op("neg", [*_FLOATS, *_INTEGERS], 1, "neg"),
+    _as_op("abs", [*_FLOATS, *_INTEGERS], 1, "abs"),
+    _as_op("mul", _FLOATS, 2, "mul"),
+    _as_op("fma", _FLOATS, 3, "fma"),
+    _as_op("mad", _FLOATS, 3, "fma"),
+    _as_op("div", _FLOATS, 2, "div"),
+    _as_op("min", _FLOATS, 2, "minnum"),
+    _as_op("max", _FLOATS, 2, "maxnum"),
+    _as_op("rcp", _FLOATS, 1, "recip"),
+    _as_op("sqrt", _FLOATS, 1, "sqrt"),
+    _as_op("rsqrt", _FLOATS, 1, "rsqrt"),
+    _as_op("ex2", _FLOATS, 1, "exp2"),
+    _as_approximation("tanh", "tanh", absolute_error=0, ulps=2**13),
+    _as_approximation("lg2", "log2", absolute_error=2.0**-22, ulps=4),
+    _as_approximation("sin", "sin", absolute_error=2.0**-20, ulps=4),
+    _as_approximation("cos", "cos", absolute_error=2.0**-20, ulps=4),
+    _as_op("and", _LOGICAL, 2, "and"),
+    _as_op("or", _LOGICAL, 2, "or"),
+    _as_op("xor", _LOGICAL, 2, "xor"),
+    _as_op("not", _LOGICAL, 1, "not"),
+    _as_op("shl", _INTEGERS, 2, "shl"),
+    _as_op("clz", _INTEGERS, 1, "clz"),
+    _as_op("brev", _INTEGERS, 1, "brev"),
+    _as_op("popc", _INTEGERS, 1, "popcount"),
+    _as_op("shr", _SIGNED, 2, "shr"),
+    _as_op("shr", _UNSIGNED, 2, "ushr"),
+    _as_op("min", _SIGNED, 2, "minimum"),
+    _as_op("min", _UNSIGNED, 2, "umin"),
+    _as_op("max", _SIGNED, 2, "maximum"),
+    _as_op("max", _UNSIGNED, 2, "umax"),
+    _as_op("div", _SIGNED, 2, "div"),
+    _as_op("div", _UNSIGNED, 2, "udiv"),
+    _as_op("rem", _SIGNED, 2, "rem"),
+    _as_op("rem", _UNSIGNED, 2, "urem"),
+    _InstructionForm("mul", _INTEGERS, 2, _multiply),
+    _InstructionForm("mad", _INTEGERS, 3, _multiply_add),
+    _InstructionForm("bfe", _INTEGERS, 3, _extract_bit_field),
+    _InstructionForm("lop3", _INTEGERS, 4, _lookup_logic),
+    _InstructionForm("shf", _WORDS, 3, _funnel_shift),
+    _InstructionForm("prmt", _WORDS, 3, _permute),
+    _InstructionForm("mov", _TYPES, 1, _move),
+    _InstructionForm("setp", _TYPES, 2, _set_predicate),
+    _InstructionForm("selp", _TYPES, 3, _select),
+    _InstructionForm("cvt", _TYPES, 1, _convert),
+]
+_FORM_BY_NAME_AND_TYPE = {(form.name, name): form for form in _FORMS for name in form.types}

@@ -1,215 +1,285 @@
-"""TTIR text as statements of tokens and bracketed groups. Line breaks mean nothing."""
+"""Parsing TTIR text into statements, without knowing the syntax of each operation.
+
+The text is first cut into tokens, and each pair of brackets becomes one token that holds its
+contents. A *statement* is an operation or a block's label. It runs until the next one starts, so
+line breaks mean nothing.
+"""
 
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilewright.datasets.errors import InputError, quote
 
-MAX_BYTES, MAX_DEPTH = 1 << 24, 100
-_WORD = r"(?:[\w$.]|-(?!>)|(?<=\d[eE])\+)"
-_TOKEN = re.compile(rf'\s+|//[^\n]*|@?"(?:[^"\\\n]|\\.)*"|->|[%^@#!]?{_WORD}+(?:#\d+)?|.')
-_OPERATION = re.compile(r'"?[a-z_]+\.[a-z_][\w.]*"?|module')
-_CLOSERS = {"(": ")", "[": "]", "{": "}", "<": ">"}
-_BEFORE_REGION = ("module", "tt.func", "scf.for", "scf.if", "scf.while")
+MAX_BYTES = 1 << 24
+MAX_DEPTH = 100
+REGION_MARK = "region"
+"""The text of the token that takes a region's place among the tokens of its statement."""
+
+_MAX_RESULTS = 10_000
+_WORD_CHARACTER = r"(?:[\w$.]|-(?!>)|(?<=\d[eE])\+)"
+_TOKEN = re.compile(
+    r"\s+|//[^\n]*"  # white space or a comment
+    r'|@?"(?:[^"\\\n]|\\.)*"'  # a string or a quoted symbol
+    r"|->"
+    rf"|[%^@#!]?{_WORD_CHARACTER}+(?:#\d+)?"  # a name, a keyword or a number
+    r"|."
+)
+_OPERATION_NAME = re.compile(r'"?[a-z_]+\.[a-z_][\w.]*"?|module')
+_ESCAPE = re.compile(rb"\\(?:([0-9A-Fa-f]{2})|(.))")
+_ESCAPED_CHARACTERS = {b"n": b"\n", b"t": b"\t"}
+_TRITON_LIBRARY_FILE = re.compile(r"\b(standard|random|core)\.py")
+_CLOSING_BRACKETS = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_OPS_WITH_BRACED_REGIONS = ("module", "tt.func", "scf.for", "scf.if", "scf.while")
 
 
 class Token(NamedTuple):
-    """A word, or an opening bracket with what it holds."""
+    """A word, a punctuation mark, or an opening bracket with the tokens that it encloses."""
 
     text: str
     line: int
     inner: tuple["Token", ...] | None = None
 
     def __str__(self) -> str:
-        return (
-            self.text
-            if self.inner is None
-            else f"{self.text}{joined(self.inner)}{_CLOSERS[self.text]}"
-        )
+        if self.inner is None:
+            return self.text
+        return f"{self.text}{join_tokens(self.inner)}{_CLOSING_BRACKETS[self.text]}"
 
 
 Tokens = tuple[Token, ...] | list[Token]
 
 
-def joined(tokens: Tokens) -> str:
+@dataclass
+class Statement:
+    """An operation or a block's label, with its tokens still to be decoded."""
+
+    name: str
+    """The operation's name, or the label with its `^`."""
+    line: int
+    results: list[str] = field(default_factory=list)
+    """The names of the results. `%r:2` is expanded to `%r#0` and `%r#1`."""
+    tokens: list[Token] = field(default_factory=list)
+    """Everything after the name, except the regions and the location."""
+    regions: list[list["Statement"]] = field(default_factory=list)
+    source: str = ""
+    """The `file:line:column` of the Python source, if the statement has a location."""
+
+    @property
+    def is_label(self) -> bool:
+        return self.name[0] == "^"
+
+
+def parse(text: str, file: str) -> list[Statement]:
+    """Return the statements of the module, which in a valid text are its functions."""
+    tokens, aliases = _extract_aliases(_tokenize(text, file))
+    statements = []
+    for statement in _TtirParser(file, aliases).parse_statements(tokens):
+        if statement.name == "module" and statement.regions:
+            statements += statement.regions[0]
+        else:
+            statements.append(statement)
+    return statements
+
+
+def join_tokens(tokens: Tokens) -> str:
+    """Return the text of the tokens, with no white space between them."""
     return "".join(map(str, tokens))
 
 
-def split(tokens: Tokens, *marks: str) -> list[list[Token]]:
+def split_tokens(tokens: Tokens, *separators: str) -> list[list[Token]]:
+    """Split the tokens at each separator that is outside brackets, as `str.split` would."""
     parts: list[list[Token]] = [[]]
     for token in tokens:
-        if token.text in marks:
+        if token.text in separators:
             parts.append([])
         else:
             parts[-1].append(token)
     return parts
 
 
-def unquoted(text: str) -> str:
-    """MLIR writes a byte as a backslash and two hex digits."""
+def text_at(tokens: Tokens, position: int) -> str:
+    """Return the text of a token, or an empty string if the position is past the end."""
+    return tokens[position].text if position < len(tokens) else ""
 
-    def byte(match: re.Match[bytes]) -> bytes:
-        return (
-            bytes.fromhex(match[1].decode())
-            if match[1]
-            else {b"n": b"\n", b"t": b"\t"}.get(match[2], match[2])
-        )
 
+def unquote(text: str) -> str:
+    """Return the contents of a string literal. Any other text is returned as it is."""
     if not text.startswith('"'):
         return text
-    return re.sub(rb"\\(?:([0-9A-Fa-f]{2})|(.))", byte, text[1:-1].encode()).decode(
-        errors="replace"
-    )
+    return _ESCAPE.sub(_unescape, text[1:-1].encode()).decode(errors="replace")
 
 
-@dataclass
-class Statement:
-    name: str
-    """An operation's, or a block's label."""
-    line: int
-    results: list[str] = field(default_factory=list)
-    tokens: list[Token] = field(default_factory=list)
-    regions: list[list["Statement"]] = field(default_factory=list)
-    source: str = ""
+def _unescape(match: re.Match[bytes]) -> bytes:
+    """Decode one escape. MLIR writes most bytes as a backslash and two hex digits."""
+    hex_digits, character = match.groups()
+    if hex_digits:
+        return bytes.fromhex(hex_digits.decode())
+    return _ESCAPED_CHARACTERS.get(character, character)
 
 
-def _tree(text: str, file: str) -> list[Token]:
-    stack: list[tuple[Token, list[Token]]] = []
+def _tokenize(text: str, file: str) -> list[Token]:
+    """Return the outermost tokens of the text."""
+    open_brackets: list[tuple[Token, list[Token]]] = []  # Each comes with the tokens before it.
     tokens: list[Token] = []
     line = 1
     for match in _TOKEN.finditer(text):
         word = match[0]
         if word[0].isspace() or word.startswith("//"):
             line += word.count("\n")
-        elif word in _CLOSERS:
-            if len(stack) == MAX_DEPTH:
-                raise InputError(f"{file}:{line}: nested deeper than the limit of {MAX_DEPTH}")
-            stack.append((Token(word, line), tokens))
+        elif word in _CLOSING_BRACKETS:
+            if len(open_brackets) == MAX_DEPTH:
+                raise InputError(
+                    f"{file}:{line}: brackets are nested deeper than the limit of {MAX_DEPTH}"
+                )
+            open_brackets.append((Token(word, line), tokens))
             tokens = []
-        elif word in _CLOSERS.values():
-            if not stack or _CLOSERS[stack[-1][0].text] != word:
-                raise InputError(f"{file}:{line}: this {word} closes nothing")
-            opener, outer = stack.pop()
-            outer.append(opener._replace(inner=tuple(tokens)))
-            tokens = outer
+        elif word in _CLOSING_BRACKETS.values():
+            if not open_brackets or _CLOSING_BRACKETS[open_brackets[-1][0].text] != word:
+                raise InputError(f"{file}:{line}: this {word} has no matching opening bracket")
+            bracket, outer_tokens = open_brackets.pop()
+            outer_tokens.append(bracket._replace(inner=tuple(tokens)))
+            tokens = outer_tokens
         else:
             tokens.append(Token(word, line))
-    if stack:
-        raise InputError(f"{file}:{stack[-1][0].line}: this {stack[-1][0].text} is never closed")
+
+    if open_brackets:
+        bracket, _ = open_brackets[-1]
+        raise InputError(f"{file}:{bracket.line}: this {bracket.text} is never closed")
     return tokens
 
 
-class _TtirParser:
-    def __init__(self, file: str) -> None:
-        self._file = file
-        self.aliases: dict[str, Token] = {}
-        self._sources: dict[str, str] = {}
+def _extract_aliases(tokens: list[Token]) -> tuple[list[Token], dict[str, Token]]:
+    """Return the tokens without the `#name = loc(...)` definitions, and each name's brackets."""
+    remaining = []
+    aliases = {}
+    position = 0
+    while position < len(tokens):
+        token = tokens[position]
+        is_definition = token.text[0] == "#" and text_at(tokens, position + 1) == "="
+        if is_definition and position + 3 < len(tokens):
+            aliases[token.text] = tokens[position + 3]
+            position += 4
+        else:
+            remaining.append(token)
+            position += 1
+    return remaining, aliases
 
-    def source(self, group: Token, depth: int = 0) -> str:
-        """The innermost place in the user's own code: Triton's library is passed over."""
-        tokens, found = group.inner or (), []
-        for i, token in enumerate(tokens):
-            if token.text[0] == '"' and [t.text for t in tokens[i + 1 : i + 2]] == [":"]:
-                found.append(unquoted(token.text) + joined(tokens[i + 1 : i + 5]))
-            elif token.inner and depth < MAX_DEPTH:
-                found.append(self.source(token, depth + 1))
-            elif token.text in self.aliases and depth < MAX_DEPTH:
-                if token.text not in self._sources:
-                    self._sources[token.text] = ""
-                    self._sources[token.text] = self.source(self.aliases[token.text], depth + 1)
-                found.append(self._sources[token.text])
-        places = sorted(
-            filter(None, found),
-            key=lambda place: bool(re.search(r"\b(standard|random|core)\.py", place)),
-        )
-        return places[0] if places else ""
 
-    def _head(self, tokens: Tokens, at: int) -> tuple[Statement, int] | None:
-        """The statement that starts here, and where its own tokens do."""
-        texts, first = [token.text for token in tokens[at : at + 3]], tokens[at]
-        if first.text[0] == "^":
-            is_label = ":" in texts[1:2] or texts[1:] == ["(", ":"]
-            return (Statement(first.text, first.line), at + 1) if is_label else None
-        end, results = at, []
-        while end + 2 < len(tokens) and tokens[end].text[0] == "%":
-            name, has_count = (
-                tokens[end].text,
-                tokens[end + 1].text == ":" and tokens[end + 2].text.isdecimal(),
-            )
-            count = min(int(tokens[end + 2].text[:9]), 10_000) if has_count else 0
-            results += [f"{name}#{i}" for i in range(count)] if has_count else [name]
-            end += 3 if has_count else 1
-            mark, end = tokens[end].text if end < len(tokens) else "", end + 1
-            if mark == "=":
-                break
-            if mark != ",":
-                return None
-        name = tokens[end].text if end < len(tokens) else ""
-        is_generic = name[:1] == '"' and end + 1 < len(tokens) and tokens[end + 1].text == "("
-        if (
-            not _OPERATION.fullmatch(name)
-            or (name[0] == '"' and not is_generic)
-            or (results and tokens[end - 1].text != "=")
-        ):
+def _match_results(tokens: Tokens, position: int) -> tuple[list[str], int] | None:
+    """Match `%a, %b:2 =`, or nothing at all. Return the names and the position after them."""
+    names: list[str] = []
+    while position + 2 < len(tokens) and tokens[position].text[0] == "%":
+        name = tokens[position].text
+        count_text = tokens[position + 2].text
+        if tokens[position + 1].text == ":" and count_text.isdecimal():
+            count = min(int(count_text[:9]), _MAX_RESULTS)
+            names += [f"{name}#{i}" for i in range(count)]
+            position += 3
+        else:
+            names.append(name)
+            position += 1
+
+        separator = text_at(tokens, position)
+        position += 1
+        if separator == "=":
+            return names, position
+        if separator != ",":
             return None
-        return Statement(name.strip('"'), first.line, results), end + 1
+    return None if names else (names, position)
 
-    def statements(self, tokens: Tokens) -> list[Statement]:
-        found: list[Statement] = []
-        at = 0
-        while at < len(tokens):
-            if head := self._head(tokens, at):
-                found.append(head[0])
-                at = head[1]
-            elif not found:
+
+def _match_statement_start(tokens: Tokens, start: int) -> tuple[Statement, int] | None:
+    """If a statement starts here, return it and the position of the token after its name."""
+    first = tokens[start]
+    if first.text[0] == "^":  # This is a label only if a colon follows it or its arguments.
+        colon = start + 2 if text_at(tokens, start + 1) == "(" else start + 1
+        if text_at(tokens, colon) != ":":
+            return None
+        return Statement(first.text, first.line), start + 1
+
+    match = _match_results(tokens, start)
+    if match is None:
+        return None
+    results, position = match
+    name = text_at(tokens, position)
+    if not _OPERATION_NAME.fullmatch(name):
+        return None
+    if name[0] == '"' and text_at(tokens, position + 1) != "(":
+        return None  # In MLIR's generic form, the operands follow a quoted name in parentheses.
+    return Statement(name.strip('"'), first.line, results), position + 1
+
+
+class _TtirParser:
+    """Groups tokens into statements, and resolves their source locations."""
+
+    def __init__(self, file: str, aliases: dict[str, Token]) -> None:
+        self._file = file
+        self._aliases = aliases
+        self._alias_sources: dict[str, str] = {}
+
+    def parse_statements(self, tokens: Tokens) -> list[Statement]:
+        statements: list[Statement] = []
+        position = 0
+        while position < len(tokens):
+            token = tokens[position]
+            if match := _match_statement_start(tokens, position):
+                statement, position = match
+                statements.append(statement)
+            elif not statements:
                 raise InputError(
-                    f"{self._file}:{tokens[at].line}: expected an operation, "
-                    f"not {quote(str(tokens[at]))}"
+                    f"{self._file}:{token.line}: expected an operation, not {quote(str(token))}"
                 )
-            elif tokens[at].text == "loc" and at + 1 < len(tokens):
-                found[-1].source = self.source(tokens[at + 1])
-                at += 2
+            elif token.text == "loc" and position + 1 < len(tokens):
+                statements[-1].source = self._resolve_location(tokens[position + 1])
+                position += 2
             else:
-                self._take(found[-1], tokens[at])
-                at += 1
-        return found
+                self._add_token(statements[-1], token)
+                position += 1
+        return statements
 
-    def _take(self, statement: Statement, token: Token) -> None:
-        before, inner = statement.tokens[-1].text if statement.tokens else "", token.inner or ()
-        is_first = not statement.regions and before != "attributes"
-        if (
-            token.text == "{"
-            and statement.name in _BEFORE_REGION
-            and (is_first or before in ("else", "do"))
-        ):
-            statement.regions.append(self.statements(inner))
-            statement.tokens += [Token("region", token.line)]
-        elif token.text == "(" and inner and inner[0].text == "{":
-            statement.regions += [self.statements(t.inner or ()) for t in inner if t.text == "{"]
+    def _add_token(self, statement: Statement, token: Token) -> None:
+        """Add a token to a statement, as regions if that is what its brackets hold."""
+        inner = token.inner or ()
+        if token.text == "{" and _expects_region(statement):
+            statement.regions.append(self.parse_statements(inner))
+            statement.tokens.append(Token(REGION_MARK, token.line))
+        elif token.text == "(" and inner and inner[0].text == "{":  # The generic form: ({...}).
+            for braces in inner:
+                if braces.text == "{":
+                    statement.regions.append(self.parse_statements(braces.inner or ()))
         else:
             statement.tokens.append(token)
 
+    def _resolve_location(self, brackets: Token, depth: int = 0) -> str:
+        """Return the innermost `file:line:column` of a location, preferring the user's own code."""
+        tokens = brackets.inner or ()
+        sources = []
+        for i, token in enumerate(tokens):
+            if token.text[0] == '"' and text_at(tokens, i + 1) == ":":
+                sources.append(unquote(token.text) + join_tokens(tokens[i + 1 : i + 5]))
+            elif token.inner and depth < MAX_DEPTH:
+                sources.append(self._resolve_location(token, depth + 1))
+            elif token.text in self._aliases and depth < MAX_DEPTH:
+                sources.append(self._resolve_alias(token.text, depth + 1))
 
-def _without_aliases(tokens: list[Token], aliases: dict[str, Token]) -> Iterator[Token]:
-    at = 0
-    while at < len(tokens):
-        texts = [token.text for token in tokens[at : at + 4]]
-        if texts[0][0] == "#" and texts[1:2] == ["="] and len(texts) == 4:
-            aliases[texts[0]] = tokens[at + 3]
-            at += 4
-        else:
-            yield tokens[at]
-            at += 1
+        sources = [source for source in sources if source]
+        for source in sources:
+            if not _TRITON_LIBRARY_FILE.search(source):
+                return source
+        return sources[0] if sources else ""
+
+    def _resolve_alias(self, name: str, depth: int) -> str:
+        if name not in self._alias_sources:
+            self._alias_sources[name] = ""  # An alias that refers to itself ends here.
+            self._alias_sources[name] = self._resolve_location(self._aliases[name], depth)
+        return self._alias_sources[name]
 
 
-def parse(text: str, file: str) -> list[Statement]:
-    """The functions of the module."""
-    reader = _TtirParser(file)
-    statements = reader.statements(list(_without_aliases(_tree(text, file), reader.aliases)))
-    return [
-        each
-        for top in statements
-        for each in (top.regions[0] if top.name == "module" and top.regions else [top])
-    ]
+def _expects_region(statement: Statement) -> bool:
+    """Return whether braces that come next in the statement hold a region, and not attributes."""
+    if statement.name not in _OPS_WITH_BRACED_REGIONS:
+        return False
+    previous = statement.tokens[-1].text if statement.tokens else ""
+    if statement.regions:
+        return previous in ("else", "do")
+    return previous != "attributes"

@@ -1,369 +1,275 @@
-"""Translating a module: its functions, regions and control flow. Every statement is checked."""
+"""Translating a TTIR module into the IR, and collecting a diagnostic for each faulty statement.
 
-import struct
+This module handles functions, regions and the scopes of names. `TRANSLATIONS` says what to emit for
+each operation. Translation goes on after an error, so that one run reports all independent faults.
+"""
+
 from collections import ChainMap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Sequence
+from typing import NamedTuple
 
-from tilewright.datasets.errors import first_line, nearest, quote
+from tilewright.core.text_layout import plural
+from tilewright.datasets.errors import nearest, quote
 from tilewright.ir.diagnostics import Diagnostic, Diagnostics, RuleViolation
-from tilewright.ir.ops import BasicBlock, Location, Region, Type, Value
-from tilewright.numerics.formats import BOOL
-from tilewright.triton import arithmetic, pointers, tensors
-from tilewright.triton.dominance import check_paths
-from tilewright.triton.emitter import Emitter, expect, require, require_kind, types_of
-from tilewright.triton.operands import Parts, named_types, names_in, types_in
-from tilewright.triton.syntax import Statement, Token, parse, split, unquoted
+from tilewright.ir.ops import BasicBlock, Location, Op, Region, Type, Value
+from tilewright.triton import arithmetic, block_pointers, control_flow, pointers, tensors
+from tilewright.triton.checks import refuse_unsupported, require, require_types, types_of
+from tilewright.triton.dominance import check_control_flow
+from tilewright.triton.emitter import Emitter
+from tilewright.triton.syntax import REGION_MARK, Statement, parse, split_tokens, text_at, unquote
+from tilewright.triton.ttir_ops import TtirFunction, TtirOp
+from tilewright.triton.ttir_types import NamedType, parse_named_types, parse_types
 
-TRANSLATIONS = arithmetic.TRANSLATIONS | tensors.TRANSLATIONS | pointers.TRANSLATIONS
-RETURNS = (
-    "tt.return",
-    "scf.yield",
-    "scf.condition",
-    *(f"tt.{n}.return" for n in ("reduce", "scan", "map_elementwise")),
-)
-CONTROL = (
-    "tt.call",
-    "tt.reduce",
-    "tt.scan",
-    "tt.map_elementwise",
-    "scf.for",
-    "scf.if",
-    "scf.while",
-    "cf.br",
-    "cf.cond_br",
-)
-SUPPORTED = sorted({*TRANSLATIONS, *RETURNS, *CONTROL, "tt.func"})
-_PLAIN = ("add", "maximum", "minimum", "maxnum", "minnum")
-_ENDS = ("return", "branch")
-Named = Sequence[tuple[str, Type]]
+TRANSLATIONS = {
+    **arithmetic.TRANSLATIONS,
+    **tensors.TRANSLATIONS,
+    **pointers.TRANSLATIONS,
+    **block_pointers.TRANSLATIONS,
+    **control_flow.TRANSLATIONS,
+}
+SUPPORTED_OPERATIONS = sorted([*TRANSLATIONS, "tt.func"])
 
 
-@dataclass(eq=False)
-class TtirFunction:
-    name: str
-    statement: Statement
-    is_public: bool
-    parameters: Named
-    results: list[Type]
-    body: list[BasicBlock] = field(default_factory=list)
-    is_started: bool = False
+class TtirModule(NamedTuple):
+    """A translated module. Its functions can run only if no diagnostic is an error."""
+
+    functions: dict[str, TtirFunction]
+    diagnostics: Diagnostics
 
 
-class Translator:
-    def __init__(self, text: str, file: str) -> None:
-        self._file, self._emit, self._diagnostics = file, Emitter(), list[Diagnostic]()
-        self._names: ChainMap[str, Value | None] = ChainMap()
-        self._blocks: dict[str, BasicBlock] = {}
-        self._returns: Sequence[Type] = ()
-        self.functions: dict[str, TtirFunction] = {}
-        statements = parse(text, file)
+def translate_module(text: str, file: str) -> TtirModule:
+    """Parse and translate TTIR text. `file` names it in messages."""
+    return _Translator(file).translate(parse(text, file))
+
+
+class _AlreadyReported(Exception):
+    """A statement cannot be translated because of a fault that already has a diagnostic."""
+
+
+class _RegionScope(NamedTuple):
+    """What the statements of one region can refer to."""
+
+    values: ChainMap[str, Value | None]
+    """The values by name, with None for the results of a faulty statement."""
+    blocks: dict[str, BasicBlock]
+    """The region's blocks by label. An entry block without a label is under the empty string."""
+    return_types: Sequence[Type]
+
+
+class _Translator:
+    """The state of one module's translation. It is the `TtirScope` that each operation sees."""
+
+    def __init__(self, file: str) -> None:
+        self._file = file
+        self._emit = Emitter()
+        self._diagnostics: list[Diagnostic] = []
+        self._functions: dict[str, TtirFunction] = {}
+        self._started: set[TtirFunction] = set()
+        self._scope = _RegionScope(ChainMap(), {}, ())
+
+    def translate(self, statements: Sequence[Statement]) -> TtirModule:
         for statement in statements:
-            self._checked(statement, self._declare)
-        for function in self.functions.values():
-            self._define(function)
-        self.findings = Diagnostics.of(self._diagnostics)
+            try:
+                self._declare_function(statement)
+            except RuleViolation as violation:
+                self._report(statement, violation)
+        for function in self._functions.values():
+            self._translate_function(function)
+        return TtirModule(self._functions, Diagnostics.of(self._diagnostics))
 
-    def _checked(self, statement: Statement, translate: Callable[[Statement], object]) -> bool:
-        """Whether it went through. A rule with no name stands for a fault already reported."""
-        try:
-            translate(statement)
-        except RuleViolation as error:
-            broken = error
-        except (
-            ArithmeticError,
-            LookupError,
-            ValueError,
-            TypeError,
-            StopIteration,
-            struct.error,
-        ) as error:
-            broken = RuleViolation(
-                "syntax", f"cannot be read ({type(error).__name__}: {first_line(error)})"
-            )
-        else:
-            return True
-        if broken.rule:
-            message = f"{statement.name}: {broken.message}" + f" (from {statement.source})" * bool(
-                statement.source
-            )
-            self._diagnostics.append(
-                Diagnostic(self._file, statement.line, 0, "error", broken.rule, message, broken.fix)
-            )
-        return False
+    @property
+    def return_types(self) -> Sequence[Type]:
+        return self._scope.return_types
 
-    def _declare(self, statement: Statement) -> None:
-        require(statement.name == "tt.func", "unsupported", "a module holds only functions")
-        tokens = statement.tokens
-        at = next(i for i, token in enumerate(tokens) if token.text[0] == "@")
-        name, after = (
-            unquoted(tokens[at].text[1:]),
-            split(tokens[at + 2 :], "attributes", "region")[0],
-        )
-        if statement.regions:
-            is_public = all(token.text != "private" for token in tokens[:at])
-            self.functions[name] = TtirFunction(
-                name, statement, is_public, named_types(tokens[at + 1]), types_in(after[1:])
-            )
-
-    def _define(self, function: TtirFunction) -> None:
-        def translate(statement: Statement) -> None:
-            function.body = self._region(
-                statement.regions[0], function.parameters, function.results
-            )
-
-        if not function.is_started:
-            function.is_started, outer, self._names = True, self._names, ChainMap()
-            self._checked(function.statement, translate)
-            self._names = outer
-
-    def _find(self, name: str) -> Value:
-        key = name if name in self._names else name.removesuffix("#0")
-        require(key in self._names, "syntax", f"{quote(name)} is not defined")
-        require(value := self._names[key], "", "")
-        assert value
+    def lookup_value(self, name: str) -> Value:
+        values = self._scope.values
+        key = name if name in values else name.removesuffix("#0")
+        if key not in values:
+            raise RuleViolation("syntax", f"{quote(name)} is not defined")
+        value = values[key]
+        if value is None:
+            raise _AlreadyReported
         return value
 
-    def _region(
-        self, statements: Sequence[Statement], arguments: Named | None, returns: Sequence[Type]
-    ) -> list[BasicBlock]:
-        """Without `arguments`, its first label declares them."""
+    def lookup_block(self, label: str) -> BasicBlock:
+        require(label in self._scope.blocks, "syntax", f"there is no block {quote(label)}")
+        return self._scope.blocks[label]
+
+    def lookup_function(self, name: str) -> TtirFunction:
+        """Return a callee, translating it first if need be."""
+        if name not in self._functions:
+            message = f"the function {quote(name)} has no body in this module"
+            raise RuleViolation("unsupported", message)
+        callee = self._functions[name]
+        self._translate_function(callee)
+        if callee.body:
+            return callee
+
+        # Either the callee is faulty, or it is still being translated further up the stack.
+        if self._diagnostics:
+            raise _AlreadyReported
+        raise RuleViolation("unsupported", f"the function {quote(name)} calls itself")
+
+    def translate_region(
+        self,
+        statements: Sequence[Statement],
+        arguments: Sequence[NamedType] | None,
+        return_types: Sequence[Type],
+    ) -> Region:
+        """Translate a region. If `arguments` is None, its first label declares them."""
+        blocks = self._declare_blocks(statements, arguments)
+        region = list(blocks.values())
+        values = self._scope.values.new_child()
+        for block in region:
+            values.update((argument.name, argument) for argument in block.arguments)
+
         emit = self._emit
-        outer = emit.ops, emit.location, emit.spelling, self._names, self._blocks, self._returns
-        labels = [s for s in statements if s.name[0] == "^"]
-        declared = {"": arguments or []} if not statements or statements[0].name[0] != "^" else {}
-        declared |= {
-            s.name: named_types(s.tokens[0]) if s.tokens[0].text == "(" else [] for s in labels
-        }
-        self._blocks = {
-            label: BasicBlock([emit.value(kind, name) for name, kind in named])
-            for label, named in declared.items()
-        }
-        blocks, self._returns = list(self._blocks.values()), returns
-        self._names = self._names.new_child(
-            {x.name: x for block in blocks for x in block.arguments}
-        )
-        emit.ops, is_sound = blocks[0].ops, True
+        outer_scope = self._scope
+        outer_position = emit.ops, emit.location, emit.spelling
+        self._scope = _RegionScope(values, blocks, return_types)
+        emit.ops = region[0].ops
         try:
-            for statement in statements:
-                if statement.name[0] == "^":
-                    emit.ops = self._blocks[statement.name].ops
-                elif not self._checked(statement, self._statement):
-                    self._names.update(dict.fromkeys(statement.results))
-                    is_sound = False
-            require(is_sound, "", "")
-            for block in blocks:
-                if not block.ops or block.ops[-1].name not in _ENDS:
-                    require(
-                        not returns,
-                        "syntax",
-                        "a block does not end in a return, a yield or a branch",
-                    )
-                    emit.ops = block.ops
-                    emit.effect("return", [])
-            check_paths(blocks)
-            return blocks
+            self._translate_statements(statements)
+            self._add_implicit_returns(region)
         finally:
-            emit.ops, emit.location, emit.spelling, self._names, self._blocks, self._returns = outer
+            self._scope = outer_scope
+            emit.ops, emit.location, emit.spelling = outer_position
 
-    def _statement(self, statement: Statement) -> None:
-        emit, name = self._emit, statement.name
-        emit.location, emit.spelling = Location(statement.line, 0, statement.source), name
-        parts, before = Parts(statement, self._find), len(emit.ops)
-        is_open = not before or emit.ops[-1].name not in _ENDS
-        require(is_open, "syntax", "it follows the end of its block")
-        if name in RETURNS:
-            expect(types_of(parts.operands), self._returns, "the values")
-            found = emit.effect("return", parts.operands)
-        elif name in CONTROL:
-            found = getattr(self, f"_{name.partition('.')[2]}")(parts)
-        elif name in TRANSLATIONS:
-            made = TRANSLATIONS[name](emit, parts)
-            found = [made] if isinstance(made, Value) else list(made)
-        else:
-            meant = nearest(name, SUPPORTED, 0.9)
-            raise RuleViolation(
-                "unsupported",
-                "this operation is not supported",
-                f"did you mean {meant}?" * bool(meant),
-            )
-        if (
-            any(token.text in ("->", "to") for token in statement.tokens)
-            and not statement.regions
-            and found
-        ):
-            expect(types_of(found)[: len(parts.results)], parts.results, "the results")
-        require(
-            len(statement.results) in (0, len(found)),
-            "shape",
-            f"it has {len(found)} results, not {len(statement.results)}",
-        )
-        self._names.update(zip(statement.results, found, strict=False))
-        if len(emit.ops) > before:
-            emit.ops[-1].attrs["ends_statement"] = True
-
-    def _call(self, parts: Parts) -> list[Value]:
-        name = unquoted(parts.head[0].text[1:])
-        require(
-            name in self.functions,
-            "unsupported",
-            f"the function {quote(name)} has no body in this module",
-        )
-        callee = self.functions[name]
-        require(
-            callee.body or not callee.is_started or self._diagnostics,
-            "unsupported",
-            f"{quote(name)} calls itself",
-        )
-        self._define(callee)
-        require(callee.body, "", "")
-        expect(types_of(parts.operands), [kind for _, kind in callee.parameters])
-        return self._emit.effect("call", parts.operands, callee.results, [callee.body])
-
-    def _carried(self, group: Token | None) -> tuple[Named, list[Value]]:
-        """`(%a = %b, ...)`: the names inside, and the values that they start from."""
-        names = list(names_in([group] if group else []))
-        values = list(map(self._find, names[1::2]))
-        return list(zip(names[::2], types_of(values), strict=True)), values
-
-    def _for(self, parts: Parts) -> list[Value]:
-        tokens = parts.statement.tokens
-        index, *bounds = (token.text for token in tokens if token.text[0] == "%")
-        limits = list(map(self._find, bounds))
-        require_kind(limits[0].type, is_float=False)
-        expect(types_of(limits), [Type(limits[0].type.element)] * 3, "the bounds")
-        named, values = self._carried(next((token for token in tokens if token.text == "("), None))
-        body = self._region(
-            parts.statement.regions[0], [(index, limits[0].type), *named], types_of(values)
-        )
-        return self._emit.effect(
-            "for", [*limits, *values], types_of(values), [body], unsigned="unsigned" in parts.words
-        )
-
-    def _if(self, parts: Parts) -> list[Value]:
-        statement, (test,) = parts.statement, parts.operands
-        expect([test.type], [Type(BOOL)])
-        kinds = types_in(split(statement.tokens, "region")[0][2:])
-        regions = [self._region(body, [], kinds) for body in [*statement.regions, []][:2]]
-        return self._emit.effect("if", [test], kinds, regions)
-
-    def _while(self, parts: Parts) -> list[Value]:
-        statement = parts.statement
-        named, values = self._carried(parts.head[0] if parts.head else None)
-        kinds = types_in(split(split(statement.tokens, "region")[0], "->")[1])
-        before = self._region(statement.regions[0], named, [Type(BOOL), *kinds])
-        after = self._region(statement.regions[1], None, types_of(values))
-        expect(types_of(after[0].arguments), kinds, "the body's arguments")
-        return self._emit.effect("while", values, kinds, [before, after])
-
-    def _br(self, parts: Parts) -> list[Value]:
-        """Its operands are any condition, and then the arguments for each target."""
-        tokens, targets = parts.statement.tokens, []
-        operands = [self._find(token.text) for token in tokens if token.text[0] == "%"]
-        for i, token in enumerate(tokens):
-            if token.text[0] == "^":
-                require(
-                    token.text in self._blocks, "syntax", f"there is no block {quote(token.text)}"
-                )
-                given = list(
-                    map(self._find, names_in([t for t in tokens[i + 1 : i + 2] if t.text == "("]))
-                )
-                expect(
-                    types_of(given), types_of(self._blocks[token.text].arguments), "the arguments"
-                )
-                targets.append(
-                    (self._blocks[token.text], slice(len(operands), len(operands) + len(given)))
-                )
-                operands += given
-        expect(
-            types_of(operands[: targets[0][1].start]),
-            [Type(BOOL)] * (len(targets) - 1),
-            "the conditions",
-        )
-        return self._emit.effect("branch", operands, targets=targets)
-
-    _cond_br = _br
-
-    def _scalar_region(
-        self, parts: Parts, arguments: Sequence[Type], results: Sequence[Type]
-    ) -> list[BasicBlock]:
-        expect(types_of(parts.operands), parts.written)
-        require(
-            len({kind.shape for kind in parts.written}) == 1, "shape", "the operands' shapes differ"
-        )
-        scalars = [[kind._replace(shape=()) for kind in kinds] for kinds in (arguments, results)]
-        region = self._region(parts.statement.regions[0], None, scalars[1])
-        expect(types_of(region[0].arguments), scalars[0], "the region's arguments")
+        check_control_flow(region)
         return region
 
-    def _folding(self, parts: Parts) -> tuple[list[BasicBlock], int, list[str] | None]:
-        """The region, the axis, and each operand's function if that is all the region is."""
-        region, axis = (
-            self._scalar_region(parts, parts.written * 2, parts.written),
-            parts.integer("axis"),
+    def _report(self, statement: Statement, violation: RuleViolation) -> None:
+        message = f"{statement.name}: {violation.message}"
+        if statement.source:
+            message += f" (from {statement.source})"
+        diagnostic = Diagnostic(
+            file=self._file,
+            line=statement.line,
+            column=0,
+            level="error",
+            rule=violation.rule,
+            message=message,
+            fix=violation.fix,
         )
-        require(
-            0 <= axis < len(parts.written[0].shape),
-            "shape",
-            f"{parts.written[0]} has no axis {axis}",
+        self._diagnostics.append(diagnostic)
+
+    def _declare_function(self, statement: Statement) -> None:
+        """Read `tt.func private @name(parameters) -> results`, unless it has no body."""
+        require(statement.name == "tt.func", "unsupported", "a module may hold only functions")
+        tokens = split_tokens(statement.tokens, "attributes", REGION_MARK)[0]
+        symbol = next((i for i, token in enumerate(tokens) if token.text[0] == "@"), None)
+        if symbol is None or text_at(tokens, symbol + 1) != "(":
+            raise RuleViolation("syntax", "expected a name and parameters, as in `@name(...)`")
+        if not statement.regions:
+            return
+
+        name = unquote(tokens[symbol].text[1:])
+        self._functions[name] = TtirFunction(
+            name=name,
+            statement=statement,
+            is_public=all(token.text != "private" for token in tokens[:symbol]),
+            parameters=parse_named_types(tokens[symbol + 1]),
+            result_types=parse_types(tokens[symbol + 3 :]),  # These follow the arrow.
         )
-        return region, axis, _plain_functions(region)
 
-    def _reduce(self, parts: Parts) -> list[Value]:
-        (region, axis, plain), emit = self._folding(parts), self._emit
-        kinds = [
-            kind._replace(shape=kind.shape[:axis] + kind.shape[axis + 1 :])
-            for kind in parts.written
-        ]
-        expect(kinds, parts.results, "the results")
-        if plain is None:
-            return emit.effect("fold", parts.operands, kinds, [region], axis=axis)
-        pairs = zip(parts.operands, plain, strict=True)
-        return [emit.op("reduce", x, combine=name, axis=axis, keeps=False) for x, name in pairs]
+    def _translate_function(self, function: TtirFunction) -> None:
+        """Translate a function's body, unless that has been started already."""
+        if function in self._started:
+            return
+        self._started.add(function)
 
-    def _scan(self, parts: Parts) -> list[Value]:
-        (region, axis, plain), emit = self._folding(parts), self._emit
-        attrs: dict[str, Any] = {"axis": axis, "reverse": parts.attrs.get("reverse") == "true"}
-        expect(parts.written, parts.results, "the results")
-        if plain is None or set(plain) != {"add"}:
-            return emit.effect("scan", parts.operands, parts.written, [region], **attrs)
-        return [emit.op("running_sum", x, **attrs) for x in parts.operands]
+        caller_scope = self._scope
+        self._scope = _RegionScope(ChainMap(), {}, ())
+        try:
+            function.body = self.translate_region(
+                function.statement.regions[0], function.parameters, function.result_types
+            )
+        except RuleViolation as violation:
+            self._report(function.statement, violation)
+        except _AlreadyReported:
+            pass
+        self._scope = caller_scope
 
-    def _map_elementwise(self, parts: Parts) -> list[Value]:
-        pack, kind = parts.integer("pack", 1), parts.written[0]
-        require(
-            0 < pack <= 64 and kind.size % pack == 0,
-            "shape",
-            f"{kind} does not make packs of {pack}",
-        )
-        require(
-            {each.shape for each in parts.results} == {kind.shape},
-            "shape",
-            "the results' shapes differ",
-        )
-        packed = [
-            [each for each in kinds for _ in range(pack)]
-            for kinds in (parts.written, parts.results)
-        ]
-        region = self._scalar_region(parts, *packed)
-        return self._emit.effect("map", parts.operands, parts.results, [region], pack=pack)
+    def _declare_blocks(
+        self, statements: Sequence[Statement], arguments: Sequence[NamedType] | None
+    ) -> dict[str, BasicBlock]:
+        """Make the empty blocks of a region, so that a branch can refer to a later one."""
+        blocks = {}
+        if not statements or not statements[0].is_label:
+            blocks[""] = self._new_block(arguments or [])
+        for label in statements:
+            if not label.is_label:
+                continue
+            require(label.name not in blocks, "syntax", f"{quote(label.name)} labels two blocks")
+            has_arguments = text_at(label.tokens, 0) == "("
+            declared = parse_named_types(label.tokens[0]) if has_arguments else []
+            blocks[label.name] = self._new_block(declared)
+
+        if arguments is not None:
+            entry = next(iter(blocks.values()))
+            expected = [argument.type for argument in arguments]
+            require_types(types_of(entry.arguments), expected, "the entry block's arguments")
+        return blocks
+
+    def _new_block(self, arguments: Sequence[NamedType]) -> BasicBlock:
+        return BasicBlock([self._emit.new_value(x.type, x.name) for x in arguments])
+
+    def _translate_statements(self, statements: Sequence[Statement]) -> None:
+        """Translate all the statements of a region, and then fail if any of them did."""
+        has_failed = False
+        for statement in statements:
+            if statement.is_label:
+                self._emit.ops = self._scope.blocks[statement.name].ops
+                continue
+            try:
+                self._translate_operation(statement)
+            except (RuleViolation, _AlreadyReported) as error:
+                if isinstance(error, RuleViolation):
+                    self._report(statement, error)
+                self._scope.values.update(dict.fromkeys(statement.results))
+                has_failed = True
+        if has_failed:
+            raise _AlreadyReported
+
+    def _translate_operation(self, statement: Statement) -> None:
+        emit = self._emit
+        emit.location = Location(statement.line, 0, statement.source)
+        emit.spelling = statement.name
+        ops_before = len(emit.ops)
+        require(not _is_terminated(emit.ops), "syntax", "comes after the end of its block")
+
+        translation = TRANSLATIONS.get(statement.name)
+        if translation is None:
+            suggestion = nearest(statement.name, SUPPORTED_OPERATIONS, 0.9)
+            fix = f"did you mean {suggestion}?" if suggestion else ""
+            refuse_unsupported("this operation", fix)
+        ttir = TtirOp(statement, self)
+        translation.check_counts(ttir)
+        translated = translation.translate(emit, ttir)
+        results = [translated] if isinstance(translated, Value) else translated
+
+        states_results = ttir.has_arrow or translation.result_types is not None
+        if results and states_results and not statement.regions:
+            # The text may give one type for several results, as `tt.split` does.
+            stated = ttir.result_types
+            require_types(types_of(results)[: len(stated)], stated, "the results")
+        if len(statement.results) not in (0, len(results)):
+            message = f"has {plural(len(results), 'result')}, not {len(statement.results)}"
+            raise RuleViolation("shape", message)
+
+        self._scope.values.update(zip(statement.results, results, strict=False))
+        if len(emit.ops) > ops_before:
+            emit.ops[-1].attrs["ends_statement"] = True  # `OpCounts` counts only these ops.
+
+    def _add_implicit_returns(self, region: Region) -> None:
+        """End each open block with a return. MLIR leaves out an `scf.yield` of no values."""
+        for block in region:
+            if not _is_terminated(block.ops):
+                message = "a block does not end in a return, a yield or a branch"
+                require(not self.return_types, "syntax", message)
+                self._emit.ops = block.ops
+                self._emit.append("return", [])
 
 
-def _plain_functions(region: Region) -> list[str] | None:
-    """If each result is one usual function of its own two arguments, perhaps through a call."""
-    (*ops, end), arguments = region[0].ops, region[0].arguments
-    if end.name != "return":
-        return None
-    if [op.name for op in ops] == ["call"] and [*ops[0].operands, *ops[0].results] == [
-        *arguments,
-        *end.operands,
-    ]:
-        return _plain_functions(ops[0].regions[0])
-    count, origins = len(end.operands), [result.origin for result in end.operands]
-    names = [
-        op.name
-        for i, op in enumerate(origins)
-        if op and op.name in _PLAIN and set(op.operands) == {arguments[i], arguments[count + i]}
-    ]
-    return names if len(names) == count == len(ops) else None
+def _is_terminated(ops: Sequence[Op]) -> bool:
+    return bool(ops) and ops[-1].name in ("return", "branch")

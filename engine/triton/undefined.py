@@ -1,45 +1,78 @@
-"""Operands for which an operation is undefined. The machine then does what an H200 was seen to."""
+"""Warnings about operands for which an operation is undefined.
+
+The op still runs, and gives what an H200 was seen to give wherever that is known.
+"""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.ir.elementwise import unsigned
+from tilewright.ir.operation import Run, values_of
 from tilewright.ir.ops import Op
+from tilewright.triton.launch_log import LaunchLog
 
-Test = Callable[..., Array]
+
+class _UndefinedCase(NamedTuple):
+    """The condition under which an op is undefined."""
+
+    message: str
+    find_lanes: Callable[..., Array]
+    """Takes the operands' arrays, and returns a mask of the lanes that meet the condition."""
 
 
-def _out_of_range(op: Op) -> Test:
+def with_undefined_warning(op: Op, run: Run, log: LaunchLog) -> Run:
+    """Return `run`, wrapped to log a warning if the op can have operands that are undefined."""
+    case = _undefined_case(op)
+    if case is None:
+        return run
+
+    def run_checked(*operands: Any) -> Any:
+        is_undefined = case.find_lanes(*map(values_of, operands))
+        if is_undefined.any():
+            # An axis of length 1 in the mask stands for all the lanes along it.
+            lanes_per_entry = log.frame.count * op.operands[-1].type.size / is_undefined.size
+            count = round(np.count_nonzero(is_undefined) * lanes_per_entry)
+            log.add(op, "undefined", case.message, count)
+        return run(*operands)
+
+    return run_checked
+
+
+def _undefined_case(op: Op) -> _UndefinedCase | None:
     element = op.type.element
-    low, high = (
-        (0, 2.0**element.bits) if op.attrs["unsigned"] else (element.lowest, element.largest + 1.0)
-    )
-    return lambda x: ~((np.trunc(x) >= low) & (x < np.float64(high)))
-
-
-def undefined_for(op: Op) -> tuple[str, Test] | None:
-    """The words, and a test of the operands."""
-    if (
-        not op.results
-        or (op.type.element.is_float and op.name != "gather")
-        or op.spelling.endswith("inline_asm")
-    ):
-        return None
-    if op.name in ("div", "udiv", "rem", "urem"):
-        return "an integer is divided by zero", lambda a, b: b == 0
-    if op.name in ("shl", "shr", "ushr"):
-        return "a shift is by the width or more", lambda a, b: unsigned(b) >= op.type.element.bits
-    if op.name == "to_integer" and op.spelling.startswith("arith"):
-        return f"a value is out of the range of {op.type.element}", _out_of_range(op)
     if op.name == "gather":
-        size = op.operands[0].type.shape[op.attrs["axis"]]
-        return "an index is out of range", lambda _, i: (i < 0) | (i.astype(np.int64) >= size)
+        length = op.operands[0].type.shape[op.attrs["axis"]]
+        return _UndefinedCase("an index is out of range", lambda _, i: _is_outside(i, length))
+    if element.is_float or op.spelling == "tt.elementwise_inline_asm":
+        return None
+
+    if op.name in ("div", "udiv", "rem", "urem"):
+        return _UndefinedCase("an integer is divided by zero", lambda _, divisor: divisor == 0)
+    if op.name in ("shl", "shr", "ushr"):
+        message = "a shift is by the integer's width or more"
+        return _UndefinedCase(message, lambda _, amount: unsigned(amount) >= element.bits)
     if op.name == "histogram":
-        bins = op.type.size
-        return (
-            "a value is outside the bins",
-            lambda x, mask=True: ((x < 0) | (x.astype(np.int64) >= bins)) & mask,
-        )
+        return _UndefinedCase("a value is outside the bins", partial(_misses_bins, op.type.size))
+    if op.name == "to_integer" and op.spelling.startswith("arith"):
+        message = f"a value is out of the range of {element}"
+        if op.attrs["unsigned"]:
+            return _UndefinedCase(message, partial(_overflows, 0, 2.0**element.bits))
+        return _UndefinedCase(message, partial(_overflows, element.lowest, element.largest + 1.0))
     return None
+
+
+def _is_outside(indices: Array, length: int) -> Array:
+    return (indices < 0) | (indices.astype(np.int64) >= length)
+
+
+def _misses_bins(bins: int, values: Array, mask: Array | bool = True) -> Array:
+    return _is_outside(values, bins) & mask
+
+
+def _overflows(lowest: float, limit: float, x: Array) -> Array:
+    """Mark the floats that are NaN, or that truncate to below `lowest` or to `limit` or more."""
+    return ~((np.trunc(x) >= lowest) & (x < np.float64(limit)))

@@ -1,4 +1,4 @@
-"""Recorded Triton cases by their own rule, small kernels in TTIR, and faults seeded into one."""
+"""Support for the Triton tests: recorded cases, faults seeded into them, and small TTIR kernels."""
 
 import json
 import re
@@ -8,69 +8,82 @@ import numpy as np
 
 import tilewright as tw
 
-ELEMENTS = {"float16": "f16", "bfloat16": "bf16", "bool": "i1"}
-ELEMENTS |= {f"float{bits}": f"f{bits}" for bits in (32, 64)}
-ELEMENTS |= {f"{u}int{bits}": f"i{bits}" for u in ("", "u") for bits in (8, 16, 32, 64)}
+ELEMENTS = {
+    "bool": "i1",
+    "bfloat16": "bf16",
+    **{f"float{bits}": f"f{bits}" for bits in (16, 32, 64)},
+    **{f"int{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+    **{f"uint{bits}": f"i{bits}" for bits in (8, 16, 32, 64)},
+}
 _FAULTS = {
-    "mask bound": (r"(?<=arith\.cmpi s)lt", lambda _: "le"),
+    "mask bound": (r"(?<=arith\.cmpi s)lt", lambda match: "le"),
     "integer constant": (
         r"(?<=constant )\d+(?= : i32)|(?<=dense<)\d+(?=>.*i32>)",
-        lambda m: int(m[0]) + 1,
+        lambda match: int(match[0]) + 1,
     ),
     "float constant": (
         r"\d\.\d+e[+-]\d+|\d\.\d{6,}(?![\deE])",
-        lambda m: f"{1.05 * float(m[0]):e}",
+        lambda match: f"{1.05 * float(match[0]):e}",
     ),
-    "skipped pass": (
+    "skipped iteration": (
         r"(scf\.for \S+ = )\S+( to \S+ step )(\S+)",
-        lambda m: m[1] + m[3] + m[2] + m[3],
+        lambda match: match.expand(r"\1\3\2\3"),
     ),
 }
+"""For each kind of fault, a pattern for its places in TTIR and a function for the faulty text."""
 
 
-def cases(folder):
+def case_folders(folder):
     return [path for path in sorted(folder.iterdir()) if path.is_dir()]
 
 
-def described(case):
+def read_case_json(case):
     return json.loads((case / "case.json").read_text())
 
 
 def mismatches(case, outputs):
-    """The outputs that break the case's own rule."""
-    device, names = np.load(case / "outputs.npz"), []
-    for argument in (each for each in described(case)["args"] if each.get("output")):
-        found = outputs[argument["name"]]
-        wanted, bits = device[argument["name"]].view(found.dtype), f"u{found.itemsize}"
-        a, b = found.astype(float), wanted.astype(float)
+    """Return the names of the outputs that are further from the device's than the case allows."""
+    device = np.load(case / "outputs.npz")
+    names = []
+    for argument in read_case_json(case)["args"]:
+        if not argument.get("output"):
+            continue
+        actual = outputs[argument["name"]]
+        expected = device[argument["name"]].view(actual.dtype)
+        wide_actual = actual.astype(float)
+        wide_expected = expected.astype(float)
         if argument["match"] == "bits":
-            is_close = found.view(bits) == wanted.view(bits)
+            bits = f"u{actual.itemsize}"
+            is_close = actual.view(bits) == expected.view(bits)
         else:
-            is_close = np.isclose(a, b, argument["rtol"], argument["atol"])
-        if not (is_close | (np.isnan(a) & np.isnan(b))).all():
+            is_close = np.isclose(wide_actual, wide_expected, argument["rtol"], argument["atol"])
+        are_both_nan = np.isnan(wide_actual) & np.isnan(wide_expected)
+        if not (is_close | are_both_nan).all():
             names.append(argument["name"])
     return names
 
 
-def seeded_faults(case, chance, each=3):
-    """For each fault that runs and changes an output: its kind, and whether it is rejected."""
-    text, golden = (case / "kernel.ttir").read_text(), tw.golden.load(case).golden()
+def seeded_faults(case, rng, faults_per_kind=3):
+    """Yield the kind of each fault that changes an output, and whether the golden rejects it."""
+    text = (case / "kernel.ttir").read_text()
+    golden = tw.golden.load(case).golden()
     Path("case.json").write_text((case / "case.json").read_text())
-    for kind, (pattern, fault) in _FAULTS.items():
+    for kind, (pattern, make_fault) in _FAULTS.items():
         places = list(re.finditer(pattern, text))
-        for match in chance.sample(places, min(each, len(places))):
-            faulty = f"{text[: match.start()]}{fault(match)}{text[match.end() :]}"
+        for match in rng.sample(places, min(faults_per_kind, len(places))):
+            faulty = f"{text[: match.start()]}{make_fault(match)}{text[match.end() :]}"
             Path("kernel.ttir").write_text(faulty)
             try:
-                found = tw.golden.load("kernel.ttir").run(case / "inputs.npz", max_passes=5000)
+                outputs = tw.golden.load("kernel.ttir").run(case / "inputs.npz", max_passes=5000)
             except tw.InputError:
                 continue
-            dump = {name: found[name] for name in golden.outputs}
+            dump = {name: outputs[name] for name in golden.outputs}
             if any(dump[name].tobytes() != x.tobytes() for name, x in golden.outputs.items()):
                 yield kind, not tw.golden.compare(golden, dump)
 
 
-def module(parameters, body):
+def load_kernel(parameters, body):
+    """Write a kernel to k.ttir, with its body from line 3, and load it."""
     text = f"module {{\ntt.func public @k({parameters}) {{\n{body}\ntt.return\n}}\n}}\n"
     Path("k.ttir").write_text(text)
     return tw.golden.load("k.ttir")
@@ -80,25 +93,39 @@ def tensor_type(array, element=None):
     return f"tensor<{'x'.join(map(str, array.shape))}x{element or ELEMENTS[array.dtype.name]}>"
 
 
-def over_arrays(body, out, **arrays):
-    """A kernel in which each array is loaded as %NAME, and %r is stored. $NAME is its type."""
-    lines, everything = {}, {**arrays, "out": out}
-    for name, array in everything.items():
-        element, flat = ELEMENTS[array.dtype.name], array.reshape(-1)
-        pointer, steps = f"!tt.ptr<{element}>", tensor_type(flat, "i32")
-        row, whole = tensor_type(flat, pointer), tensor_type(array, pointer)
-        lines[name] = f"""
-            %{name}1 = tt.make_range {{start = 0 : i32, end = {flat.size} : i32}} : {steps}
-            %{name}2 = tt.splat %{name}0 : {pointer} -> {row}
-            %{name}3 = tt.addptr %{name}2, %{name}1 : {row}, {steps}
-            %{name}4 = tt.reshape %{name}3 : {row} -> {whole}
-            {f"%{name} = tt.load %{name}4" if name in arrays else "tt.store %out4, %r"} : {whole}"""
-    body = re.sub(r"\$([a-z]+)", lambda match: tensor_type(everything[match[1]]), body)
-    head = ", ".join(f"%{n}0: !tt.ptr<{ELEMENTS[x.dtype.name]}>" for n, x in everything.items())
-    *loads, store = lines.values()
-    return module(head, "\n".join([*loads, body, store])), list(everything.values())
+def _pointer_type(array):
+    return f"!tt.ptr<{ELEMENTS[array.dtype.name]}>"
 
 
-def computed(body, out, **arrays):
-    program, given = over_arrays(body, out, **arrays)
-    return program.run(given, grid=1)["out0"]
+def _access(name, array, operation):
+    """Return TTIR that makes the pointers %NAME4 from the parameter %NAME0, and accesses them."""
+    flat = array.reshape(-1)
+    pointer = _pointer_type(array)
+    offsets = tensor_type(flat, "i32")
+    flat_pointers = tensor_type(flat, pointer)
+    pointers = tensor_type(array, pointer)
+    return f"""
+        %{name}1 = tt.make_range {{start = 0 : i32, end = {flat.size} : i32}} : {offsets}
+        %{name}2 = tt.splat %{name}0 : {pointer} -> {flat_pointers}
+        %{name}3 = tt.addptr %{name}2, %{name}1 : {flat_pointers}, {offsets}
+        %{name}4 = tt.reshape %{name}3 : {flat_pointers} -> {pointers}
+        {operation} : {pointers}"""
+
+
+def kernel_over_arrays(body, out, **inputs):
+    """Return a kernel that loads each input as %NAME and stores %r to `out`, and its arguments.
+
+    In `body`, $NAME stands for the type of that input, and $out for the type of `out`.
+    """
+    arrays = {**inputs, "out": out}
+    parameters = ", ".join(f"%{name}0: {_pointer_type(array)}" for name, array in arrays.items())
+    loads = [_access(name, x, f"%{name} = tt.load %{name}4") for name, x in inputs.items()]
+    body = re.sub(r"\$([a-z]+)", lambda match: tensor_type(arrays[match[1]]), body)
+    store = _access("out", out, "tt.store %out4, %r")
+    return load_kernel(parameters, "\n".join([*loads, body, store])), list(arrays.values())
+
+
+def compute(body, out, **inputs):
+    """Run one program instance of such a kernel, and return its %r."""
+    program, arguments = kernel_over_arrays(body, out, **inputs)
+    return program.run(arguments, grid=1)["out0"]

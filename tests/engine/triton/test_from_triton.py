@@ -1,3 +1,5 @@
+"""Launching `@triton.jit` functions through `tw.golden.from_triton`."""
+
 import sys
 
 import numpy as np
@@ -66,15 +68,20 @@ def test_everyday_kernels_agree_with_numpy_and_pass_as_hopper_runs_them(name, si
 
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16", "int64", "uint8"])
 def test_a_callable_grid_keywords_defaults_and_none(dtype):
-    x, out, kernel = floats(20, dtype), np.zeros(21, dtype), tw.golden.from_triton(scale)
+    x = floats(20, dtype)
+    out = np.zeros(21, dtype)
+    kernel = tw.golden.from_triton(scale)
     written = kernel[lambda meta: (triton.cdiv(meta["n"], meta["BLOCK"]),)](x, out, 20, 1, 2)
-    assert (out.tolist(), list(written)) == ([*range(0, 40, 2), 0], ["out"])
+    assert out.tolist() == [*range(0, 40, 2), 0]
+    assert list(written) == ["out"]
     kernel[(5,)](x, out, n=np.int64(20), x_stride=1, factor=3, bias=x[1:], BLOCK=4, num_warps=2)
     assert out.tolist() == [*range(1, 60, 3), 0]
 
 
 def test_strided_reversed_and_overlapping_arrays():
-    x, out, kernel = floats(), floats(10), tw.golden.from_triton(scale)
+    x = floats()
+    out = floats(10)
+    kernel = tw.golden.from_triton(scale)
     kernel[(2,)](x[::2], out, 10, 2, 1.5)
     assert out.tolist() == [3.0 * i for i in range(10)]
     golden = kernel.golden[(2,)](x[::2], np.zeros_like(out), 10, 2, 1.5)
@@ -87,19 +94,20 @@ def test_strided_reversed_and_overlapping_arrays():
 
 
 def test_autotune_heuristics_and_tuples():
-    guessed = triton.heuristics({"factor": lambda args: args["n"] // 10})(scale)
-    tuned = triton.autotune([triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 4})], ["n"])(
-        guessed
-    )
-    tw.golden.from_triton(tuned)[(2,)](floats(), out := floats(), 20, 1)
+    with_heuristics = triton.heuristics({"factor": lambda args: args["n"] // 10})(scale)
+    configs = [triton.Config({"BLOCK": 16}), triton.Config({"BLOCK": 4})]
+    tuned = triton.autotune(configs, ["n"])(with_heuristics)
+    out = floats()
+    tw.golden.from_triton(tuned)[(2,)](floats(), out, 20, 1)
     assert out.tolist() == list(range(0, 40, 2))
     tw.golden.from_triton(add_pair)[(1,)]((floats()[5:], 2.5), out)
     assert out[0] == 7.5
 
 
-def test_a_stray_access_names_its_place_and_changes_nothing():
+def test_an_access_out_of_bounds_names_its_place_and_changes_nothing():
+    out = floats(24)
     with pytest.raises(tw.golden.ProgramFailure) as caught:
-        tw.golden.from_triton(scale)[(3,)](floats(), out := floats(24), 21, 1, 2.0)
+        tw.golden.from_triton(scale)[(3,)](floats(), out, 21, 1, 2.0)
     assert "tt.load in program (2, 0, 0), lane [4] reaches offset 20 of x" in str(caught.value)
     assert "test_from_triton.py:" in str(caught.value)
     assert np.array_equal(out, floats(24))
@@ -121,14 +129,15 @@ def test_cost_counts_by_source_line():
     totals = tw.golden.load("k.ttir", sizes=sizes).cost(grid=3).totals
     counts = [totals[n] for n in ("bytes_loaded", "bytes_stored", "masked_lanes", "float_elements")]
     assert counts == [80, 80, 8, 24]
-    words = [f"{name}={value}" for name, value in sizes.items()]
-    assert "test_from_triton.py:" in printed("cost", "k.ttir", "--grid", 3, *words)
+    settings = [f"{name}={value}" for name, value in sizes.items()]
+    assert "test_from_triton.py:" in printed("cost", "k.ttir", "--grid", 3, *settings)
 
 
-def test_refusals(monkeypatch):
-    kernel, frozen = tw.golden.from_triton(scale), floats()
-    frozen.flags.writeable = False
-    assert "out, which is read-only" in refusal(kernel[(3,)], floats(), frozen, 20, 1, 2.0)
+def test_bad_arguments_and_a_missing_triton_are_refused(monkeypatch):
+    kernel = tw.golden.from_triton(scale)
+    read_only = floats()
+    read_only.flags.writeable = False
+    assert "out, which is read-only" in refusal(kernel[(3,)], floats(), read_only, 20, 1, 2.0)
     assert "'factor'" in refusal(kernel[(3,)], floats(), floats(), 20, 1)
     assert "BLOK" in refusal(kernel[(3,)], floats(), floats(), 20, 1, 2.0, BLOK=8)
     assert "@triton.jit" in refusal(tw.golden.from_triton, print)
@@ -140,5 +149,6 @@ def test_refusals(monkeypatch):
 def test_torch_tensors():
     torch = pytest.importorskip("torch")
     x = torch.arange(20, dtype=torch.bfloat16, requires_grad=True)
-    tw.golden.from_triton(scale)[(2,)](x[::2], out := torch.zeros(10), 10, x[::2].stride(0), 2.0)
+    out = torch.zeros(10)
+    tw.golden.from_triton(scale)[(2,)](x[::2], out, 10, x[::2].stride(0), 2.0)
     assert out.tolist() == list(range(0, 40, 4))
