@@ -58,19 +58,19 @@ def _with_tolerance(op: Op, operation: Operation, run: Run, settings: Settings) 
             return run(*operands)
 
         values = run(*map(values_of, operands))
-        spans = [span_of(x) for x in operands]
+        intervals = [span_of(x) for x in operands]
         if bound is None:  # The op only moves elements, so their intervals move with them.
-            lows, highs = zip(*spans, strict=True)
+            lows, highs = zip(*intervals, strict=True)
             return BoundedValue(values, Interval(run(*lows), run(*highs)))
 
-        span = bound(op, settings, values, *spans)
-        if not is_float and not (span.low < span.high).any():
+        interval = bound(op, settings, values, *intervals)
+        if not is_float and not interval.inexact.any():
             return values
-        if span.low.shape != values.shape:
-            shape = np.broadcast_shapes(span.low.shape, values.shape)
+        if interval.low.shape != values.shape:
+            shape = np.broadcast_shapes(interval.low.shape, values.shape)
             values = np.broadcast_to(values, shape)
-            span = span.moved(lambda end: np.broadcast_to(end, shape))
-        return BoundedValue(values, span)
+            interval = interval.moved(lambda end: np.broadcast_to(end, shape))
+        return BoundedValue(values, interval)
 
     return run_with_tolerance
 

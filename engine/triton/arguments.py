@@ -46,11 +46,6 @@ class LaunchArguments:
         return [NamedBuffer(name, x.spec.packed(x.values)) for name, x in self.tensors.items()]
 
 
-def bare_argument(name: str) -> CaseArgument:
-    """Return a case's entry for a parameter of which only the name is known."""
-    return CaseArgument(name, None, None, None, None)
-
-
 def scalar_argument(number: Any, element: Format, label: str) -> Array:
     """Return a scalar's running value. An integer may be in its signed or its unsigned range."""
     array = as_array(number, label)

@@ -60,7 +60,7 @@ class _RunningSums(NamedTuple):
     """For each index in memory, the first fields of `sums.Terms` for what has been added there."""
 
     total: Array
-    sizes: Array
+    magnitudes: Array
     squares: Array
     radii: Array
     counts: Array
@@ -108,22 +108,22 @@ class Atomics:
             self._memory.write(targets, element, after)
             return old
 
-        before_span = span_of(before)
+        before_interval = span_of(before)
         if element.is_float and op.attrs["kind"] == kernels.ADD:
-            span = self._add_terms(element, targets, slots, before_span, span_of(operand))
+            interval = self._add_terms(element, targets, slots, before_interval, span_of(operand))
         else:
             self.restart_sums(targets, element)
-            is_inexact_lane = _is_inexact(span_of(operand)) | _is_inexact(span_of(expected))
+            is_inexact_lane = span_of(operand).inexact | span_of(expected).inexact
             has_inexact_lane = np.bincount(slots, is_inexact_lane, len(targets)) > 0
-            span = point(after).lost(has_inexact_lane | _is_inexact(before_span))
+            interval = point(after).lost(has_inexact_lane | before_interval.inexact)
 
         is_contended = has_many_lanes
         if element in self._contended:
             is_contended = self._contended[element][targets]
         depends_on_order = is_contended & (op.attrs["kind"] in SWAP_KINDS)
-        self._memory.write(targets, element, BoundedValue(after, span.lost(depends_on_order)))
-        old_span = before_span.moved(lambda end: end[slots])
-        return BoundedValue(old, old_span.lost(is_contended[slots]))
+        self._memory.write(targets, element, BoundedValue(after, interval.lost(depends_on_order)))
+        old_interval = before_interval.moved(lambda end: end[slots])
+        return BoundedValue(old, old_interval.lost(is_contended[slots]))
 
     def _new_sums(self, element: Format) -> _RunningSums:
         return _RunningSums(*(self._memory.new_table(element, float) for _ in _RunningSums._fields))
@@ -155,15 +155,11 @@ class Atomics:
 
         was_exact = bool(((before.low == before.high) | is_new).all())
         is_whole = initial.is_whole and added.is_whole and was_exact
-        total, sizes, squares, radii, counts = (table[targets] for table in running)
-        terms = sums.Terms(total, sizes, squares, radii, counts, is_whole)
-        span = terms.interval(self._rule or "", sums.Accumulator(element))
-        # Each addition may flush a subnormal to zero.
-        return intervals.padded(span, counts * FLOAT32.least_normal * _is_inexact(span))
-
-
-def _is_inexact(span: Interval) -> Array:
-    return span.low < span.high
+        total, magnitudes, squares, radii, counts = (table[targets] for table in running)
+        terms = sums.Terms(total, magnitudes, squares, radii, counts, is_whole)
+        interval = terms.interval(self._rule or "", sums.Accumulator(element))
+        flush_error = counts * FLOAT32.least_normal  # Each addition may flush a subnormal.
+        return intervals.padded(interval, np.where(interval.inexact, flush_error, 0.0))
 
 
 def _or_zero(field: Any) -> Any:

@@ -9,11 +9,11 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from tilewright.cases.case_file import Case
+from tilewright.cases.case_file import Case, CaseArgument
 from tilewright.cases.golden import Golden
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, missing_extra
-from tilewright.triton.arguments import bare_argument, scalar_argument
+from tilewright.triton.arguments import scalar_argument
 from tilewright.triton.launching import DEFAULT_MAX_ITERATIONS, LaunchOptions, check_options
 from tilewright.triton.memory import NamedBuffer, base_address
 from tilewright.triton.program import Ttir
@@ -170,7 +170,7 @@ class _PreparedLaunch(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _load_program(text: str, file: str, parameter_names: Sequence[str]) -> Ttir:
-    case = Case(arguments=tuple(map(bare_argument, parameter_names)))
+    case = Case(arguments=tuple(map(CaseArgument, parameter_names)))
     return Ttir(text, file, case, entry=None, sizes={})
 
 

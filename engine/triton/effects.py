@@ -202,7 +202,7 @@ def _inexact_lanes(x: Any, value_type: Type, count: int) -> Array | None:
     """Return a full mask of the lanes that are not one known value, or None for a plain array."""
     if type(x) is not BoundedValue:
         return None
-    return materialize(x.span.low < x.span.high, value_type, count)  # type: ignore[no-any-return]
+    return materialize(x.span.inexact, value_type, count)  # type: ignore[no-any-return]
 
 
 def _format_print(op: Op, tensors: Sequence[Array]) -> Iterator[str]:

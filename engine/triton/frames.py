@@ -143,7 +143,7 @@ def find_inexact(*scalars: Any) -> Array | None:
 
     The result is None if no scalar has an interval.
     """
-    masks = [x.span.low < x.span.high for x in scalars if type(x) is BoundedValue]
+    masks = [x.span.inexact for x in scalars if type(x) is BoundedValue]
     return np.logical_or.reduce(np.broadcast_arrays(*masks)) if masks else None
 
 
@@ -153,5 +153,5 @@ def mark_indeterminate(x: Any, where: Array | None) -> Any:
         return x
     values = values_of(x)
     trailing_axes = (1,) * (values.ndim - where.ndim)
-    span = span_of(x).lost(where.reshape(where.shape + trailing_axes))
-    return BoundedValue(np.broadcast_to(values, span.low.shape), span)
+    interval = span_of(x).lost(where.reshape(where.shape + trailing_axes))
+    return BoundedValue(np.broadcast_to(values, interval.low.shape), interval)

@@ -7,7 +7,7 @@ in float32 ULPs, where 0 means correctly rounded and None means that no rounding
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -31,7 +31,7 @@ def _piecewise_monotone(
     """
 
     def enclose(*operands: Interval) -> Interval:
-        is_inexact = sum(x.low < x.high for x in operands) > 0
+        is_inexact = reduce(np.logical_or, [x.inexact for x in operands])
         return intervals.corners(real, *operands).lost(may_break(*operands) & is_inexact)
 
     return ElementwiseFunction(name, real, enclose, arity, ulps)
@@ -69,7 +69,7 @@ def _bessel(name: str) -> ElementwiseFunction:
 
 
 def _spans_zero(x: Interval) -> Array:
-    return (x.low <= 0) & (x.high >= 0) & (x.low < x.high)
+    return (x.low <= 0) & (x.high >= 0) & x.inexact
 
 
 def _tan_may_break(x: Interval) -> Array:
@@ -77,7 +77,7 @@ def _tan_may_break(x: Interval) -> Array:
 
 
 def _pow_may_break(base: Interval, exponent: Interval) -> Array:
-    return _spans_zero(base) | ((base.low < 0) & (exponent.low < exponent.high))
+    return _spans_zero(base) | ((base.low < 0) & exponent.inexact)
 
 
 def _atan2_may_break(y: Interval, x: Interval) -> Array:
@@ -106,8 +106,7 @@ def _ieee_remainder(a: Array, b: Array) -> Array:
     divisor = np.abs(b)
     reduced = np.fmod(np.abs(a), 2 * divisor)
     remainder = np.where(np.isinf(b), np.abs(a), reduced - np.rint(reduced / divisor) * divisor)
-    sign: Array = np.copysign(1, a)
-    return sign * remainder
+    return np.copysign(1, a) * remainder
 
 
 def _logb(x: Array) -> Array:
@@ -117,7 +116,8 @@ def _logb(x: Array) -> Array:
 
 def _ldexp(x: Array, exponent: Array) -> Array:
     """Return x * 2**exponent. The exponent comes as a float, and past 4,096 changes nothing."""
-    return np.ldexp(x, np.clip(np.nan_to_num(exponent), -4096, 4096).astype(int))
+    clipped: Array = np.clip(np.nan_to_num(exponent), -4096, 4096).astype(int)
+    return np.ldexp(x, clipped)
 
 
 def _hypot_range(a: Interval, b: Interval) -> Interval:
@@ -207,7 +207,9 @@ def approximate(
     """
 
     def slack(exact: Interval, *operands: Interval) -> Interval:
-        span = function.slack(exact, *operands) if function.slack else exact
-        return intervals.padded(span, absolute_error * np.maximum(1, operands[0].size / math.pi))
+        interval = function.slack(exact, *operands) if function.slack else exact
+        return intervals.padded(
+            interval, absolute_error * np.maximum(1, operands[0].size / math.pi)
+        )
 
     return replace(function, ulps=ulps, slack=slack)

@@ -158,18 +158,18 @@ class Memory:
         if not shadowed_formats:
             return values
 
-        span = intervals.point(values)
+        interval = intervals.point(values)
         for shadowed in shadowed_formats:
             shadow = self._shadows[shadowed]
             if shadowed is element:
                 is_inexact = shadow.is_inexact[index]
-                low = np.where(is_inexact, shadow.low[index], span.low)
-                high = np.where(is_inexact, shadow.high[index], span.high)
-                span = Interval(low, high)
+                low = np.where(is_inexact, shadow.low[index], interval.low)
+                high = np.where(is_inexact, shadow.high[index], interval.high)
+                interval = Interval(low, high)
             else:  # The bits of an inexact value could be anything when read as another format.
                 overlapping = _overlapping_index(index, element, shadowed)
-                span = span.lost(shadow.is_inexact[overlapping].any(axis=1))
-        return BoundedValue(values, span)
+                interval = interval.lost(shadow.is_inexact[overlapping].any(axis=1))
+        return BoundedValue(values, interval)
 
     def read_buffer(self, buffer: int, element: Format) -> Any:
         """Return what `read` gives for a whole buffer, by slicing in the usual case."""
@@ -215,10 +215,10 @@ class Memory:
             self.set_intervals(index, element, intervals.snapped(x.span, element))
         return race
 
-    def set_intervals(self, index: Array, element: Format, span: Interval = _UNBOUNDED) -> None:
+    def set_intervals(self, index: Array, element: Format, interval: Interval = _UNBOUNDED) -> None:
         """Record the intervals of some elements. By default they become indeterminate."""
-        low = flattened(span.low.ravel(), index.shape)
-        high = flattened(span.high.ravel(), index.shape)
+        low = flattened(interval.low.ravel(), index.shape)
+        high = flattened(interval.high.ravel(), index.shape)
         _store_intervals(index, low, high, *self._shadows[element])
         self._shadowed_buffers[element] |= self.buffers_at(index, element)
 

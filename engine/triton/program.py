@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.case_file import Case, Known, case_text, read_setting
+from tilewright.cases.case_file import Case, CaseArgument, Known, case_text, read_setting
 from tilewright.cases.data import GoldenData
 from tilewright.cases.expected import Expected, expected_of
 from tilewright.cases.golden import Golden
@@ -24,12 +24,7 @@ from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
 from tilewright.numerics.intervals import Interval, point
 from tilewright.numerics.sums import tolerance_text
-from tilewright.triton.arguments import (
-    ArgumentBinder,
-    KernelParameter,
-    LaunchArguments,
-    bare_argument,
-)
+from tilewright.triton.arguments import ArgumentBinder, KernelParameter, LaunchArguments
 from tilewright.triton.launching import (
     DEFAULT_NUM_WARPS,
     LaunchOptions,
@@ -214,7 +209,7 @@ class Ttir(Program):
     def _parameters(self) -> list[KernelParameter]:
         """The kernel's parameters, which a case's arguments match by position."""
         declared = self.kernel.function.parameters
-        stated = self._case.arguments or [bare_argument(p.name[1:]) for p in declared]
+        stated = self._case.arguments or [CaseArgument(p.name[1:]) for p in declared]
         if len(stated) != len(declared):
             raise InputError(
                 f"{self._file}: the kernel has {plural(len(declared), 'parameter')}, "
@@ -318,7 +313,7 @@ def _as_unsigned(x: Any, element: Format) -> Any:
     if type(x) is not BoundedValue:
         return values
     low, high = x.span
-    is_inexact = low < high
+    is_inexact = x.span.inexact
     exact = point(values).low
-    span = Interval(np.where(is_inexact, low, exact), np.where(is_inexact, high, exact))
-    return BoundedValue(values, span.lost(is_inexact & (low < 0)))
+    interval = Interval(np.where(is_inexact, low, exact), np.where(is_inexact, high, exact))
+    return BoundedValue(values, interval.lost(is_inexact & (low < 0)))

@@ -23,7 +23,8 @@ def ints(*values):
 
 
 def test_signed_division_truncates():
-    a, b = ints(-7, 7, -7, 7), ints(2, -2, -2, 2)
+    a = ints(-7, 7, -7, 7)
+    b = ints(2, -2, -2, 2)
     assert compute("%r = arith.divsi %a, %b : $a", a, a=a, b=b).tolist() == [-3, -3, 3, 3]
     assert compute("%r = arith.remsi %a, %b : $a", a, a=a, b=b).tolist() == [-1, 1, -1, 1]
 
