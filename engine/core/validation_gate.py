@@ -1,9 +1,10 @@
 """The validation gate, which decides how a predicted time may be shown to people.
 
-A chip is validated once its file says that it has been checked against measurements. Until then its
-times are shown only as ratios to a named baseline, so that nobody mistakes them for real timings.
-Counts, cycles, bytes and rankings are always shown as they are. The gate applies only to text and
-charts: datasets and frames keep the raw values, beside a `validated` flag.
+A chip is validated once its file says that it has been checked against measurements. Until then,
+tables and charts show its times as ratios to a named baseline, so that nobody mistakes them for
+real timings. Only `explain` prints the absolute time, under the heading "Prediction". Counts,
+cycles, bytes and rankings are always shown as they are. Datasets and frames keep the raw values,
+beside a `validated` flag.
 """
 
 import re

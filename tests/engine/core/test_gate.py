@@ -1,4 +1,4 @@
-"""On an unvalidated chip, people see times only as ratios to a named baseline."""
+"""On an unvalidated chip, tables show times as ratios, and `explain` labels its prediction."""
 
 import json
 from typing import NamedTuple
@@ -37,11 +37,10 @@ def table_of(arguments):
     return write("cases.csv", f"{','.join(names)}\n{','.join(values)}\n")
 
 
-def printed_reports(model, chip):
-    """Yield the output of each command that shows the case's time."""
+def printed_tables(model, chip):
+    """Yield the output of each command that shows the case's time in a table."""
     arguments = CASES[model].arguments
     cases = ["--cases", table_of(arguments), "--chip", chip]
-    yield printed("explain", model, *arguments.split(), "--chip", chip)
     yield printed("sweep", model, *cases)
     if model != "softmax":
         tiling = [pair for pair in arguments.split() if pair.startswith(("tile_", "base_", "k_l1"))]
@@ -49,14 +48,27 @@ def printed_reports(model, chip):
 
 
 @pytest.mark.parametrize("model", CASES)
-def test_times_are_relative_until_the_chip_is_validated(model):
+def test_tables_show_relative_times_until_the_chip_is_validated(model):
     case = CASES[model]
-    for text in printed_reports(model, case.chip):
+    for text in printed_tables(model, case.chip):
         assert case.time_digits not in text
         assert "relative" in text
-    for text in printed_reports(model, validated_copy(case.chip)):
+    for text in printed_tables(model, validated_copy(case.chip)):
         assert case.time_digits in text
         assert "relative" not in text
+
+
+@pytest.mark.parametrize("model", CASES)
+def test_explain_shows_the_absolute_time_as_a_prediction(model):
+    case = CASES[model]
+    command = ["explain", model, *case.arguments.split(), "--chip"]
+    unvalidated = printed(*command, case.chip)
+    assert case.time_digits in unvalidated.split("\n\n")[1]
+    assert "predicted, not measured; the model is unvalidated" in unvalidated
+    validated = printed(*command, validated_copy(case.chip))
+    assert case.time_digits in validated
+    assert "predicted by a validated model, not measured" in validated
+    assert "relative" not in validated
 
 
 def test_a_ratio_names_its_baseline_and_counts_are_always_given():

@@ -193,7 +193,7 @@ def test_the_command_reads_words_in_any_usual_spelling(words):
         (
             "softmax",
             {"batch": 1, "q": 0, "k": 1, "dtype": "bf16"},
-            "q=0 breaks the rule 'q': below 1",
+            "q=0 breaks the rule 'q': must be at least 1",
         ),
         (
             "softmax",
