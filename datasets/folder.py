@@ -17,13 +17,15 @@ import pyarrow as pa
 
 from tilewright.datasets.errors import InputError, warn, writing
 from tilewright.datasets.staging import require_shared
-from tilewright.datasets.stores import Place, Remote
-from tilewright.datasets.survey import STAGING_NAME, Check, Survey, survey
+from tilewright.datasets.stores import Location, RemotePath
+from tilewright.datasets.survey import STAGING_NAME, CheckLevel, Survey, survey
 
 _WRITE_BUFFER_BYTES = 1 << 18
 
 
-def check_folder(path: Place, resume: bool, overwrite: bool, check: Check = Check.FOOTER) -> Survey:
+def check_folder(
+    path: Location, resume: bool, overwrite: bool, check: CheckLevel = CheckLevel.FOOTER
+) -> Survey:
     """Check that a sweep may write to the folder, and return what the folder holds."""
     with writing(path):
         if not path.exists():
@@ -68,9 +70,9 @@ def warn_of_strays(inventory: Survey) -> None:
 class DatasetFolder:
     """A dataset folder that one run is writing, from any number of processes."""
 
-    path: Place
+    path: Location
     """The folder as the user named it, for messages."""
-    absolute: Place
+    absolute: Location
     """The same folder, for workers that have another working directory."""
     staging: Path | None
     """The staging folder, or None in an object store.
@@ -91,7 +93,7 @@ class DatasetFolder:
         """Add the file that `write` produces, unless it raises, and return its size in bytes."""
         target = self.absolute / name
         with writing(self.path):
-            if isinstance(target, Remote):
+            if isinstance(target, RemotePath):
                 in_memory = pa.BufferOutputStream()
                 write(in_memory)
                 data = in_memory.getvalue()
@@ -113,12 +115,12 @@ def buffered(path: Path) -> pa.NativeFile:
 
 
 @contextlib.contextmanager
-def open_folder(path: Place) -> Iterator[DatasetFolder]:
+def open_folder(path: Location) -> Iterator[DatasetFolder]:
     """Create and lock a dataset folder for the duration of the block.
 
     A new folder is removed again if the block raises `InputError` before it has added a part.
     """
-    if isinstance(path, Remote):
+    if isinstance(path, RemotePath):
         yield DatasetFolder(path=path, absolute=path, staging=None)
         return
 

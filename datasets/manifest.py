@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tilewright.datasets.errors import InputError
-from tilewright.datasets.stores import Place, open_file
+from tilewright.datasets.stores import Location, open_file
 
 FORMAT_VERSION = 1
 DAMAGE = (OSError, UnicodeDecodeError, pa.ArrowException)
@@ -117,7 +117,7 @@ def _changed_keys(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 class Part:
     """One Parquet file of a dataset, as its footer describes it."""
 
-    path: Place
+    path: Location
     manifest: Manifest
     index: int
     rows: int
@@ -130,7 +130,7 @@ def status_metadata(statuses: Counter[str]) -> dict[bytes, str]:
     return {_STATUSES_KEY: json.dumps(statuses)}
 
 
-def read_part(path: Place) -> Part | None:
+def read_part(path: Location) -> Part | None:
     """Read the footer of a part, or return None for a Parquet file that tilewright did not write.
 
     A file that is not readable Parquet raises one of `DAMAGE`, and a part in a newer format raises
@@ -151,7 +151,7 @@ def read_part(path: Place) -> Part | None:
     )
 
 
-def _parse_part(path: Place, document: dict[str, Any], footer: pq.FileMetaData) -> Part | None:
+def _parse_part(path: Location, document: dict[str, Any], footer: pq.FileMetaData) -> Part | None:
     manifest = Manifest(**{field.name: document[field.name] for field in fields(Manifest)})
     index = document["part"]
     if not (0 <= index < manifest.parts and _has_required_entries(manifest)):

@@ -36,7 +36,7 @@ def _connect(uri: str) -> _StoreConnection:
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemotePath:
     """An object or a prefix in an object store, with the methods of `Path` that datasets need."""
 
     uri: str = field(repr=False)
@@ -56,8 +56,8 @@ class Remote:
             address = f"{user_info}@{address}"
         return f"{scheme}://{address.rstrip('/')}{self.subpath}"
 
-    def __truediv__(self, name: str) -> "Remote":
-        return Remote(self.uri, f"{self.subpath}/{name}")
+    def __truediv__(self, name: str) -> "RemotePath":
+        return RemotePath(self.uri, f"{self.subpath}/{name}")
 
     @property
     def store(self) -> Any:
@@ -77,7 +77,7 @@ class Remote:
     def suffix(self) -> str:
         return PurePosixPath(str(self)).suffix
 
-    def resolve(self) -> "Remote":
+    def resolve(self) -> "RemotePath":
         return self
 
     def exists(self) -> bool:
@@ -90,11 +90,13 @@ class Remote:
         """Return whether this is not an object, since any other key can serve as a prefix."""
         return not self.is_file()
 
-    def iterdir(self) -> list["Remote"]:
+    def iterdir(self) -> list["RemotePath"]:
         from pyarrow.fs import FileSelector
 
         listing = self.store.get_file_info(FileSelector(self.key))
-        return [Remote(self.uri, f"{self.subpath}/{info.base_name}", info.size) for info in listing]
+        return [
+            RemotePath(self.uri, f"{self.subpath}/{info.base_name}", info.size) for info in listing
+        ]
 
     def unlink(self, missing_ok: bool = False) -> None:
         if not missing_ok or self.exists():
@@ -105,11 +107,11 @@ class Remote:
             stream.write(data)
 
 
-Place = Path | Remote
+Location = Path | RemotePath
 """The location of a file or a folder, on a local disk or in an object store."""
 
 
-def place(path_or_uri: PathLike) -> Place:
+def parse_location(path_or_uri: PathLike) -> Location:
     """Return the location that a user typed. For a URI, check that its store can be opened."""
     scheme, separator, rest = os.fspath(path_or_uri).partition("://")
     if not separator:
@@ -122,7 +124,7 @@ def place(path_or_uri: PathLike) -> Place:
             f"the stores are {', '.join(SCHEMES)}"
         )
 
-    remote = Remote(f"{scheme.lower()}://{rest}")
+    remote = RemotePath(f"{scheme.lower()}://{rest}")
     try:
         _connect(remote.uri)
     except (OSError, pa.ArrowException) as error:
@@ -133,14 +135,14 @@ def place(path_or_uri: PathLike) -> Place:
     return remote
 
 
-def open_file(path: Place) -> pa.NativeFile:
+def open_file(path: Location) -> pa.NativeFile:
     """Open a local or remote file for reading at any offset."""
-    if isinstance(path, Remote):
+    if isinstance(path, RemotePath):
         return path.store.open_input_file(path.key)
     return pa.OSFile(str(path))
 
 
-def file_size(path: Place) -> int:
+def file_size(path: Location) -> int:
     """Return the size of a local or remote file in bytes."""
     if isinstance(path, Path):
         return path.stat().st_size

@@ -17,7 +17,7 @@ from tilewright.datasets.errors import InputError, reading
 from tilewright.datasets.manifest import DAMAGE, PART_NAME, Manifest, Part, read_part
 from tilewright.datasets.parquet import checksum
 from tilewright.datasets.parquet.structures import MAGIC
-from tilewright.datasets.stores import Place, Remote, file_size, open_file, place
+from tilewright.datasets.stores import Location, RemotePath, file_size, open_file, parse_location
 from tilewright.datasets.text import PathLike
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _MAX_NAMED_PARTS = 5
 """A message names at most this many damaged parts."""
 
 
-class Check(IntEnum):
+class CheckLevel(IntEnum):
     """How thoroughly each part is checked for damage."""
 
     FOOTER = 0
@@ -60,14 +60,14 @@ _Inspection = Part | _FileDamage | None
 class Survey:
     """The files of a dataset folder, or a single result file, sorted by their condition."""
 
-    path: Place
+    path: Location
     parts: list[Part] = field(default_factory=list)
     """The intact parts, in order."""
-    damaged: list[Place] = field(default_factory=list)
+    damaged: list[Location] = field(default_factory=list)
     """The files that stand where a part belongs, but cannot be read or fail their checksum."""
-    unclaimed: list[Place] = field(default_factory=list)
+    unclaimed: list[Location] = field(default_factory=list)
     """Those of the damaged files for which nothing shows that tilewright wrote them."""
-    foreign: list[Place] = field(default_factory=list)
+    foreign: list[Location] = field(default_factory=list)
     """The files that do not belong to the dataset."""
 
     @property
@@ -133,11 +133,11 @@ class Survey:
         """Return the rows of the intact parts as a lazy frame."""
         import polars as pl
 
-        if isinstance(self.path, Remote):
+        if isinstance(self.path, RemotePath):
             # Read through pyarrow, since polars has its own rules for endpoints and credentials.
             from pyarrow.dataset import dataset
 
-            keys = [part.path.key for part in self.parts if isinstance(part.path, Remote)]
+            keys = [part.path.key for part in self.parts if isinstance(part.path, RemotePath)]
             return pl.scan_pyarrow_dataset(dataset(keys, filesystem=self.path.store))
         paths = [Path(str(part.path)).absolute() for part in self.parts]
         return pl.scan_parquet(paths, glob=False, hive_partitioning=False)
@@ -160,12 +160,12 @@ def scan(path: PathLike, *, verify: bool = True) -> "pl.LazyFrame":
         InputError: The path is not a dataset, a part is missing or damaged, or the parts come from
             different sweeps.
     """
-    return complete(path, Check.CHECKSUM if verify else Check.FOOTER).scan()
+    return complete(path, CheckLevel.CHECKSUM if verify else CheckLevel.FOOTER).scan()
 
 
-def complete(path: PathLike, check: Check = Check.CHECKSUM) -> Survey:
+def complete(path: PathLike, check: CheckLevel = CheckLevel.CHECKSUM) -> Survey:
     """Return the inventory of a dataset, or raise `InputError` if it is incomplete."""
-    inventory = survey(place(path), check)
+    inventory = survey(parse_location(path), check)
     if missing := inventory.shortfall():
         raise InputError(
             f"{inventory.path}: the dataset is incomplete: {missing}. {inventory.remedy}"
@@ -173,18 +173,18 @@ def complete(path: PathLike, check: Check = Check.CHECKSUM) -> Survey:
     return inventory
 
 
-def survey(path: Place, check: Check = Check.FOOTER) -> Survey:
+def survey(path: Location, check: CheckLevel = CheckLevel.FOOTER) -> Survey:
     """Return the inventory of a folder, or of a single Parquet file."""
     with reading(path):
         if not path.exists():
             raise InputError(f"{path}: no such dataset")
         is_folder = path.is_dir()
-        listing: Iterable[Place] = path.iterdir() if is_folder else [path]
+        listing: Iterable[Location] = path.iterdir() if is_folder else [path]
         files = [file for file in listing if file.name != STAGING_NAME]
     files.sort(key=lambda file: file.name)
 
     inventory = Survey(path)
-    unusable: dict[Place, _FileDamage] = {}
+    unusable: dict[Location, _FileDamage] = {}
     for file, result in zip(files, _inspect_files(files, is_folder, check), strict=True):
         if isinstance(result, _FileDamage):
             unusable[file] = result
@@ -201,7 +201,7 @@ def survey(path: Place, check: Check = Check.FOOTER) -> Survey:
     return inventory
 
 
-def _add_unusable_file(inventory: Survey, file: Place, damage: _FileDamage) -> None:
+def _add_unusable_file(inventory: Survey, file: Location, damage: _FileDamage) -> None:
     """Record a file as damaged or foreign. An intact part, if any, says which names are ours."""
     if inventory.parts:
         if inventory.parts[0].manifest.has_file(file.name):
@@ -217,10 +217,12 @@ def _add_unusable_file(inventory: Survey, file: Place, damage: _FileDamage) -> N
         inventory.foreign.append(file)
 
 
-def _inspect_files(files: list[Place], is_folder: bool, check: Check) -> Iterator[_Inspection]:
+def _inspect_files(
+    files: list[Location], is_folder: bool, check: CheckLevel
+) -> Iterator[_Inspection]:
     """Inspect the files in order, using threads if they are remote or must be read in full."""
 
-    def inspect(file: Place) -> _Inspection:
+    def inspect(file: Location) -> _Inspection:
         if is_folder and not PART_NAME.fullmatch(file.name):
             return None
         try:
@@ -228,8 +230,8 @@ def _inspect_files(files: list[Place], is_folder: bool, check: Check) -> Iterato
         except DAMAGE:
             return _FileDamage.UNREADABLE
 
-    is_remote = bool(files) and isinstance(files[0], Remote)
-    if len(files) < 2 or (check is Check.FOOTER and not is_remote):
+    is_remote = bool(files) and isinstance(files[0], RemotePath)
+    if len(files) < 2 or (check is CheckLevel.FOOTER and not is_remote):
         yield from map(inspect, files)
         return
 
@@ -240,13 +242,13 @@ def _inspect_files(files: list[Place], is_folder: bool, check: Check) -> Iterato
             yield from pool.map(inspect, files[start : start + batch_size])
 
 
-def _inspect_file(path: Place, check: Check) -> _Inspection:
+def _inspect_file(path: Location, check: CheckLevel) -> _Inspection:
     """Read one file as a part.
 
     A damaged footer can say anything. So if the footer is not that of a valid part, the checksum is
     verified whatever the level of `check`.
     """
-    if check is Check.FOOTER:
+    if check is CheckLevel.FOOTER:
         with contextlib.suppress(*DAMAGE, InputError):
             if part := read_part(path):
                 return part
@@ -257,7 +259,7 @@ def _inspect_file(path: Place, check: Check) -> _Inspection:
             return _FileDamage.OWN_PART
         part = read_part(path)
         lacks_checksum = is_intact is None
-        if part and lacks_checksum and check is Check.ROWS and not _has_readable_rows(file):
+        if part and lacks_checksum and check is CheckLevel.ROWS and not _has_readable_rows(file):
             return _FileDamage.OWN_PART
         return part
 
@@ -274,7 +276,7 @@ def _has_readable_rows(file: pa.NativeFile) -> bool:
         return False
 
 
-def _starts_like_parquet(path: Place) -> bool:
+def _starts_like_parquet(path: Location) -> bool:
     """Return whether the file could be Parquet that was cut short, even to no bytes at all."""
     with reading(path), open_file(path) as file:
         return MAGIC.startswith(file.read(len(MAGIC)))

@@ -35,7 +35,7 @@ class LoopRange(NamedTuple):
     """The first value, or the offset of a list in `words`."""
     step: int
     size: int
-    rises: int
+    is_ascending: int
     """1 if the values are positive and never fall, and otherwise 0."""
 
 
@@ -52,14 +52,14 @@ def as_real(word: int) -> float:
 
 
 @formula
-def course(words: Words, places: Words, column: int, row: int) -> LoopRange:
+def read_loop_range(words: Words, places: Words, column: int, row: int) -> LoopRange:
     """Read a `LoopRange` from the five columns that start at `column`."""
     return LoopRange(
         source=cell(words, places, column, row),
         first=cell(words, places, column + 1, row),
         step=cell(words, places, column + 2, row),
         size=cell(words, places, column + 3, row),
-        rises=cell(words, places, column + 4, row),
+        is_ascending=cell(words, places, column + 4, row),
     )
 
 

@@ -15,11 +15,11 @@ from tilewright.kernels.numerics import In, Out
 
 INTEGERS = -1
 """The entry of `first_texts` for a field of integers. In such a field, ABSENT is an empty cell."""
-MOST_INTEGER_BYTES = 20
+MAX_INTEGER_BYTES = 20
 """The length of the longest int64 in decimal, with its sign."""
 SLACK_BYTES = 16
 """The spare bytes that every byte array needs at its end, since 16 bytes are copied at a time."""
-SMALL = 10_000
+DIGIT_GROUPS = 10_000
 """The number of four-digit groups in the table `digits`."""
 _MINUS = ord("-")
 
@@ -49,23 +49,23 @@ def write_integer(out: Out, end: int, digits: In, value: int) -> int:
         out[end] = _MINUS
         end += 1
         value = -value
-    if value < SMALL:
+    if value < DIGIT_GROUPS:
         return write_leading_digits(out, end, digits, value)
 
     # Most other counts have at most eight digits, and need only a division by a constant.
-    if value < SMALL * SMALL:
-        leading = quotient(value, SMALL)
+    if value < DIGIT_GROUPS * DIGIT_GROUPS:
+        leading = quotient(value, DIGIT_GROUPS)
         end = write_leading_digits(out, end, digits, leading)
-        copy_16_bytes(out, end, digits, 4 * (value - leading * SMALL))
+        copy_16_bytes(out, end, digits, 4 * (value - leading * DIGIT_GROUPS))
         return end + 4
 
-    place_value = SMALL
-    while place_value <= quotient(value, SMALL):
-        place_value *= SMALL
+    place_value = DIGIT_GROUPS
+    while place_value <= quotient(value, DIGIT_GROUPS):
+        place_value *= DIGIT_GROUPS
     end = write_leading_digits(out, end, digits, quotient(value, place_value))
     while place_value > 1:
         value -= quotient(value, place_value) * place_value
-        place_value = quotient(place_value, SMALL)
+        place_value = quotient(place_value, DIGIT_GROUPS)
         copy_16_bytes(out, end, digits, 4 * quotient(value, place_value))
         end += 4
     return end

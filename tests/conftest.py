@@ -27,7 +27,7 @@ def compile_cache(tmp_path_factory):
 @pytest.fixture(scope="session", autouse=True)
 def always_compile():
     """Small tables would run as plain Python, and leave the compiled loops untested."""
-    uncompiled.MOST_ROWS = -1
+    uncompiled.MAX_JOB_ROWS = -1
 
 
 @pytest.fixture(autouse=True)

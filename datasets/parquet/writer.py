@@ -26,7 +26,7 @@ _MIN_ROW_GROUP_ROWS = 1 << 17
 """Smaller blocks are gathered into one row group until it has this many rows."""
 
 
-class Group(NamedTuple):
+class EncodedRowGroup(NamedTuple):
     """An encoded row group, which can be written at any position in a file."""
 
     rows: int
@@ -50,7 +50,7 @@ class Encoder:
         elements = self._base_footer[FileMetaData.SCHEMA]
         self._base_footer[FileMetaData.SCHEMA] = [thrift.encode(element) for element in elements]
 
-    def groups(self, blocks: Iterable[Block]) -> Iterator[Group]:
+    def groups(self, blocks: Iterable[Block]) -> Iterator[EncodedRowGroup]:
         """Encode blocks as row groups, joining small blocks together."""
         pending: list[Block] = []
         pending_rows = 0
@@ -65,7 +65,7 @@ class Encoder:
         if pending:
             yield self._encode_row_group(concatenated(pending))
 
-    def _encode_row_group(self, block: Block) -> Group:
+    def _encode_row_group(self, block: Block) -> EncodedRowGroup:
         chunks: dict[str, list[EncodedChunk]] = {}
         arrow_fields = []
         for field in self._schema:
@@ -80,12 +80,14 @@ class Encoder:
             arrays = [block.arrow(field.name) for field in arrow_fields]
             table = pa.Table.from_arrays(arrays, schema=pa.schema(arrow_fields))
             chunks |= self._arrow_encoder.encode(table)
-        return Group(block.rows, [chunk for name in self._schema.names for chunk in chunks[name]])
+        return EncodedRowGroup(
+            block.rows, [chunk for name in self._schema.names for chunk in chunks[name]]
+        )
 
     def write(
         self,
         sink: pa.NativeFile,
-        row_groups: Iterable[Group],
+        row_groups: Iterable[EncodedRowGroup],
         metadata: Mapping[bytes, str],
         late_metadata: Callable[[], Mapping[bytes, str]] = dict,
     ) -> None:
@@ -143,7 +145,7 @@ def _tune_arrow_encoder(
     return arrow_encoder.tune(table, integer_sizes, statistics)
 
 
-def _describe_row_group(row_group: Group, start: int) -> thrift.SerializedStruct:
+def _describe_row_group(row_group: EncodedRowGroup, start: int) -> thrift.SerializedStruct:
     """Return the footer's entry for a row group that begins `start` bytes into the file."""
     columns = []
     offset = start

@@ -18,7 +18,7 @@ from tilewright.cases.index import INDEX, Row, case_name, owned_files, write_ind
 from tilewright.core.text_layout import plural
 from tilewright.datasets.errors import InputError, writing
 from tilewright.datasets.staging import check_folder, new_folder, require_shared
-from tilewright.datasets.stores import Place, Remote
+from tilewright.datasets.stores import Location, RemotePath
 from tilewright.runtime.executor import batch_size, open_executor
 from tilewright.runtime.progress import Advance, progress_bar
 from tilewright.runtime.threads import thread_count
@@ -37,7 +37,7 @@ class CaseDestination:
     Creating one checks the path, so that a path in use is refused before any work is done.
     """
 
-    path: Place
+    path: Location
     overwrite: bool = False
     threads: int | None = None
     scheduler: Any = None
@@ -56,12 +56,12 @@ class CaseDestination:
                 )
 
     @contextlib.contextmanager
-    def open(self) -> Iterator[Place]:
+    def open(self) -> Iterator[Location]:
         """Yield the folder to write into.
 
         A local folder is staged, and appears only on success. An object store is written in place.
         """
-        if isinstance(self.path, Remote):
+        if isinstance(self.path, RemotePath):
             yield self.path
             return
         with new_folder(self.path, self.overwrite, owned_files) as staging:
@@ -98,7 +98,7 @@ def write_cases(
     return index
 
 
-def _write_case(make: CaseWriter, root: Place, number: int, advance: Advance) -> Row:
+def _write_case(make: CaseWriter, root: Location, number: int, advance: Advance) -> Row:
     name = case_name(number)
     with _new_entry(root, name) as path:
         path.mkdir()
@@ -108,22 +108,22 @@ def _write_case(make: CaseWriter, root: Place, number: int, advance: Advance) ->
 
 
 @contextlib.contextmanager
-def _new_entry(root: Place, name: str) -> Iterator[Path]:
+def _new_entry(root: Location, name: str) -> Iterator[Path]:
     """Yield a local path for a file or folder, which becomes `root / name` when the block ends.
 
     A cluster may run a task twice. Both runs write the same bytes, so either result will do.
     """
-    parent = None if isinstance(root, Remote) else require_shared(root, name).parent
+    parent = None if isinstance(root, RemotePath) else require_shared(root, name).parent
     with writing(root), tempfile.TemporaryDirectory(dir=parent) as scratch:
         path = Path(scratch, name)
         yield path
-        if isinstance(root, Remote):
+        if isinstance(root, RemotePath):
             _upload(Path(scratch), root)
         elif not (root / name).exists():
             path.rename(root / name)
 
 
-def _upload(local: Path, remote: Remote) -> None:
+def _upload(local: Path, remote: RemotePath) -> None:
     for path in local.rglob("*"):
         if path.is_file():
             (remote / path.relative_to(local).as_posix()).write_bytes(path.read_bytes())

@@ -10,8 +10,8 @@ from tilewright.core.text_layout import plural, printable, status_text, table
 from tilewright.core.validation_gate import caveat
 from tilewright.cost.sweep.summary import size_text
 from tilewright.datasets.arrays import SHAPE_TYPE
-from tilewright.datasets.stores import open_file, place
-from tilewright.datasets.survey import Check, survey
+from tilewright.datasets.stores import open_file, parse_location
+from tilewright.datasets.survey import CheckLevel, survey
 from tilewright.models.doc_table import INDENT
 
 _MAX_STRAY_FILES = 5
@@ -21,8 +21,8 @@ _ELLIPSIS = "..."
 
 def dataset_details(location: str) -> str:
     """Return whether a dataset is complete, what it was made from, and its columns."""
-    path = place(location)
-    dataset = survey(path, Check.ROWS)
+    path = parse_location(location)
+    dataset = survey(path, CheckLevel.ROWS)
     shortfall = dataset.shortfall()
     state = f"incomplete: {shortfall}. {dataset.remedy}" if shortfall else "complete"
     title = f"{printable(str(path))}: {state}"

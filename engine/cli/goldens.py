@@ -10,7 +10,7 @@ from tilewright.cases.index import INDEX, Row, owned_files
 from tilewright.core.text_layout import plural, table
 from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.staging import check_folder
-from tilewright.datasets.stores import place
+from tilewright.datasets.stores import parse_location
 from tilewright.datasets.text import user_path
 
 if TYPE_CHECKING:
@@ -64,7 +64,7 @@ def print_golden(golden: Golden, out: str) -> None:
 
 def cases_text(count: int, out: str) -> str:
     """Return the line that reports a folder of cases as written."""
-    folder = place(out)
+    folder = parse_location(out)
     return f"Wrote {plural(count, 'case')} to {folder}, listed in {folder / INDEX}"
 
 

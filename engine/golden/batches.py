@@ -16,7 +16,7 @@ from tilewright.core.kinds import INTEGER, Choice, Kind
 from tilewright.core.text_layout import plural
 from tilewright.cost.sweep.frames import to_polars, to_table
 from tilewright.datasets.errors import InputError, quote, warn
-from tilewright.datasets.stores import place
+from tilewright.datasets.stores import parse_location
 from tilewright.datasets.tables import MemoryTable, Table, open_table
 from tilewright.datasets.text import PathLike, user_path
 from tilewright.golden.loading import load
@@ -82,7 +82,9 @@ def write_cases(
     if not isinstance(program, Program):
         program = load(program)
     defaults = _CasePlan(sizes={}, seed=check_seed(seed), profile=profile)
-    destination = batches.CaseDestination(place(out), overwrite, threads, scheduler, progress)
+    destination = batches.CaseDestination(
+        parse_location(out), overwrite, threads, scheduler, progress
+    )
 
     kinds: dict[str, Kind] = dict.fromkeys([*program.size_names, "seed"], INTEGER)
     kinds["profile"] = Choice(list(PROFILES))

@@ -21,7 +21,7 @@ from tilewright.core.yaml_tree import (
     parse_document,
     read_document,
 )
-from tilewright.cost.space.axes import Listed, Stepped, read_axis
+from tilewright.cost.space.axes import ListedDimension, SteppedDimension, read_axis
 from tilewright.datasets.errors import InputError, nearest, quote, unknown
 from tilewright.datasets.text import canonical_name, user_path
 from tilewright.matmul.contract import (
@@ -349,12 +349,12 @@ def _read_sizes(name: str, node: YamlNode) -> Sequence[int]:
     """Return the values of a size in ascending order. It may be one value, a list or a range."""
     axis = read_axis(name, node, INTEGER)
     values: Sequence[int]
-    if isinstance(axis, Stepped):
+    if isinstance(axis, SteppedDimension):
         values = range(axis.first, axis.first + axis.step * axis.size, axis.step)
         if axis.step < 0:
             values = values[::-1]
     else:
-        assert isinstance(axis, Listed)
+        assert isinstance(axis, ListedDimension)
         values = sorted(set(axis.columns[name].to_pylist()))
     for extreme in (values[0], values[-1]):
         _read_count(replace(node, value=str(extreme)))

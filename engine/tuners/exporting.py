@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from tilewright.core.text_layout import plural
-from tilewright.cost.sweep.stored import Stored
+from tilewright.cost.sweep.stored import StoredDataset
 from tilewright.datasets.csv_file import write_csv
 from tilewright.datasets.destination import check_destination
 from tilewright.datasets.errors import InputError, quote, warn
@@ -166,7 +166,7 @@ def export(
     if to == "optuna" and top is None:
         top = USUAL_TRIALS
         warn(f"Each study gets its best {top} rows at most; --top changes that.")
-    stored = Stored.open(dataset)
+    stored = StoredDataset.open(dataset)
     rows = ExportRows(
         stored, time_column and stored.measured(time_column), top, illegal, test_share, seed
     )

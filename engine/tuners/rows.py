@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.core.validation_gate import unit_of
 from tilewright.cost.calibrate.timings import groups_of
-from tilewright.cost.sweep.stored import Stored, reading_rows
+from tilewright.cost.sweep.stored import StoredDataset, reading_rows
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
@@ -38,7 +38,7 @@ class ExportProblem(NamedTuple):
 
 @dataclass(frozen=True)
 class ExportRows:
-    stored: Stored
+    stored: StoredDataset
     measured: str | None
     top: int | None
     illegal: bool

@@ -151,5 +151,5 @@ def test_a_large_csv_result_has_the_text_of_a_small_one(monkeypatch):
         return [Path(name).read_bytes() for name in ("table.csv", "grid.csv")]
 
     by_arrow = write_and_read_back()
-    monkeypatch.setattr(csv_lines, "_LEAST_COMPILED_ROWS", 0)
+    monkeypatch.setattr(csv_lines, "_MIN_COMPILED_ROWS", 0)
     assert write_and_read_back() == by_arrow

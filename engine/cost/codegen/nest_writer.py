@@ -125,7 +125,7 @@ class NestWriter(LoopWriter):
         """Read the `LoopRange` of every axis for the current row."""
         column = len(self._layout.cells)
         for depth in range(1, len(self.axes) + 1):
-            loop_range = self.call_kernel(cells.course, "words", "places", column, "row")
+            loop_range = self.call_kernel(cells.read_loop_range, "words", "places", column, "row")
             self.emit(f"axis_{depth} = {loop_range}")
             column += len(cells.LoopRange._fields)
 

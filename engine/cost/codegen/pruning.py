@@ -92,7 +92,7 @@ class PruningWriter:
             with code.block(f"if {is_exceeded}"):
                 if depth > 0 and code.axes[depth - 1] in limit.growing:
                     # Every later value of a rising axis exceeds the limit too.
-                    code.emit_if(f"axis_{depth}.rises", "break")
+                    code.emit_if(f"axis_{depth}.is_ascending", "break")
                 code.emit("continue")
 
     def _emit_limit_flags(self, depth: int) -> None:
@@ -189,10 +189,10 @@ class PruningWriter:
         for limit in self._rules.limits:
             if code.axes[-1] in limit.growing:
                 is_exceeded = self._prepare_limit(limit, depth)
-                code.emit_if(f"axis_{depth}.rises and {is_exceeded}", "break")
+                code.emit_if(f"axis_{depth}.is_ascending and {is_exceeded}", "break")
         if self._rules.footprint_bound:
             threshold = self._prepare_front_threshold(self._rules.footprint_bound, depth)
-            code.emit(f"threshold = {threshold} if axis_{depth}.rises else {LARGEST}")
+            code.emit(f"threshold = {threshold} if axis_{depth}.is_ascending else {LARGEST}")
 
     def _emit_screen(self, depth: int, screen: Callable[..., Any]) -> None:
         """Fill `lanes` with a batch's lower bounds, and skip the batch if all are too high."""

@@ -38,7 +38,7 @@ _MIN_PREFETCH_ROWS = 16
 _ROWS_PER_CACHE_LINE = 8
 
 
-class Passed(Enum):
+class PassingMode(Enum):
     """How one of the model's arguments reaches the loop."""
 
     BY_ROW = auto()
@@ -55,8 +55,8 @@ class Passed(Enum):
     """A literal in the source."""
 
 
-_READ_PER_RUN = (Passed.BY_RUN, Passed.BY_SLOT)
-_CONSTANT_WITHIN_RUN = (*_READ_PER_RUN, Passed.CONSTANT)
+_READ_PER_RUN = (PassingMode.BY_RUN, PassingMode.BY_SLOT)
+_CONSTANT_WITHIN_RUN = (*_READ_PER_RUN, PassingMode.CONSTANT)
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class LoopArgument:
     """One of the model's arguments, and the arrays or literals from which the loop reads it."""
 
     name: str
-    passed: Passed
+    passed: PassingMode
     parts: tuple[str, ...]
     """Each is an identifier that stands for an array, or else the text of a literal."""
 
@@ -117,11 +117,11 @@ def _name_arrays(signature: LoopSignature) -> dict[str, str]:
     """Return each input array's name in the source, after the first argument that reads it."""
     names: dict[str, str] = {}
     for argument in signature.arguments:
-        if argument.passed is Passed.CONSTANT:
+        if argument.passed is PassingMode.CONSTANT:
             continue
-        if argument.passed is Passed.EXTENTS:
+        if argument.passed is PassingMode.EXTENTS:
             prefixes = [f"extent{axis}" for axis in range(len(argument.parts))]
-        elif argument.passed is Passed.RAGGED:
+        elif argument.passed is PassingMode.RAGGED:
             prefixes = ["extents", "offsets"]
         else:
             prefixes = ["in"]
@@ -136,22 +136,22 @@ def _read_argument(code: LoopWriter, argument: LoopArgument, arrays: Mapping[str
     """Return the expression for an argument's value in the current run and row."""
     parts = argument.parts
     match argument.passed:
-        case Passed.BY_ROW:
+        case PassingMode.BY_ROW:
             return f"{arrays[parts[0]]}[row]"
-        case Passed.BY_RUN:
+        case PassingMode.BY_RUN:
             return f"{arrays[parts[0]]}[run]"
-        case Passed.BY_SLOT:
+        case PassingMode.BY_SLOT:
             return f"{arrays[parts[0]]}[uint64(run_slots[run])]"
-        case Passed.RAGGED:
+        case PassingMode.RAGGED:
             values, offsets = (arrays[part] for part in parts)
             bounds = (f"{offsets}[row]", f"{offsets}[row + uint64(1)]")
             return code.call_kernel(jit.window, values, *bounds)
-        case Passed.EXTENTS:
+        case PassingMode.EXTENTS:
             extents = [
                 f"{arrays[part]}[row]" if part in arrays else f"int64({part})" for part in parts
             ]
             return f"({', '.join(extents)},)"
-        case Passed.CONSTANT:
+        case PassingMode.CONSTANT:
             return parts[0]
 
 

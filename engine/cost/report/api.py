@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from tilewright.cost.report.view import choose_view
-from tilewright.cost.sweep.stored import Stored, reading_rows
+from tilewright.cost.sweep.stored import StoredDataset, reading_rows
 from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.text import PathLike
@@ -41,6 +41,8 @@ def report(
     if file.path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"-o writes an .html file, not {file.path}")
     with reading_rows(dataset):
-        page = Report(choose_view(Stored.open(dataset), x, y, where or {}, time_column)).html()
+        page = Report(
+            choose_view(StoredDataset.open(dataset), x, y, where or {}, time_column)
+        ).html()
     file.write(page)
     return file.path

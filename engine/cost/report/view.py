@@ -8,7 +8,7 @@ import polars as pl
 
 from tilewright.core.literals import BadValue, parse_boolean, parse_real, parse_shape
 from tilewright.core.text_layout import cell
-from tilewright.cost.sweep.stored import Stored
+from tilewright.cost.sweep.stored import StoredDataset
 from tilewright.datasets.errors import InputError, quote
 from tilewright.models.declaration import VALIDATED
 
@@ -16,7 +16,7 @@ _LEAST_SLICE = 16
 _REGIONS = ("branch", "bottleneck")
 
 
-def legal_rows(stored: Stored, frame: pl.LazyFrame) -> pl.LazyFrame:
+def legal_rows(stored: StoredDataset, frame: pl.LazyFrame) -> pl.LazyFrame:
     """Reading labels is slow, and the footers often show that there is no need."""
     is_clean = stored.survey.statuses["ok"] == stored.survey.rows
     return frame if is_clean else frame.filter(status="ok")
@@ -28,7 +28,7 @@ def collected(frame: pl.LazyFrame) -> pl.DataFrame:
 
 @dataclass(frozen=True)
 class View:
-    stored: Stored
+    stored: StoredDataset
     everything: pl.LazyFrame
     rows: pl.LazyFrame
     """The legal rows of the slice."""
@@ -48,7 +48,7 @@ class View:
         return ", ".join(f"{name}={cell(value)}" for name, value in self.pinned.items())
 
 
-def _parsed(name: str, value: Any, stored: Stored) -> Any:
+def _parsed(name: str, value: Any, stored: StoredDataset) -> Any:
     dtype, column = stored.schema[name], stored.model.settable.get(name)
     parse: Any = parse_real if dtype.is_numeric() else parse_boolean if dtype == pl.Boolean else str
     parse = column.kind.parse if column else parse_shape if dtype == pl.List else parse
@@ -65,7 +65,7 @@ def _matching(frame: pl.LazyFrame, values: Mapping[str, Any]) -> pl.LazyFrame:
     return frame.filter(*tests) if tests else frame
 
 
-def _with_extents(stored: Stored) -> tuple[pl.LazyFrame, list[str]]:
+def _with_extents(stored: StoredDataset) -> tuple[pl.LazyFrame, list[str]]:
     """The columns of numbers. With too few, the last shape's last two extents stand in."""
     frame, model = stored.survey.scan(), stored.model
     numbers = [name for name in stored.given if stored.schema[name].is_numeric()]
@@ -82,7 +82,7 @@ def _with_extents(stored: Stored) -> tuple[pl.LazyFrame, list[str]]:
     return frame, numbers
 
 
-def _default_axes(stored: Stored, legal: pl.LazyFrame, numbers: list[str]) -> list[str]:
+def _default_axes(stored: StoredDataset, legal: pl.LazyFrame, numbers: list[str]) -> list[str]:
     """Tiling fields in their order, then the spec's axes, and then others by how much they vary."""
     if not numbers:
         return []
@@ -98,7 +98,7 @@ def _default_axes(stored: Stored, legal: pl.LazyFrame, numbers: list[str]) -> li
     ]
 
 
-def _others(stored: Stored, taken: list[str]) -> list[str]:
+def _others(stored: StoredDataset, taken: list[str]) -> list[str]:
     """What else makes a problem. In a spec the axes do, since the inputs follow from them."""
     model, spec = stored.model, stored.manifest.spec
     derived = spec.get("inputs") or {}
@@ -110,7 +110,7 @@ def _others(stored: Stored, taken: list[str]) -> list[str]:
     ]
 
 
-def _measured(stored: Stored, typed: str | None) -> str | None:
+def _measured(stored: StoredDataset, typed: str | None) -> str | None:
     if typed:
         return stored.measured(typed)
     usual = "measured_us", "time_us", "time_us_input"
@@ -118,7 +118,11 @@ def _measured(stored: Stored, typed: str | None) -> str | None:
 
 
 def choose_view(
-    stored: Stored, x: str | None, y: str | None, where: Mapping[str, Any], time_column: str | None
+    stored: StoredDataset,
+    x: str | None,
+    y: str | None,
+    where: Mapping[str, Any],
+    time_column: str | None,
 ) -> View:
     everything, numbers = _with_extents(stored)
     names = {stored.column(typed, "the slice"): value for typed, value in where.items()}

@@ -22,7 +22,7 @@ from tilewright.cost.sweep.opening import output_path
 from tilewright.cost.sweep.summary import Summary
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
-from tilewright.datasets.stores import Place
+from tilewright.datasets.stores import Location
 from tilewright.datasets.text import PathLike
 from tilewright.models.declaration import REJECTIONS
 from tilewright.models.registry import model_version
@@ -84,7 +84,7 @@ class Answer:
         unwanted = [n for n in optional if self.kept and n not in (*self.kept, REJECTIONS)]
         return self.table.drop_columns(unwanted)
 
-    def write(self, path: Place, overwrite: bool) -> Summary:
+    def write(self, path: Location, overwrite: bool) -> Summary:
         asked = {"top": self.question.top, "pareto": self.question.pareto}
         job = StoredRanking(self.plan.spec, self.chosen(), asked)
         return writing.write(job, path, writing.WriteOptions(1, False, overwrite, False))
@@ -135,7 +135,7 @@ def best(
     return with_enums(to_polars(found.chosen()), cases, read)
 
 
-def checked_output(out: PathLike, cases: Any, overwrite: bool) -> Place:
+def checked_output(out: PathLike, cases: Any, overwrite: bool) -> Location:
     """A place that cannot be written is refused before the search, not after it."""
     path = output_path(out, cases, overwrite)
     writing.check_target(path, overwrite)

@@ -7,7 +7,7 @@ import numpy as np
 
 from tilewright.core.kinds import Choice
 from tilewright.cost.codegen.search_loop import Nest
-from tilewright.cost.space.axes import Listed, Stepped
+from tilewright.cost.space.axes import ListedDimension, SteppedDimension
 from tilewright.datasets.arrays import Array, is_constant, list_offsets, to_numpy
 from tilewright.datasets.columns import Block
 from tilewright.kernels.cells import DEFAULT, LISTED, STEPPED
@@ -19,7 +19,7 @@ class SearchAxis(NamedTuple):
     """One of the nested loops. One with neither values nor `is_default` takes its row's value."""
 
     name: str
-    values: Stepped | Listed | None = None
+    values: SteppedDimension | ListedDimension | None = None
     is_default: bool = False
 
 
@@ -54,12 +54,12 @@ def pack(
     lists, offset = [], 0
     for axis, size in zip(axes, sizes, strict=True):
         given = axis.values
-        if isinstance(given, Listed):
+        if isinstance(given, ListedDimension):
             lists.append(listed := _listed_words(nest, given))
             rises = listed[0] > 0 and (np.diff(listed) >= 0).all()
             columns += [LISTED, offset, 0, size, int(rises)]
             offset += len(listed)
-        elif isinstance(given, Stepped):
+        elif isinstance(given, SteppedDimension):
             columns += [
                 STEPPED,
                 given.first,
@@ -82,7 +82,7 @@ def pack(
     return list(map(read_only, arrays))
 
 
-def _listed_words(nest: Nest, axis: Listed) -> Array:
+def _listed_words(nest: Nest, axis: ListedDimension) -> Array:
     ((name, column),) = axis.columns.items()
     is_label = isinstance(nest.model.arguments[name].kind, Choice)
     return as_words(to_numpy(column.indices if is_label else column))

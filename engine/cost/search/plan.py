@@ -12,8 +12,8 @@ from tilewright.core.kinds import REAL
 from tilewright.cost.codegen.search_loop import Nest, survey_program
 from tilewright.cost.search.grid import Grid
 from tilewright.cost.search.packing import SearchAxis, pack, table_names
-from tilewright.cost.space.axes import MAX_PROBLEMS, Dimension, Listed, Stepped
-from tilewright.cost.space.census import MAX_COUNTED
+from tilewright.cost.space.axes import MAX_PROBLEMS, Dimension, ListedDimension, SteppedDimension
+from tilewright.cost.space.counting import MAX_COUNTED_POINTS
 from tilewright.cost.space.space import MAX_POINTS, Definition, Space
 from tilewright.cost.space.spec import Spec
 from tilewright.datasets.arrays import Array
@@ -65,11 +65,14 @@ class Plan:
         fed = self._space.roots(fixed.intersection(self._space.names))
         return bool(self.model.tilings and fed.intersection(dimension.names))
 
-    def _list(self, space: Space) -> Listed:
+    def _list(self, space: Space) -> ListedDimension:
         blocks: list[Block] = []
-        for window in blocks_of(range(min(space.size, MAX_COUNTED))):
+        for window in blocks_of(range(min(space.size, MAX_COUNTED_POINTS))):
             blocks.append(space.frame(window).filtered().block())
-            if space.size > MAX_COUNTED or sum(block.rows for block in blocks) > MAX_PROBLEMS:
+            if (
+                space.size > MAX_COUNTED_POINTS
+                or sum(block.rows for block in blocks) > MAX_PROBLEMS
+            ):
                 raise InputError(
                     f"{self.spec.label}: more than the limit of {MAX_PROBLEMS:,} problems"
                 )
@@ -77,7 +80,7 @@ class Plan:
             name: pa.chunked_array([block.arrow(name) for block in blocks]).combine_chunks()
             for name in space.names
         }
-        return Listed(columns, sum(block.rows for block in blocks), None)
+        return ListedDimension(columns, sum(block.rows for block in blocks), None)
 
     @cached_property
     def survey(self) -> DefaultSpace:
@@ -95,13 +98,13 @@ class Plan:
         by_axis = (dict(zip(names, out[:, 1 + i :: 3].T, strict=True)) for i in range(3))
         return DefaultSpace(out[:, 0] != 0, *by_axis)
 
-    def _looped(self) -> list[Stepped | Listed]:
+    def _looped(self) -> list[SteppedDimension | ListedDimension]:
         """The spec's dimensions that the compiled loop can run through by itself."""
         read = {name for d in (*self._inputs.values(), *self._where) for name in self._roots(d)}
         read.update(name for condition in self.late_where for name in self._roots(condition))
         looped = []
         for dimension in reversed(self._others):
-            assert isinstance(dimension, Stepped | Listed)
+            assert isinstance(dimension, SteppedDimension | ListedDimension)
             name = dimension.names[0]
             column = self.model.settable.get(name)
             is_plain = column and (column.kind is REAL or is_countable(column.kind))
@@ -142,7 +145,9 @@ class Plan:
         """Each problem with its baseline, whatever the spec fixes."""
         fields = self.model.tiling_fields
         columns = {n: c for n, c in self.problems.columns.items() if n not in fields}
-        rows = Space([Listed(columns, self.problems.size, None)], {}, [], self._space.kinds)
+        rows = Space(
+            [ListedDimension(columns, self.problems.size, None)], {}, [], self._space.kinds
+        )
         grid = replace(self.grid, rows=rows)
         return grid.block(np.arange(self.problems.size), self.survey.baseline)
 
@@ -161,7 +166,9 @@ class Plan:
         if not wanted.any():
             return None
         columns = self.problems.columns | {n: self.baselines.arrow(n) for n in self.spec.searched}
-        rows = replace(self.grid.rows, dimensions=[Listed(columns, self.problems.size, None)])
+        rows = replace(
+            self.grid.rows, dimensions=[ListedDimension(columns, self.problems.size, None)]
+        )
         axes = tuple(SearchAxis(axis.name) for axis in self.grid.axes)
         ones = np.ones_like(self.grid.sizes)
         return replace(self.grid, rows=rows, axes=axes, sizes=ones, active=wanted)

@@ -5,9 +5,9 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.core.literals import BadValue
-from tilewright.cost.space.axes import Listed, list_problems
+from tilewright.cost.space.axes import ListedDimension, list_problems
 from tilewright.cost.space.space import Space
-from tilewright.cost.space.spec import Spec, passing_through, placeholder
+from tilewright.cost.space.spec import Spec, placeholder, rename_tiling_columns
 from tilewright.cost.sweep.opening import open_cases, open_spec
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import PathLike, canonical_name
@@ -35,7 +35,7 @@ def _of_cases(name: Any, cases: Any, chip: PathLike | None) -> Spec:
         )
     required = [name for name in model.required if name not in model.tiling_fields]
     check_columns(table, model, hardware.problem_kinds, required)
-    problems = passing_through(list_problems(table, hardware.problem_kinds, required), model)
+    problems = rename_tiling_columns(list_problems(table, hardware.problem_kinds, required), model)
     searched = list(model.tilings.axes)
     dimensions = [problems, *(placeholder(model, name) for name in searched)]
     kinds = hardware.kinds
@@ -48,7 +48,7 @@ def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
     model, space = spec.hardware.model, spec.space
     if not model.tilings:
         raise InputError(f"--fix: the {model.name} model has no tiling fields")
-    fixed: dict[str, Listed] = {}
+    fixed: dict[str, ListedDimension] = {}
     for key, text in fix.items():
         name = canonical_name(str(key))
         if name not in model.tiling_fields:
@@ -60,7 +60,7 @@ def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
             value = kind.parse(str(text))
         except BadValue as error:
             raise InputError(f"--fix {name}: {error}") from None
-        fixed[name] = Listed({name: kind.from_values([value])}, 1, [value])
+        fixed[name] = ListedDimension({name: kind.from_values([value])}, 1, [value])
     space = Space(
         [d for d in space.dimensions if not fixed.keys() & d.names],
         {**space.inputs, **fixed},

@@ -7,10 +7,10 @@ from typing import Any
 
 import pyarrow as pa
 
-from tilewright.cost.space.census import Count
+from tilewright.cost.space.counting import RowCount
 from tilewright.cost.space.spec import Spec
 from tilewright.cost.sweep.job import Job
-from tilewright.cost.sweep.sources import PART_ROWS, Piece, Task, block_of
+from tilewright.cost.sweep.sources import PART_ROWS, InputRows, RowLoader, block_of
 from tilewright.datasets.columns import Block
 from tilewright.datasets.manifest import Manifest
 
@@ -25,14 +25,14 @@ class _Rows:
         self.derived: list[str] = []
         self.never_blank: list[str] = []
 
-    def count(self, thorough: bool) -> Count:
-        return Count(self.candidates, True)
+    def count(self, thorough: bool) -> RowCount:
+        return RowCount(self.candidates, True)
 
     def block(self, indices: range) -> Block:
         rows = self._table.slice(indices.start, len(indices))
         return Block({name: rows[name].combine_chunks() for name in rows.column_names}, len(rows))
 
-    def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
+    def tasks(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
         return (partial(self.block, indices) for indices in blocks)
 
     def probe(self, rows: int) -> list[Block]:
@@ -44,7 +44,7 @@ class StoredRanking(Job):
         super().__init__(_Rows(spec, table, spec.description | {"best": question}), None)
         self.names = table.column_names
 
-    def rows(self, piece: Piece) -> Block:
+    def rows(self, piece: InputRows) -> Block:
         return block_of(piece)
 
     def scalar_reason(self) -> str | None:

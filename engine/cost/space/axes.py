@@ -24,7 +24,7 @@ MAX_PROBLEMS = 1_000_000
 
 
 @dataclass(frozen=True)
-class Stepped:
+class SteppedDimension:
     """Integers at a fixed step, of any number."""
 
     name: str
@@ -51,7 +51,7 @@ class Stepped:
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedDimension:
     """Listed values, or the rows of a table of problems."""
 
     columns: dict[str, pa.Array]
@@ -101,7 +101,7 @@ def read_axis(name: str, node: YamlNode, kind: Kind | None) -> Dimension:
     kind = kind or _guess_kind([item.text() for item in items])
     values = [item.read(kind.parse) for item in items]
     described = [str(value) for value in values] if kind is REAL else values  # JSON has no NaN
-    return Listed({name: kind.from_values(values)}, len(values), described)
+    return ListedDimension({name: kind.from_values(values)}, len(values), described)
 
 
 def _as_one_value(node: YamlNode) -> YamlNode:
@@ -143,14 +143,14 @@ def _read_range(name: str, node: YamlNode, kind: Kind | None) -> Dimension:
     elif kind is not REAL:
         if abs(last - first) >= INT64_MAX:
             raise node.error(f"the range spans more than the limit of {INT64_MAX - 1}")
-        return Stepped(name, int(first), int(step), int(last - first) // int(step) + 1)
+        return SteppedDimension(name, int(first), int(step), int(last - first) // int(step) + 1)
     elif (last - first) / step >= MAX_LISTED:
         raise node.error(f"a range of floats has a limit of {MAX_LISTED:,} values")
     else:  # in decimal, so that steps of 0.1 land on the tenths and reach the end
         values = [first + step * i for i in range(int((last - first) // step) + 1)]
     column = kind.from_values(list(map(float if kind is REAL else int, values)))
     described = {key: f"{numbers[key].normalize():f}" for key in sorted(numbers)}
-    return Listed({name: column}, len(values), described)
+    return ListedDimension({name: column}, len(values), described)
 
 
 def _number(node: YamlNode, whole: bool) -> Decimal:
@@ -173,7 +173,7 @@ def _geometric(node: YamlNode, first: Decimal, last: Decimal, times: Decimal) ->
 
 def read_problems(
     path: Path, expected: list[str], kinds: Mapping[str, Kind], required: list[str]
-) -> Listed:
+) -> ListedDimension:
     """A table as one dimension. Columns in `kinds` are read as those, and the rest kept."""
     table = open_table(path, kinds, also_known=expected)
     if not 0 < table.rows <= MAX_PROBLEMS:
@@ -185,11 +185,11 @@ def read_problems(
     return problems
 
 
-def list_problems(table: Table, kinds: Mapping[str, Kind], required: list[str]) -> Listed:
+def list_problems(table: Table, kinds: Mapping[str, Kind], required: list[str]) -> ListedDimension:
     if table.rows > MAX_PROBLEMS:
         raise InputError(f"{table.label}: {table.rows:,} problems; the limit is {MAX_PROBLEMS:,}")
     columns = read_columns(next(table.batches(max(1, table.rows))), kinds, required)
     for name, column in columns.items():
         if column.type == pa.string_view():  # Arrow cannot pick rows from one
             columns[name] = column.cast(pa.large_string())
-    return Listed(columns, table.rows, {"sha256": table.digest()})
+    return ListedDimension(columns, table.rows, {"sha256": table.digest()})

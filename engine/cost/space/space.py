@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from tilewright.core.kinds import INTEGER, SHAPE, Kind
 from tilewright.core.literals import BadValue
-from tilewright.cost.space.axes import Dimension, Listed
+from tilewright.cost.space.axes import Dimension, ListedDimension
 from tilewright.cost.space.expression import Expression, names_in
 from tilewright.cost.space.interpreter import condition, evaluate, failure
 from tilewright.datasets.arrays import Array, to_arrow, to_numpy
@@ -31,7 +31,7 @@ class Alias:
         return self.name
 
 
-Definition = Listed | Alias | Expression
+Definition = ListedDimension | Alias | Expression
 """An input. A constant is a list of one value."""
 
 
@@ -169,7 +169,7 @@ class PointBatch:
         if (owner := space.owners.get(name)) is not None:
             return space.dimensions[owner].column(name, self.positions(owner))
         definition, kind = space.inputs[name], space.kinds[name]
-        if isinstance(definition, Listed):
+        if isinstance(definition, ListedDimension):
             return definition.column(name, np.zeros(self.rows, np.int8))
         if isinstance(definition, Alias):
             return self._column(definition.name)

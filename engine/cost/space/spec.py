@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Kind
 from tilewright.core.literals import BadValue
 from tilewright.core.yaml_tree import YamlNode, check_version
-from tilewright.cost.space.axes import Dimension, Listed, read_axis, read_problems
+from tilewright.cost.space.axes import Dimension, ListedDimension, read_axis, read_problems
 from tilewright.cost.space.expression import (
     Expression,
     expression_texts,
@@ -59,13 +59,13 @@ class Spec:
     tilings: str | None = None
 
 
-def placeholder(model: Model, field: str) -> Listed:
+def placeholder(model: Model, field: str) -> ListedDimension:
     kind = model.arguments[field].kind
     value = kind.labels[0] if isinstance(kind, Choice) else kind.parse("1")
-    return Listed({field: kind.from_values([value])}, 1, "the default space")
+    return ListedDimension({field: kind.from_values([value])}, 1, "the default space")
 
 
-def passing_through(problems: Listed, model: Model) -> Listed:
+def rename_tiling_columns(problems: ListedDimension, model: Model) -> ListedDimension:
     """The problems, with each tiling column out of the way as NAME_input."""
     stored = stored_names(problems.names, model.tiling_fields)
     return replace(problems, columns={stored[n]: column for n, column in problems.columns.items()})
@@ -122,7 +122,9 @@ def _describe(space: Space, sample: Sample | None) -> dict[str, Any]:
     return {
         "axes": [{"columns": d.names, "values": d.description} for d in space.dimensions],
         "inputs": {
-            name: definition.description[0] if isinstance(definition, Listed) else str(definition)
+            name: definition.description[0]
+            if isinstance(definition, ListedDimension)
+            else str(definition)
             for name, definition in space.inputs.items()
         },
         "where": [str(expression) for expression in space.where],
@@ -198,7 +200,7 @@ class _SpaceReader:
             raise self._fields["axes"].error(f"{len(nodes)} axes; the limit is {MAX_AXES}")
         return nodes
 
-    def _problems(self, folder: Path, where: list[Expression]) -> Listed:
+    def _problems(self, folder: Path, where: list[Expression]) -> ListedDimension:
         path = folder / self._fields["problems"].text().replace("\\", "/")
         mentioned = [name for expression in where for name in names_in(expression.tree)]
         for node in self._inputs.values():
@@ -211,7 +213,7 @@ class _SpaceReader:
         spare = [name for name in problems.names if name not in mentioned]
         given = [*problems.names, *self._inputs, *self._axis_nodes()]
         warn_of_near_misses(str(path), spare, given, self._table_kinds)
-        return passing_through(problems, self._model) if self._by_problem else problems
+        return rename_tiling_columns(problems, self._model) if self._by_problem else problems
 
     def _definition(
         self, name: str, node: YamlNode, columns: list[str], kinds: Mapping[str, Kind]
@@ -235,7 +237,9 @@ class _SpaceReader:
             if is_bare and text.isidentifier():
                 raise node.error(unknown("name", text, columns)) from None
             return parse_expression(f"[{text.replace(' x ', ', ')}]" if is_bare else text, node)
-        return Listed({name: kind.from_values([value])}, 1, [str(value) if kind is REAL else value])
+        return ListedDimension(
+            {name: kind.from_values([value])}, 1, [str(value) if kind is REAL else value]
+        )
 
     def _check(self, space: Space, axes: Mapping[str, YamlNode]) -> None:
         uses = {name: space.uses(definition) for name, definition in space.inputs.items()}

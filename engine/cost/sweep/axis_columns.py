@@ -9,7 +9,7 @@ import pyarrow as pa
 from tilewright.cost.codegen.vector.expressions import Cell, Label
 from tilewright.cost.codegen.vector.graph import Untraceable, ValueRange, Variable
 from tilewright.cost.codegen.vector.values import TracedValue
-from tilewright.cost.space.axes import Listed, Stepped
+from tilewright.cost.space.axes import ListedDimension, SteppedDimension
 from tilewright.cost.space.space import Space
 from tilewright.datasets.arrays import SHAPE_TYPE, Array, list_offsets, take, to_arrow, to_numpy
 from tilewright.datasets.columns import Column, Extents, Flat, Repeated, Values, expanded
@@ -39,14 +39,14 @@ class AxisColumn:
         source = (
             space.inputs[name] if self._dimension is None else space.dimensions[self._dimension]
         )
-        if not isinstance(source, Listed | Stepped):
+        if not isinstance(source, ListedDimension | SteppedDimension):
             raise Untraceable("the tilings are listed by a search")
         self._source = source
         self._tables: dict[str, Array] = {}
         """For a listed column: each variable's value at every position."""
         self.variables: dict[str, Variable] = {}
         self.label_facts = LabelFacts([], [])
-        if isinstance(source, Stepped):
+        if isinstance(source, SteppedDimension):
             ends = np.array([source.first, source.first + source.step * (source.size - 1)])
             self.variables[name] = Variable.covering(ends)
         elif is_read:
@@ -93,7 +93,7 @@ class AxisColumn:
         """Each of `variables`, at the points with these positions along the dimensions."""
         own = self._positions(positions, rows)
         chosen = own.values if isinstance(own, Repeated) else own
-        if isinstance(self._source, Stepped):
+        if isinstance(self._source, SteppedDimension):
             stepped = chosen * self._source.step + self._source.first
             found = {self._name: stepped.astype(self.variables[self._name].dtype)}
         else:
@@ -105,7 +105,7 @@ class AxisColumn:
 
     def column(self, positions: Positions, variables: Mapping[str, Values], rows: int) -> Column:
         """The column to store. `variables` has what `variable_values` gave for the same points."""
-        if isinstance(self._source, Stepped):
+        if isinstance(self._source, SteppedDimension):
             return Flat(variables[self._name])
         listed = self._source.columns[self._name]
         if self.variables and not listed.null_count:

@@ -22,15 +22,15 @@ from tilewright.datasets.columns import (
 from tilewright.datasets.csv_file import csv_cells, csv_rows
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.kernels.csv_encoder import (
+    DIGIT_GROUPS,
     INTEGERS,
-    MOST_INTEGER_BYTES,
+    MAX_INTEGER_BYTES,
     SLACK_BYTES,
-    SMALL,
     join_lines,
 )
 from tilewright.runtime.native import Native
 
-_LEAST_COMPILED_ROWS = 1 << 16
+_MIN_COMPILED_ROWS = 1 << 16
 """Arrow writes a smaller result in less time than the loop takes to compile."""
 _SHORT_TEXT_BYTES = 32
 _join_lines = Native(join_lines, is_standalone=True)
@@ -43,7 +43,7 @@ class _Field(NamedTuple):
 
 
 def csv_lines(block: Block, total_rows: int) -> pa.Buffer:
-    if total_rows < _LEAST_COMPILED_ROWS or not block.rows:
+    if total_rows < _MIN_COMPILED_ROWS or not block.rows:
         return csv_rows(block.table())
     # Text that is the same in every line is joined to what follows the field before it.
     fields, following = [_Field(np.full(1, ABSENT))], [""]
@@ -98,7 +98,7 @@ def _labels(column: Flat, texts: pa.Array) -> _Field | str:
 
 @functools.cache
 def _digits() -> Array:
-    text = "".join(f"{number:04}" for number in range(SMALL)) + " " * SLACK_BYTES
+    text = "".join(f"{number:04}" for number in range(DIGIT_GROUPS)) + " " * SLACK_BYTES
     return np.frombuffer(text.encode(), np.uint8)
 
 
@@ -111,7 +111,7 @@ def _joined(fields: list[_Field], following: list[str], rows: int) -> pa.Buffer:
     for i, field in enumerate(fields):
         matrix[i, :rows] = field.values
         if field.texts is None:
-            most_bytes += rows * MOST_INTEGER_BYTES
+            most_bytes += rows * MAX_INTEGER_BYTES
         else:
             first_texts[i] = sum(map(len, groups))
             groups.append(field.texts)

@@ -8,7 +8,12 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.core.kinds import SHAPE, Choice
-from tilewright.cost.codegen.scalar_loop import LoopArgument, LoopSignature, Passed, scalar_program
+from tilewright.cost.codegen.scalar_loop import (
+    LoopArgument,
+    LoopSignature,
+    PassingMode,
+    scalar_program,
+)
 from tilewright.cost.codegen.source import new_fault, refuse_fault
 from tilewright.cost.sweep import uncompiled
 from tilewright.datasets.arrays import (
@@ -113,20 +118,20 @@ class ScalarEvaluator:
         for column in self._arguments:
             name = column.name
             if name in per_run:
-                binder.add(name, Passed.BY_RUN, per_run[name][starts])
+                binder.add(name, PassingMode.BY_RUN, per_run[name][starts])
             elif isinstance(column, Parameter) and self._is_general and column.overridable:
-                binder.add(name, Passed.BY_RUN, binding.tables[name][run_slots])
+                binder.add(name, PassingMode.BY_RUN, binding.tables[name][run_slots])
             elif isinstance(column, Parameter):
-                binder.add(name, Passed.BY_SLOT, binding.tables[name])
+                binder.add(name, PassingMode.BY_SLOT, binding.tables[name])
             elif column.kind is SHAPE:
                 binder.add_shapes(name, block.columns[name])
             elif name in block.columns:
-                binder.add(name, Passed.BY_ROW, binding.values(column, block, slots))
+                binder.add(name, PassingMode.BY_ROW, binding.values(column, block, slots))
             elif self._is_general and not self._is_per_run(column):
                 filled: Array = np.full(block.rows, default_code(column), storage(column.kind))
-                binder.add(name, Passed.BY_ROW, filled)
+                binder.add(name, PassingMode.BY_ROW, filled)
             else:
-                binder.add(name, Passed.CONSTANT, default_code(column))
+                binder.add(name, PassingMode.CONSTANT, default_code(column))
 
         run_slots = run_slots.astype(np.int32, copy=False) if self._is_general else run_slots
         fault = new_fault()
@@ -172,7 +177,7 @@ class _Binder:
         self.arrays: list[Array] = []
         self._names: dict[int, str] = {}
 
-    def add(self, name: str, passed: Passed, *parts: Array | float) -> None:
+    def add(self, name: str, passed: PassingMode, *parts: Array | float) -> None:
         self.arguments.append(LoopArgument(name, passed, tuple(map(self._name, parts))))
 
     def add_shapes(self, name: str, shapes: Column) -> None:
@@ -180,10 +185,10 @@ class _Binder:
             extents = (
                 axis if isinstance(axis, int) else expanded(axis, np.int64) for axis in shapes.axes
             )
-            self.add(name, Passed.EXTENTS, *extents)
+            self.add(name, PassingMode.EXTENTS, *extents)
         else:
             lists = as_arrow(shapes)
-            self.add(name, Passed.RAGGED, to_numpy(lists.values), list_offsets(lists))
+            self.add(name, PassingMode.RAGGED, to_numpy(lists.values), list_offsets(lists))
 
     def _name(self, part: Array | float) -> str:
         if not isinstance(part, np.ndarray):

@@ -15,7 +15,7 @@ from tilewright.cost.space.space import PointBatch
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.cost.sweep.sources import (
     PART_ROWS,
-    Piece,
+    InputRows,
     SpaceSource,
     SweepSource,
     TableRows,
@@ -100,17 +100,17 @@ class Job:
     def block_rows(self) -> int:
         """How many indices to cost at once."""
         vector, rows = self._vector_space, BLOCK_ROWS
-        if isinstance(vector, VectorSpace) and not vector.may_give_up:
-            while rows < PART_ROWS and 2 * rows * vector.loop.bytes_a_row <= _BLOCK_BYTES:
+        if isinstance(vector, VectorSpace) and not vector.may_fall_back:
+            while rows < PART_ROWS and 2 * rows * vector.loop.bytes_per_row <= _BLOCK_BYTES:
                 rows *= 2
         return rows
 
     @property
     def may_meet_bad_input(self) -> bool:
         """False if tracing has shown that no expression can fail in any row."""
-        return isinstance(self._vector_space, str) or self._vector_space.may_give_up
+        return isinstance(self._vector_space, str) or self._vector_space.may_fall_back
 
-    def rows(self, piece: Piece) -> Block:
+    def rows(self, piece: InputRows) -> Block:
         """The given columns, then `status`, the outputs and `validated`."""
         block, results = self._costed(piece)
         columns: dict[str, Column] = {
@@ -122,7 +122,7 @@ class Job:
             columns[VALIDATED] = validated
         return Block(columns, block.rows)
 
-    def _costed(self, piece: Piece) -> tuple[Block, dict[str, Values]]:
+    def _costed(self, piece: InputRows) -> tuple[Block, dict[str, Values]]:
         """By a vector loop if there is one and it accepts every row, or else by the scalar loop."""
         evaluator = self._evaluator
         if isinstance(piece, TableRows):

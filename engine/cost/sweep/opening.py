@@ -10,7 +10,7 @@ from tilewright.core.yaml_tree import from_python, parse_document, read_document
 from tilewright.cost.space.spec import Spec, read_spec
 from tilewright.cost.sweep.frames import to_table
 from tilewright.datasets.errors import InputError
-from tilewright.datasets.stores import Place, place
+from tilewright.datasets.stores import Location, parse_location
 from tilewright.datasets.tables import MemoryTable, Table, open_table
 from tilewright.datasets.text import PathLike, canonical_name, user_path
 from tilewright.models.declaration import Model
@@ -18,10 +18,10 @@ from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
 
 
-def output_path(out: PathLike, cases: Any, overwrite: bool) -> Place:
+def output_path(out: PathLike, cases: Any, overwrite: bool) -> Location:
     if not os.fspath(out):
         raise InputError("the output's name is empty")
-    path = place(out)
+    path = parse_location(out)
     if isinstance(cases, str | os.PathLike):
         source = user_path(cases).resolve()
         if path.resolve() in (source, source.parent) and overwrite:

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from tilewright.core.blocks import blocks_of
 from tilewright.cost.sweep.job import Job, count_statuses
-from tilewright.cost.sweep.sources import Piece, TableSource
+from tilewright.cost.sweep.sources import InputRows, TableSource
 from tilewright.datasets.columns import Block
 from tilewright.datasets.folder import DatasetFolder
 from tilewright.datasets.manifest import status_metadata
@@ -27,7 +27,9 @@ class WrittenPart(NamedTuple):
     size_bytes: int
 
 
-def write_part(job: Job, folder: DatasetFolder, index: int, pieces: Iterable[Piece]) -> WrittenPart:
+def write_part(
+    job: Job, folder: DatasetFolder, index: int, pieces: Iterable[InputRows]
+) -> WrittenPart:
     manifest, statuses = job.manifest, Counter[str]()
 
     def write(sink: pa.NativeFile) -> None:
@@ -37,7 +39,7 @@ def write_part(job: Job, folder: DatasetFolder, index: int, pieces: Iterable[Pie
     return WrittenPart(statuses, folder.add(manifest.file_name(index), write))
 
 
-def costed(job: Job, pieces: Iterable[Piece], statuses: Counter[str]) -> Iterator[Block]:
+def costed(job: Job, pieces: Iterable[InputRows], statuses: Counter[str]) -> Iterator[Block]:
     """The rows of each piece. They are added to `statuses` as they go by."""
     for piece in pieces:
         block = job.rows(piece)
@@ -47,14 +49,14 @@ def costed(job: Job, pieces: Iterable[Piece], statuses: Counter[str]) -> Iterato
 
 class _PartInput(NamedTuple):
     number: int
-    table_rows: list[Piece] | None = None
+    table_rows: list[InputRows] | None = None
     """The part's rows, if they come from a table. A space's rows are made from `number`."""
 
 
 def map_parts(
     job: Job,
     indices: Sequence[int],
-    work: Callable[[int, Iterable[Piece]], R],
+    work: Callable[[int, Iterable[InputRows]], R],
     executor: Executor,
     advance: Advance,
 ) -> Iterator[R]:
@@ -78,12 +80,12 @@ def _table_parts(job: Job, indices: Sequence[int]) -> Iterator[_PartInput]:
 
 
 def _run_part(
-    job: Job, work: Callable[[int, Iterable[Piece]], R], part: _PartInput, advance: Advance
+    job: Job, work: Callable[[int, Iterable[InputRows]], R], part: _PartInput, advance: Advance
 ) -> R:
     blocks = _blocks(job, part.number)
     source = part.table_rows or (task() for task in job.source.tasks(blocks))
 
-    def pieces() -> Iterator[Piece]:
+    def pieces() -> Iterator[InputRows]:
         for indices, piece in zip(blocks, source, strict=True):
             yield piece
             advance(len(indices))

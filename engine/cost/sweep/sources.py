@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.core.kinds import INTEGER, Kind
-from tilewright.cost.space.census import Count, count_rows, draws_needed, shuffled_frame
+from tilewright.cost.space.counting import RowCount, count_rows, draws_needed, shuffled_frame
 from tilewright.cost.space.sampling import Shuffle
 from tilewright.cost.space.space import PointBatch
 from tilewright.cost.space.spec import Spec
@@ -40,12 +40,12 @@ class TableRows(NamedTuple):
         return Block, (block.columns, block.rows)
 
 
-Piece = Block | TableRows | PointBatch
+InputRows = Block | TableRows | PointBatch
 """Rows to cost. A `PointBatch` has points of a space that `where` has not yet filtered."""
-Task = Callable[[], Piece]
+RowLoader = Callable[[], InputRows]
 
 
-def block_of(piece: Piece) -> Block:
+def block_of(piece: InputRows) -> Block:
     if isinstance(piece, PointBatch):
         return piece.filtered().block()
     return piece.block() if isinstance(piece, TableRows) else piece
@@ -67,12 +67,12 @@ class SweepSource(Protocol):
     def part_span(self) -> int:
         """A multiple of BLOCK_ROWS. It depends on nothing that may differ on resuming."""
 
-    def count(self, thorough: bool) -> Count: ...
+    def count(self, thorough: bool) -> RowCount: ...
 
-    def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
+    def tasks(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
         """For each block of indices, in rising order, a function that any thread may call."""
 
-    def probe(self, rows: int) -> Sequence[Piece]:
+    def probe(self, rows: int) -> Sequence[InputRows]:
         """At least one piece, with about `rows` typical rows in all."""
 
 
@@ -91,7 +91,7 @@ class SpaceSource:
         rows, seed, origin = spec.sample
         self._shuffle = Shuffle(space.sizes, seed)
         self.candidates, found = draws_needed(space, self._shuffle, rows, origin)
-        self._count = Count(found, True)
+        self._count = RowCount(found, True)
         if found < rows and self._shuffle.length < space.size:
             raise origin.error(f"{rows:,} rows; the limit for this space is {found:,}")
         if found < rows:
@@ -104,7 +104,7 @@ class SpaceSource:
         span = min(PART_ROWS, rows // 4) * self.candidates // rows if rows > BLOCK_ROWS else None
         return min(MAX_PART_SPAN, -(-(span or self.candidates) // BLOCK_ROWS) * BLOCK_ROWS)
 
-    def count(self, thorough: bool) -> Count:
+    def count(self, thorough: bool) -> RowCount:
         return count_rows(self.space, True) if thorough and not self._count.exact else self._count
 
     def frame(self, indices: range) -> PointBatch:
@@ -112,10 +112,10 @@ class SpaceSource:
             return shuffled_frame(self.space, self._shuffle, indices)
         return self.space.frame(indices)
 
-    def tasks(self, blocks: Iterable[range]) -> Iterator[Task]:
+    def tasks(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
         return (partial(self.frame, indices) for indices in blocks)
 
-    def probe(self, rows: int) -> Sequence[Piece]:
+    def probe(self, rows: int) -> Sequence[InputRows]:
         """Stretches from across the space, since how well rows compress depends on their order."""
         count = max(1, min(8, rows // 8192))
         width = min(rows // count * self.candidates // max(1, self._count.rows), BLOCK_ROWS)
@@ -157,13 +157,13 @@ class TableSource:
     def description(self) -> dict[str, Any]:
         return {"cases": {"sha256": self._table.digest(), "rows": self._table.rows}}
 
-    def count(self, thorough: bool) -> Count:
-        return Count(self.candidates, True)
+    def count(self, thorough: bool) -> RowCount:
+        return RowCount(self.candidates, True)
 
     def _rows(self, batch: Batch) -> TableRows:
         return TableRows(batch, self.hardware.kinds, self.never_blank)
 
-    def tasks(self, blocks: Iterable[range], size: int = BLOCK_ROWS) -> Iterator[Task]:
+    def tasks(self, blocks: Iterable[range], size: int = BLOCK_ROWS) -> Iterator[RowLoader]:
         batches = self._table.batches(size)
         for indices in blocks:
             batch = next((batch for batch in batches if batch.start == indices.start), None)
@@ -171,5 +171,5 @@ class TableSource:
                 raise InputError(f"{self.label}: the file changed while it was being read")
             yield partial(self._rows, batch)
 
-    def probe(self, rows: int) -> Sequence[Piece]:
+    def probe(self, rows: int) -> Sequence[InputRows]:
         return [self._rows(next(self._table.batches(min(rows, BLOCK_ROWS))))]

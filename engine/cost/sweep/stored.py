@@ -27,14 +27,14 @@ def reading_rows(path: object) -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredDataset:
     survey: Survey
     manifest: Manifest
     model: Model
     schema: pl.Schema
 
     @staticmethod
-    def open(path: PathLike) -> "Stored":
+    def open(path: PathLike) -> "StoredDataset":
         found = complete(path)
         assert found.manifest
         with reading_rows(path):
@@ -43,7 +43,7 @@ class Stored:
             raise InputError(f"{path}: the dataset has no rows of results")
         if model.objective not in schema:
             raise InputError(f"{path}: the sweep left out {model.objective}, which this needs")
-        return Stored(found, found.manifest, model, schema)
+        return StoredDataset(found, found.manifest, model, schema)
 
     @cached_property
     def given(self) -> list[str]:

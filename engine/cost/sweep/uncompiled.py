@@ -15,16 +15,16 @@ from tilewright.datasets.columns import Block
 from tilewright.models.binding import ModelBinding, storage
 from tilewright.models.declaration import Model, Output
 
-MOST_ROWS = 100
+MAX_JOB_ROWS = 100
 """Of a job."""
-_rows_left = 4 * MOST_ROWS
+_rows_left = 4 * MAX_JOB_ROWS
 """Of this process. One that keeps asking is better served by a compiled loop."""
 
 
 def is_worthwhile(model: Model, total_rows: float, rows: int) -> bool:
     """Whether to cost these rows of a job in Python. If so, they are counted."""
     global _rows_left
-    if not model.is_bundled or total_rows > MOST_ROWS or rows > _rows_left:
+    if not model.is_bundled or total_rows > MAX_JOB_ROWS or rows > _rows_left:
         return False
     _rows_left -= rows
     return True

@@ -15,7 +15,7 @@ from tilewright.cost.codegen.vector.formula import TracedFormula
 from tilewright.cost.codegen.vector.loop import vector_loop
 from tilewright.cost.codegen.vector.path import TracePath
 from tilewright.cost.codegen.vector.values import TracedValue
-from tilewright.cost.space.axes import Listed
+from tilewright.cost.space.axes import ListedDimension
 from tilewright.cost.space.expression import Expression
 from tilewright.cost.space.space import Alias, PointBatch, Space
 from tilewright.cost.sweep.axis_columns import AxisColumn, Positions, extent_name
@@ -32,7 +32,7 @@ from tilewright.datasets.columns import (
 from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import Input, Output
 
-_LEAST_OPERATIONS, _MOST_OPERATIONS = 1 << 16, 1 << 20
+_MIN_OPERATIONS, _MAX_OPERATIONS = 1 << 16, 1 << 20
 _ROWS_AN_OPERATION = 32
 """A larger sweep may trace for longer: an operation takes as long as this many scalar rows."""
 
@@ -71,7 +71,7 @@ class VectorSpace:
         kinds = {name: kind.name for name, kind in space.kinds.items()}
         identity = f"{space.names} {kinds} {labels} {inputs}"
         operations = min(
-            max(1 << (rows // _ROWS_AN_OPERATION).bit_length(), _LEAST_OPERATIONS), _MOST_OPERATIONS
+            max(1 << (rows // _ROWS_AN_OPERATION).bit_length(), _MIN_OPERATIONS), _MAX_OPERATIONS
         )
         request = VectorLoopRequest(
             label=f"{model.name} vector loop",
@@ -94,7 +94,7 @@ class VectorSpace:
             )
 
     @property
-    def may_give_up(self) -> bool:
+    def may_fall_back(self) -> bool:
         """Whether `evaluate` can return None."""
         return self.loop.has_guards or bool(self._filter and self._filter.has_guards)
 
@@ -124,7 +124,9 @@ class VectorSpace:
         return Block(given, rows), results
 
     def _given_names(self) -> list[str]:
-        constants = [name for name, each in self._space.inputs.items() if isinstance(each, Listed)]
+        constants = [
+            name for name, each in self._space.inputs.items() if isinstance(each, ListedDimension)
+        ]
         return [*self._space.owners, *constants]
 
     def _names_used(self) -> set[str]:

@@ -29,7 +29,7 @@ from tilewright.datasets.columns import Values
 from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import Output
 
-LEAST_ROWS = 1 << 16
+MIN_ROWS = 1 << 16
 """Fewer rows do not repay tracing, since the scalar loop serves tables of every range."""
 _SLOT = " slot"
 """No column of a model has this name."""
@@ -47,8 +47,8 @@ class VectorTable:
         model = binding.model
         if any(column.kind is SHAPE for column in model.inputs):
             raise Untraceable("the shapes of a table may differ in rank")
-        if len(rows.batch.data) < LEAST_ROWS:
-            raise Untraceable(f"the table has fewer than {LEAST_ROWS:,} rows")
+        if len(rows.batch.data) < MIN_ROWS:
+            raise Untraceable(f"the table has fewer than {MIN_ROWS:,} rows")
         needed = set(model.formula_needs).intersection(rows.batch.data.column_names)
         given = [column for name, column in model.settable.items() if name in needed]
         # The loop checks these columns against their bounds, which saves reading them twice.

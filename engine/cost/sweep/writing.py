@@ -18,7 +18,7 @@ from tilewright.cost.space.space import MAX_POINTS
 from tilewright.cost.sweep import parts
 from tilewright.cost.sweep.csv_lines import csv_lines
 from tilewright.cost.sweep.job import Job, count_statuses
-from tilewright.cost.sweep.sources import Piece, Task, block_of
+from tilewright.cost.sweep.sources import InputRows, RowLoader, block_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets import single_file
 from tilewright.datasets.columns import Block
@@ -32,9 +32,9 @@ from tilewright.datasets.folder import (
     warn_of_strays,
 )
 from tilewright.datasets.manifest import status_metadata
-from tilewright.datasets.parquet.writer import Group
-from tilewright.datasets.stores import Place, Remote
-from tilewright.datasets.survey import Check, Survey, survey
+from tilewright.datasets.parquet.writer import EncodedRowGroup
+from tilewright.datasets.stores import Location, RemotePath
+from tilewright.datasets.survey import CheckLevel, Survey, survey
 from tilewright.models.registry import all_models, model_version
 from tilewright.runtime.executor import Executor, ThreadExecutor, open_executor
 from tilewright.runtime.progress import Advance, progress_bar
@@ -54,8 +54,8 @@ class WriteOptions:
     scheduler: Any = None
 
 
-def is_single_file(path: Place) -> bool:
-    if isinstance(path, Remote):
+def is_single_file(path: Location) -> bool:
+    if isinstance(path, RemotePath):
         if path.suffix.lower() in (*_OTHER_FORMATS, *single_file.SUFFIXES):
             raise InputError(f"{path}: a store takes a folder of parts, not a single file")
         return False
@@ -65,15 +65,15 @@ def is_single_file(path: Place) -> bool:
     return suffix in single_file.SUFFIXES
 
 
-def check_target(path: Place, overwrite: bool) -> None:
-    if not is_single_file(path) or isinstance(path, Remote):
+def check_target(path: Location, overwrite: bool) -> None:
+    if not is_single_file(path) or isinstance(path, RemotePath):
         check_folder(path, False, overwrite)
         return
     outputs = {name for model in all_models() for name in (*model.results, *model.added_names)}
     single_file.check_file(path, overwrite, outputs)
 
 
-def plan(job: Job, path: Place | None) -> Summary:
+def plan(job: Job, path: Location | None) -> Summary:
     """A dry run."""
     count = job.source.count(thorough=True)
     size = _likely_bytes(job, path, count.rows, job.sample(2 * BLOCK_ROWS))
@@ -82,7 +82,7 @@ def plan(job: Job, path: Place | None) -> Summary:
     return replace(_summary(job, path), size_bytes=size, rows=count.rows, exact=count.exact)
 
 
-def write(job: Job, path: Place, options: WriteOptions) -> Summary:
+def write(job: Job, path: Location, options: WriteOptions) -> Summary:
     if isinstance(path, Path) and is_single_file(path):
         return _write_file(job, path, options)
     versions = partial(model_version, job.model.name)
@@ -110,7 +110,7 @@ def _write_file(job: Job, path: Path, options: WriteOptions) -> Summary:
 def _write_csv(
     job: Job, sink: pa.NativeFile, statuses: Counter[str], threads: int, advance: Advance
 ) -> None:
-    def lines(task: Task) -> tuple[pa.Buffer, Counter[str]]:
+    def lines(task: RowLoader) -> tuple[pa.Buffer, Counter[str]]:
         block = job.rows(task())
         return csv_lines(block, job.source.candidates), count_statuses(block)
 
@@ -127,11 +127,13 @@ def _write_parquet(
 ) -> None:
     """The threads encode the row groups that a folder's parts would have."""
 
-    def encode(index: int, pieces: Iterable[Piece]) -> tuple[list[Group], Counter[str]]:
+    def encode(
+        index: int, pieces: Iterable[InputRows]
+    ) -> tuple[list[EncodedRowGroup], Counter[str]]:
         counts = Counter[str]()
         return list(job.encoder.groups(parts.costed(job, pieces, counts))), counts
 
-    def groups() -> Iterator[Group]:
+    def groups() -> Iterator[EncodedRowGroup]:
         indices = range(job.manifest.parts)
         executor = ThreadExecutor(threads)  # Unlike a cluster, threads keep the order.
         for encoded, counts in parts.map_parts(job, indices, encode, executor, advance):
@@ -142,11 +144,11 @@ def _write_parquet(
     job.encoder.write(sink, groups(), manifest.metadata(0), lambda: status_metadata(statuses))
 
 
-def _write_folder(job: Job, path: Place, options: WriteOptions, executor: Executor) -> Summary:
+def _write_folder(job: Job, path: Location, options: WriteOptions, executor: Executor) -> Summary:
     check_folder(path, options.resume, options.overwrite)
     with open_folder(path) as folder:
         # The folder is checked again under the lock. This time, parts to keep are read whole.
-        check = Check.ROWS if options.resume else Check.FOOTER
+        check = CheckLevel.ROWS if options.resume else CheckLevel.FOOTER
         found = check_folder(path, options.resume, options.overwrite, check)
         kept = _resumable(job, found) if options.resume else Survey(path)
         done = {part.index for part in kept.parts}
@@ -208,25 +210,25 @@ def _write_parts(
     return parts.WrittenPart(statuses, size)
 
 
-def _likely_bytes(job: Job, path: Place | None, rows: int, sample: Block) -> int:
+def _likely_bytes(job: Job, path: Location | None, rows: int, sample: Block) -> int:
     if path is not None and is_single_file(path) and path.suffix.lower() == ".csv":
         return len(csv_rows(sample.table())) * rows // max(1, sample.rows)
     return job.parquet_bytes(rows, _parts(job, path), sample)
 
 
-def _parts(job: Job, path: Place | None) -> int:
+def _parts(job: Job, path: Location | None) -> int:
     return 1 if path is not None and is_single_file(path) else job.manifest.parts
 
 
-def _free_bytes(path: Place) -> int:
-    if isinstance(path, Remote):
+def _free_bytes(path: Location) -> int:
+    if isinstance(path, RemotePath):
         return sys.maxsize
     with writing(path):
         folder = next(p for p in (path.absolute(), *path.absolute().parents) if p.is_dir())
         return shutil.disk_usage(folder).free
 
 
-def _check_room(job: Job, path: Place, share: float, freed: int) -> None:
+def _check_room(job: Job, path: Location, share: float, freed: int) -> None:
     """Refuse a sweep whose unwritten `share` is larger than the disk, or could never end."""
     rows, free = job.source.count(thorough=False).rows, _free_bytes(path) + freed
     # Each estimate takes longer than the last and is lower, so most sweeps stop at the first.
@@ -248,12 +250,12 @@ def _check_room(job: Job, path: Place, share: float, freed: int) -> None:
         )
 
 
-def _summary(job: Job, path: Place | None) -> Summary:
+def _summary(job: Job, path: Location | None) -> Summary:
     """What is known before any row is written."""
     reason = job.scalar_reason()
     return Summary(
         model=job.model.name,
-        path=str(path) if isinstance(path, Remote) else path,
+        path=str(path) if isinstance(path, RemotePath) else path,
         rows=0,
         parts=_parts(job, path),
         size_bytes=0,

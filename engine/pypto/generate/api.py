@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.cases.batches import MAX_CASES, CaseDestination
 from tilewright.cases.inputs import check_seed
 from tilewright.cost.sweep.frames import to_polars
-from tilewright.datasets.stores import place
+from tilewright.datasets.stores import parse_location
 from tilewright.pypto.generate import batches
 from tilewright.pypto.generate.generators import check_count, read_options
 
@@ -59,6 +59,10 @@ def generate_cases(
         dtype=dtype, form=form, pattern=None if draws_pattern else pattern, num_ops=num_ops
     )
     destination = CaseDestination(
-        place(out), overwrite=overwrite, threads=threads, scheduler=scheduler, progress=progress
+        parse_location(out),
+        overwrite=overwrite,
+        threads=threads,
+        scheduler=scheduler,
+        progress=progress,
     )
     return to_polars(batches.generate_cases(count, seed, options, draws_pattern, destination))

@@ -187,7 +187,7 @@ def test_a_few_rows_run_as_python_and_equal_the_compiled_loop(monkeypatch, model
     for row in rows[40:]:
         row |= {name: rng.choice(extremes) for name in rng.choices(integers, k=2)}
     compiled = tw.evaluate(model, rows)
-    monkeypatch.setattr(uncompiled, "MOST_ROWS", 100)
+    monkeypatch.setattr(uncompiled, "MAX_JOB_ROWS", 100)
     monkeypatch.setattr(uncompiled, "_rows_left", 100)
     assert_frame_equal(tw.evaluate(model, rows), compiled, check_exact=True)
     assert uncompiled._rows_left == 0

@@ -19,7 +19,7 @@ import servers
 import tilewright as tw
 from support import COMMAND, DATA, ROOT, files, printed, refusal, run, softmax_grid, write
 from tilewright.datasets.folder import DatasetFolder
-from tilewright.datasets.stores import place
+from tilewright.datasets.stores import parse_location
 from tilewright.models import registry
 from tilewright.runtime.cluster import client as cluster_client
 from tilewright.runtime.cluster.client import connected
@@ -248,7 +248,7 @@ def test_a_part_that_fails_is_never_published(bucket):
         sink.write(b"half")
         raise tw.InputError("stopped")
 
-    remote = place(bucket.uri("failed"))
+    remote = parse_location(bucket.uri("failed"))
     assert refusal(DatasetFolder(remote, remote, None).add, "part", write_half) == "stopped"
     assert not bucket.files("failed")
 

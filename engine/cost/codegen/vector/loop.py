@@ -36,7 +36,7 @@ class VectorLoop:
         return self._layout.has_guards
 
     @property
-    def bytes_a_row(self) -> int:
+    def bytes_per_row(self) -> int:
         """The number of bytes that the loop stores for each row."""
         return sum(np.dtype(dtype).itemsize for dtype in self._layout.output_dtypes.values())
 

@@ -67,7 +67,7 @@ def test_an_undeclared_status_is_refused(register, status):
     message = f"returns {status} for status, but its declaration allows only 0 to 2"
     assert_refused_everywhere(message)
     with pytest.raises(ValueError, match=message):
-        tw.evaluate("transfer", {"size": np.arange(vector_table.LEAST_ROWS)})
+        tw.evaluate("transfer", {"size": np.arange(vector_table.MIN_ROWS)})
 
 
 def test_the_spec_takes_the_vector_loop_and_the_table_the_scalar_loop(register):

@@ -56,7 +56,7 @@ def vector_sweep(spec, **options):
 
 def assert_equals_the_scalar_loop(rows, model):
     """Cost the rows' inputs again as a table, which is so small that it takes the scalar loop."""
-    assert len(rows) < vector_table.LEAST_ROWS
+    assert len(rows) < vector_table.MIN_ROWS
     inputs = rows.select(rows.columns[: rows.columns.index("status")])
     assert_frame_equal(rows, tw.evaluate(model, inputs).select(rows.columns), check_exact=True)
 
@@ -102,7 +102,7 @@ def enumerate_rows(spec):
 @settings(max_examples=25 * EXAMPLE_FACTOR)
 @given(broadcast_specs())
 def test_broadcast_at_every_branch_boundary_and_limit(monkeypatch, spec):
-    monkeypatch.setattr(vector_space, "_LEAST_OPERATIONS", 1 << 20)
+    monkeypatch.setattr(vector_space, "_MIN_OPERATIONS", 1 << 20)
     rows = vector_sweep(spec)
     assert rows.select(*spec["axes"], "src", "dst").to_dicts() == list(enumerate_rows(spec))
     assert_equals_the_scalar_loop(rows, "broadcast")
@@ -181,7 +181,7 @@ def test_a_failing_expression_is_reported_by_its_row():
 def test_a_large_table_with_a_row_outside_the_sampled_ranges(outlier):
     """The first value is within the ranges, and serves as a control."""
     random = np.random.default_rng(0)
-    count = vector_table.LEAST_ROWS + 5
+    count = vector_table.MIN_ROWS + 5
     cases = pl.DataFrame({name: random.integers(1, 5000, count) for name in ("batch", "q", "k")})
     cases = cases.with_columns(dtype=pl.Series(random.choice(["bf16", "fp32"], count)))
     cases[777, "q"] = outlier
@@ -193,7 +193,7 @@ def test_a_large_table_with_a_row_outside_the_sampled_ranges(outlier):
 
 
 def test_a_large_table_may_not_hold_the_lowest_integer():
-    q = np.full(vector_table.LEAST_ROWS, 5)
+    q = np.full(vector_table.MIN_ROWS, 5)
     q[4321] = -(2**63)
     cases = {"batch": 1, "q": q, "k": 8, "dtype": "bf16"}
     assert "row 4322, column 'q'" in refusal(tw.evaluate, "softmax", cases, threads=1)

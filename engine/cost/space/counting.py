@@ -8,14 +8,14 @@ from tilewright.core.yaml_tree import YamlNode
 from tilewright.cost.space.sampling import Shuffle
 from tilewright.cost.space.space import PointBatch, Space
 
-MAX_COUNTED = 1 << 28
+MAX_COUNTED_POINTS = 1 << 28
 """The most points that a dry run tests one by one."""
 MAX_DRAWS = 1 << 30
 """The most points that a sample may draw in search of its rows."""
 _POLLED = 1 << 16
 
 
-class Count(NamedTuple):
+class RowCount(NamedTuple):
     rows: int
     exact: bool
 
@@ -24,16 +24,16 @@ def shuffled_frame(space: Space, shuffle: Shuffle, indices: range) -> PointBatch
     return PointBatch(space, len(indices), shuffle.positions(indices).__getitem__)
 
 
-def count_rows(space: Space, thorough: bool) -> Count:
+def count_rows(space: Space, thorough: bool) -> RowCount:
     """Only the dimensions that the conditions read are visited. If they are many, poll them."""
     part = _conditioned_part(space)
-    if part.size <= (MAX_COUNTED if thorough else _POLLED):
+    if part.size <= (MAX_COUNTED_POINTS if thorough else _POLLED):
         passed = sum(
             part.frame(window).filtered().rows for window in blocks_of(range(part.size), _POLLED)
         )
-        return Count(passed * (space.size // part.size), True)
+        return RowCount(passed * (space.size // part.size), True)
     passed = shuffled_frame(part, Shuffle(part.sizes, 0), range(_POLLED)).filtered().rows
-    return Count(space.size * passed // _POLLED, False)
+    return RowCount(space.size * passed // _POLLED, False)
 
 
 def _conditioned_part(space: Space) -> Space:
