@@ -11,7 +11,7 @@ import pytest
 from oracles.programs import numpy_version, swap_is_caught, verify
 from tilewright.cases.batches import CaseDestination
 from tilewright.numerics import FORMATS
-from tilewright.pypto.generate.batches import generate_cases, numbered
+from tilewright.pypto.generate.batches import generate_cases, generate_numbered
 from tilewright.pypto.generate.drawing import GeneratorOptions
 from tilewright.pypto.generate.steps import STEPS
 from workloads import sized
@@ -22,7 +22,7 @@ PROGRAMS = sized(200, 3)
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
 def test_values(contest, dtype):
     drawn = (
-        numbered(0, number, GeneratorOptions(True, FORMATS[dtype]))
+        generate_numbered(0, number, GeneratorOptions(True, FORMATS[dtype]))
         for number in range(10 * PROGRAMS)
     )
     pure = (each for each in drawn if {op.type.element.name for op in each.ops} == {dtype})
@@ -55,7 +55,7 @@ def test_generate(note, tmp_path):
 def test_ten_thousand_programs(note):
     counts, caught, chance = Counter(), Counter(), random.Random(0)
     for number in range(sized(10_000, 20)):
-        made = numbered(0, number, GeneratorOptions(is_classic=number % 5 == 0))
+        made = generate_numbered(0, number, GeneratorOptions(is_classic=number % 5 == 0))
         caught[swap_is_caught(made, verify(made), chance)] += 1
         counts.update(made.operations if number % 5 else ())
     total = sum(step.weight for step in STEPS.values())

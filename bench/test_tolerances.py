@@ -20,7 +20,7 @@ RULES = ("drift", "sqrt", "rigorous")
 def judges(kernel, dtype, inputs, exact):
     """Each says whether it rejects an output."""
     loaded = program(source(kernel, dtype, inputs[0].shape[1]))
-    expected = {rule: loaded.golden(inputs, rule=rule).expected["result"] for rule in RULES}
+    expected = {rule: loaded.golden(inputs, rule=rule).output_tensors["result"] for rule in RULES}
     fixed = {"torch": (TORCH[dtype], 1e-5), "1e-2": (1e-2, 1e-2), "1e-3": (1e-3, 1e-3)}
     return {
         **{

@@ -71,7 +71,7 @@ class CaseDestination:
         return f"Wrote {plural(cases, 'case')} to {self.path}, with {self.path / INDEX}"
 
 
-def write_cases(
+def write_case_folders(
     count: int, make: CaseWriter, finish: Callable[[list[Row]], pa.Table], target: CaseDestination
 ) -> pa.Table:
     """Write `count` cases and then their index, and return the index.

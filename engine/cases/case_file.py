@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from tilewright.core.literals import BadValue, parse_boolean, parse_integer, parse_real
 from tilewright.core.yaml_tree import YamlNode, check_version, from_python, read_document
 from tilewright.datasets.errors import InputError, first_line
-from tilewright.numerics.formats import Format, find_element, find_format
+from tilewright.numerics.formats import Format, find_format, find_format_or_bool
 
 FORMAT_VERSION = 1
 _TENSOR_SETTING = re.compile(r"\s*(?P<dtype>\w*)\s*\[(?P<extents>[\w\s,]*)\]\s*")
@@ -27,7 +27,7 @@ class CaseArgument(NamedTuple):
     is_output: bool | None = None
 
 
-class Known(NamedTuple):
+class ArgumentHint(NamedTuple):
     """What the caller knows about an argument before the program is read."""
 
     shape: tuple[int | str, ...] | None = None
@@ -38,7 +38,7 @@ class Known(NamedTuple):
     """The value of a scalar."""
 
 
-class Case(NamedTuple):
+class CaseFile(NamedTuple):
     """The contents of `case.json`. The defaults describe a case that has no such file."""
 
     entry: str | None = None
@@ -50,10 +50,10 @@ class Case(NamedTuple):
     """NAME=VALUE settings, as text for `read_setting`."""
 
 
-def read_case(path: Path | None) -> Case:
+def read_case_file(path: Path | None) -> CaseFile:
     """Read a `case.json`, ignoring any keys that are there only for information."""
     if path is None:
-        return Case()
+        return CaseFile()
     text = read_document(path)
     try:
         document = json.loads(text)
@@ -64,7 +64,7 @@ def read_case(path: Path | None) -> Case:
     check_version(fields.get("version"), FORMAT_VERSION)
     entry = fields.get("entry", fields.get("kernel"))
     sizes = fields["sizes"].entries() if "sizes" in fields else {}
-    return Case(
+    return CaseFile(
         entry=entry.text() if entry else None,
         arguments=_read_arguments(fields["args"]) if "args" in fields else (),
         grid=_read_extents(fields["grid"]) if "grid" in fields else None,
@@ -73,12 +73,12 @@ def read_case(path: Path | None) -> Case:
     )
 
 
-def case_text(**fields: Any) -> str:
+def case_file_text(**fields: Any) -> str:
     """Return the text of a `case.json` that has these fields."""
     return json.dumps({"version": FORMAT_VERSION, **fields}, indent=2) + "\n"
 
 
-def read_setting(name: str, value: Any) -> Known | float:
+def read_setting(name: str, value: Any) -> ArgumentHint | float:
     """Read the value of a NAME=VALUE setting.
 
     It is a number, or a tensor's shape with an optional element type, as in `fp16[ROWS, 64]`. From
@@ -97,7 +97,7 @@ def read_setting(name: str, value: Any) -> Known | float:
 
     extents = [extent.strip() for extent in match["extents"].split(",") if extent.strip()]
     shape = tuple(int(extent) if extent.isdecimal() else extent for extent in extents)
-    return Known(shape=shape, element=element)
+    return ArgumentHint(shape=shape, element=element)
 
 
 def _parse_number(text: str) -> float:
@@ -137,7 +137,7 @@ def _read_argument(node: YamlNode) -> CaseArgument:
         raise node.error("an argument needs a name")
     return CaseArgument(
         name=fields["name"].text(),
-        element=fields["dtype"].read(find_element) if "dtype" in fields else None,
+        element=fields["dtype"].read(find_format_or_bool) if "dtype" in fields else None,
         shape=_read_extents(fields["shape"]) if "shape" in fields else None,
         value=fields["value"].read(_parse_number) if "value" in fields else None,
         is_output=fields["output"].read(parse_boolean) if "output" in fields else None,

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
 
@@ -19,13 +19,13 @@ _MAX_UNINFORMATIVE_SHARE = 0.5
 class GoldenData:
     """The tensors and the metadata of a golden, without the program that computed them."""
 
-    given: Mapping[str, InputTensor]
+    input_tensors: Mapping[str, InputTensor]
     """The input tensors."""
-    expected: Mapping[str, Expected]
+    output_tensors: Mapping[str, ExpectedTensor]
     """The output tensors."""
     metadata: Mapping[str, Any]
     """The fields of the manifest, other than the list of tensors."""
-    steps: Mapping[str, Expected] = field(default_factory=dict)
+    intermediate_tensors: Mapping[str, ExpectedTensor] = field(default_factory=dict)
     """The intermediate values, in the order in which they were computed."""
     sources: Mapping[str, Array] = field(default_factory=dict)
     """The arrays from which the MX inputs were quantised."""
@@ -33,12 +33,12 @@ class GoldenData:
     @cached_property
     def tolerance(self) -> dict[str, Array]:
         """How far each element of each output may be from its golden value."""
-        return {name: output.tolerance for name, output in self.expected.items()}
+        return {name: output.tolerance for name, output in self.output_tensors.items()}
 
     def cautions(self) -> list[str]:
         """Return a sentence for each reason why a faulty kernel could pass against this golden."""
         cautions = []
-        for name, output in self.expected.items():
+        for name, output in self.output_tensors.items():
             masks = {"zero": output.values == 0, "not finite": ~np.isfinite(output.values)}
             if output.bounds is not None:
                 masks["undecided"] = np.isneginf(output.bounds.low) & np.isposinf(

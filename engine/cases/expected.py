@@ -11,7 +11,7 @@ import numpy as np
 
 from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
-from tilewright.ir.operation import BoundedValue, span_of, values_of
+from tilewright.ir.operation import BoundedValue, interval_of, values_of
 from tilewright.kernels.numerics.intervals import interval_radii
 from tilewright.numerics import intervals
 from tilewright.numerics.formats import Format
@@ -40,7 +40,7 @@ class ToleranceBounds(NamedTuple):
         return self.low, self.high, self.rigorous_radius()
 
 
-class Expected(NamedTuple):
+class ExpectedTensor(NamedTuple):
     """The golden values of one output or intermediate tensor, with their bounds."""
 
     spec: TensorSpec
@@ -77,7 +77,7 @@ def make_bounds(
     return ToleranceBounds(low, high, _radius(values, rigorous_low, rigorous_high))
 
 
-def expected_of(spec: TensorSpec, judged: Any, rigorous: Any) -> Expected:
+def expected_tensor(spec: TensorSpec, judged: Any, rigorous: Any) -> ExpectedTensor:
     """Return the expected tensor for one result of the interpreter.
 
     `judged` is the result under the chosen tolerance rule, and `rigorous` is the same result under
@@ -85,10 +85,12 @@ def expected_of(spec: TensorSpec, judged: Any, rigorous: Any) -> Expected:
     """
     values = materialize(values_of(judged), spec)
     if type(judged) is not BoundedValue:
-        return Expected(spec, values)
+        return ExpectedTensor(spec, values)
     interval = _stored_interval(judged, spec)
     rigorous_interval = interval if rigorous is judged else _stored_interval(rigorous, spec)
-    return Expected(spec, values, make_bounds(values, spec.format, interval, rigorous_interval))
+    return ExpectedTensor(
+        spec, values, make_bounds(values, spec.format, interval, rigorous_interval)
+    )
 
 
 def materialize(array: Array, spec: TensorSpec) -> Array:
@@ -104,8 +106,8 @@ def materialize(array: Array, spec: TensorSpec) -> Array:
 
 def _stored_interval(result: Any, spec: TensorSpec) -> Interval:
     """Return a result's interval in the tensor's shape, narrowed to values of its format."""
-    interval = intervals.snapped(span_of(result), spec.format)
-    return interval.moved(lambda end: materialize(end, spec))
+    interval = intervals.shrink_to_format(interval_of(result), spec.format)
+    return interval.map_ends(lambda end: materialize(end, spec))
 
 
 def _radius(values: Array, low: Array, high: Array) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import Expected, ToleranceBounds, bounds_dtype
+from tilewright.cases.expected import ExpectedTensor, ToleranceBounds, bounds_dtype
 from tilewright.cases.manifest import (
     MANIFEST,
     entry_from_spec,
@@ -21,7 +21,7 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line, unknown
 from tilewright.datasets.npy import read_npz, write_npz
 from tilewright.numerics import codec
-from tilewright.numerics.sums import RULES
+from tilewright.numerics.sums import TOLERANCE_RULES
 
 INPUTS_FILE = "inputs.npz"
 OUTPUTS_FILE = "outputs.npz"
@@ -34,28 +34,34 @@ def write_golden(
     golden: GoldenData, kind: str, program_files: Mapping[str, str], folder: Path
 ) -> dict[str, Any]:
     """Write a golden and the texts of its program into a folder, and return the manifest."""
-    _write_values(folder / INPUTS_FILE, golden.given)
-    _write_values(folder / OUTPUTS_FILE, golden.expected)
-    if golden.steps:
-        _write_values(folder / INTERMEDIATES_FILE, golden.steps)
-    _write_tolerances(folder / _TOLERANCE_FILE, {**golden.expected, **golden.steps})
+    _write_values(folder / INPUTS_FILE, golden.input_tensors)
+    _write_values(folder / OUTPUTS_FILE, golden.output_tensors)
+    if golden.intermediate_tensors:
+        _write_values(folder / INTERMEDIATES_FILE, golden.intermediate_tensors)
+    _write_tolerances(
+        folder / _TOLERANCE_FILE, {**golden.output_tensors, **golden.intermediate_tensors}
+    )
     if golden.sources:
         write_npz(folder / _SOURCES_FILE, golden.sources)
     for name, text in program_files.items():
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
 
     entries = _write_device_files(golden, folder)
-    for name, intermediate in golden.steps.items():
+    for name, intermediate in golden.intermediate_tensors.items():
         entries[name] = entry_from_spec(intermediate.spec, "intermediate")
     return write_manifest(folder, kind, golden.metadata, entries)
 
 
-def _write_values(path: Path, tensors: Mapping[str, InputTensor | Expected]) -> None:
+def _write_values(path: Path, tensors: Mapping[str, InputTensor | ExpectedTensor]) -> None:
     """Write the logical arrays. A format that NumPy lacks stays in its wider compute dtype."""
     arrays = {}
     for name, tensor in tensors.items():
         element = tensor.spec.format
-        arrays[name] = codec.typed(tensor.values, element) if element.is_numpys else tensor.values
+        arrays[name] = (
+            codec.to_user_dtype(tensor.values, element)
+            if element.is_numpy_native
+            else tensor.values
+        )
     write_npz(path, arrays)
 
 
@@ -64,7 +70,7 @@ def _bounds_keys(name: str) -> list[str]:
     return [f"{name}.low", f"{name}.high", f"{name}.rigorous"]
 
 
-def _write_tolerances(path: Path, tensors: Mapping[str, Expected]) -> None:
+def _write_tolerances(path: Path, tensors: Mapping[str, ExpectedTensor]) -> None:
     """Write the radii and bounds. An exact tensor has radii of zero, and no bounds."""
     arrays = {}
     for name, tensor in tensors.items():
@@ -78,19 +84,24 @@ def _write_tolerances(path: Path, tensors: Mapping[str, Expected]) -> None:
 
 def _write_device_files(golden: GoldenData, folder: Path) -> dict[str, Any]:
     """Write each input and output as device bytes, and return their entries for the manifest."""
-    tensors: dict[str, InputTensor | Expected] = {**golden.given, **golden.expected}
+    tensors: dict[str, InputTensor | ExpectedTensor] = {
+        **golden.input_tensors,
+        **golden.output_tensors,
+    }
     entries = {}
     for name, tensor in tensors.items():
-        is_output = name in golden.expected
+        is_output = name in golden.output_tensors
         entry = entry_from_spec(tensor.spec, "output" if is_output else "input")
         entry |= _write_device_file(tensor, folder / f"{name}.bin")
-        if is_output and name in golden.given:
-            entry["initial"] = _write_device_file(golden.given[name], folder / f"{name}.in.bin")
+        if is_output and name in golden.input_tensors:
+            entry["initial"] = _write_device_file(
+                golden.input_tensors[name], folder / f"{name}.in.bin"
+            )
         entries[name] = entry
     return entries
 
 
-def _write_device_file(tensor: InputTensor | Expected, path: Path) -> dict[str, Any]:
+def _write_device_file(tensor: InputTensor | ExpectedTensor, path: Path) -> dict[str, Any]:
     """Write one tensor's device bytes, and return what the manifest records about the file."""
     content = tensor.spec.packed(tensor.values).data
     path.write_bytes(content)
@@ -135,14 +146,14 @@ class GoldenFolder:
             if "initial" in entries[name]:  # The program reads this buffer as well as writing it.
                 self._input_specs[name] = spec
 
-    def read_outputs(self) -> dict[str, Expected]:
+    def read_outputs(self) -> dict[str, ExpectedTensor]:
         return self._read_expected(OUTPUTS_FILE, self.output_specs)
 
-    def read_intermediates(self, names: Iterable[str]) -> dict[str, Expected]:
+    def read_intermediates(self, names: Iterable[str]) -> dict[str, ExpectedTensor]:
         specs = {name: self.intermediate_specs[name] for name in names}
         return self._read_expected(INTERMEDIATES_FILE, specs)
 
-    def read_data(self, outputs: Mapping[str, Expected]) -> GoldenData:
+    def read_data(self, outputs: Mapping[str, ExpectedTensor]) -> GoldenData:
         """Return the golden with its inputs, which only the diagnosis of a mismatch needs.
 
         `outputs` is the result of `read_outputs`, which the caller already has.
@@ -174,12 +185,12 @@ class GoldenFolder:
 
     def _read_expected(
         self, file_name: str, specs: Mapping[str, TensorSpec]
-    ) -> dict[str, Expected]:
+    ) -> dict[str, ExpectedTensor]:
         values = self._read_values(file_name, specs)
         path = self.path / _TOLERANCE_FILE
         tolerances = read_npz(path, {key for name in specs for key in _bounds_keys(name)})
         return {
-            name: Expected(spec, values[name], _stored_bounds(spec, tolerances, path))
+            name: ExpectedTensor(spec, values[name], _stored_bounds(spec, tolerances, path))
             for name, spec in specs.items()
         }
 
@@ -187,8 +198,8 @@ class GoldenFolder:
 def _check_metadata(manifest: Mapping[str, Any]) -> None:
     """Check the fields of a manifest that a comparison reads, other than the tensors."""
     rule = manifest["tolerance"]["rule"]
-    if rule not in RULES:
-        raise ValueError(unknown("tolerance rule", str(rule), RULES))
+    if rule not in TOLERANCE_RULES:
+        raise ValueError(unknown("tolerance rule", str(rule), TOLERANCE_RULES))
     if not isinstance(manifest.get("intermediates", {}), dict):
         raise ValueError("intermediates must be a mapping")
 

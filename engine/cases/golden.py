@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.folder import write_golden
 from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
@@ -22,7 +22,7 @@ class FaultHypothesis(NamedTuple):
 
     cause: str
     """The fault in words, such as "the bias left out"."""
-    expected: Expected
+    expected: ExpectedTensor
 
 
 class GoldenProgram(Protocol):
@@ -51,10 +51,10 @@ class Golden(GoldenData):
     @classmethod
     def from_data(cls, data: GoldenData, program: GoldenProgram) -> "Golden":
         return cls(
-            given=data.given,
-            expected=data.expected,
+            input_tensors=data.input_tensors,
+            output_tensors=data.output_tensors,
             metadata=data.metadata,
-            steps=data.steps,
+            intermediate_tensors=data.intermediate_tensors,
             sources=data.sources,
             program=program,
         )
@@ -62,17 +62,17 @@ class Golden(GoldenData):
     @cached_property
     def inputs(self) -> dict[str, Array]:
         """The input arrays, by name."""
-        return _typed_arrays(self.given)
+        return _typed_arrays(self.input_tensors)
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
         """The golden values of the outputs, by name."""
-        return _typed_arrays(self.expected)
+        return _typed_arrays(self.output_tensors)
 
     @cached_property
     def intermediates(self) -> dict[str, Array]:
         """The intermediate values of a PyPTO program that was run with `intermediates=True`."""
-        return _typed_arrays(self.steps)
+        return _typed_arrays(self.intermediate_tensors)
 
     def save(self, folder: str | os.PathLike[str], overwrite: bool = False) -> None:
         """Write a case folder: the arrays, device bytes, tolerances, program and a manifest.
@@ -95,12 +95,13 @@ class Golden(GoldenData):
         return write_golden(self, self.program.kind, self.program.files(self), folder)
 
     def __repr__(self) -> str:
-        outputs = ", ".join(str(output.spec) for output in self.expected.values())
+        outputs = ", ".join(str(output.spec) for output in self.output_tensors.values())
         return f"<Golden of {outputs}>"
 
 
-def _typed_arrays(tensors: Mapping[str, InputTensor | Expected]) -> dict[str, Array]:
+def _typed_arrays(tensors: Mapping[str, InputTensor | ExpectedTensor]) -> dict[str, Array]:
     """Convert each tensor's values from the compute dtype to the dtype of its own format."""
     return {
-        name: codec.typed(tensor.values, tensor.spec.format) for name, tensor in tensors.items()
+        name: codec.to_user_dtype(tensor.values, tensor.spec.format)
+        for name, tensor in tensors.items()
     }

@@ -81,7 +81,7 @@ def summary(golden: GoldenData, manifest: Mapping[str, Any], with_tensors: bool 
                 row[f"{name}_dtype"] = entry["dtype"]
                 row[f"{name}_sha256"] = entry["sha256"]
 
-    values = _concatenate(output.values for output in golden.expected.values())
+    values = _concatenate(output.values for output in golden.output_tensors.values())
     radii = _concatenate(golden.tolerance.values())
     finite_values = values[np.isfinite(values)]
     finite_radii = radii[np.isfinite(radii)]

@@ -18,9 +18,9 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
-from tilewright.kernels.numerics.mx import BLOCK
+from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE
 from tilewright.numerics import codec
-from tilewright.numerics.chunks import in_chunks
+from tilewright.numerics.chunks import for_each_chunk
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BOOL, FLOAT32, Format
 
@@ -61,7 +61,7 @@ def check_seed(seed: object) -> int:
     return int(seed.__index__())
 
 
-def seeded(
+def random_values(
     seed: int,
     name: str,
     shape: tuple[int, ...],
@@ -102,7 +102,7 @@ def unrounded_values(
     if profile in ("boundary", "nonfinite") and values.size:
         _plant_at_tile_edges(values, _special_values(element, profile), _generator(seed, name))
     if profile == "boundary" and is_mx:
-        values[..., 0, :BLOCK] = 0
+        values[..., 0, :MX_BLOCK_SIZE] = 0
         values[..., -1, -1] = _CLIPPED_BY_MX_FLOOR
     return values
 
@@ -125,7 +125,7 @@ def _draw(
     def fill(chunk: slice) -> None:
         flat[chunk] = distribution(_generator(seed, name, chunk.start), len(flat[chunk]))
 
-    in_chunks(fill, flat.size, threads)
+    for_each_chunk(fill, flat.size, threads)
     return values
 
 

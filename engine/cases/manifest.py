@@ -7,7 +7,7 @@ from typing import Any
 
 from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.errors import InputError, first_line, quote, reading, unknown
-from tilewright.numerics.formats import find_element
+from tilewright.numerics.formats import find_format_or_bool
 from tilewright.numerics.layouts import LAYOUTS, Layout
 
 MANIFEST = "manifest.json"
@@ -71,7 +71,7 @@ def entry_from_spec(spec: TensorSpec, role: str) -> dict[str, Any]:
         "stored_shape": list(layout.stored_shape(spec.shape, spec.format)),
         "layout": layout.name,
         "transposed": layout.transposed,
-        "c0": layout.columns(spec.format) if layout.name == "nz" else None,
+        "c0": layout.block_columns(spec.format) if layout.name == "nz" else None,
     }
 
 
@@ -89,4 +89,4 @@ def spec_from_entry(name: str, entry: Mapping[str, Any]) -> TensorSpec:
     if entry["layout"] not in LAYOUTS:
         raise ValueError(f"{name!r} has an {unknown('layout', str(entry['layout']), LAYOUTS)}")
     layout = Layout(entry["layout"], bool(entry["transposed"]), c0)
-    return TensorSpec(name, find_element(entry["dtype"]), shape, layout)
+    return TensorSpec(name, find_format_or_bool(entry["dtype"]), shape, layout)

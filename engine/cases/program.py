@@ -23,8 +23,8 @@ from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.npy import read_npz
 from tilewright.datasets.text import user_path
 from tilewright.ir.diagnostics import Diagnostics
-from tilewright.numerics.conventions import one_of
-from tilewright.numerics.sums import RULES
+from tilewright.numerics.conventions import parse_option
+from tilewright.numerics.sums import TOLERANCE_RULES
 from tilewright.runtime.threads import thread_count
 
 Arguments = Mapping[str, Any] | Sequence[Any] | str | os.PathLike[str] | None
@@ -134,10 +134,10 @@ class Program(ABC):
             arrays=supplied.arrays if supplied.is_from_file else _copy_arrays(supplied.arrays),
             label=supplied.label,
             seed=None if seed is None else check_seed(seed),
-            profile=one_of("profile", profile, tuple(PROFILES)),
+            profile=parse_option("profile", profile, tuple(PROFILES)),
             threads=thread_count(threads),
         )
-        rule = one_of("rule", rule, RULES) if rule else None
+        rule = parse_option("rule", rule, TOLERANCE_RULES) if rule else None
 
         with np.errstate(all="ignore"):
             data = self._execute(input_source, rule, **launch)

@@ -17,8 +17,8 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.ir.ops import MAX_ELEMENTS
 from tilewright.numerics import codec
-from tilewright.numerics.casting import cast_to_codes, exactly, numbers
-from tilewright.numerics.conventions import convention
+from tilewright.numerics.casting import as_real_array, cast_exactly, cast_to_codes
+from tilewright.numerics.conventions import resolve_convention
 from tilewright.numerics.formats import BOOL, FORMATS, Format
 from tilewright.numerics.layouts import Layout
 
@@ -72,7 +72,7 @@ class TensorSpec:
         Return None for any other array, whose values would have to be converted.
         """
         if _format_of(array.dtype) is self.format:
-            return codec.carried(array, self.format)
+            return codec.to_compute_dtype(array, self.format)
         if _holds_raw_bits(array, self.format):
             return codec.decoded(array.view(self.format.code_dtype), self.format)
         if self.format is BOOL and array.dtype in (np.uint8, np.int8):
@@ -91,7 +91,7 @@ class TensorSpec:
             and argument.shape == self.shape
             and _format_of(argument.dtype) is self.format
         ):
-            return codec.carried(argument, self.format)
+            return codec.to_compute_dtype(argument, self.format)
 
         array = as_array(argument, label)
         self.check_shape(array, label)
@@ -99,12 +99,12 @@ class TensorSpec:
         if values is not None:
             return values
 
-        array = numbers(array, label)
+        array = as_real_array(array, label)
         if self.format is BOOL:
             return array != 0  # type: ignore[no-any-return]
         if self.format.is_float:
             return _round_input(array, self.format, label)
-        return exactly(array, self.format, label)
+        return cast_exactly(array, self.format, label)
 
 
 class InputTensor(NamedTuple):
@@ -125,7 +125,7 @@ def as_array(argument: Any, label: str) -> Array:
     is_void = isinstance(argument, np.ndarray) and argument.dtype.type is np.void
     if is_void and not argument.dtype.names:
         return argument  # type: ignore[no-any-return]
-    return numbers(argument, label)
+    return as_real_array(argument, label)
 
 
 def _view_torch_tensor(tensor: Any, label: str) -> Array:
@@ -134,7 +134,7 @@ def _view_torch_tensor(tensor: Any, label: str) -> Array:
         raise InputError(f"{label} is on {tensor.device}, not on the CPU; pass {label}.cpu()")
     element = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
     tensor = tensor.detach()
-    if element is None or element.is_numpys:
+    if element is None or element.is_numpy_native:
         return np.asarray(tensor.numpy())
 
     # torch cannot export a type that NumPy lacks, so the bits cross over as integers.
@@ -157,21 +157,21 @@ def _holds_raw_bits(array: Array, element: Format) -> bool:
     if array.itemsize != element.code_dtype.itemsize:
         return False
     if array.dtype.type is np.void:
-        return element.is_float or not element.is_numpys
+        return element.is_float or not element.is_numpy_native
     if array.dtype.kind == "u":
-        return not element.is_numpys or (element.is_float and element.bits == 16)
+        return not element.is_numpy_native or (element.is_float and element.bits == 16)
     return False
 
 
 def _round_input(array: Array, element: Format, label: str) -> Array:
     """Convert an input to a float format, and warn if that changes any value."""
     try:
-        return exactly(array, element, label)
+        return cast_exactly(array, element, label)
     except InputError:
         warn(f"{label} holds values that {element} cannot represent, so they are rounded to it.")
 
     try:
-        codes = cast_to_codes(array, element, convention(element), None)
+        codes = cast_to_codes(array, element, resolve_convention(element), None)
     except InputError as error:
         # After its semicolon, the error advises an argument that only `tw.numerics.cast` takes.
         problem = str(error).partition(";")[0]

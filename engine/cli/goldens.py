@@ -53,7 +53,7 @@ def print_golden(golden: Golden, out: str) -> None:
         warn(caution)
 
     rows = [("role", "tensor", "device layout")]
-    for role, tensors in (("input", golden.given), ("output", golden.expected)):
+    for role, tensors in (("input", golden.input_tensors), ("output", golden.output_tensors)):
         rows += [(role, str(tensor.spec), str(tensor.spec.layout)) for tensor in tensors.values()]
     rule = golden.metadata["tolerance"]["rule"]
     print(f"Wrote the golden to {user_path(out)}")

@@ -96,7 +96,7 @@ def write_cases(
 
     write_case = partial(_write_case, program, plans, {"rule": rule, **launch})
     build_index = partial(_build_index, user_columns)
-    index = batches.write_cases(len(plans), write_case, build_index, destination)
+    index = batches.write_case_folders(len(plans), write_case, build_index, destination)
     return to_polars(index)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tilewright.cases.case_file import read_case
+from tilewright.cases.case_file import read_case_file
 from tilewright.cases.program import Program, refuse_options
 from tilewright.core.yaml_tree import from_python, read_document
 from tilewright.datasets.errors import InputError, reading
@@ -93,20 +93,20 @@ def _load_contract(
 def _load_pypto(
     path: Path, /, entry: str | None = None, sizes: Mapping[str, Any] | None = None, **others: Any
 ) -> Program:
-    from tilewright.pypto.program import Pypto
+    from tilewright.pypto.program import PyptoProgram
     from tilewright.pypto.source import SourceFile
 
     refuse_options(others, "a PyPTO program")
-    case = read_case(_case_file(path, "case.json"))
-    return Pypto(SourceFile(read_document(path), str(path)), case, entry, sizes or {})
+    case = read_case_file(_case_file(path, "case.json"))
+    return PyptoProgram(SourceFile(read_document(path), str(path)), case, entry, sizes or {})
 
 
 def _load_ttir(
     path: Path, /, entry: str | None = None, sizes: Mapping[str, Any] | None = None, **others: Any
 ) -> Program:
-    from tilewright.triton.program import Ttir
+    from tilewright.triton.program import TritonProgram
     from tilewright.triton.syntax import MAX_BYTES
 
     refuse_options(others, "loading TTIR")
-    case = read_case(_case_file(path, "case.json"))
-    return Ttir(read_document(path, MAX_BYTES), str(path), case, entry, sizes or {})
+    case = read_case_file(_case_file(path, "case.json"))
+    return TritonProgram(read_document(path, MAX_BYTES), str(path), case, entry, sizes or {})

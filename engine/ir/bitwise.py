@@ -9,49 +9,53 @@ from collections.abc import Callable
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.elementwise import unsigned
+from tilewright.ir.elementwise import as_unsigned
 from tilewright.ir.functions import truncated_quotient
 from tilewright.ir.operation import (
     Operation,
-    Run,
-    Settings,
+    OpFunction,
+    RunSettings,
     indeterminate_if_inexact,
-    snap_operands,
+    shrink_operands_to_formats,
 )
 from tilewright.ir.ops import Op
 from tilewright.numerics.formats import BOOL
 from tilewright.numerics.intervals import Interval, point
 
 
-def on_exact_values(name: str, evaluator: Callable[[Op, Settings], Run]) -> Operation:
+def exact_only_operation(
+    name: str, evaluator: Callable[[Op, RunSettings], OpFunction]
+) -> Operation:
     """Return an operation whose result is indeterminate wherever an operand is inexact."""
-    return Operation(name, evaluator, bound=_exact_only_enclosure)
+    return Operation(name, evaluator, enclosure=_exact_only_enclosure)
 
 
 def _exact_only_enclosure(
-    op: Op, settings: Settings, result: Array, *operands: Interval
+    op: Op, settings: RunSettings, result: Array, *operands: Interval
 ) -> Interval:
-    return indeterminate_if_inexact(result, *snap_operands(op, operands))
+    return indeterminate_if_inexact(result, *shrink_operands_to_formats(op, operands))
 
 
-def _logical_enclosure(op: Op, settings: Settings, result: Array, *operands: Interval) -> Interval:
+def _logical_enclosure(
+    op: Op, settings: RunSettings, result: Array, *operands: Interval
+) -> Interval:
     """Enclose `and` or `or`, which one known boolean can decide whatever the other one is."""
     fallback = indeterminate_if_inexact(result, *operands)
     if op.type.element is not BOOL:
         return fallback
     a, b = operands
     is_decided = (a.high == 0) | (b.high == 0) if op.name == "and" else (a.low == 1) | (b.low == 1)
-    return point(result).lost(fallback.unbounded & ~is_decided)
+    return point(result).unbounded_where(fallback.unbounded & ~is_decided)
 
 
-def _fixed(function: Run) -> Callable[[Op, Settings], Run]:
+def _fixed(function: OpFunction) -> Callable[[Op, RunSettings], OpFunction]:
     """Return an evaluator builder that gives the same function for every op."""
     return lambda op, settings: function
 
 
-def _on_unsigned(function: Run) -> Run:
+def _on_unsigned(function: OpFunction) -> OpFunction:
     """Wrap a function so that it sees unsigned operands, but returns the operands' own type."""
-    return lambda *arrays: function(*map(unsigned, arrays)).view(arrays[0].dtype)
+    return lambda *arrays: function(*map(as_unsigned, arrays)).view(arrays[0].dtype)
 
 
 def _remainder(a: Array, b: Array) -> Array:
@@ -96,7 +100,7 @@ def _reverse_bits(x: Array) -> Array:
 
 
 # A shift by the width or more gives 0 or the sign in NumPy, as it does on the device.
-_INTEGER_FUNCTIONS: dict[str, Run] = {
+_INTEGER_FUNCTIONS: dict[str, OpFunction] = {
     "xor": np.bitwise_xor,
     "not": np.invert,
     "shl": _on_unsigned(np.left_shift),
@@ -115,7 +119,10 @@ _INTEGER_FUNCTIONS: dict[str, Run] = {
 }
 
 BITWISE_OPERATIONS = [
-    Operation("and", _fixed(np.bitwise_and), bound=_logical_enclosure),
-    Operation("or", _fixed(np.bitwise_or), bound=_logical_enclosure),
-    *(on_exact_values(name, _fixed(function)) for name, function in _INTEGER_FUNCTIONS.items()),
+    Operation("and", _fixed(np.bitwise_and), enclosure=_logical_enclosure),
+    Operation("or", _fixed(np.bitwise_or), enclosure=_logical_enclosure),
+    *(
+        exact_only_operation(name, _fixed(function))
+        for name, function in _INTEGER_FUNCTIONS.items()
+    ),
 ]

@@ -7,9 +7,9 @@ the attribute `unsigned` says that an integer operand or result is to be read wi
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.bitwise import on_exact_values
-from tilewright.ir.elementwise import unsigned
-from tilewright.ir.operation import Operation, Run, Settings, indeterminate_if_inexact
+from tilewright.ir.bitwise import exact_only_operation
+from tilewright.ir.elementwise import as_unsigned
+from tilewright.ir.operation import Operation, OpFunction, RunSettings, indeterminate_if_inexact
 from tilewright.ir.ops import Op
 from tilewright.numerics import codec, intervals
 from tilewright.numerics.casting import cast_to_codes
@@ -29,12 +29,12 @@ def _is_lossless(source: Format, target: Format) -> bool:
     return target.lowest <= source.lowest and source.largest <= target.largest
 
 
-def _cast_evaluator(op: Op, settings: Settings) -> Run:
+def _cast_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Convert values, rounding and overflowing as the attribute `convention` says."""
     source = op.operands[0].type.element
     target = op.type.element
     convention = op.attrs["convention"]
-    read = unsigned if op.attrs.get("unsigned") else np.asarray
+    read = as_unsigned if op.attrs.get("unsigned") else np.asarray
     if _is_lossless(source, target):
         return lambda x: read(x).astype(target.compute_dtype, copy=False)
     if target.bits == 64 and not source.is_float:
@@ -42,7 +42,7 @@ def _cast_evaluator(op: Op, settings: Settings) -> Run:
     return lambda x: codec.rounded(codec.as_floats(read(x)), target, convention)
 
 
-def _cast_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+def _cast_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
     source = op.operands[0].type.element
     target = op.type.element
     # The ends of an interval are signed float64 values, so they do not describe these operands.
@@ -51,11 +51,11 @@ def _cast_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> I
     if _is_lossless(source, target):
         return x
     if not target.is_float:
-        x = intervals.snapped(x, source)
+        x = intervals.shrink_to_format(x, source)
     return intervals.cast(x, target, op.attrs["convention"])
 
 
-def _resize_evaluator(op: Op, settings: Settings) -> Run:
+def _resize_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Change an integer's width, by keeping its low bits or by extending it.
 
     Extending a true boolean with its sign gives -1.
@@ -64,13 +64,13 @@ def _resize_evaluator(op: Op, settings: Settings) -> Run:
     if op.type.element is BOOL:
         return lambda x: (x & 1).astype(bool)
     if op.attrs.get("unsigned"):
-        return lambda x: unsigned(x).astype(dtype)
+        return lambda x: as_unsigned(x).astype(dtype)
     if op.operands[0].type.element is BOOL:
         return lambda x: -x.astype(dtype)
     return lambda x: x.astype(dtype)
 
 
-def _resize_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+def _resize_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
     """Keep an inexact operand's interval where it cannot wrap. Elsewhere it is indeterminate."""
     element = op.type.element
     lowest = 0 if op.attrs.get("unsigned") else element.lowest
@@ -79,7 +79,7 @@ def _resize_enclosure(op: Op, settings: Settings, result: Array, x: Interval) ->
     return intervals.where(fallback.unbounded & fits, x, fallback)
 
 
-def _bitcast_evaluator(op: Op, settings: Settings) -> Run:
+def _bitcast_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Read the bits of each element as a value of another format of the same width."""
     source = op.operands[0].type.element
     target = op.type.element
@@ -96,7 +96,7 @@ def _to_integer_convention(op: Op) -> Convention:
     return Convention(op.attrs.get("rounding", "trunc"), "saturate")
 
 
-def _to_integer_evaluator(op: Op, settings: Settings) -> Run:
+def _to_integer_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Convert floats to integers as an NVIDIA GPU does, in the mode of the attribute `rounding`.
 
     NaN becomes 0, except in a 64-bit result, where it becomes the lowest integer.
@@ -112,15 +112,15 @@ def _to_integer_evaluator(op: Op, settings: Settings) -> Run:
     return evaluate
 
 
-def _to_integer_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
-    x = intervals.snapped(x, op.operands[0].type.element)
+def _to_integer_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
+    x = intervals.shrink_to_format(x, op.operands[0].type.element)
     saturated = intervals.cast(x, _saturation_format(op), _to_integer_convention(op))
     return _resize_enclosure(op, settings, result, saturated)
 
 
 CONVERSION_OPERATIONS = [
-    Operation("cast", _cast_evaluator, bound=_cast_enclosure, cost="cast"),
-    Operation("resize", _resize_evaluator, bound=_resize_enclosure),
-    on_exact_values("bitcast", _bitcast_evaluator),
-    Operation("to_integer", _to_integer_evaluator, bound=_to_integer_enclosure),
+    Operation("cast", _cast_evaluator, enclosure=_cast_enclosure, cost="cast"),
+    Operation("resize", _resize_evaluator, enclosure=_resize_enclosure),
+    exact_only_operation("bitcast", _bitcast_evaluator),
+    Operation("to_integer", _to_integer_evaluator, enclosure=_to_integer_enclosure),
 ]

@@ -110,7 +110,7 @@ class Diagnostics:
     __repr__ = __str__
 
 
-class Log:
+class WarningLog:
     """The warnings of one run. Those of one kind at one location are merged into one."""
 
     def __init__(self, file: str) -> None:
@@ -118,7 +118,7 @@ class Log:
         self._texts: dict[tuple[Location, str], str] = {}
         self._element_counts: Counter[tuple[Location, str]] = Counter()
 
-    def place(self, op: Op) -> str:
+    def location_text(self, op: Op) -> str:
         """Return the file and line of an op, as a message starts with them."""
         return f"{self.file}:{op.location}"
 
@@ -130,7 +130,9 @@ class Log:
     def add(self, op: Op, kind: str, text: str, count: int) -> None:
         """Record a warning about `count` elements. A repeat only adds to the count."""
         key = (op.location, kind)
-        self._texts.setdefault(key, f"{self.place(op)}: warning [{kind}] {op.spelling}: {text}")
+        self._texts.setdefault(
+            key, f"{self.location_text(op)}: warning [{kind}] {op.spelling}: {text}"
+        )
         self._element_counts[key] += count
 
     def flush(self) -> list[str]:

@@ -4,7 +4,7 @@ These attributes are all optional:
 
 - `element` is the result's format, and `accumulator` is the format that a device sums in.
 - `precision` is Triton's `input_precision`, which affects only float32 operands.
-- `window` is Triton's `max_num_imprecise_acc`, which affects only FP8 operands.
+- `max_num_imprecise_acc` is Triton's option of that name, which affects only FP8 operands.
 - `is_interleaved` says that the operands were widened from 8 bits.
 """
 
@@ -17,10 +17,10 @@ from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.operation import (
     Attrs,
     Operation,
-    Run,
-    Settings,
+    OpFunction,
+    RunSettings,
+    expand,
     expand_together,
-    full,
     operand_shapes,
 )
 from tilewright.ir.ops import Op, Shape, Type
@@ -62,19 +62,21 @@ def _input_precision(op: Op) -> str:
     return op.attrs.get("precision", "ieee") if is_float32 else "ieee"
 
 
-def _dot_evaluator(op: Op, settings: Settings) -> Run:
+def _dot_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     instruction = DotInstruction(
         a_format=op.operands[0].type.element,
         b_format=op.operands[1].type.element,
         result_format=op.type.element,
         input_precision=_input_precision(op),
-        max_num_imprecise_acc=op.attrs.get("window"),
+        max_num_imprecise_acc=op.attrs.get("max_num_imprecise_acc"),
         num_warps=settings.num_warps,
         is_interleaved=op.attrs.get("is_interleaved", False),
     )
     shapes = operand_shapes(op)
     if settings.dot == "fast":
-        return lambda a, b, *c: instruction.compute_fast(full(a, shapes[0]), full(b, shapes[1]), *c)
+        return lambda a, b, *c: instruction.compute_fast(
+            expand(a, shapes[0]), expand(b, shapes[1]), *c
+        )
     check_formats(instruction.a_format, instruction.b_format, instruction.result_format)
 
     def evaluate_on_hopper(*arrays: Array) -> Array:
@@ -87,8 +89,8 @@ def _dot_evaluator(op: Op, settings: Settings) -> Run:
 def _prepare_operand(x: Interval, operand: Type, precision: str) -> sums.Terms:
     if precision == "tf32":
         x = intervals.cast(x, TFLOAT32, codec.TRUNCATING)
-    x = x.moved(lambda end: full(end, operand.shape))
-    return sums.factor(x, operand.element.least_normal)
+    x = x.map_ends(lambda end: expand(end, operand.shape))
+    return sums.product_operand(x, operand.element.least_normal)
 
 
 def _accumulator(op: Op) -> sums.Accumulator:
@@ -100,7 +102,12 @@ def _accumulator(op: Op) -> sums.Accumulator:
 
 
 def _dot_enclosure(
-    op: Op, settings: Settings, result: Array, a: Interval, b: Interval, c: Interval | None = None
+    op: Op,
+    settings: RunSettings,
+    result: Array,
+    a: Interval,
+    b: Interval,
+    c: Interval | None = None,
 ) -> Interval:
     assert settings.rule
     precision = _input_precision(op)
@@ -108,18 +115,18 @@ def _dot_enclosure(
     right = _prepare_operand(b, op.operands[1].type, precision)
 
     if not op.type.element.is_float:  # An integer sum is exact unless one of its terms is not.
-        terms = sums.product(left, right)
+        terms = sums.product_terms(left, right)
         if c is not None:
-            terms = terms.plus(sums.terms(c))
-        return point(result).lost(np.False_ if terms.radii is None else terms.radii != 0)
+            terms = terms.plus(sums.single_terms(c))
+        return point(result).unbounded_where(np.False_ if terms.radii is None else terms.radii != 0)
 
     if c is None:
-        interval = sums.product(left, right).interval(settings.rule, _accumulator(op))
+        interval = sums.product_terms(left, right).interval(settings.rule, _accumulator(op))
     else:
         interval = sums.enclose_product_plus(left, right, c, settings.rule, _accumulator(op))
     if precision in _SPLIT_ERRORS:
-        split_error = _SPLIT_ERRORS[precision] * sums.product(left, right).sizes
-        interval = intervals.padded(interval, split_error)
+        split_error = _SPLIT_ERRORS[precision] * sums.product_terms(left, right).magnitudes
+        interval = intervals.widen_absolute(interval, split_error)
     return widen_for_store(op, interval)
 
 
@@ -128,7 +135,7 @@ DOT_OPERATIONS = [
         "dot",
         _dot_evaluator,
         shape=_dot_shape,
-        bound=_dot_enclosure,
+        enclosure=_dot_enclosure,
         rounds=lambda op: op.type.element.is_float,
         cost="product",
     ),

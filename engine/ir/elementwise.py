@@ -11,12 +11,12 @@ from tilewright.ir.functions import FUNCTIONS, ElementwiseFunction
 from tilewright.ir.operation import (
     Attrs,
     Operation,
-    Run,
-    Settings,
+    OpFunction,
+    RunSettings,
     align_interval_ranks,
     indeterminate_if_inexact,
-    promoted,
-    snap_operands,
+    shrink_operands_to_formats,
+    widest_format,
     with_aligned_ranks,
 )
 from tilewright.ir.ops import Op
@@ -62,18 +62,18 @@ _MAX_EXACT_INTEGER = 2**53
 _fused_multiply_add = Native(fused_multiply_add)
 
 
-def unsigned(x: Array) -> Array:
+def as_unsigned(x: Array) -> Array:
     """Return a view of signed integers as unsigned ones. Any other array is returned as it is."""
     return x.view(f"u{x.itemsize}") if x.dtype.kind == "i" else x
 
 
-def of_function(function: ElementwiseFunction) -> Operation:
+def function_operation(function: ElementwiseFunction) -> Operation:
     """Return the operation that applies an elementwise function."""
     return Operation(
         function.name,
         partial(_function_evaluator, function),
         dtype=partial(_function_format, function),
-        bound=partial(_function_enclosure, function),
+        enclosure=partial(_function_enclosure, function),
         rounds=lambda op: op.type.element.is_float and function.ulps is not None,
         domain=function.domain,
         cost=_VECTOR_INSTRUCTIONS.get(function.name, "unpriced"),
@@ -83,7 +83,7 @@ def of_function(function: ElementwiseFunction) -> Operation:
 def _function_format(
     function: ElementwiseFunction, elements: Sequence[Format], attrs: Attrs
 ) -> Format:
-    element = promoted(elements, attrs)
+    element = widest_format(elements, attrs)
     if not element.is_float and function.on_integers is None:
         raise RuleViolation(
             "dtype",
@@ -93,30 +93,30 @@ def _function_format(
     return element
 
 
-def _function_evaluator(function: ElementwiseFunction, op: Op, settings: Settings) -> Run:
+def _function_evaluator(function: ElementwiseFunction, op: Op, settings: RunSettings) -> OpFunction:
     elements = [operand.type.element for operand in op.operands]
     return with_aligned_ranks(op, function.evaluator(op.type.element, elements))
 
 
 def _function_enclosure(
-    function: ElementwiseFunction, op: Op, settings: Settings, result: Array, *operands: Interval
+    function: ElementwiseFunction, op: Op, settings: RunSettings, result: Array, *operands: Interval
 ) -> Interval:
     element = op.type.element
     aligned = align_interval_ranks(op, operands)
     if element.is_float:
-        return function.enclosure(element, aligned, settings.looser)
+        return function.enclosure(element, aligned, settings.extra_ulps)
 
     # An inexact integer result keeps the function's exact range, provided that it cannot wrap.
     # That range does not describe an integer division, which truncates, or a boolean.
     fallback = indeterminate_if_inexact(result, *aligned)
     if function.domain or element is BOOL:
         return fallback
-    exact = function.range(*aligned)
+    exact = function.exact_range(*aligned)
     fits = (element.lowest <= exact.low) & (exact.high <= min(element.largest, _MAX_EXACT_INTEGER))
     return intervals.where(fallback.unbounded & fits, exact, fallback)
 
 
-def _fma_evaluator(op: Op, settings: Settings) -> Run:
+def _fma_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Compute a * b + c with one rounding.
 
     A narrow result is computed in float64, which holds it almost exactly, and is then rounded.
@@ -135,19 +135,19 @@ def _fma_evaluator(op: Op, settings: Settings) -> Run:
 
 
 def _fma_enclosure(
-    op: Op, settings: Settings, result: Array, a: Interval, b: Interval, c: Interval
+    op: Op, settings: RunSettings, result: Array, a: Interval, b: Interval, c: Interval
 ) -> Interval:
-    product = FUNCTIONS["mul"].range(a, b)
+    product = FUNCTIONS["mul"].exact_range(a, b)
     if op.type.element is FLOAT64:  # The ends of the product were themselves rounded to float64.
-        product = intervals.widened(product, FLOAT64)
-    return FUNCTIONS["add"].enclosure(op.type.element, [product, c], settings.looser)
+        product = intervals.widen_by_ulps(product, FLOAT64)
+    return FUNCTIONS["add"].enclosure(op.type.element, [product, c], settings.extra_ulps)
 
 
 def _compare_format(elements: Sequence[Format], attrs: Attrs) -> Format:
-    return attrs.get("element") or promoted(elements, attrs)
+    return attrs.get("element") or widest_format(elements, attrs)
 
 
-def _compare_evaluator(op: Op, settings: Settings) -> Run:
+def _compare_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Compare two operands.
 
     The attribute `test` is a key of `COMPARISONS`, or the constant answer "true" or "false". If
@@ -161,8 +161,8 @@ def _compare_evaluator(op: Op, settings: Settings) -> Run:
 
     def evaluate(a: Array, b: Array) -> Array:
         if is_unsigned:
-            a = unsigned(a)
-            b = unsigned(b)
+            a = as_unsigned(a)
+            b = as_unsigned(b)
         if test and if_nan is None:
             return test(a, b).astype(dtype, copy=False)
         answer = test(a, b) if test else op.attrs["test"] == "true"
@@ -171,12 +171,14 @@ def _compare_evaluator(op: Op, settings: Settings) -> Run:
     return with_aligned_ranks(op, evaluate)
 
 
-def _compare_enclosure(op: Op, settings: Settings, result: Array, *operands: Interval) -> Interval:
+def _compare_enclosure(
+    op: Op, settings: RunSettings, result: Array, *operands: Interval
+) -> Interval:
     """Make a comparison indeterminate where its answer depends on a rounding.
 
     That is where the two extreme pairs of ends give different answers, or the intervals overlap.
     """
-    a, b = align_interval_ranks(op, snap_operands(op, operands))
+    a, b = align_interval_ranks(op, shrink_operands_to_formats(op, operands))
     if op.attrs.get("unsigned"):
         return indeterminate_if_inexact(result, a, b)
 
@@ -186,20 +188,22 @@ def _compare_enclosure(op: Op, settings: Settings, result: Array, *operands: Int
         ends_disagree = test(a.low, b.high) != test(a.high, b.low)
         overlaps = (a.low < b.high) & (b.low < a.high)
         is_indeterminate = is_indeterminate | ends_disagree | overlaps
-    return point(result).lost(is_indeterminate)
+    return point(result).unbounded_where(is_indeterminate)
 
 
 def _select_format(elements: Sequence[Format], attrs: Attrs) -> Format:
-    return promoted(elements[1:], attrs)
+    return widest_format(elements[1:], attrs)
 
 
-def _select_evaluator(op: Op, settings: Settings) -> Run:
+def _select_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Take the second operand where the first is true, and the third elsewhere."""
     dtype = op.type.element.compute_dtype
     return with_aligned_ranks(op, lambda mask, a, b: np.asarray(np.where(mask, a, b), dtype))
 
 
-def _select_enclosure(op: Op, settings: Settings, result: Array, *operands: Interval) -> Interval:
+def _select_enclosure(
+    op: Op, settings: RunSettings, result: Array, *operands: Interval
+) -> Interval:
     """Enclose both choices where the mask is inexact. Integers that differ become indeterminate."""
     mask, a, b = align_interval_ranks(op, operands)
     chosen = intervals.where(mask.low, a, b)
@@ -207,21 +211,25 @@ def _select_enclosure(op: Op, settings: Settings, result: Array, *operands: Inte
         return chosen
     either = intervals.hull(a, b)
     if not op.type.element.is_float:
-        either = either.lost(either.inexact)
+        either = either.unbounded_where(either.inexact)
     return intervals.where(mask.inexact, either, chosen)
 
 
 ELEMENTWISE_OPERATIONS = [
-    *map(of_function, FUNCTIONS.values()),
-    Operation("fma", _fma_evaluator, bound=_fma_enclosure, rounds=lambda op: True),
+    *map(function_operation, FUNCTIONS.values()),
+    Operation("fma", _fma_evaluator, enclosure=_fma_enclosure, rounds=lambda op: True),
     Operation(
         "compare",
         _compare_evaluator,
         dtype=_compare_format,
-        bound=_compare_enclosure,
+        enclosure=_compare_enclosure,
         cost="compare",
     ),
     Operation(
-        "select", _select_evaluator, dtype=_select_format, bound=_select_enclosure, cost="select"
+        "select",
+        _select_evaluator,
+        dtype=_select_format,
+        enclosure=_select_enclosure,
+        cost="select",
     ),
 ]

@@ -4,7 +4,7 @@ To add a function, add an entry to `FUNCTIONS`. It then becomes an operation of 
 a tolerance. Choose the constructor by the shape of the function's graph:
 
 - `monotone` if it only rises or only falls, like `log`
-- `turning` if it has one minimum or maximum, like `gelu`
+- `unimodal` if it has one minimum or maximum, like `gelu`
 - `ElementwiseFunction` itself otherwise, with a function that gives its exact range, like `sin`
 """
 
@@ -21,7 +21,7 @@ from tilewright.ir.arithmetic import apply_arithmetic, round_to_nearest
 from tilewright.kernels.numerics import arithmetic as opcodes
 from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, Format
-from tilewright.numerics.intervals import Interval, Real
+from tilewright.numerics.intervals import ArrayFunction, Interval
 
 IntervalFunction = Callable[..., Interval]
 
@@ -43,9 +43,9 @@ class ElementwiseFunction:
     """A mathematical function of one or more operands, and the error that a device may add."""
 
     name: str
-    on_floats: Real
+    on_floats: ArrayFunction
     """Computes the function on float arrays. The golden value is its float64 result, rounded."""
-    range: IntervalFunction
+    exact_range: IntervalFunction
     """Takes an `Interval` for each operand, and encloses the function's exact values over them."""
     arity: int = 1
     """The number of operands."""
@@ -55,14 +55,14 @@ class ElementwiseFunction:
     0 means that the device rounds correctly. None means that the exact result is always a value
     of the operands' format, as that of `floor` is, so that there is nothing to round.
     """
-    slack: IntervalFunction | None = None
+    extra_error: IntervalFunction | None = None
     """Adds the errors that ULPs of the result cannot express, such as flushing to zero.
 
     It takes the exact range and then the operands' intervals. float64 results do not get it.
     """
     domain: FunctionDomain | None = None
     """The restriction on the last operand, which is checked before and during a run."""
-    on_integers: Real | None = None
+    on_integers: ArrayFunction | None = None
     """Computes the function on integer arrays, which wrap. If it is None, integers are refused."""
     opcode: int | None = None
     """The opcode of the compiled arithmetic kernel, if it has one. This only adds speed."""
@@ -72,7 +72,7 @@ class ElementwiseFunction:
     That is so for one correctly rounded IEEE operation on one operand, such as the square root.
     """
 
-    def evaluator(self, result: Format, operands: Sequence[Format]) -> Real:
+    def evaluator(self, result: Format, operands: Sequence[Format]) -> ArrayFunction:
         """Return the function that computes golden values for operands of these formats.
 
         It takes and returns arrays in their compute dtypes. Floats round once, to nearest even.
@@ -99,13 +99,15 @@ class ElementwiseFunction:
 
         `extra_ulps` is added to the error, and counts ULPs of the result's own format.
         """
-        interval = self.range(*operands)
-        if self.slack and result is not FLOAT64:
-            interval = self.slack(interval, *operands)
+        interval = self.exact_range(*operands)
+        if self.extra_error and result is not FLOAT64:
+            interval = self.extra_error(interval, *operands)
         if self.ulps is None:
             return interval
         float32_ulps_per_ulp = 2.0 ** max(0, FLOAT32.fraction_bits - result.fraction_bits)
-        return intervals.widened(interval, result, self.ulps + extra_ulps * float32_ulps_per_ulp)
+        return intervals.widen_by_ulps(
+            interval, result, self.ulps + extra_ulps * float32_ulps_per_ulp
+        )
 
 
 def _needs_no_conversion(result: Format, operands: Sequence[Format]) -> bool:
@@ -124,46 +126,46 @@ def _as_float64(array: Array) -> Array:
 
 def monotone(
     name: str,
-    on_floats: Real,
+    on_floats: ArrayFunction,
     ulps: float | None,
     *,
     arity: int = 1,
     extra_error: IntervalFunction | None = None,
     domain: FunctionDomain | None = None,
-    on_integers: Real | None = None,
+    on_integers: ArrayFunction | None = None,
     float32_suffices: bool = False,
 ) -> ElementwiseFunction:
     """Define a function that only rises or only falls in each operand."""
     return ElementwiseFunction(
         name,
         on_floats,
-        partial(intervals.corners, on_floats),
+        partial(intervals.monotone_range, on_floats),
         arity=arity,
         ulps=ulps,
-        slack=extra_error,
+        extra_error=extra_error,
         domain=domain,
         on_integers=on_integers,
         float32_suffices=float32_suffices,
     )
 
 
-def turning(
+def unimodal(
     name: str,
-    on_floats: Real,
+    on_floats: ArrayFunction,
     turning_point: float,
     ulps: float | None,
     *,
     extra_error: IntervalFunction | None = None,
-    on_integers: Real | None = None,
+    on_integers: ArrayFunction | None = None,
 ) -> ElementwiseFunction:
     """Define a function of one operand whose only minimum or maximum is at `turning_point`."""
     exact_range = partial(intervals.unimodal_range, on_floats, turning_point)
     return ElementwiseFunction(
-        name, on_floats, exact_range, ulps=ulps, slack=extra_error, on_integers=on_integers
+        name, on_floats, exact_range, ulps=ulps, extra_error=extra_error, on_integers=on_integers
     )
 
 
-def _add_or_subtract(name: str, ufunc: Real, opcode: int) -> ElementwiseFunction:
+def _add_or_subtract(name: str, ufunc: ArrayFunction, opcode: int) -> ElementwiseFunction:
     exact_range = partial(intervals.arithmetic_range, opcode)
     return ElementwiseFunction(name, ufunc, exact_range, arity=2, on_integers=ufunc, opcode=opcode)
 
@@ -181,7 +183,7 @@ def _division(name: str, ulps: float) -> ElementwiseFunction:
     )
 
 
-def _maximum_or_minimum(name: str, ufunc: Real, opcode: int) -> ElementwiseFunction:
+def _maximum_or_minimum(name: str, ufunc: ArrayFunction, opcode: int) -> ElementwiseFunction:
     def exact_range(a: Interval, b: Interval) -> Interval:
         return intervals.range_from_ends(ufunc(a.low, b.low), ufunc(a.high, b.high), a, b)
 
@@ -193,7 +195,7 @@ def _maximum_or_minimum(name: str, ufunc: Real, opcode: int) -> ElementwiseFunct
 # Values.
 
 
-def special(name: str) -> Real:
+def scipy_function(name: str) -> ArrayFunction:
     """Return a function of `scipy.special`. SciPy is slow to import, so that waits for a call."""
 
     def call(*arrays: Array) -> Array:
@@ -229,7 +231,7 @@ def _silu(x: Array) -> Array:
 
 
 def _gelu(x: Array) -> Array:
-    return x * special("erfc")(-x / math.sqrt(2)) / 2  # type: ignore[no-any-return]
+    return x * scipy_function("erfc")(-x / math.sqrt(2)) / 2  # type: ignore[no-any-return]
 
 
 def _gelu_tanh(x: Array) -> Array:
@@ -270,7 +272,7 @@ def _may_flush_operand(value_at_zero: float, exact: Interval, x: Interval) -> In
 
 def _sigmoid_error(exact: Interval, x: Interval) -> Interval:
     """Allow an absolute error of a few roundings of 1, however small the sigmoid is."""
-    return intervals.padded(exact, 4 * _UNIT_ROUNDOFF)
+    return intervals.widen_absolute(exact, 4 * _UNIT_ROUNDOFF)
 
 
 def _cancellation_error(exact: Interval, x: Interval) -> Interval:
@@ -278,7 +280,7 @@ def _cancellation_error(exact: Interval, x: Interval) -> Interval:
 
     The sum cancels where x is negative, so the error scales with x and not with the result.
     """
-    return intervals.padded(exact, 8 * _UNIT_ROUNDOFF * x.size)
+    return intervals.widen_absolute(exact, 8 * _UNIT_ROUNDOFF * x.max_magnitude)
 
 
 _DEFINITIONS = (
@@ -294,7 +296,7 @@ _DEFINITIONS = (
     _maximum_or_minimum("maxnum", np.fmax, opcodes.MAXNUM),
     _maximum_or_minimum("minnum", np.fmin, opcodes.MINNUM),
     monotone("neg", np.negative, ulps=None, on_integers=np.negative),
-    turning("abs", np.abs, turning_point=0, ulps=None, on_integers=np.abs),
+    unimodal("abs", np.abs, turning_point=0, ulps=None, on_integers=np.abs),
     monotone("relu", _relu, ulps=None, on_integers=_relu),
     monotone("floor", np.floor, ulps=None),
     monotone("ceil", np.ceil, ulps=None),
@@ -329,7 +331,7 @@ _DEFINITIONS = (
         np.exp,
         partial(intervals.increasing_range, np.exp),
         ulps=3,
-        slack=intervals.widen_exp,
+        extra_error=intervals.widen_exp,
         domain=FunctionDomain.MODERATE,
     ),
     ElementwiseFunction(
@@ -337,22 +339,22 @@ _DEFINITIONS = (
         np.exp2,
         partial(intervals.increasing_range, np.exp2),
         ulps=3,
-        slack=_may_flush_result,
+        extra_error=_may_flush_result,
     ),
     monotone("log", np.log, ulps=4, domain=FunctionDomain.POSITIVE),
     monotone("log2", np.log2, ulps=4, domain=FunctionDomain.POSITIVE),
-    ElementwiseFunction("sin", np.sin, partial(intervals.sloped, np.sin), ulps=2),
-    ElementwiseFunction("cos", np.cos, partial(intervals.sloped, np.cos), ulps=2),
-    monotone("erf", special("erf"), ulps=4),
+    ElementwiseFunction("sin", np.sin, partial(intervals.unit_slope_range, np.sin), ulps=2),
+    ElementwiseFunction("cos", np.cos, partial(intervals.unit_slope_range, np.cos), ulps=2),
+    monotone("erf", scipy_function("erf"), ulps=4),
     monotone("tanh", np.tanh, ulps=4),
     monotone("sigmoid", _sigmoid, ulps=4, extra_error=_sigmoid_error),
-    turning(
+    unimodal(
         "silu", _silu, turning_point=-1.2784645427610738, ulps=4, extra_error=_cancellation_error
     ),
-    turning(
+    unimodal(
         "gelu", _gelu, turning_point=-0.7517915246935645, ulps=4, extra_error=_cancellation_error
     ),
-    turning(
+    unimodal(
         "gelu_tanh",
         _gelu_tanh,
         turning_point=-0.7524614220710162,

@@ -3,12 +3,18 @@
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.operation import Operation, Run, Settings, expand_together, operand_shapes
+from tilewright.ir.operation import (
+    Operation,
+    OpFunction,
+    RunSettings,
+    expand_together,
+    operand_shapes,
+)
 from tilewright.ir.ops import Op
 from tilewright.numerics.intervals import Interval, point
 
 
-def _gather_evaluator(op: Op, settings: Settings) -> Run:
+def _gather_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Pick elements of the first operand along `axis`, at the indices in the second.
 
     An index that is out of range is undefined on a device. Here it wraps around.
@@ -25,16 +31,16 @@ def _gather_evaluator(op: Op, settings: Settings) -> Run:
 
 
 def _gather_enclosure(
-    op: Op, settings: Settings, result: Array, source: Interval, indices: Interval
+    op: Op, settings: RunSettings, result: Array, source: Interval, indices: Interval
 ) -> Interval:
     """Gather the source's intervals. An inexact index makes its element indeterminate."""
     gather = _gather_evaluator(op, settings)
     is_inexact = indices.inexact
     finite_indices = np.where(is_inexact, 0, indices.low)
-    return source.moved(lambda end: gather(end, finite_indices)).lost(is_inexact)
+    return source.map_ends(lambda end: gather(end, finite_indices)).unbounded_where(is_inexact)
 
 
-def _histogram_evaluator(op: Op, settings: Settings) -> Run:
+def _histogram_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Count how often each integer occurs in the first operand. A second operand is a mask.
 
     A value that has no bin is undefined on a device. Here it is not counted.
@@ -57,13 +63,13 @@ def _histogram_evaluator(op: Op, settings: Settings) -> Run:
 
 
 def _histogram_enclosure(
-    op: Op, settings: Settings, result: Array, values: Interval, mask: Interval | None = None
+    op: Op, settings: RunSettings, result: Array, values: Interval, mask: Interval | None = None
 ) -> Interval:
     """Make all the bins of a program instance indeterminate if any of its operands is inexact."""
     is_indeterminate = _any_inexact_per_instance(values)
     if mask is not None:
         is_indeterminate = is_indeterminate | _any_inexact_per_instance(mask)
-    return point(result).lost(is_indeterminate)
+    return point(result).unbounded_where(is_indeterminate)
 
 
 def _any_inexact_per_instance(x: Interval) -> Array:
@@ -71,6 +77,6 @@ def _any_inexact_per_instance(x: Interval) -> Array:
 
 
 INDEXING_OPERATIONS = [
-    Operation("gather", _gather_evaluator, bound=_gather_enclosure),
-    Operation("histogram", _histogram_evaluator, bound=_histogram_enclosure),
+    Operation("gather", _gather_evaluator, enclosure=_gather_enclosure),
+    Operation("histogram", _histogram_evaluator, enclosure=_histogram_enclosure),
 ]

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.ir.binding import bound_op, is_outside_domain
-from tilewright.ir.diagnostics import Log
-from tilewright.ir.operation import Run, Settings, full, values_of
+from tilewright.ir.binding import bind_op, is_outside_domain
+from tilewright.ir.diagnostics import WarningLog
+from tilewright.ir.operation import OpFunction, RunSettings, expand, values_of
 from tilewright.ir.ops import Op, Value, values_read
 from tilewright.ir.table import OPERATIONS
 
@@ -27,7 +27,7 @@ class _BoundStep:
     """An op that is ready to run. Values are given by their numbers."""
 
     op: Op
-    run: Run
+    run: OpFunction
     operands: list[int]
     result: int | None
     """None if the op has regions or no result. `run` then returns a sequence of any results."""
@@ -43,7 +43,7 @@ class BlockInterpreter:
         ops: Sequence[Op],
         inputs: Sequence[Value],
         outputs: Sequence[Value],
-        bind: Callable[[Op], Run],
+        bind: Callable[[Op], OpFunction],
         frees_results: bool = True,
     ) -> None:
         """Bind each op with `bind`.
@@ -102,21 +102,21 @@ class Interpreter(BlockInterpreter):
         ops: Sequence[Op],
         inputs: Sequence[Value],
         outputs: Sequence[Value],
-        settings: Settings,
-        log: Log,
+        settings: RunSettings,
+        log: WarningLog,
     ) -> None:
         constants = []
         if not settings.rule:
-            ops, replacements = shortened(needed(ops, outputs))
+            ops, replacements = remove_identity_ops(remove_dead_ops(ops, outputs))
             outputs = [replacements.get(value, value) for value in outputs]
             constants = [op for op in ops if op.name == "constant"]
             ops = [op for op in ops if op.name != "constant"]
-        super().__init__(ops, inputs, outputs, lambda op: bound_op(op, settings, log))
+        super().__init__(ops, inputs, outputs, lambda op: bind_op(op, settings, log))
 
         numbers = self._inputs + [op.result.number for op in (*constants, *ops)]
         self._initial_frame: list[Any] = [None] * (max(numbers, default=0) + 1)
         for op in constants:
-            self._initial_frame[op.result.number] = bound_op(op, settings)()
+            self._initial_frame[op.result.number] = bind_op(op, settings)()
 
     def __call__(self, arrays: Sequence[Any], observer: Observer | None = None) -> list[Any]:
         return self.run(self._initial_frame.copy(), arrays, observer)
@@ -133,7 +133,7 @@ def last_uses(ops: Sequence[Op], kept: Sequence[Value]) -> list[list[Value]]:
     return dead_after[::-1]
 
 
-def needed(ops: Sequence[Op], outputs: Sequence[Value]) -> list[Op]:
+def remove_dead_ops(ops: Sequence[Op], outputs: Sequence[Value]) -> list[Op]:
     """Return the ops that the outputs depend on, in their order."""
     live = set(outputs)
     live_ops = []
@@ -144,7 +144,7 @@ def needed(ops: Sequence[Op], outputs: Sequence[Value]) -> list[Op]:
     return live_ops[::-1]
 
 
-def shortened(ops: Sequence[Op]) -> tuple[list[Op], dict[Value, Value]]:
+def remove_identity_ops(ops: Sequence[Op]) -> tuple[list[Op], dict[Value, Value]]:
     """Return the ops without those that only pass a value on, and what replaces their results."""
     replacements: dict[Value, Value] = {}
     remaining = []
@@ -162,13 +162,13 @@ def _is_identity(op: Op) -> bool:
     return op.name in ("window", "insert", "move", "reshape") and op.operands[-1].type == op.type
 
 
-def note_domain(log: Log, op: Op, operands: list[Any]) -> None:
+def warn_outside_domain(log: WarningLog, op: Op, operands: list[Any]) -> None:
     """Log a warning if the last operand has elements outside the domain of the op's function."""
     domain = OPERATIONS[op.name].domain
     if domain is None:
         return
     operand_type = op.operands[-1].type
-    values = full(values_of(operands[-1]), operand_type.shape)
+    values = expand(values_of(operands[-1]), operand_type.shape)
     count = int(np.count_nonzero(is_outside_domain(domain, values, operand_type.element)))
     if count:
         log.add(op, "domain", domain.value, count)

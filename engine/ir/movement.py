@@ -13,13 +13,13 @@ from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.operation import (
     Attrs,
     Operation,
-    Run,
-    Settings,
+    OpFunction,
+    RunSettings,
     broadcast_shape,
+    expand,
     expand_together,
-    full,
     operand_shapes,
-    promoted,
+    widest_format,
     with_aligned_ranks,
 )
 from tilewright.ir.ops import Op, Shape
@@ -30,7 +30,7 @@ def _stated_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return tuple(attrs["shape"])
 
 
-def _constant_evaluator(op: Op, settings: Settings) -> Run:
+def _constant_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Give the attribute `values`, which holds either every element or one value for them all."""
     values = np.asarray(op.attrs["values"], op.type.element.compute_dtype)
     shape = op.type.shape if values.size > 1 else (1,) * len(op.type.shape)
@@ -47,13 +47,13 @@ def _is_rounded_constant(op: Op) -> bool:
     return bool(0 < abs(float(op.attrs["values"]) - number) < math.inf)
 
 
-def _constant_enclosure(op: Op, settings: Settings, result: Array) -> Interval:
+def _constant_enclosure(op: Op, settings: RunSettings, result: Array) -> Interval:
     """Enclose the rounded constant and the one in the source, since a compiler may use either."""
     as_written = np.full(result.shape, op.attrs["number"], np.float64)
     return hull(point(result), point(as_written))
 
 
-def _identity_evaluator(op: Op, settings: Settings) -> Run:
+def _identity_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Give the operand. This also broadcasts, since an axis of length 1 stands for any length."""
     return with_aligned_ranks(op, lambda x: x)
 
@@ -79,11 +79,11 @@ def _reshape_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return new
 
 
-def _reshape_evaluator(op: Op, settings: Settings) -> Run:
+def _reshape_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     old = op.operands[0].type.shape
     new = op.type.shape
     if [extent for extent in old if extent != 1] != [extent for extent in new if extent != 1]:
-        return lambda x: full(x, old).reshape(len(x), *new)
+        return lambda x: expand(x, old).reshape(len(x), *new)
 
     # Only axes of extent 1 come or go, so an axis on which the value does not vary can stay short.
     kept_axes = (axis for axis, extent in enumerate(old, start=1) if extent != 1)
@@ -100,7 +100,7 @@ def _transpose_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return tuple(shape[axis] for axis in order)
 
 
-def _transpose_evaluator(op: Op, settings: Settings) -> Run:
+def _transpose_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Permute the axes as the attribute `order` says."""
     order = (0, *(axis + 1 for axis in op.attrs["order"]))
     return lambda x: x.transpose(order)
@@ -118,7 +118,7 @@ def _concat_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return (*a[:axis], a[axis] + b[axis], *a[axis + 1 :])
 
 
-def _concat_evaluator(op: Op, settings: Settings) -> Run:
+def _concat_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Join two operands along the attribute `axis`."""
     shapes = operand_shapes(op)
     axis = op.attrs["axis"] + 1
@@ -154,13 +154,13 @@ def _window_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return _stated_shape(shapes, attrs)
 
 
-def _window_evaluator(op: Op, settings: Settings) -> Run:
+def _window_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Read the window at `offset`. It is copied, because its source may be written in place."""
     whole = op.operands[0].type.shape
     if whole == op.type.shape:
         return lambda x: x
     index = _window_index(op.attrs["offset"], op.type.shape)
-    return lambda x: full(x, whole)[index].copy()
+    return lambda x: expand(x, whole)[index].copy()
 
 
 def _insert_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
@@ -169,7 +169,7 @@ def _insert_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     return target
 
 
-def _insert_evaluator(op: Op, settings: Settings) -> Run:
+def _insert_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Give the first operand with its window at `offset` replaced by the second.
 
     The attribute `in_place` promises that nothing else refers to the first operand's array.
@@ -180,7 +180,7 @@ def _insert_evaluator(op: Op, settings: Settings) -> Run:
     index = _window_index(op.attrs["offset"], part_shape)
 
     def evaluate(target: Array, part: Array) -> Array:
-        result = target if op.attrs["in_place"] else full(target, op.type.shape).copy()
+        result = target if op.attrs["in_place"] else expand(target, op.type.shape).copy()
         result[index] = part
         return result
 
@@ -188,7 +188,7 @@ def _insert_evaluator(op: Op, settings: Settings) -> Run:
 
 
 def _insert_enclosure(
-    op: Op, settings: Settings, result: Array, target: Interval, part: Interval
+    op: Op, settings: RunSettings, result: Array, target: Interval, part: Interval
 ) -> Interval:
     insert = _insert_evaluator(op, settings)
     # The ends of a point are one array, and an insert in place would write it twice.
@@ -201,7 +201,7 @@ MOVEMENT_OPERATIONS = [
         "constant",
         _constant_evaluator,
         shape=_stated_shape,
-        bound=_constant_enclosure,
+        enclosure=_constant_enclosure,
         rounds=_is_rounded_constant,
         cost="fill",
     ),
@@ -209,9 +209,9 @@ MOVEMENT_OPERATIONS = [
     Operation("broadcast", _identity_evaluator, shape=_broadcast_to_shape, cost="broadcast"),
     Operation("reshape", _reshape_evaluator, shape=_reshape_shape, cost="free"),
     Operation("transpose", _transpose_evaluator, shape=_transpose_shape),
-    Operation("concat", _concat_evaluator, shape=_concat_shape, dtype=promoted),
+    Operation("concat", _concat_evaluator, shape=_concat_shape, dtype=widest_format),
     Operation("window", _window_evaluator, shape=_window_shape, cost="copy"),
     Operation(
-        "insert", _insert_evaluator, shape=_insert_shape, bound=_insert_enclosure, cost="copy"
+        "insert", _insert_evaluator, shape=_insert_shape, enclosure=_insert_enclosure, cost="copy"
     ),
 ]

@@ -26,11 +26,11 @@ from tilewright.numerics.intervals import Interval, point
 
 Attrs = Mapping[str, Any]
 """An op's attributes: the constants, such as an axis, that it has besides its operands."""
-Run = Callable[..., Any]
+OpFunction = Callable[..., Any]
 """A function from the run-time values of an op's operands to that of its result."""
 
 
-class Settings(NamedTuple):
+class RunSettings(NamedTuple):
     """The options of one run that affect what operations compute."""
 
     rule: str | None = None
@@ -38,7 +38,7 @@ class Settings(NamedTuple):
     dot: str = "fast"
     """How matrix products are computed: "fast" or "hopper"."""
     num_warps: int = 4
-    looser: float = 0.0
+    extra_ulps: float = 0.0
     """The ULPs added to each rounding error, where the device chooses the order of operations."""
 
 
@@ -62,7 +62,7 @@ def stated_or_first_format(elements: Sequence[Format], attrs: Attrs) -> Format:
     return attrs.get("element") or elements[0]
 
 
-def promoted(elements: Sequence[Format], attrs: Attrs) -> Format:
+def widest_format(elements: Sequence[Format], attrs: Attrs) -> Format:
     """Return the first of the widest formats, counting any float as wider than an integer."""
     return max(elements, key=lambda element: (element.is_float, element.bits))
 
@@ -76,7 +76,7 @@ class Operation:
     """
 
     name: str
-    value: Callable[[Op, Settings], Run]
+    evaluator: Callable[[Op, RunSettings], OpFunction]
     """Builds the function that computes an op's result from its operands' arrays.
 
     It is called once for each op, so work that does not depend on the data belongs here and not in
@@ -86,7 +86,7 @@ class Operation:
     """Returns the result's shape from the operands' shapes, or raises `RuleViolation`."""
     dtype: Callable[[Sequence[Format], Attrs], Format] = stated_or_first_format
     """Returns the result's format from the operands' formats, or raises `RuleViolation`."""
-    bound: Callable[..., Interval] | None = None
+    enclosure: Callable[..., Interval] | None = None
     """Returns the intervals that enclose every result that a correct device may give.
 
     Its arguments are the op, the settings, the computed result, and an `Interval` for each operand.
@@ -118,7 +118,7 @@ class BoundedValue(NamedTuple):
 
     values: Array
     """The golden values."""
-    span: Interval
+    interval: Interval
     """The intervals within which a device's values must lie."""
 
 
@@ -127,19 +127,19 @@ def values_of(x: Any) -> Array:
     return x.values if type(x) is BoundedValue else x
 
 
-def span_of(x: Array | BoundedValue) -> Interval:
+def interval_of(x: Array | BoundedValue) -> Interval:
     """Return the intervals of a run-time value. Those of a plain array are a point."""
-    return x.span if isinstance(x, BoundedValue) else point(x)
+    return x.interval if isinstance(x, BoundedValue) else point(x)
 
 
-def moved(x: Any, function: Callable[[Array], Array]) -> Any:
+def rearrange(x: Any, function: Callable[[Array], Array]) -> Any:
     """Rearrange a run-time value with a function of one array, together with its intervals."""
     if type(x) is BoundedValue:
-        return BoundedValue(function(x.values), x.span.moved(function))
+        return BoundedValue(function(x.values), x.interval.map_ends(function))
     return function(x)
 
 
-def full(x: Array, shape: Shape) -> Array:
+def expand(x: Array, shape: Shape) -> Array:
     """Broadcast every axis but the leading one to the length that it has in `shape`."""
     return x if x.shape[1:] == shape else np.broadcast_to(x, (len(x), *shape))
 
@@ -159,7 +159,7 @@ def _new_axes(count: int) -> tuple[slice | None, ...]:
     return (slice(None), *[None] * count)
 
 
-def with_aligned_ranks(op: Op, evaluate: Run) -> Run:
+def with_aligned_ranks(op: Op, evaluate: OpFunction) -> OpFunction:
     """Wrap a function so that every operand reaches it with the rank of the op's result.
 
     NumPy would add the missing axes in front, where they would displace the leading axis.
@@ -180,13 +180,13 @@ def align_interval_ranks(op: Op, operands: Sequence[Interval]) -> list[Interval]
     def align(end: Array) -> Array:
         return end[_new_axes(ndim - end.ndim)]
 
-    return [x if x.low.ndim == ndim else x.moved(align) for x in operands]
+    return [x if x.low.ndim == ndim else x.map_ends(align) for x in operands]
 
 
-def snap_operands(op: Op, operands: Sequence[Interval]) -> list[Interval]:
+def shrink_operands_to_formats(op: Op, operands: Sequence[Interval]) -> list[Interval]:
     """Return the operands' intervals, each shrunk to the values of that operand's format."""
     return [
-        intervals.snapped(interval, operand.type.element)
+        intervals.shrink_to_format(interval, operand.type.element)
         for interval, operand in zip(operands, op.operands, strict=True)
     ]
 
@@ -196,4 +196,4 @@ def indeterminate_if_inexact(result: Array, *operands: Interval) -> Interval:
     masks = [operand.inexact for operand in operands if not operand.is_point]
     if not masks:
         return point(result)
-    return point(result).lost(reduce(np.logical_or, masks))
+    return point(result).unbounded_where(reduce(np.logical_or, masks))

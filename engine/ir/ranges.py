@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.binding import LARGEST_EXPONENT, least_divisor
+from tilewright.ir.binding import MAX_EXP_OPERAND, min_divisor
 from tilewright.ir.functions import FUNCTIONS, FunctionDomain
 from tilewright.ir.ops import Op
 from tilewright.numerics import codec
@@ -40,7 +40,7 @@ class Range(NamedTuple):
         return f"from {self.low:.4g} to {self.high:.4g}"
 
 
-def anything(element: Format) -> Range:
+def finite_range(element: Format) -> Range:
     """Return the range of all the finite values of a format."""
     return Range(element.lowest, element.largest)
 
@@ -69,12 +69,12 @@ def range_of(op: Op, operands: list[Range]) -> Range:
     return Range(min(x.low for x in sources), max(x.high for x in sources))
 
 
-def domain_level(domain: FunctionDomain, x: Range, element: Format) -> str | None:
+def domain_severity(domain: FunctionDomain, x: Range, element: Format) -> str | None:
     """Return "error" if an operand is certainly outside a domain, and "warning" if it may be."""
     if domain is FunctionDomain.MODERATE:  # This domain is only advice.
-        return "warning" if x.high > LARGEST_EXPONENT else None
+        return "warning" if x.high > MAX_EXP_OPERAND else None
     if domain is FunctionDomain.NONZERO:
-        limit = least_divisor(element)
+        limit = min_divisor(element)
         is_outside = x.low == x.high == 0
         is_inside = x.low >= limit or x.high <= -limit
     elif domain is FunctionDomain.POSITIVE:
@@ -94,7 +94,7 @@ def _fit_to_format(low: float, high: float, element: Format) -> Range:
     """Return the range that exact results from `low` to `high` have when stored in a format."""
     may_wrap = not element.is_float and (low < element.lowest or high > element.largest)
     if may_wrap or math.isnan(low) or math.isnan(high):
-        return anything(element)
+        return finite_range(element)
     ends = np.clip([low, high], element.lowest, element.largest)
     ends = codec.rounded(ends, element) if element.is_float else np.trunc(ends)
     return Range(float(ends[0]), float(ends[1]))
@@ -134,7 +134,7 @@ def _function_range(
     if is_square:
         arguments[1] = arguments[0]  # The product's range recognises a square by identity.
     with np.errstate(all="ignore"):
-        low, high = function.range(*arguments)
+        low, high = function.exact_range(*arguments)
     return _fit_to_format(float(low[0]), float(high[0]), element)
 
 
@@ -143,7 +143,7 @@ def _subtracted_maximum_axis(op: Op) -> int | None:
     reduction = op.operands[1].origin
     if reduction is None or reduction.attrs.get("combine") != "maximum":
         return None
-    if not reduction.attrs["keeps"] or reduction.operands[0] is not op.operands[0]:
+    if not reduction.attrs["keepdims"] or reduction.operands[0] is not op.operands[0]:
         return None
     axis: int = reduction.attrs["axis"]
     return axis

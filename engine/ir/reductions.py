@@ -13,7 +13,7 @@ from numpy.typing import DTypeLike
 from tilewright.datasets.arrays import Array
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.functions import FUNCTIONS
-from tilewright.ir.operation import Attrs, Operation, Run, Settings, full
+from tilewright.ir.operation import Attrs, Operation, OpFunction, RunSettings, expand
 from tilewright.ir.ops import Op, Shape
 from tilewright.kernels.numerics import reductions as kernels
 from tilewright.numerics import codec, intervals, sums
@@ -34,7 +34,7 @@ def widen_for_store(op: Op, interval: Interval) -> Interval:
     """Add the error of rounding a sum to the result's format, if that is not the accumulator's."""
     if accumulator_format(op) is op.type.element:
         return interval
-    return intervals.widened(interval, op.type.element)
+    return intervals.widen_by_ulps(interval, op.type.element)
 
 
 def _reduce_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
@@ -42,14 +42,14 @@ def _reduce_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:
     axis = attrs["axis"]
     if not 0 <= axis < len(shape):
         raise RuleViolation("shape", f"the shape {list(shape)} has no axis {axis}")
-    kept = (1,) if attrs["keeps"] else ()
+    kept = (1,) if attrs["keepdims"] else ()
     return (*shape[:axis], *kept, *shape[axis + 1 :])
 
 
-def _reduce_evaluator(op: Op, settings: Settings) -> Run:
+def _reduce_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Reduce with the elementwise function that the attribute `combine` names.
 
-    That is "add" or one of the maxima and minima. If `keeps` is set, the axis stays, with extent 1.
+    That is "add" or one of the maxima and minima. With `keepdims`, the axis stays, with extent 1.
     """
     element = op.operands[0].type.element
     combine = op.attrs["combine"]
@@ -61,13 +61,13 @@ def _reduce_evaluator(op: Op, settings: Settings) -> Run:
     return lambda x: codec.rounded(add_up(x), element)
 
 
-def _ufunc_reduction(op: Op, ufunc: Run, dtype: DTypeLike | None = None) -> Run:
+def _ufunc_reduction(op: Op, ufunc: OpFunction, dtype: DTypeLike | None = None) -> OpFunction:
     """Return the function that reduces the op's axis with one of NumPy's ufuncs."""
     assert isinstance(ufunc, np.ufunc)
     shape = op.operands[0].type.shape
     axis = op.attrs["axis"] + 1
     result_shape = op.type.shape
-    return lambda x: ufunc.reduce(full(x, shape), axis, dtype).reshape(len(x), *result_shape)
+    return lambda x: ufunc.reduce(expand(x, shape), axis, dtype).reshape(len(x), *result_shape)
 
 
 def _kernel_extents(op: Op) -> tuple[int, int]:
@@ -77,7 +77,7 @@ def _kernel_extents(op: Op) -> tuple[int, int]:
     return shape[axis], math.prod(shape[axis + 1 :])
 
 
-def _float64_sum(op: Op) -> Run:
+def _float64_sum(op: Op) -> OpFunction:
     """Return the function that adds up the op's axis in float64."""
     shape = op.operands[0].type.shape
     result_shape = op.type.shape
@@ -85,13 +85,13 @@ def _float64_sum(op: Op) -> Run:
 
     def add_up(x: Array) -> Array:
         out = np.empty((len(x), *result_shape))
-        _sum_along(full(x, shape).ravel(), out.ravel(), count, inner)
+        _sum_along(expand(x, shape).ravel(), out.ravel(), count, inner)
         return out
 
     return add_up
 
 
-def _float32_extreme(op: Op) -> Run:
+def _float32_extreme(op: Op) -> OpFunction:
     """Return the function that takes the maximum or the minimum of float32 values on the axis."""
     shape = op.operands[0].type.shape
     result_shape = op.type.shape
@@ -101,34 +101,36 @@ def _float32_extreme(op: Op) -> Run:
 
     def evaluate(x: Array) -> Array:
         out = np.empty((len(x), *result_shape), np.int32)
-        bits = full(x, shape).ravel().view(np.int32)
+        bits = expand(x, shape).ravel().view(np.int32)
         _extreme_along(bits, out.ravel(), count, inner, is_minimum, propagates_nan)
         return out.view(np.float32)
 
     return evaluate
 
 
-def _reduce_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+def _reduce_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
     shape = op.operands[0].type.shape
-    x = x.moved(lambda end: full(end, shape))
+    x = x.map_ends(lambda end: expand(end, shape))
     combine = op.attrs["combine"]
     if combine == "add" and op.type.element.is_float:
         return _float_sum_enclosure(op, settings, x)
 
     any_along_axis = _ufunc_reduction(op, np.logical_or)
     if combine == "add":
-        return point(result).lost(any_along_axis(x.inexact))
+        return point(result).unbounded_where(any_along_axis(x.inexact))
 
     # A maximum or a minimum rises with each of its terms, so it is enough to reduce both ends.
-    interval = x.moved(_ufunc_reduction(op, FUNCTIONS[combine].on_floats))
+    interval = x.map_ends(_ufunc_reduction(op, FUNCTIONS[combine].on_floats))
     is_unbounded = x.unbounded
-    return interval.lost(any_along_axis(is_unbounded)) if is_unbounded.any() else interval
+    return (
+        interval.unbounded_where(any_along_axis(is_unbounded)) if is_unbounded.any() else interval
+    )
 
 
-def _float_sum_enclosure(op: Op, settings: Settings, x: Interval) -> Interval:
+def _float_sum_enclosure(op: Op, settings: RunSettings, x: Interval) -> Interval:
     assert settings.rule
     count, _ = _kernel_extents(op)
-    terms = sums.terms(x).summed(_float64_sum(op), count)
+    terms = sums.single_terms(x).summed(_float64_sum(op), count)
     accumulated = terms.interval(settings.rule, sums.Accumulator(accumulator_format(op)))
     low, high = widen_for_store(op, accumulated)
     if not (low < 0).any():
@@ -144,16 +146,16 @@ def _is_float_sum(op: Op) -> bool:
     return op.type.element.is_float and op.attrs["combine"] == "add"
 
 
-def _cumulative_sum(op: Op, dtype: DTypeLike) -> Run:
+def _cumulative_sum(op: Op, dtype: DTypeLike) -> OpFunction:
     """Return the function that takes running sums in `dtype`, backwards if `reverse` is set."""
     shape = op.type.shape
     axis = op.attrs["axis"] + 1
     step = -1 if op.attrs["reverse"] else 1
     in_direction = (*[slice(None)] * axis, slice(None, None, step))
-    return lambda x: np.cumsum(full(x, shape)[in_direction], axis, dtype)[in_direction]
+    return lambda x: np.cumsum(expand(x, shape)[in_direction], axis, dtype)[in_direction]
 
 
-def _running_sum_evaluator(op: Op, settings: Settings) -> Run:
+def _running_sum_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     element = op.type.element
     if not element.is_float:
         return _cumulative_sum(op, element.compute_dtype)
@@ -161,13 +163,13 @@ def _running_sum_evaluator(op: Op, settings: Settings) -> Run:
     return lambda x: codec.rounded(add_up(x), element)
 
 
-def _running_sum_enclosure(op: Op, settings: Settings, result: Array, x: Interval) -> Interval:
+def _running_sum_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
     assert settings.rule
     add_up = _cumulative_sum(op, np.float64)
     if not op.type.element.is_float:
-        return point(result).lost(add_up(x.inexact) > 0)
+        return point(result).unbounded_where(add_up(x.inexact) > 0)
     counts = add_up(np.ones((1,) * result.ndim))
-    terms = sums.terms(x).summed(add_up, counts)
+    terms = sums.single_terms(x).summed(add_up, counts)
     return terms.interval(settings.rule, sums.Accumulator(op.type.element))
 
 
@@ -176,14 +178,14 @@ REDUCTION_OPERATIONS = [
         "reduce",
         _reduce_evaluator,
         shape=_reduce_shape,
-        bound=_reduce_enclosure,
+        enclosure=_reduce_enclosure,
         rounds=_is_float_sum,
         cost="reduce",
     ),
     Operation(
         "running_sum",
         _running_sum_evaluator,
-        bound=_running_sum_enclosure,
+        enclosure=_running_sum_enclosure,
         rounds=lambda op: op.type.element.is_float,
     ),
 ]

@@ -17,10 +17,10 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
 from tilewright.matmul.contract import Contract, Tensor
 from tilewright.numerics import codec
-from tilewright.numerics.casting import numbers
+from tilewright.numerics.casting import as_real_array
 from tilewright.numerics.formats import E8M0
 from tilewright.numerics.layouts import Layout
-from tilewright.numerics.mx import block_count, mx_codes
+from tilewright.numerics.mx import block_count, quantize_to_codes
 
 _INTEGER_SCALE_EXPONENT = -10
 """Together, the random scales of an integer product are near 2 to this power.
@@ -29,7 +29,7 @@ That brings the product into the range of float16.
 """
 
 
-class MatmulInputs(NamedTuple):
+class ContractInputs(NamedTuple):
     """The values of a contract's inputs."""
 
     arrays: dict[str, Array]
@@ -63,7 +63,7 @@ def _leading_shape(contract: Contract, tensor: Tensor) -> tuple[int, ...]:
 
 def bind_inputs(
     contract: Contract, specs: Mapping[str, TensorSpec], input_source: InputSource
-) -> MatmulInputs:
+) -> ContractInputs:
     """Return the value of every input. `specs` is the result of `tensor_specs`."""
     input_source.check_names(specs)
     arrays = {}
@@ -89,12 +89,12 @@ def bind_inputs(
         spec = specs[name]
         if spec.format.bits <= 8:
             arrays[name] = spec.unpacked(spec.packed(values))
-    return MatmulInputs(arrays, sources)
+    return ContractInputs(arrays, sources)
 
 
 def quantise(tensor: Tensor, source: Array, rule: str, threads: int | None) -> dict[str, Array]:
     """Quantise an operand under an MX scale rule, and return its elements and scales by name."""
-    element_codes, scale_codes = mx_codes(
+    element_codes, scale_codes = quantize_to_codes(
         _swap_k_last(tensor, source), tensor.format, rule, threads
     )
     element_codes = np.ascontiguousarray(_swap_k_last(tensor, element_codes))
@@ -125,7 +125,7 @@ def _generate_input(contract: Contract, spec: TensorSpec, input_source: InputSou
     profile = input_source.profile
     is_float_scale = spec.name in ("row_scale", "col_scale") and spec.format.is_float
     if not is_float_scale or profile == "integer":
-        return inputs.seeded(
+        return inputs.random_values(
             seed, spec.name, spec.shape, spec.format, profile, input_source.threads
         )
 
@@ -145,7 +145,7 @@ def _mx_source(tensor: Tensor, spec: TensorSpec, input_source: InputSource) -> A
             raise InputError(
                 f"{label} holds quantised elements, so {tensor.scale_name} must be given too"
             )
-        return codec.as_floats(numbers(array, label))
+        return codec.as_floats(as_real_array(array, label))
 
     *leading, rows, columns = spec.shape
     k_last_shape = spec.shape if tensor.axes[-1] == "k" else (*leading, columns, rows)

@@ -74,7 +74,7 @@ class EpilogueStep(NamedTuple):
         return f"{self.op}({value}, {operand})"
 
 
-class Finding(NamedTuple):
+class ContractIssue(NamedTuple):
     """A reason why a contract cannot be carried out as it stands."""
 
     status: str
@@ -116,7 +116,7 @@ class Contract:
     """The tolerance rule for sums."""
     sum_bits: int = FLOAT32_SUM_BITS
     """The significant bits that the tolerance assumes each addition keeps."""
-    missing: tuple[Finding, ...] = ()
+    missing: tuple[ContractIssue, ...] = ()
     """What the file left out. Placeholders fill the gaps, so nothing may be computed."""
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "Contract":

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from tilewright.matmul.contract import Contract, Finding, Tensor
+from tilewright.matmul.contract import Contract, ContractIssue, Tensor
 from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format
 
 _QUANT_MATMUL_V4 = "aclnnQuantMatmulV4 adds an int32 bias before the scales and a float one after"
@@ -10,7 +10,7 @@ _MAX_CHECKED_VALUES = 1000
 """How many values of a size are searched for an even one. A range may have billions."""
 
 
-def findings(contract: Contract) -> list[Finding]:
+def find_issues(contract: Contract) -> list[ContractIssue]:
     """Return every reason why the contract cannot be carried out.
 
     If something is missing, only that is reported, since other findings would concern placeholders.
@@ -27,21 +27,21 @@ def findings(contract: Contract) -> list[Finding]:
     return problems
 
 
-def _check_groups(contract: Contract) -> Iterator[Finding]:
+def _check_groups(contract: Contract) -> Iterator[ContractIssue]:
     if not contract.groups:
         return
     m_values = contract.sizes["m"]
     total = sum(contract.groups)
     if len(m_values) > 1 or m_values[0] != total:
         m_text = "a range" if len(m_values) > 1 else f"{m_values[0]:,}"
-        yield Finding(
+        yield ContractIssue(
             status="conflict",
             subject="groups",
             problem=f"they sum to {total:,}, but m is {m_text}",
             remedy="Make the groups sum to m",
         )
     if "batch" in contract.sizes:
-        yield Finding(
+        yield ContractIssue(
             status="conflict",
             subject="groups",
             problem="a leading axis on b could be either the batch or the groups",
@@ -49,7 +49,7 @@ def _check_groups(contract: Contract) -> Iterator[Finding]:
         )
 
 
-def _check_4_bit_packing(contract: Contract, tensor: Tensor) -> Iterator[Finding]:
+def _check_4_bit_packing(contract: Contract, tensor: Tensor) -> Iterator[ContractIssue]:
     """Check that the stored rows of a 4-bit tensor fill whole bytes."""
     if tensor.format.bits != 4:
         return
@@ -57,7 +57,7 @@ def _check_4_bit_packing(contract: Contract, tensor: Tensor) -> Iterator[Finding
         row_length = tensor.contiguous_axis if tensor.axes else "1"
         values = contract.sizes.get(row_length, [1])[:_MAX_CHECKED_VALUES]
         if all(value % 2 for value in values):
-            yield Finding(
+            yield ContractIssue(
                 status="conflict",
                 subject=tensor.name,
                 problem=f"two 4-bit elements share a byte, but the row length {row_length} is odd",
@@ -65,7 +65,7 @@ def _check_4_bit_packing(contract: Contract, tensor: Tensor) -> Iterator[Finding
                 authority="the ND layout",
             )
     if tensor.c0 is not None and tensor.c0 % 2:
-        yield Finding(
+        yield ContractIssue(
             status="conflict",
             subject=tensor.name,
             problem=f"two 4-bit elements share a byte, but c0 is {tensor.c0}",
@@ -74,9 +74,9 @@ def _check_4_bit_packing(contract: Contract, tensor: Tensor) -> Iterator[Finding
         )
 
 
-def _check_operand_type(tensor: Tensor) -> Iterator[Finding]:
+def _check_operand_type(tensor: Tensor) -> Iterator[ContractIssue]:
     if tensor.mx and tensor.format not in MX_ELEMENTS:
-        yield Finding(
+        yield ContractIssue(
             status="conflict",
             subject=tensor.name,
             problem=f"{tensor.format} is not an MX element type",
@@ -84,7 +84,7 @@ def _check_operand_type(tensor: Tensor) -> Iterator[Finding]:
             authority="OCP MX v1.0",
         )
     if not _fits_accumulator(tensor.format):
-        yield Finding(
+        yield ContractIssue(
             status="blocking",
             subject=tensor.name,
             problem=f"no back end sums products of {tensor.format} in a 32-bit accumulator",
@@ -98,9 +98,9 @@ def _fits_accumulator(element: Format) -> bool:
     return element is not E8M0 and element.bits <= max_bits
 
 
-def _check_output_cast(out: Tensor) -> Iterator[Finding]:
+def _check_output_cast(out: Tensor) -> Iterator[ContractIssue]:
     if out.cast.overflow is None:
-        yield Finding(
+        yield ContractIssue(
             status="blocking",
             subject="out",
             problem=f"software stacks disagree on what an overflow of {out.format} gives",
@@ -109,13 +109,13 @@ def _check_output_cast(out: Tensor) -> Iterator[Finding]:
         )
 
 
-def _check_bias(contract: Contract) -> Iterator[Finding]:
+def _check_bias(contract: Contract) -> Iterator[ContractIssue]:
     bias = contract.bias
     if bias is None:
         return
     is_integer = not bias.format.is_float
     if contract.scales and not contract.bias_order:
-        yield Finding(
+        yield ContractIssue(
             status="blocking",
             subject="bias",
             problem="its order relative to the scales is not stated",
@@ -123,14 +123,14 @@ def _check_bias(contract: Contract) -> Iterator[Finding]:
             authority=f"{_QUANT_MATMUL_V4}, and V5 a float one before for FP8",
         )
     elif is_integer and contract.accumulator.is_float:
-        yield Finding(
+        yield ContractIssue(
             status="conflict",
             subject="bias",
             problem=f"it is {bias.format}, but the accumulator is float32",
             remedy="Give the bias a float type",
         )
     elif is_integer and contract.scales and contract.bias_order == "after_scale":
-        yield Finding(
+        yield ContractIssue(
             status="conflict",
             subject="bias",
             problem=f"it is {bias.format}, but the scaled sum is float32",

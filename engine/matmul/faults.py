@@ -27,7 +27,7 @@ def likely_faults(contract: Contract, golden: GoldenData) -> Iterator[MatmulFaul
     """Yield each fault that a kernel for this contract could have."""
     yield from _cast_faults(contract)
     yield from _mx_rule_faults(contract, golden.sources)
-    yield from _k_tail_faults(contract, golden.given["a"].values)
+    yield from _k_tail_faults(contract, golden.input_tensors["a"].values)
     yield from _epilogue_faults(contract)
 
 

@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.cases.expected import Expected, ToleranceBounds, bounds_dtype, make_bounds
+from tilewright.cases.expected import ExpectedTensor, ToleranceBounds, bounds_dtype, make_bounds
 from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.ir.functions import FUNCTIONS
-from tilewright.kernels.numerics.mx import BLOCK
+from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE
 from tilewright.matmul.contract import Contract, EpilogueStep, Tensor
 from tilewright.numerics import codec, intervals, sums
 from tilewright.numerics.formats import FLOAT32, FLOAT64, INT32
 from tilewright.numerics.intervals import Interval, point
-from tilewright.numerics.mx import scaled_up
+from tilewright.numerics.mx import apply_scales
 
 # A block usually has this many elements. It grows, up to a limit, to keep enough rows for BLAS.
 _BLOCK_ELEMENTS = 1 << 19
@@ -55,16 +55,16 @@ class ContractEvaluator:
         self._row_ends = np.cumsum(rows_per_matrix)
         """For each matrix of `b`, the end of the rows of `a` that it multiplies."""
 
-    def evaluate(self, spec: TensorSpec) -> Expected:
+    def evaluate(self, spec: TensorSpec) -> ExpectedTensor:
         """Return the whole output, which `spec` describes."""
         return self._evaluate(spec, np.arange(math.prod(spec.shape[:-1])))
 
-    def evaluate_rows(self, rows: Array) -> Expected:
+    def evaluate_rows(self, rows: Array) -> ExpectedTensor:
         """Return the rows of the output that have these ascending numbers, as one matrix."""
         out = self._contract.out
         return self._evaluate(TensorSpec(out.name, out.format, (len(rows), self._n)), rows)
 
-    def _evaluate(self, spec: TensorSpec, rows: Array) -> Expected:
+    def _evaluate(self, spec: TensorSpec, rows: Array) -> ExpectedTensor:
         values = np.empty(spec.shape, spec.format.compute_dtype)
         bounds: list[Array] = []
         for positions, block in self._blocks(rows):
@@ -76,7 +76,7 @@ class ContractEvaluator:
                 bounds = [np.empty(spec.shape, bounds_dtype(spec.format)) for _ in block_bounds]
             for whole, part in zip(bounds, block_bounds.arrays(), strict=True):
                 whole.reshape(len(rows), -1)[positions] = part
-        return Expected(spec, values, ToleranceBounds(*bounds) if bounds else None)
+        return ExpectedTensor(spec, values, ToleranceBounds(*bounds) if bounds else None)
 
     def _blocks(self, rows: Array) -> Iterator[tuple[slice, _RowBlock]]:
         """Yield each block with its positions in `rows`. No block spans two matrices of `b`."""
@@ -108,18 +108,20 @@ class ContractEvaluator:
             return self._factor(elements, tensor.format.least_normal)
         scales = self._arrays[tensor.scale_name].reshape(len(self._row_ends), self._n, -1)[matrix]
         factor = self._mx_factor(tensor, np.ascontiguousarray(elements.T), scales)
-        return factor._replace(total=factor.total.T, sizes=factor.sizes.T, squares=factor.squares.T)
+        return factor._replace(
+            total=factor.total.T, magnitudes=factor.magnitudes.T, squares=factor.squares.T
+        )
 
     def _mx_factor(self, tensor: Tensor, elements: Array, scales: Array) -> sums.Terms:
         """Return the factor for MX elements and their scales, both with K as the last axis."""
         block_minimums = scales * np.float64(tensor.format.least_normal)
-        least_normal = np.repeat(block_minimums, BLOCK, axis=-1)[:, : self._k]
-        return self._factor(scaled_up(elements, scales), least_normal)
+        least_normal = np.repeat(block_minimums, MX_BLOCK_SIZE, axis=-1)[:, : self._k]
+        return self._factor(apply_scales(elements, scales), least_normal)
 
     def _factor(self, values: Array, least_normal: Array | float) -> sums.Terms:
         """Return a matrix as a factor of the product, with what its tolerance will need."""
         if self._rules and self._contract.accumulator.is_float:
-            return sums.factor(point(values), least_normal)
+            return sums.product_operand(point(values), least_normal)
         # Without a tolerance to derive, only `total` is read. The other fields are placeholders.
         return sums.Terms(values.astype(np.float64), values, values, None, 1, True)
 
@@ -155,7 +157,7 @@ class ContractEvaluator:
         if has_later_steps or self._contract.out.format.is_float:
             # A device converts the sum to float32 first, which may round it.
             return _RowBlock(
-                values, [intervals.widened(point(values), FLOAT32) for _ in self._rules]
+                values, [intervals.widen_by_ulps(point(values), FLOAT32) for _ in self._rules]
             )
         return _RowBlock(values, [point(values)] * len(self._rules))
 
@@ -163,12 +165,12 @@ class ContractEvaluator:
         self, a: sums.Terms, b: sums.Terms, bias: EpilogueStep | None, rows: Array
     ) -> _RowBlock:
         """Sum the products in float64, round to float32 and add the bias, deriving tolerances."""
-        terms = sums.product(a, b)
+        terms = sums.product_terms(a, b)
         values = codec.rounded(terms.total, FLOAT32)
         if bias is not None:
             values = self._apply_step(_RowBlock(values, intervals=[]), bias, rows).values
             # A kernel may start its sum from the bias, so the tolerance counts it as one more term.
-            terms = terms.plus(sums.terms(point(self._operand(bias, rows))))
+            terms = terms.plus(sums.single_terms(point(self._operand(bias, rows))))
         accumulator = sums.Accumulator(FLOAT32, self._contract.sum_bits)
         return _RowBlock(values, [terms.interval(rule, accumulator) for rule in self._rules])
 

@@ -7,25 +7,25 @@ from functools import cached_property
 from typing import Any
 
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.golden import FaultHypothesis, Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import InputTensor, TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.kernels.numerics.mx import BLOCK
+from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE
 from tilewright.matmul.binding import bind_inputs, tensor_specs
 from tilewright.matmul.contract import MAX_SIZE, SIZES, Contract
-from tilewright.matmul.diagnostics import findings
+from tilewright.matmul.diagnostics import find_issues
 from tilewright.matmul.epilogue import ELEMENTWISE, OPS
 from tilewright.matmul.faults import likely_faults
 from tilewright.matmul.products import ContractEvaluator
 from tilewright.matmul.writing import contract_text
 from tilewright.numerics import codec
-from tilewright.numerics.sums import tolerance_text
+from tilewright.numerics.sums import tolerance_metadata
 
 MAX_MULTIPLY_ADDS = 1 << 41
-_MX_CONVENTIONS = {"block": BLOCK, "rounding": "rint", "overflow": "saturate"}
+_MX_CONVENTIONS = {"block": MX_BLOCK_SIZE, "rounding": "rint", "overflow": "saturate"}
 """How MX elements are quantised under every scale rule, as the manifest records it."""
 
 
@@ -82,7 +82,7 @@ class MatmulProgram(Program):
         refuse_options(launch, "a matmul contract")
         inputs = bind_inputs(self.contract, self.specs, input_source)
         out = ContractEvaluator(self.contract, inputs.arrays, rules=()).evaluate(self.specs["out"])
-        return {"out": codec.typed(out.values, out.spec.format)}
+        return {"out": codec.to_user_dtype(out.values, out.spec.format)}
 
     def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
         refuse_options(launch, "a matmul contract")
@@ -91,8 +91,10 @@ class MatmulProgram(Program):
         inputs = bind_inputs(contract, specs, input_source)
         evaluator = ContractEvaluator(contract, inputs.arrays, rules=(contract.rule, "rigorous"))
         return GoldenData(
-            given={name: InputTensor(specs[name], array) for name, array in inputs.arrays.items()},
-            expected={"out": evaluator.evaluate(specs["out"])},
+            input_tensors={
+                name: InputTensor(specs[name], array) for name, array in inputs.arrays.items()
+            },
+            output_tensors={"out": evaluator.evaluate(specs["out"])},
             metadata=_metadata(contract),
             sources=inputs.sources,
         )
@@ -100,7 +102,7 @@ class MatmulProgram(Program):
     def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
         self._check_shapes(golden)
         contract = self._contract_of(golden)
-        arrays = {tensor.spec.name: tensor.values for tensor in golden.given.values()}
+        arrays = {tensor.spec.name: tensor.values for tensor in golden.input_tensors.values()}
         for fault in likely_faults(contract, golden):
             faulty_arrays = {**arrays, **fault.changed_inputs}
             evaluator = ContractEvaluator(fault.contract, faulty_arrays, rules=(contract.rule,))
@@ -112,7 +114,10 @@ class MatmulProgram(Program):
 
     def _check_shapes(self, golden: Golden) -> None:
         """Check that a golden fits the contract, which may have been edited since it was saved."""
-        tensors: dict[str, InputTensor | Expected] = {**golden.given, **golden.expected}
+        tensors: dict[str, InputTensor | ExpectedTensor] = {
+            **golden.input_tensors,
+            **golden.output_tensors,
+        }
         for name, spec in self.specs.items():
             if name not in tensors or tensors[name].spec.shape != spec.shape:
                 raise InputError(
@@ -122,7 +127,7 @@ class MatmulProgram(Program):
 
 def _check_computable(contract: Contract) -> None:
     """Raise one InputError with every reason why the contract has no golden."""
-    problems = [f"{finding}." for finding in findings(contract)]
+    problems = [f"{finding}." for finding in find_issues(contract)]
     if not contract.missing:  # Otherwise a step may have an unknown operation.
         problems += [
             f"blocking: {step.name}: there is no back end for {step.op}, which is not elementwise."
@@ -153,5 +158,5 @@ def _metadata(contract: Contract) -> dict[str, Any]:
         "accumulator": contract.accumulator.name,
         "cast": contract.out.cast._asdict(),
         "mx": {tensor.name: {"rule": tensor.mx, **_MX_CONVENTIONS} for tensor in mx_operands},
-        "tolerance": tolerance_text(contract.rule, contract.sum_bits),
+        "tolerance": tolerance_metadata(contract.rule, contract.sum_bits),
     }

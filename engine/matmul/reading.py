@@ -32,8 +32,8 @@ from tilewright.matmul.contract import (
     MAX_SIZE,
     SIZES,
     Contract,
+    ContractIssue,
     EpilogueStep,
-    Finding,
     Tensor,
 )
 from tilewright.matmul.epilogue import ELEMENTWISE, OPS, canonical_op
@@ -42,11 +42,11 @@ from tilewright.numerics.conventions import (
     OVERFLOWS,
     PRESETS,
     ROUNDINGS,
-    convention,
-    one_of,
+    parse_option,
+    resolve_convention,
 )
 from tilewright.numerics.formats import E2M1, E4M3, E5M2, FLOAT32, Format, find_format
-from tilewright.numerics.sums import FP8_SUM_BITS, RULES
+from tilewright.numerics.sums import FP8_SUM_BITS, TOLERANCE_RULES
 
 FORMAT_VERSION = 1
 _MAX_EPILOGUE_STEPS = 64
@@ -133,7 +133,7 @@ class _ContractReader:
     def __init__(self, fields: YamlFields) -> None:
         self._fields = fields
         self._sizes = {name: _read_sizes(name, fields[name]) for name in SIZES if name in fields}
-        self._missing: list[Finding] = []
+        self._missing: list[ContractIssue] = []
 
     def read(self) -> Contract:
         fields = self._fields
@@ -171,13 +171,13 @@ class _ContractReader:
             row_scale=row_scale,
             activation=None if activation == "none" else activation,
             epilogue=epilogue,
-            rule=_read_choice(tolerance, "rule", RULES) or DEFAULT_RULE,
+            rule=_read_choice(tolerance, "rule", TOLERANCE_RULES) or DEFAULT_RULE,
             sum_bits=_read_sum_bits(tolerance, preset, a.format),
             missing=tuple(self._missing),
         )
 
     def _note_missing(self, subject: str, problem: str, remedy: str) -> None:
-        self._missing.append(Finding("blocking", subject, problem, remedy))
+        self._missing.append(ContractIssue("blocking", subject, problem, remedy))
 
     def _tensor_fields(self, name: str, valid: Sequence[str]) -> YamlFields | None:
         """Return the fields of a tensor, or None if the contract does not have that tensor.
@@ -220,7 +220,7 @@ class _ContractReader:
         if mx_rule is None and _implies_mx(fields):
             mx_rule = _DEFAULT_MX_RULE
 
-        cast = convention(
+        cast = resolve_convention(
             element,
             _read_choice(fields, "rounding", ROUNDINGS),
             _read_choice(fields, "overflow", OVERFLOWS),
@@ -320,7 +320,7 @@ def _implies_mx(fields: YamlFields) -> bool:
 def _read_choice(fields: YamlFields, name: str, options: Any) -> str | None:
     if name not in fields:
         return None
-    return fields[name].read(lambda text: one_of(name, text, options))
+    return fields[name].read(lambda text: parse_option(name, text, options))
 
 
 def _read_flag(fields: YamlFields, name: str) -> bool:

@@ -8,8 +8,8 @@ from tilewright.core.literals import BadValue
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.errors import InputError
 from tilewright.numerics import codec
-from tilewright.numerics.chunks import in_chunks
-from tilewright.numerics.conventions import Convention, convention
+from tilewright.numerics.chunks import for_each_chunk
+from tilewright.numerics.conventions import Convention, resolve_convention
 from tilewright.numerics.formats import FLOAT64, HIFLOAT8, INT8, TFLOAT32, Format, find_format
 
 
@@ -48,8 +48,8 @@ def cast(
         InputError: An argument is invalid, or a value overflows FP8 and no overflow rule is set.
     """
     target = find_format(dtype)
-    conventions = convention(target, rounding, overflow, preset, nan_to_zero)
-    codes = cast_to_codes(numbers(x), target, conventions, threads, name="x")
+    conventions = resolve_convention(target, rounding, overflow, preset, nan_to_zero)
+    codes = cast_to_codes(as_real_array(x), target, conventions, threads, name="x")
     return codec.decoded(codes, target) if target is HIFLOAT8 else codes.view(target.dtype)
 
 
@@ -67,12 +67,12 @@ def encode(x: Any, dtype: Any = None) -> Array:
     Raises:
         InputError: The format is unknown, or does not hold one of the values.
     """
-    array = numbers(x)
+    array = as_real_array(x)
     target = format_of(array, "x") if dtype is None else find_format(dtype)
     if target.has_dtype and array.dtype == target.dtype:
         mask = target.code_dtype.type(2**target.bits - 1)
         return array.view(target.code_dtype) & mask  # type: ignore[no-any-return]
-    return codec.codes_of(exactly(array, target, "x"), target)
+    return codec.codes_of(cast_exactly(array, target, "x"), target)
 
 
 def decode(codes: Any, dtype: Any) -> Array:
@@ -89,7 +89,7 @@ def decode(codes: Any, dtype: Any) -> Array:
         InputError: The format is unknown, or a code is not an integer within its range.
     """
     source = find_format(dtype)
-    array = numbers(codes, "codes")
+    array = as_real_array(codes, "codes")
     if array.dtype.kind not in "iu":
         raise InputError(f"codes must hold integers, not {array.dtype}")
     code_bits = source.stored_bits if source is TFLOAT32 else source.bits
@@ -118,7 +118,7 @@ def cast_to_codes(
                 raise _overflow_error(element, values[overflows[0]], target)
         codec.encode_into(values, codes[chunk], target, conventions)
 
-    in_chunks(cast_chunk, flat.size, threads)
+    for_each_chunk(cast_chunk, flat.size, threads)
     return codes.reshape(array.shape)
 
 
@@ -166,7 +166,7 @@ def _overflow_error(element: str, value: float, target: Format) -> InputError:
     )
 
 
-def numbers(x: Any, name: str = "x") -> Array:
+def as_real_array(x: Any, name: str = "x") -> Array:
     """Return the argument `name` as an array of real numbers in this machine's byte order."""
     try:
         array = np.asarray(x)
@@ -189,7 +189,7 @@ def format_of(array: Array, name: str) -> Format:
         raise InputError(f"{name}: {error}") from None
 
 
-def exactly(array: Array, target: Format, name: str) -> Array:
+def cast_exactly(array: Array, target: Format, name: str) -> Array:
     """Return an array in the format's compute dtype, or raise if that would change any value."""
     nearest = Convention("rint", "nonfinite" if target.has_nan else "saturate")
     values = codec.decoded(cast_to_codes(array, target, nearest, threads=1), target)

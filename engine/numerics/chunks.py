@@ -9,7 +9,7 @@ _TASK_ELEMENTS = 1 << 19
 """A thread takes this many elements at a time, which is a whole number of chunks."""
 
 
-def in_chunks(work: Callable[[slice], object], size: int, threads: int | None = 1) -> None:
+def for_each_chunk(work: Callable[[slice], object], size: int, threads: int | None = 1) -> None:
     """Call `work` with slices that cover `size` elements. The last one may reach past the end.
 
     The slices are the same for any number of threads, so the results do not depend on it.

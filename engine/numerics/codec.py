@@ -35,7 +35,7 @@ _STICKY_BIT = 1 << 11
 
 
 @cache
-def target_row(
+def cast_target_fields(
     target: Format, convention: Convention = NEAREST, overflow_to_inf: bool = False
 ) -> Array:
     """Return the rounding kernel's `CastTarget` for a cast, as an array.
@@ -80,7 +80,7 @@ def round_into(
     values: Array, out: Array, target: Format, convention: Convention, overflow_to_inf: bool = False
 ) -> None:
     """Round a flat array of float32 or float64 values to a format, and write them to `out`."""
-    _round_values(values, out, target_row(target, convention, overflow_to_inf))
+    _round_values(values, out, cast_target_fields(target, convention, overflow_to_inf))
 
 
 def rounded(
@@ -217,14 +217,14 @@ def decoded(codes: Array, source: Format) -> Array:
     return out
 
 
-def carried(array: Array, source: Format) -> Array:
+def to_compute_dtype(array: Array, source: Format) -> Array:
     """Convert an array from the format's `dtype` to its `compute_dtype`."""
     if source.dtype == source.compute_dtype:
         return array
     return decoded(array.view(source.code_dtype), source)
 
 
-def typed(values: Array, target: Format) -> Array:
+def to_user_dtype(values: Array, target: Format) -> Array:
     """Convert an array from the format's `compute_dtype` to its `dtype`."""
     if target.dtype == target.compute_dtype:
         return values

@@ -76,7 +76,7 @@ PRESETS = {
 }
 
 
-def one_of(what: str, text: object, options: Collection[str]) -> str:
+def parse_option(what: str, text: object, options: Collection[str]) -> str:
     """Return the option that `text` spells, or raise `BadValue`, calling the argument `what`."""
     name = canonical_name(str(text))
     if name == "hybrid" and options is ROUNDINGS:
@@ -89,7 +89,7 @@ def one_of(what: str, text: object, options: Collection[str]) -> str:
     return name
 
 
-def convention(
+def resolve_convention(
     target: Format,
     rounding: str | None = None,
     overflow: str | None = None,
@@ -97,9 +97,9 @@ def convention(
     nan_to_zero: bool = False,
 ) -> Convention:
     """Return a cast's convention, from the arguments, then the preset, then the defaults."""
-    stack = PRESETS[one_of("preset", preset, PRESETS)] if preset else None
+    stack = PRESETS[parse_option("preset", preset, PRESETS)] if preset else None
     if overflow is not None:
-        overflow = one_of("overflow rule", overflow, OVERFLOWS)
+        overflow = parse_option("overflow rule", overflow, OVERFLOWS)
 
     if not target.has_nan:
         overflow = "saturate"  # The format has no value that is not finite.
@@ -109,7 +109,7 @@ def convention(
         rounding = _preset_rounding(target, stack)
 
     return Convention(
-        rounding=one_of("rounding", rounding or "rint", ROUNDINGS),
+        rounding=parse_option("rounding", rounding or "rint", ROUNDINGS),
         overflow=overflow,
         nan_to_zero=bool(nan_to_zero),
     )

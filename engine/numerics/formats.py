@@ -64,7 +64,7 @@ class Format:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the name alone, so that another process finds its own instance."""
-        return find_element, (self.name,)
+        return find_format_or_bool, (self.name,)
 
     @cached_property
     def is_float(self) -> bool:
@@ -136,7 +136,7 @@ class Format:
         return math.ldexp(self.least_normal, -binades)
 
     @cached_property
-    def is_numpys(self) -> bool:
+    def is_numpy_native(self) -> bool:
         """Whether NumPy itself has this type, without ml_dtypes."""
         return hasattr(np, self.name)
 
@@ -151,7 +151,7 @@ class Format:
 
         ml_dtypes takes a second to import, so commands avoid reading this for a narrow format.
         """
-        if self.is_numpys:
+        if self.is_numpy_native:
             return np.dtype(self.name)
         if not self.has_dtype:
             return np.dtype(np.float32)
@@ -266,7 +266,7 @@ def find_format(dtype: Any) -> Format:
     raise BadValue(f"unknown dtype {quote(spelling)}; did you mean {suggestion.name!r}?")
 
 
-def find_element(dtype: Any) -> Format:
+def find_format_or_bool(dtype: Any) -> Format:
     """Return a format as `find_format` does, but also accept `bool`, as a program may."""
     if dtype is BOOL or undecorated(str(dtype)) in PROGRAM_BOOL_SPELLINGS:
         return BOOL

@@ -27,7 +27,7 @@ from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import FLOAT64, Format
 from tilewright.runtime.native import Native
 
-Real = Callable[..., Array]
+ArrayFunction = Callable[..., Array]
 """An elementwise function of arrays."""
 
 _combine_intervals = Native(kernels.combine_intervals)
@@ -65,16 +65,16 @@ class Interval(NamedTuple):
         return (self.low == -np.inf) & (self.high == np.inf)  # type: ignore[no-any-return]
 
     @property
-    def size(self) -> Array:
+    def max_magnitude(self) -> Array:
         """The largest magnitude that each element may have."""
         return np.abs(self.low) if self.is_point else np.maximum(-self.low, self.high)
 
-    def moved(self, function: Callable[[Array], Array]) -> "Interval":
+    def map_ends(self, function: Callable[[Array], Array]) -> "Interval":
         """Apply a function to both ends. A point stays a point."""
         low = function(self.low)
         return Interval(low, low if self.is_point else function(self.high))
 
-    def lost(self, mask: Array | np.bool_) -> "Interval":
+    def unbounded_where(self, mask: Array | np.bool_) -> "Interval":
         """Return a copy that is unbounded where `mask` is true."""
         return Interval(np.where(mask, -np.inf, self.low), np.where(mask, np.inf, self.high))
 
@@ -106,10 +106,12 @@ def where(mask: Array, if_true: Interval, if_false: Interval) -> Interval:
 def hull(a: Interval, b: Interval) -> Interval:
     """Return the smallest intervals that hold both `a` and `b`."""
     is_only_one_nan = np.isnan(a.low) != np.isnan(b.low)
-    return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high)).lost(is_only_one_nan)
+    return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high)).unbounded_where(
+        is_only_one_nan
+    )
 
 
-def flattened(array: Array, shape: tuple[int, ...]) -> Array:
+def broadcast_flat(array: Array, shape: tuple[int, ...]) -> Array:
     """Return an array broadcast to `shape`, flat and contiguous, as a kernel takes it."""
     return (array if array.shape == shape else np.broadcast_to(array, shape)).ravel()
 
@@ -134,8 +136,8 @@ def _writable(low: Array, high: Array) -> Interval:
 def arithmetic_range(opcode: int, a: Interval, b: Interval) -> Interval:
     """Return the exact range of a sum, difference, product or quotient."""
     shape = a.low.shape if a.low.shape == b.low.shape else np.broadcast(a.low, b.low).shape
-    flat_a = a.moved(lambda end: flattened(end, shape))
-    flat_b = b.moved(lambda end: flattened(end, shape))
+    flat_a = a.map_ends(lambda end: broadcast_flat(end, shape))
+    flat_b = b.map_ends(lambda end: broadcast_flat(end, shape))
     result = Interval(np.empty(shape), np.empty(shape))
     _combine_intervals(*flat_a, *flat_b, result.low.reshape(-1), result.high.reshape(-1), opcode)
     return result
@@ -150,12 +152,12 @@ def range_from_ends(low: Array, high: Array, *operands: Interval) -> Interval:
     result = _writable(low, high)
     for operand in operands:
         if not operand.is_point:
-            flat = operand.moved(lambda end: flattened(end, low.shape))
+            flat = operand.map_ends(lambda end: broadcast_flat(end, low.shape))
             _propagate_unbounded(*flat, result.low.reshape(-1), result.high.reshape(-1))
     return result
 
 
-def corners(function: Real, *operands: Interval) -> Interval:
+def monotone_range(function: ArrayFunction, *operands: Interval) -> Interval:
     """Return the exact range of a function that is monotone in each argument.
 
     Such a function takes its extremes where every operand is at one of its ends.
@@ -169,21 +171,21 @@ def corners(function: Real, *operands: Interval) -> Interval:
     return range_from_ends(low, high, *operands)
 
 
-def increasing_range(function: Real, x: Interval) -> Interval:
+def increasing_range(function: ArrayFunction, x: Interval) -> Interval:
     """Return the exact range of a function that never decreases."""
-    return range_from_ends(*x.moved(function), x)
+    return range_from_ends(*x.map_ends(function), x)
 
 
-def unimodal_range(function: Real, turning_point: float, x: Interval) -> Interval:
+def unimodal_range(function: ArrayFunction, turning_point: float, x: Interval) -> Interval:
     """Return the exact range of a function that is monotone on each side of `turning_point`."""
-    at_ends = corners(function, x)
+    at_ends = monotone_range(function, x)
     if x.is_point:
         return at_ends
     at_turn = function(np.clip(turning_point, x.low, x.high))
     return Interval(np.minimum(at_ends.low, at_turn), np.maximum(at_ends.high, at_turn))
 
 
-def sloped(function: Real, x: Interval) -> Interval:
+def unit_slope_range(function: ArrayFunction, x: Interval) -> Interval:
     """Enclose the range of a function whose slope is from -1 to 1, such as the sine.
 
     Such a function stays within the operand's radius of its value at the operand's midpoint.
@@ -195,17 +197,17 @@ def sloped(function: Real, x: Interval) -> Interval:
     return range_from_ends(values - radii, values + radii, x)
 
 
-def pointwise(function: Real, *operands: Interval) -> Interval:
+def opaque_range(function: ArrayFunction, *operands: Interval) -> Interval:
     """Enclose the range of an arbitrary function. It is unbounded where an operand is inexact."""
     values = np.asarray(function(*(operand.low for operand in operands)), np.float64)
     any_inexact = reduce(np.logical_or, [operand.inexact for operand in operands])
-    return Interval(values, values).lost(any_inexact)
+    return Interval(values, values).unbounded_where(any_inexact)
 
 
 # The errors that a device adds.
 
 
-def widened(x: Interval, result: Format, ulps: float = 0.0) -> Interval:
+def widen_by_ulps(x: Interval, result: Format, ulps: float = 0.0) -> Interval:
     """Widen an exact range by the error of computing it in a format. This may overwrite `x`.
 
     `ulps` is the error of the approximation in float32 ULPs, or in float64 ULPs for a float64
@@ -223,7 +225,7 @@ def widened(x: Interval, result: Format, ulps: float = 0.0) -> Interval:
     return wider
 
 
-def padded(x: Interval, error: Array | float) -> Interval:
+def widen_absolute(x: Interval, error: Array | float) -> Interval:
     """Widen intervals by an absolute error on each side. An error that is not finite is ignored."""
     error = np.where(np.isfinite(error), error, 0.0)
     return Interval(x.low - error, x.high + error)
@@ -250,13 +252,13 @@ def cast(x: Interval, target: Format, convention: Convention) -> Interval:
     A cast is monotone and the same on every device, so casting the ends adds no radius. An end
     that overflows to NaN is given as Inf.
     """
-    result = x.moved(lambda end: _round_end(end, target, convention))
+    result = x.map_ends(lambda end: _round_end(end, target, convention))
     if x.is_point or result.low is x.low:
         return result
     return range_from_ends(*result, x)
 
 
-def snapped(x: Interval, stored_as: Format) -> Interval:
+def shrink_to_format(x: Interval, stored_as: Format) -> Interval:
     """Shrink intervals to the values of a format, for elements that are stored in that format."""
     if x.is_point or not stored_as.is_float or stored_as is FLOAT64:
         return x

@@ -22,8 +22,8 @@ import numpy as np
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
 from tilewright.kernels.arithmetic import align_up, cdiv
-from tilewright.numerics.casting import decode, encode, format_of, numbers
-from tilewright.numerics.conventions import one_of
+from tilewright.numerics.casting import as_real_array, decode, encode, format_of
+from tilewright.numerics.conventions import parse_option
 from tilewright.numerics.formats import UINT8, Format, find_format
 from tilewright.numerics.mx import scale_bytes
 from tilewright.numerics.padding import pad_to_multiples
@@ -52,7 +52,7 @@ class Layout(NamedTuple):
             return f"scale pairs, K {'first' if self.transposed else 'last'}"
         return f"{self.name.upper()}, transposed" if self.transposed else self.name.upper()
 
-    def columns(self, element: Format) -> int:
+    def block_columns(self, element: Format) -> int:
         """Return C0, the number of columns in an NZ block."""
         return self.c0 or _NZ_BLOCK_BYTES * 8 // element.stored_bits
 
@@ -73,7 +73,7 @@ class Layout(NamedTuple):
             rows, columns = columns, rows
         if self.name == "nd":
             return (*batch, rows, columns)
-        c0 = self.columns(element)
+        c0 = self.block_columns(element)
         return (*batch, cdiv(columns, c0), align_up(rows, NZ_ROWS), c0)
 
     def size_bytes(self, shape: Sequence[int], element: Format) -> int:
@@ -87,7 +87,7 @@ class Layout(NamedTuple):
             )
         return math.prod(stored) * element.stored_bits // 8
 
-    def arranged(self, array: Array, element: Format) -> Array:
+    def to_stored(self, array: Array, element: Format) -> Array:
         """Return a logical array padded and rearranged to the stored shape."""
         stored = self.stored_shape(array.shape, element)
         if self.name == "scales":
@@ -103,7 +103,7 @@ class Layout(NamedTuple):
         padded = pad_to_multiples(array, NZ_ROWS, c0)
         return padded.reshape(*batch, rows, blocks, c0).swapaxes(-3, -2)
 
-    def logical(self, stored: Array, shape: Sequence[int], element: Format) -> Array:
+    def to_logical(self, stored: Array, shape: Sequence[int], element: Format) -> Array:
         """Return a new array of the logical `shape`, from elements in their order in memory."""
         array = stored.reshape(self.stored_shape(shape, element))
         if self.name == "nz" or (self.name == "scales" and self.transposed):
@@ -118,7 +118,7 @@ class Layout(NamedTuple):
     def packed(self, codes: Array, element: Format) -> Array:
         """Return the bytes of an array of codes. Of two 4-bit codes, the first is the low half."""
         self.size_bytes(codes.shape, element)  # This raises if the shape does not suit the layout.
-        flat = self.arranged(codes, element).ravel()
+        flat = self.to_stored(codes, element).ravel()
         if element.stored_bits == 4:
             return flat[0::2] | (flat[1::2] << 4)  # type: ignore[no-any-return]
         return flat.astype(flat.dtype.newbyteorder("<"), copy=False).view(np.uint8)
@@ -138,7 +138,7 @@ class Layout(NamedTuple):
         else:
             little_endian = raw.view(element.code_dtype.newbyteorder("<"))
             codes = little_endian.astype(element.code_dtype, copy=False)
-        return self.logical(codes, shape, element)
+        return self.to_logical(codes, shape, element)
 
 
 def pack(
@@ -165,7 +165,7 @@ def pack(
     Raises:
         InputError: The format does not hold a value, or the shape does not suit the layout.
     """
-    array = numbers(x)
+    array = as_real_array(x)
     element = format_of(array, "x") if dtype is None else find_format(dtype)
     return _parse_layout(layout, transposed, c0).packed(encode(array, element), element).copy()
 
@@ -232,7 +232,7 @@ def unpack_scales(data: Any, shape: Sequence[int], *, k_first: bool = False) -> 
 
 
 def _parse_layout(name: str, transposed: bool, c0: int | None) -> Layout:
-    name = one_of("layout", name, _MATRIX_LAYOUTS)
+    name = parse_option("layout", name, _MATRIX_LAYOUTS)
     if c0 is not None:
         if name != "nz":
             raise InputError(f"c0 is {quote(c0)}, but only the NZ layout takes c0, not {name!r}")

@@ -11,11 +11,11 @@ import numpy as np
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.arithmetic import cdiv
-from tilewright.kernels.numerics.mx import BLOCK, NAN_SCALE, scale_blocks
+from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE, NAN_SCALE, scale_blocks
 from tilewright.numerics import codec
-from tilewright.numerics.casting import check_code_range, exactly, numbers
-from tilewright.numerics.chunks import in_chunks
-from tilewright.numerics.conventions import MX_RULES, Convention, one_of
+from tilewright.numerics.casting import as_real_array, cast_exactly, check_code_range
+from tilewright.numerics.chunks import for_each_chunk
+from tilewright.numerics.conventions import MX_RULES, Convention, parse_option
 from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format, find_format
 from tilewright.numerics.padding import pad_to_multiples
 from tilewright.runtime.native import Native
@@ -50,7 +50,7 @@ def mx_quantize(
         InputError: An argument is invalid.
     """
     element = find_format(dtype)
-    codes, scales = mx_codes(numbers(x), element, rule, threads)
+    codes, scales = quantize_to_codes(as_real_array(x), element, rule, threads)
     return codes.view(element.dtype), scales
 
 
@@ -67,64 +67,66 @@ def mx_dequantize(elements: Any, scales: Any) -> Array:
     Raises:
         InputError: A scale is invalid, or there is not exactly one for each block.
     """
-    values = numbers(elements, "elements")
+    values = as_real_array(elements, "elements")
     scale_codes = scale_bytes(scales)
     _check_has_axis(values, "elements")
     expected_shape = _scales_shape(values)
     if scale_codes.shape != expected_shape:
         raise InputError(
             f"elements of shape {values.shape} need scales of shape {expected_shape}, one for "
-            f"each block of {BLOCK}, but scales has the shape {scale_codes.shape}"
+            f"each block of {MX_BLOCK_SIZE}, but scales has the shape {scale_codes.shape}"
         )
-    return scaled_up(codec.as_floats(values), codec.decoded(scale_codes, E8M0))
+    return apply_scales(codec.as_floats(values), codec.decoded(scale_codes, E8M0))
 
 
 def block_count(length: int) -> int:
     """Return the number of blocks along an axis, counting a short last one."""
-    return cdiv(length, BLOCK)
+    return cdiv(length, MX_BLOCK_SIZE)
 
 
-def mx_codes(array: Array, element: Format, rule: str, threads: int | None) -> tuple[Array, Array]:
+def quantize_to_codes(
+    array: Array, element: Format, rule: str, threads: int | None
+) -> tuple[Array, Array]:
     """Quantise an array, and return the codes of its elements and its scale bytes."""
     if element not in MX_ELEMENTS:
         names = ", ".join(map(str, MX_ELEMENTS))
         raise InputError(f"dtype is {element}, but MX elements are one of {names}")
     _check_has_axis(array, "x")
-    rule_number = MX_RULES.index(one_of("MX rule", rule, MX_RULES))
+    rule_number = MX_RULES.index(parse_option("MX rule", rule, MX_RULES))
 
-    padded = pad_to_multiples(array, BLOCK)
+    padded = pad_to_multiples(array, MX_BLOCK_SIZE)
     flat = padded.ravel()
     codes = allocate(padded.size, np.uint8)
-    scales = np.empty(padded.size // BLOCK, np.uint8)
+    scales = np.empty(padded.size // MX_BLOCK_SIZE, np.uint8)
 
     def quantize_chunk(chunk: slice) -> None:
         values = codec.as_floats(flat[chunk])
         bits = values.view(f"i{values.itemsize}")
         scaled = np.empty_like(values)
-        chunk_scales = scales[chunk.start // BLOCK : chunk.stop // BLOCK]
+        chunk_scales = scales[chunk.start // MX_BLOCK_SIZE : chunk.stop // MX_BLOCK_SIZE]
         _scale_blocks(
             values, bits, scaled, chunk_scales, rule_number, element.largest, element.fraction_bits
         )
         codec.encode_into(scaled, codes[chunk], element, _ELEMENT_CONVENTION)
 
-    in_chunks(quantize_chunk, flat.size, threads)
+    for_each_chunk(quantize_chunk, flat.size, threads)
     unpadded = codes.reshape(padded.shape)[..., : array.shape[-1]]
     return np.ascontiguousarray(unpadded), scales.reshape(_scales_shape(array))
 
 
 def scale_bytes(scales: Any) -> Array:
     """Return a user's scales as bytes. They may be bytes, or the powers of two that bytes mean."""
-    array = numbers(scales, "scales")
+    array = as_real_array(scales, "scales")
     if array.dtype.kind not in "iu":
-        return codec.codes_of(exactly(array, E8M0, "scales"), E8M0)
+        return codec.codes_of(cast_exactly(array, E8M0, "scales"), E8M0)
     check_code_range(array, "scales", "a scale byte", NAN_SCALE)
     return array.astype(np.uint8, copy=False)
 
 
-def scaled_up(elements: Array, scales: Array) -> Array:
+def apply_scales(elements: Array, scales: Array) -> Array:
     """Return each element times the scale of its block, in float64. Both arrays hold floats."""
-    padded = pad_to_multiples(elements, BLOCK)
-    blocks = padded.reshape(*scales.shape, BLOCK) * scales[..., None].astype(np.float64)
+    padded = pad_to_multiples(elements, MX_BLOCK_SIZE)
+    blocks = padded.reshape(*scales.shape, MX_BLOCK_SIZE) * scales[..., None].astype(np.float64)
     return blocks.reshape(padded.shape)[..., : elements.shape[-1]]
 
 

@@ -7,8 +7,8 @@ import numpy as np
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
 from tilewright.numerics import codec
-from tilewright.numerics.casting import format_of, numbers
-from tilewright.numerics.conventions import one_of
+from tilewright.numerics.casting import as_real_array, format_of
+from tilewright.numerics.conventions import parse_option
 from tilewright.numerics.formats import (
     BFLOAT16,
     E4M3,
@@ -22,9 +22,9 @@ from tilewright.numerics.formats import (
 )
 from tilewright.numerics.tensor_core import DotInstruction
 
-RULES = ("fast", "hopper")
+DOT_RULES = ("fast", "hopper")
 """The ways to compute a product: in float64 with one rounding, or as a Hopper GPU does."""
-PRECISIONS = ("tf32", "ieee", "tf32x3", "bf16x3", "bf16x6")
+INPUT_PRECISIONS = ("tf32", "ieee", "tf32x3", "bf16x3", "bf16x6")
 """The values of Triton's `input_precision`."""
 
 _RESULT_FORMATS = {
@@ -71,12 +71,12 @@ def dot(
         InputError: The shapes do not match, Hopper cannot multiply these types, or an option is
             invalid.
     """
-    a = numbers(a, "a")
-    b = numbers(b, "b")
+    a = as_real_array(a, "a")
+    b = as_real_array(b, "b")
     shape = _product_shape(a.shape, b.shape)
     a_format = format_of(a, "a")
     b_format = format_of(b, "b")
-    c = np.zeros(shape, _default_result(a_format).dtype) if c is None else numbers(c, "c")
+    c = np.zeros(shape, _default_result(a_format).dtype) if c is None else as_real_array(c, "c")
     if c.shape != shape:
         raise InputError(f"c has the shape {c.shape}, but a @ b has the shape {shape}")
     c_format = format_of(c, "c")
@@ -87,17 +87,19 @@ def dot(
         b_format,
         c_format,
         max_num_imprecise_acc=_check_max_num_imprecise_acc(max_num_imprecise_acc),
-        input_precision=one_of("input_precision", input_precision or "tf32", PRECISIONS),
+        input_precision=parse_option(
+            "input_precision", input_precision or "tf32", INPUT_PRECISIONS
+        ),
         num_warps=check_warps(num_warps),
     )
-    is_fast = one_of("rule", rule, RULES) == "fast"
+    is_fast = parse_option("rule", rule, DOT_RULES) == "fast"
     if a.size == 0 or c.size == 0:
         return c.copy()  # type: ignore[no-any-return]
 
     compute = instruction.compute_fast if is_fast else instruction.compute_hopper
     with np.errstate(all="ignore"):
         result = compute(_as_batch(a, a_format), _as_batch(b, b_format), _as_batch(c, c_format))
-        return codec.typed(result, c_format).reshape(shape)
+        return codec.to_user_dtype(result, c_format).reshape(shape)
 
 
 def check_formats(a: Format, b: Format, result: Format) -> None:
@@ -147,4 +149,4 @@ def _default_result(operand: Format) -> Format:
 
 def _as_batch(array: Array, element: Format) -> Array:
     """Return an array in its compute dtype, with exactly one axis before its matrices."""
-    return codec.carried(array, element).reshape(-1, *array.shape[-2:])
+    return codec.to_compute_dtype(array, element).reshape(-1, *array.shape[-2:])

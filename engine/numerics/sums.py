@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from tilewright.datasets.arrays import Array
 from tilewright.kernels.numerics import sums as kernels
 from tilewright.numerics.formats import FLOAT32, Format
-from tilewright.numerics.intervals import Interval, flattened
+from tilewright.numerics.intervals import Interval, broadcast_flat
 from tilewright.runtime.native import Native
 
 _ASSUMPTIONS = {
@@ -22,7 +22,7 @@ _ASSUMPTIONS = {
     "sqrt": "Rounding errors of a sum are independent, as when it rounds to nearest.",
     "rigorous": "A sum may take any order, fuse or not, and round or truncate.",
 }
-RULES = tuple(_ASSUMPTIONS)
+TOLERANCE_RULES = tuple(_ASSUMPTIONS)
 """The rules that bound the rounding error of a sum, in the order of the kernel's numbers."""
 
 FP8_SUM_BITS = 14
@@ -53,7 +53,7 @@ class Accumulator(NamedTuple):
     def kernel_parameters(self, rule: str, is_integral: bool) -> Array:
         """Return the kernel's `SumParameters`, as an array."""
         parameters = kernels.SumParameters(
-            rule=RULES.index(rule),
+            rule=TOLERANCE_RULES.index(rule),
             unit_roundoff=self.unit_roundoff,
             min_positive=self.format.least,
             largest=self.format.largest,
@@ -70,7 +70,7 @@ class Terms(NamedTuple):
 
     total: Array
     """The sum of the midpoints."""
-    sizes: Array
+    magnitudes: Array
     """The sum of the midpoints' magnitudes (S)."""
     squares: Array
     """The sum of the midpoints' squares (Q^2)."""
@@ -78,37 +78,37 @@ class Terms(NamedTuple):
     """The sum of the radii (C), or None if every term is exact."""
     counts: Array | int
     """The number of terms (n)."""
-    is_whole: bool
+    is_integral: bool
     """Whether every midpoint of every sum is an integer."""
 
     def plus(self, other: "Terms") -> "Terms":
         """Return the sums that have the terms of both."""
         return Terms(
             total=self.total + other.total,
-            sizes=self.sizes + other.sizes,
+            magnitudes=self.magnitudes + other.magnitudes,
             squares=self.squares + other.squares,
             radii=_add_radii(self.radii, other.radii),
             counts=self.counts + other.counts,
-            is_whole=self.is_whole and other.is_whole,
+            is_integral=self.is_integral and other.is_integral,
         )
 
     def summed(self, add_up: Callable[[Array], Array], counts: Array | int) -> "Terms":
         """Group single terms into sums of `counts` terms each, in the way that `add_up` does."""
         return Terms(
             total=add_up(self.total),
-            sizes=add_up(self.sizes),
+            magnitudes=add_up(self.magnitudes),
             squares=add_up(self.squares),
             radii=None if self.radii is None else add_up(self.radii),
             counts=counts,
-            is_whole=self.is_whole,
+            is_integral=self.is_integral,
         )
 
     def interval(self, rule: str, accumulator: Accumulator) -> Interval:
-        """Return the interval of each sum under one of `RULES`."""
+        """Return the interval of each sum under one of `TOLERANCE_RULES`."""
         shape = self.total.shape
 
         def flat(array: Array | int) -> Array:
-            return flattened(np.asarray(array, np.float64), shape)
+            return broadcast_flat(np.asarray(array, np.float64), shape)
 
         if isinstance(self.counts, int):
             counts = np.array([self.counts], np.float64)
@@ -120,13 +120,13 @@ class Terms(NamedTuple):
         result = Interval(np.empty(shape), np.empty(shape))
         _enclose_sums(
             flat(self.total),
-            flat(self.sizes),
+            flat(self.magnitudes),
             flat(self.squares),
             radii,
             counts,
             result.low.reshape(-1),
             result.high.reshape(-1),
-            accumulator.kernel_parameters(rule, self.is_whole),
+            accumulator.kernel_parameters(rule, self.is_integral),
         )
         return result
 
@@ -145,16 +145,16 @@ def _measure(x: Interval, min_magnitudes: Array | float, dtype: DTypeLike) -> tu
     minimums = np.asarray(min_magnitudes, np.float64).ravel()
     flags = _measure_terms(midpoints.ravel(), minimums, magnitudes.reshape(-1), squares.reshape(-1))
     is_integral = not flags & kernels.HAS_FRACTION
-    return Terms(midpoints, magnitudes, squares, radii, counts=1, is_whole=is_integral), flags
+    return Terms(midpoints, magnitudes, squares, radii, counts=1, is_integral=is_integral), flags
 
 
-def terms(x: Interval) -> Terms:
+def single_terms(x: Interval) -> Terms:
     """Return each element as a single term of a sum."""
     measured, _ = _measure(x, 0.0, np.float64)
     return measured
 
 
-def factor(x: Interval, min_normal: Array | float) -> Terms:
+def product_operand(x: Interval, min_normal: Array | float) -> Terms:
     """Prepare a matrix to be an operand of a product.
 
     A tensor core aligns a subnormal operand as if it were `min_normal`, so that is the magnitude
@@ -179,11 +179,11 @@ def _multiply(a: Terms, b: Terms) -> Terms:
     from_b = None if b.radii is None else np.abs(a.total) @ b.radii
     return Terms(
         total=a.total @ b.total,
-        sizes=a.sizes @ b.sizes,
+        magnitudes=a.magnitudes @ b.magnitudes,
         squares=a.squares @ b.squares,
         radii=_add_radii(from_a, from_b),
         counts=a.total.shape[-1],
-        is_whole=a.is_whole and b.is_whole,
+        is_integral=a.is_integral and b.is_integral,
     )
 
 
@@ -192,18 +192,18 @@ def _float32_margin(a: Terms, b: Terms) -> float:
 
     It allows one float32 ULP for each addition, and 8 more for the operands and their product.
     """
-    if np.float32 not in (a.sizes.dtype, b.sizes.dtype):
+    if np.float32 not in (a.magnitudes.dtype, b.magnitudes.dtype):
         return 1.0
     depth: int = a.total.shape[-1]
     return 1 + (depth + 8) * 2.0**-FLOAT32.fraction_bits
 
 
-def product(a: Terms, b: Terms) -> Terms:
+def product_terms(a: Terms, b: Terms) -> Terms:
     """Return the sums that make up `a @ b`, for two prepared operands."""
     sums = _multiply(a, b)
     margin = _float32_margin(a, b)
     return sums._replace(
-        sizes=np.multiply(sums.sizes, margin, dtype=np.float64),
+        magnitudes=np.multiply(sums.magnitudes, margin, dtype=np.float64),
         squares=np.multiply(sums.squares, margin, dtype=np.float64),
     )
 
@@ -216,25 +216,25 @@ def enclose_product_plus(
     shape = np.broadcast(sums.total, c.low).shape
     low, high = (np.array(np.broadcast_to(end, shape), order="C") for end in c)
     _enclose_accumulated(
-        flattened(sums.total, shape),
-        flattened(sums.sizes, shape),
-        flattened(sums.squares, shape),
-        _NO_RADII if sums.radii is None else flattened(sums.radii, shape),
+        broadcast_flat(sums.total, shape),
+        broadcast_flat(sums.magnitudes, shape),
+        broadcast_flat(sums.squares, shape),
+        _NO_RADII if sums.radii is None else broadcast_flat(sums.radii, shape),
         low.ravel(),
         high.ravel(),
-        accumulator.kernel_parameters(rule, sums.is_whole),
+        accumulator.kernel_parameters(rule, sums.is_integral),
         a.total.shape[-1] + 1,
         _float32_margin(a, b),
     )
     return Interval(low, high)
 
 
-def tolerance_text(rule: str, bits: int = 24) -> dict[str, object]:
+def tolerance_metadata(rule: str, bits: int = 24) -> dict[str, object]:
     """Return the "tolerance" entry of a golden's manifest, for sums that keep `bits` bits."""
     assumptions = [
         _ASSUMPTIONS[rule],
         f"Each addition of a float32 sum keeps at least {bits} bits.",
-        "Other steps round to nearest; approximate functions err by at most 4 float32 last places.",
+        "Other steps round to nearest; approximate functions err by at most 4 float32 ULPs.",
         "A cast adds no radius.",
     ]
     return {"rule": rule, "also_stored": "rigorous", "u": 2.0**-bits, "assumptions": assumptions}

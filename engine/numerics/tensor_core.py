@@ -150,9 +150,11 @@ class DotInstruction:
     def _run_tensor_core(self, a: Array, b: Array, c: Array) -> Array:
         mma = _MMA_BY_OPERAND_BITS[self.a_format.bits]
         if self.result_format is FLOAT16:
-            target = codec.target_row(FLOAT16)
+            target = codec.cast_target_fields(FLOAT16)
         else:
-            target = codec.target_row(_FP8_SUM if mma is _FP8_MMA else FLOAT32, codec.TRUNCATING)
+            target = codec.cast_target_fields(
+                _FP8_SUM if mma is _FP8_MMA else FLOAT32, codec.TRUNCATING
+            )
 
         _, m, k = a.shape
         n = c.shape[-1]

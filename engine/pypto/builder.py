@@ -9,7 +9,7 @@ from tilewright.datasets.errors import InputError
 from tilewright.ir.diagnostics import Diagnostic
 from tilewright.ir.functions import FunctionDomain
 from tilewright.ir.ops import MAX_ELEMENTS, Location, Op, Shape, Type, Value
-from tilewright.ir.ranges import Range, anything, domain_level, range_of
+from tilewright.ir.ranges import Range, domain_severity, finite_range, range_of
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import Convention
@@ -88,7 +88,7 @@ class OpBuilder:
                 f"a value of {value_type} is past the limit of {MAX_ELEMENTS:,} elements "
                 f"or {MAX_RANK} axes"
             )
-        self._ranges.append(anything(value_type.element))
+        self._ranges.append(finite_range(value_type.element))
         return Value(len(self._ranges) - 1, value_type, name)
 
     def emit(self, name: str, operands: Sequence[Value], space: str = UB, **attrs: Any) -> Value:
@@ -116,7 +116,7 @@ class OpBuilder:
 
     def _check_domain(self, domain: FunctionDomain, operand: Range, op: Op) -> None:
         """Report an operand that is, or may be, outside the domain of the op's function."""
-        level = domain_level(domain, operand, op.operands[-1].type.element)
+        level = domain_severity(domain, operand, op.operands[-1].type.element)
         if level is None:
             return
         if operand.low == operand.high:
@@ -127,7 +127,7 @@ class OpBuilder:
         self.report(level, "domain", message, _DOMAIN_FIXES[domain])
         if level == "error":
             # Forget the result's range, so that later ops do not report the same fault.
-            self._ranges[op.result.number] = anything(op.type.element)
+            self._ranges[op.result.number] = finite_range(op.type.element)
 
     def constant(self, number: Any, element: Format, shape: Shape = (), space: str = UB) -> Value:
         """Return a value that is filled with `number`, converted to the dtype `element`."""

@@ -11,7 +11,7 @@ from typing import Any
 
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.elementwise import COMPARISONS
-from tilewright.ir.operation import promoted
+from tilewright.ir.operation import widest_format
 from tilewright.ir.ops import Value
 from tilewright.numerics.conventions import ROUNDINGS, Convention
 from tilewright.numerics.formats import FLOAT32, INT32, Format
@@ -165,7 +165,7 @@ def expand_vector(axis: int, call: OpCall, tile: Any, vector: Any) -> Ref:
     """Translate `row_expand` and `col_expand`, which broadcast a vector to the shape of `tile`."""
     kind = call.check_operands(tile, vector)
     _require_vector(axis, tile, vector)
-    element = promoted([tile.element, vector.element], {})
+    element = widest_format([tile.element, vector.element], {})
     value = call.builder.convert(call.builder.read(vector), element)
     # `like` lets the source printer name the same tile when it writes the op out again.
     return _emit(call, kind, "broadcast", [value], shape=tile.shape, like=tile.storage.value)
@@ -191,7 +191,7 @@ def _emit_reduction(
         [call.builder.read(tile)],
         combine=op,
         axis=axis,
-        keeps=keepdim,
+        keepdims=keepdim,
         accumulator=FLOAT32,
         scratch=_scratch_values(tmp),
     )
@@ -296,7 +296,7 @@ def _product_dtype(lhs: Ref, rhs: Ref, acc: Ref | None, requested: Format | None
     elif acc and acc.element is accumulator:
         element = accumulator
     else:
-        element = requested or promoted([lhs.element, rhs.element], {})
+        element = requested or widest_format([lhs.element, rhs.element], {})
 
     product = f"the product of {lhs} and {rhs} is {element}"
     if acc and acc.element is not element:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.operation import promoted
+from tilewright.ir.operation import widest_format
 from tilewright.ir.ops import Shape, Type
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics.formats import FLOAT32
@@ -222,7 +222,7 @@ def concat(call: OpCall, lhs: Any, rhs: Any) -> Ref:
     """Translate `concat`, which joins its operands along the last axis."""
     builder = call.builder
     kind = call.check_refs(lhs, rhs)
-    element = promoted([lhs.element, rhs.element], {})
+    element = widest_format([lhs.element, rhs.element], {})
     values = [builder.read(lhs), builder.read(rhs)]
     operands = [builder.convert(value, element) for value in values]
     return builder.new_ref(kind, builder.emit("concat", operands, axis=len(lhs.shape) - 1))

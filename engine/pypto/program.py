@@ -7,21 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from tilewright.cases.case_file import Case, Known, case_text, read_setting
+from tilewright.cases.case_file import ArgumentHint, CaseFile, case_file_text, read_setting
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import Expected, expected_of, materialize
+from tilewright.cases.expected import ExpectedTensor, expected_tensor, materialize
 from tilewright.cases.golden import FaultHypothesis, Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.ir.diagnostics import Diagnostic, Diagnostics, Log
-from tilewright.ir.operation import moved
+from tilewright.ir.diagnostics import Diagnostic, Diagnostics, WarningLog
+from tilewright.ir.operation import rearrange
 from tilewright.ir.ops import Op
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import ROUNDINGS
 from tilewright.numerics.formats import FORMATS
-from tilewright.numerics.sums import tolerance_text
+from tilewright.numerics.sums import tolerance_metadata
 from tilewright.pypto.runner import TraceRunner, require_runnable, tensor_spec
 from tilewright.pypto.source import KernelDefinition, SourceFile
 from tilewright.pypto.tracing import ProgramTrace, trace_program
@@ -35,7 +35,7 @@ PROGRAM_FILE = "program.py"
 """The name of the source in a case folder."""
 
 
-class Pypto(Program):
+class PyptoProgram(Program):
     """A PyPTO file, together with the choice of its entry and the settings of its sizes.
 
     A setting gives a number to a constant, a free name or a scalar, or gives a shape and a dtype to
@@ -45,7 +45,7 @@ class Pypto(Program):
     kind = "pypto"
 
     def __init__(
-        self, source: SourceFile, case: Case, entry: str | None, sizes: Mapping[str, Any]
+        self, source: SourceFile, case: CaseFile, entry: str | None, sizes: Mapping[str, Any]
     ) -> None:
         self.source = source
         self._case = case
@@ -55,9 +55,9 @@ class Pypto(Program):
         self._runner_cache: dict[Hashable, TraceRunner] = {}
 
     @staticmethod
-    def from_text(text: str) -> "Pypto":
+    def from_text(text: str) -> "PyptoProgram":
         """Return the program for source text that is not in a file."""
-        return Pypto(SourceFile(text, PROGRAM_FILE), Case(), entry=None, sizes={})
+        return PyptoProgram(SourceFile(text, PROGRAM_FILE), CaseFile(), entry=None, sizes={})
 
     def __getstate__(self) -> dict[str, Any]:
         """Leave out the runner, whose closures cannot be pickled."""
@@ -84,12 +84,12 @@ class Pypto(Program):
     def sizes(self) -> dict[str, int]:
         return self.runner({}).trace.sizes
 
-    def with_sizes(self, sizes: Mapping[str, int]) -> "Pypto":
+    def with_sizes(self, sizes: Mapping[str, int]) -> "PyptoProgram":
         program = self._with_settings(sizes)
         program.runner({})  # This raises if the program cannot run at these sizes.
         return program
 
-    def _with_settings(self, sizes: Mapping[str, Any]) -> "Pypto":
+    def _with_settings(self, sizes: Mapping[str, Any]) -> "PyptoProgram":
         program = copy.copy(self)
         program._settings = self._settings | _read_settings(sizes)
         program._runner_cache = {}
@@ -97,26 +97,28 @@ class Pypto(Program):
 
     def _numeric_settings(self) -> dict[str, float]:
         settings = self._settings.items()
-        return {name: value for name, value in settings if not isinstance(value, Known)}
+        return {name: value for name, value in settings if not isinstance(value, ArgumentHint)}
 
-    def _known_arguments(self, arrays: Mapping[str, Any]) -> dict[str, Known]:
+    def _known_arguments(self, arrays: Mapping[str, Any]) -> dict[str, ArgumentHint]:
         """Return what `case.json`, the settings and `arrays` say about each parameter.
 
         A later source overrides an earlier one, except that an array never overrides a dtype.
         """
         known = {
-            argument.name: Known(argument.shape or None, argument.element, argument.value)
+            argument.name: ArgumentHint(argument.shape or None, argument.element, argument.value)
             for argument in self._case.arguments
         }
         for name, setting in self._settings.items():
-            if isinstance(setting, Known):
-                element = setting.element or known.get(name, Known()).element
+            if isinstance(setting, ArgumentHint):
+                element = setting.element or known.get(name, ArgumentHint()).element
                 known[name] = setting._replace(element=element)
         for name, value in arrays.items():
             array = as_array(value, name)
-            element = known.get(name, Known()).element or FORMATS.get(array.dtype.name)
+            element = known.get(name, ArgumentHint()).element or FORMATS.get(array.dtype.name)
             is_number = array.size == 1 and array.dtype.kind != "V"
-            known[name] = Known(array.shape or None, element, array.item() if is_number else None)
+            known[name] = ArgumentHint(
+                array.shape or None, element, array.item() if is_number else None
+            )
         return known
 
     def _trace(
@@ -198,7 +200,7 @@ class Pypto(Program):
         outputs = {}
         buffers = set(map(_buffer_id, arrays.values()))
         for spec, result in zip(runner.output_specs, results, strict=True):
-            array = codec.typed(materialize(result, spec), spec.format)
+            array = codec.to_user_dtype(materialize(result, spec), spec.format)
             is_shared = not array.flags.writeable or _buffer_id(array) in buffers
             outputs[spec.name] = array.copy() if is_shared else array
             buffers.add(_buffer_id(array))
@@ -218,15 +220,15 @@ class Pypto(Program):
         names = runner.name_intermediates() if intermediates else {}
 
         # A golden also stores its bounds under the rigorous rule, which differ only through sums.
-        log = Log(self.source.file)
+        log = WarningLog(self.source.file)
         results = runner.run_with_tolerances(arrays, rule, names, log)
         rigorous_results = results
         if any(op.name in ("reduce", "dot") for op in runner.trace.ops):
-            rigorous_results = runner.run_with_tolerances(arrays, "rigorous", names, Log(""))
+            rigorous_results = runner.run_with_tolerances(arrays, "rigorous", names, WarningLog(""))
 
         specs = runner.output_specs + [tensor_spec(name, op.result) for op, name in names.items()]
         expected = {
-            spec.name: expected_of(spec, result, rigorous)
+            spec.name: expected_tensor(spec, result, rigorous)
             for spec, result, rigorous in zip(specs, results, rigorous_results, strict=True)
         }
         intermediate_values = {name: expected.pop(name) for name in names.values()}
@@ -241,7 +243,7 @@ class Pypto(Program):
                 "Each operation is computed in float64 and rounded once to its type, ties to even.",
                 "A cast has its own mode.",
             ],
-            "tolerance": tolerance_text(rule),
+            "tolerance": tolerance_metadata(rule),
             "warnings": log.flush(),
             "intermediates": {
                 name: f"{op.spelling} at line {op.location}" for op, name in names.items()
@@ -250,7 +252,7 @@ class Pypto(Program):
         return GoldenData(inputs, expected, metadata, intermediate_values)
 
     def files(self, golden: Golden) -> dict[str, str]:
-        names = dict.fromkeys([*self.parameters, *golden.expected])
+        names = dict.fromkeys([*self.parameters, *golden.output_tensors])
         arguments = [_case_argument(name, golden) for name in names]
         # A scalar's value is stored with its argument.
         sizes = {
@@ -259,9 +261,9 @@ class Pypto(Program):
             if name not in golden.metadata["scalars"]
         }
         if sizes:
-            case = case_text(entry=self.entry.name, sizes=sizes, args=arguments)
+            case = case_file_text(entry=self.entry.name, sizes=sizes, args=arguments)
         else:
-            case = case_text(entry=self.entry.name, args=arguments)
+            case = case_file_text(entry=self.entry.name, args=arguments)
         return {PROGRAM_FILE: self.source.text, "case.json": case}
 
     def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
@@ -272,19 +274,21 @@ class Pypto(Program):
         if not modes_in_use:
             return
 
-        arrays = {input_name: tensor.values for input_name, tensor in golden.given.items()}
+        arrays = {input_name: tensor.values for input_name, tensor in golden.input_tensors.items()}
         rule = golden.metadata["tolerance"]["rule"]
         output_index = list(runner.trace.outputs).index(name)
         for mode in ROUNDINGS:
             if modes_in_use == {mode}:
                 continue
             faulty_ops = [_with_rounding(op, mode) if op.name == "cast" else op for op in ops]
-            results = runner.interpreter(rule, Log(""), faulty_ops)(runner.initial_values(arrays))
-            expected = _expected_rows(golden.expected[name].spec, results[output_index], rows)
+            results = runner.interpreter(rule, WarningLog(""), faulty_ops)(
+                runner.initial_values(arrays)
+            )
+            expected = _expected_rows(golden.output_tensors[name].spec, results[output_index], rows)
             yield FaultHypothesis(f"the rounding mode {mode} in every cast", expected)
 
 
-def _read_settings(sizes: Mapping[str, Any]) -> dict[str, Known | float]:
+def _read_settings(sizes: Mapping[str, Any]) -> dict[str, ArgumentHint | float]:
     return {name: read_setting(name, value) for name, value in sizes.items()}
 
 
@@ -303,7 +307,7 @@ def _buffer_id(array: Any) -> int:
 
 def _case_argument(name: str, golden: Golden) -> dict[str, Any]:
     """Return the entry of `case.json` for one parameter or result."""
-    tensor = golden.expected.get(name) or golden.given.get(name)
+    tensor = golden.output_tensors.get(name) or golden.input_tensors.get(name)
     if tensor is None:
         return {"name": name, "kind": "scalar", "value": golden.metadata["scalars"][name]}
     # `case.json` has room for only one tolerance per tensor, so it gets the largest finite one.
@@ -312,7 +316,7 @@ def _case_argument(name: str, golden: Golden) -> dict[str, Any]:
         "name": name,
         "dtype": tensor.spec.format.name,
         "shape": tensor.spec.shape,
-        "output": name in golden.expected,
+        "output": name in golden.output_tensors,
         "rtol": 0.0,
         "atol": float(radii.max(initial=0, where=np.isfinite(radii))),
     }
@@ -323,8 +327,12 @@ def _with_rounding(cast: Op, mode: str) -> Op:
     return Op(cast.name, cast.operands, cast.results, attrs, cast.location, cast.spelling)
 
 
-def _expected_rows(spec: TensorSpec, result: Any, rows: Array) -> Expected:
+def _expected_rows(spec: TensorSpec, result: Any, rows: Array) -> ExpectedTensor:
     """Return some rows of an interpreter's result, counted over all axes but the last."""
     width = spec.shape[-1] if spec.shape else 1
-    selected = moved(result, lambda array: materialize(array, spec).reshape(-1, width)[None, rows])
-    return expected_of(TensorSpec(spec.name, spec.format, (len(rows), width)), selected, selected)
+    selected = rearrange(
+        result, lambda array: materialize(array, spec).reshape(-1, width)[None, rows]
+    )
+    return expected_tensor(
+        TensorSpec(spec.name, spec.format, (len(rows), width)), selected, selected
+    )

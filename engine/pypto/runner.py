@@ -13,9 +13,9 @@ from tilewright.cases.tensors import TensorSpec
 from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, warn
-from tilewright.ir.diagnostics import Log
-from tilewright.ir.interpreter import Interpreter, note_domain
-from tilewright.ir.operation import Settings, moved
+from tilewright.ir.diagnostics import WarningLog
+from tilewright.ir.interpreter import Interpreter, warn_outside_domain
+from tilewright.ir.operation import RunSettings, rearrange
 from tilewright.ir.ops import MAX_ELEMENTS, Op, Value
 from tilewright.pypto.tracing import ProgramTrace
 
@@ -50,14 +50,16 @@ class TraceRunner:
                 "returns none"
             )
         self.trace = trace
-        self.log = Log(file)
+        self.log = WarningLog(file)
         self.parameter_specs = {
             name: tensor_spec(name, value) for name, value in trace.parameters.items()
         }
         self.output_specs = [tensor_spec(name, value) for name, value in trace.outputs.items()]
         self._interface_names = {*trace.parameters, *trace.scalars, *trace.outputs}
 
-    def interpreter(self, rule: str | None, log: Log, ops: list[Op] | None = None) -> Interpreter:
+    def interpreter(
+        self, rule: str | None, log: WarningLog, ops: list[Op] | None = None
+    ) -> Interpreter:
         """Return an interpreter for the trace, or for `ops` in place of the trace's own.
 
         It derives tolerances under the summation `rule`, or none if that is None.
@@ -66,7 +68,7 @@ class TraceRunner:
         outputs = list(self.trace.outputs.values())
         if ops is None:
             ops = self.trace.ops
-        return Interpreter(ops, parameters, outputs, Settings(rule), log)
+        return Interpreter(ops, parameters, outputs, RunSettings(rule), log)
 
     @cached_property
     def plain_interpreter(self) -> Interpreter:
@@ -82,7 +84,7 @@ class TraceRunner:
                 arrays[name] = spec.read(input_source.arrays[name], input_source.label_of(name))
             elif name in self.trace.inputs:
                 seed = input_source.seed_for(spec)
-                arrays[name] = inputs.seeded(
+                arrays[name] = inputs.random_values(
                     seed, name, spec.shape, spec.format, input_source.profile, input_source.threads
                 )
         return arrays
@@ -122,16 +124,20 @@ class TraceRunner:
         return names
 
     def run_with_tolerances(
-        self, arrays: Mapping[str, Array], rule: str, intermediates: Mapping[Op, str], log: Log
+        self,
+        arrays: Mapping[str, Array],
+        rule: str,
+        intermediates: Mapping[Op, str],
+        log: WarningLog,
     ) -> list[Any]:
         """Return the outputs with their bounds, followed by the results of `intermediates`."""
         intermediate_values = []
 
         def observe(op: Op, result: Any, operands: list[Any]) -> None:
-            note_domain(log, op, operands)
+            warn_outside_domain(log, op, operands)
             if op in intermediates:
                 # A later op may overwrite the array in place.
-                intermediate_values.append(moved(result, np.copy))
+                intermediate_values.append(rearrange(result, np.copy))
 
         outputs = self.interpreter(rule, log)(self.initial_values(arrays), observe)
         return [*outputs, *intermediate_values]

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright.cases.case_file import Known
+from tilewright.cases.case_file import ArgumentHint
 from tilewright.datasets.errors import InputError, warn
 from tilewright.ir.diagnostics import Diagnostics, RuleViolation
 from tilewright.ir.interpreter import last_uses
@@ -59,7 +59,7 @@ class ProgramTrace:
 def trace_program(
     source: SourceFile,
     entry: KernelDefinition,
-    arguments: Mapping[str, Known],
+    arguments: Mapping[str, ArgumentHint],
     sizes: Mapping[str, Any],
     is_lenient: bool = False,
 ) -> ProgramTrace:
@@ -97,7 +97,7 @@ class _EntryTracer:
         self,
         source: SourceFile,
         entry: KernelDefinition,
-        arguments: Mapping[str, Known],
+        arguments: Mapping[str, ArgumentHint],
         sizes: Mapping[str, Any],
         is_lenient: bool,
     ) -> None:
@@ -149,7 +149,7 @@ class _EntryTracer:
         for parameter in self._entry.parameters:
             with tracer.reporting_at(parameter):
                 annotated = read_annotation(tracer, parameter.annotation, self._frame).shape or ()
-                actual = self._arguments.get(parameter.arg, Known()).shape or ()
+                actual = self._arguments.get(parameter.arg, ArgumentHint()).shape or ()
                 free_names += [extent for extent in annotated if isinstance(extent, str)]
                 for extent, size in zip(annotated, actual, strict=False):
                     if isinstance(extent, str) and isinstance(size, int):
@@ -167,12 +167,12 @@ class _EntryTracer:
 
     def _bind_parameter(self, parameter: ast.arg) -> Any:
         annotation = read_annotation(self._tracer, parameter.annotation, self._frame)
-        argument = self._arguments.get(parameter.arg, Known())
+        argument = self._arguments.get(parameter.arg, ArgumentHint())
         if annotation.kind == SCALAR or (annotation.kind is None and argument.shape is None):
             return self._bind_scalar(parameter.arg, annotation, argument)
         return self._bind_tensor(parameter.arg, annotation, argument)
 
-    def _bind_scalar(self, name: str, annotation: TypeAnnotation, argument: Known) -> Any:
+    def _bind_scalar(self, name: str, annotation: TypeAnnotation, argument: ArgumentHint) -> Any:
         number = self._tracer.sizes.get(name, argument.number)
         defaults = default_arguments(self._entry.node)
         if number is None and name in defaults:
@@ -189,7 +189,7 @@ class _EntryTracer:
         self._tracer.used_constants[name] = value
         return value
 
-    def _bind_tensor(self, name: str, annotation: TypeAnnotation, argument: Known) -> Any:
+    def _bind_tensor(self, name: str, annotation: TypeAnnotation, argument: ArgumentHint) -> Any:
         builder = self._builder
         shape = self._parameter_shape(annotation, argument)
         element = annotation.element or argument.element
@@ -223,7 +223,7 @@ class _EntryTracer:
             # The caller's argument is at fault and not the program, so this is no diagnostic.
             raise builder.input_error(violation.message) from None
 
-    def _parameter_shape(self, annotation: TypeAnnotation, argument: Known) -> Shape | None:
+    def _parameter_shape(self, annotation: TypeAnnotation, argument: ArgumentHint) -> Shape | None:
         """Return the annotation's shape if that is complete, and otherwise the argument's."""
         annotated = annotation.shape
         if annotated is not None and all(isinstance(extent, int) for extent in annotated):

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.cases import inputs
-from tilewright.cases.case_file import CaseArgument, Known
+from tilewright.cases.case_file import ArgumentHint, CaseArgument
 from tilewright.cases.program import InputSource
 from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
@@ -99,7 +99,7 @@ class ArgumentBinder:
     def _scalar(self, parameter: KernelParameter) -> Array:
         name = parameter.name
         number = self.input_source.arrays.get(name, self.settings.get(name, parameter.case.value))
-        if number is None or isinstance(number, Known):
+        if number is None or isinstance(number, ArgumentHint):
             raise InputError(f"{self.file}: the scalar {name} needs a value, such as {name}=1")
         return scalar_argument(number, parameter.type.element, self.input_source.label_of(name))
 
@@ -109,7 +109,7 @@ class ArgumentBinder:
         label = source.label_of(name)
         array = as_array(source.arrays[name], label) if name in source.arrays else None
         setting = self.settings.get(name)
-        known = setting if isinstance(setting, Known) else Known()
+        known = setting if isinstance(setting, ArgumentHint) else ArgumentHint()
 
         element = known.element or parameter.case.element or _default_element(array, pointee)
         has_same_width = element.stored_bits == pointee.stored_bits
@@ -121,7 +121,9 @@ class ArgumentBinder:
             return InputTensor(spec, spec.read(array, label))
         spec = TensorSpec(name, element, self._shape(name, known.shape or parameter.case.shape))
         seed = source.seed_for(spec)
-        values = inputs.seeded(seed, name, spec.shape, element, source.profile, source.threads)
+        values = inputs.random_values(
+            seed, name, spec.shape, element, source.profile, source.threads
+        )
         return InputTensor(spec, values)
 
     def _shape(self, name: str, extents: tuple[int | str, ...] | None) -> Shape:

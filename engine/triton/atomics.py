@@ -12,7 +12,7 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import quote
-from tilewright.ir.operation import BoundedValue, span_of, values_of
+from tilewright.ir.operation import BoundedValue, interval_of, values_of
 from tilewright.ir.ops import Op
 from tilewright.kernels.numerics import memory as kernels
 from tilewright.numerics import codec, intervals, sums
@@ -108,22 +108,26 @@ class Atomics:
             self._memory.write(targets, element, after)
             return old
 
-        before_interval = span_of(before)
+        before_interval = interval_of(before)
         if element.is_float and op.attrs["kind"] == kernels.ADD:
-            interval = self._add_terms(element, targets, slots, before_interval, span_of(operand))
+            interval = self._add_terms(
+                element, targets, slots, before_interval, interval_of(operand)
+            )
         else:
             self.restart_sums(targets, element)
-            is_inexact_lane = span_of(operand).inexact | span_of(expected).inexact
+            is_inexact_lane = interval_of(operand).inexact | interval_of(expected).inexact
             has_inexact_lane = np.bincount(slots, is_inexact_lane, len(targets)) > 0
-            interval = point(after).lost(has_inexact_lane | before_interval.inexact)
+            interval = point(after).unbounded_where(has_inexact_lane | before_interval.inexact)
 
         is_contended = has_many_lanes
         if element in self._contended:
             is_contended = self._contended[element][targets]
         depends_on_order = is_contended & (op.attrs["kind"] in SWAP_KINDS)
-        self._memory.write(targets, element, BoundedValue(after, interval.lost(depends_on_order)))
-        old_interval = before_interval.moved(lambda end: end[slots])
-        return BoundedValue(old, old_interval.lost(is_contended[slots]))
+        self._memory.write(
+            targets, element, BoundedValue(after, interval.unbounded_where(depends_on_order))
+        )
+        old_interval = before_interval.map_ends(lambda end: end[slots])
+        return BoundedValue(old, old_interval.unbounded_where(is_contended[slots]))
 
     def _new_sums(self, element: Format) -> _RunningSums:
         return _RunningSums(*(self._memory.new_table(element, float) for _ in _RunningSums._fields))
@@ -145,8 +149,8 @@ class Atomics:
         def sum_by_target(lanes: Array) -> Array:
             return np.bincount(slots, lanes, len(targets))
 
-        initial = sums.terms(before)
-        added = sums.terms(addends).summed(sum_by_target, sum_by_target(np.ones(len(slots))))
+        initial = sums.single_terms(before)
+        added = sums.single_terms(addends).summed(sum_by_target, sum_by_target(np.ones(len(slots))))
         running = self._sums[element]
         is_new = running.counts[targets] == 0  # A new sum starts from the value in memory.
         for table, start, increment in zip(running, initial, added, strict=False):
@@ -154,12 +158,12 @@ class Atomics:
             table[targets] = so_far + _or_zero(increment)
 
         was_exact = bool(((before.low == before.high) | is_new).all())
-        is_whole = initial.is_whole and added.is_whole and was_exact
+        is_integral = initial.is_integral and added.is_integral and was_exact
         total, magnitudes, squares, radii, counts = (table[targets] for table in running)
-        terms = sums.Terms(total, magnitudes, squares, radii, counts, is_whole)
+        terms = sums.Terms(total, magnitudes, squares, radii, counts, is_integral)
         interval = terms.interval(self._rule or "", sums.Accumulator(element))
         flush_error = counts * FLOAT32.least_normal  # Each addition may flush a subnormal.
-        return intervals.padded(interval, np.where(interval.inexact, flush_error, 0.0))
+        return intervals.widen_absolute(interval, np.where(interval.inexact, flush_error, 0.0))
 
 
 def _or_zero(field: Any) -> Any:
@@ -176,7 +180,7 @@ def _run_lanes(
     if element.is_float and kind not in SWAP_KINDS:
         state = before.astype(float)
         old = np.empty(len(slots))
-        rounding = codec.target_row(element)
+        rounding = codec.cast_target_fields(element)
         flushes = op.attrs.get("flushes", False)
         _float_atomics(slots, operand.astype(float), rounding, state, old, kind, flushes)
         return state.astype(element.compute_dtype), old.astype(element.compute_dtype)

@@ -9,14 +9,14 @@ import numpy as np
 from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 
-from tilewright.cases.case_file import Case, CaseArgument
+from tilewright.cases.case_file import CaseArgument, CaseFile
 from tilewright.cases.golden import Golden
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.triton.arguments import scalar_argument
 from tilewright.triton.launching import DEFAULT_MAX_ITERATIONS, LaunchOptions, check_options
 from tilewright.triton.memory import NamedBuffer, base_address
-from tilewright.triton.program import Ttir
+from tilewright.triton.program import TritonProgram
 from tilewright.triton.ttir_types import NAN_PADDING, ZERO_PADDING, make_descriptor
 
 if TYPE_CHECKING:
@@ -163,15 +163,15 @@ class _HostBuffers:
 class _PreparedLaunch(NamedTuple):
     """What both a run and a golden need for one launch."""
 
-    program: Ttir
+    program: TritonProgram
     options: LaunchOptions
     host: _HostBuffers
 
 
 @lru_cache(maxsize=64)
-def _load_program(text: str, file: str, parameter_names: Sequence[str]) -> Ttir:
-    case = Case(arguments=tuple(map(CaseArgument, parameter_names)))
-    return Ttir(text, file, case, entry=None, sizes={})
+def _load_program(text: str, file: str, parameter_names: Sequence[str]) -> TritonProgram:
+    case = CaseFile(arguments=tuple(map(CaseArgument, parameter_names)))
+    return TritonProgram(text, file, case, entry=None, sizes={})
 
 
 def _view_bytes(array: Array, size_bytes: int) -> Array:

@@ -171,7 +171,7 @@ def _reduce(emit: Emitter, ttir: TtirOp) -> list[Value]:
     if combiners is None:
         return emit.append("fold", ttir.operands, result_types, [region], axis=axis)
     return [
-        emit.op("reduce", x, combine=combiner, axis=axis, keeps=False)
+        emit.op("reduce", x, combine=combiner, axis=axis, keepdims=False)
         for x, combiner in zip(ttir.operands, combiners, strict=True)
     ]
 

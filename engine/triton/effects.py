@@ -12,8 +12,8 @@ import numpy as np
 from tilewright.core.text_layout import printable
 from tilewright.datasets.arrays import Array
 from tilewright.ir.diagnostics import ProgramFailure
-from tilewright.ir.elementwise import unsigned
-from tilewright.ir.operation import BoundedValue, moved, values_of
+from tilewright.ir.elementwise import as_unsigned
+from tilewright.ir.operation import BoundedValue, rearrange, values_of
 from tilewright.ir.ops import Op, Type
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
@@ -71,7 +71,7 @@ class Effects:
         count = max(len(values_of(x)) for x in (pointers, mask) if x is not None)
         index = self._locate(op, frame, count, pointers, mask, element)
         flat = self._memory.read(index, element)
-        loaded = moved(flat, lambda array: array.reshape(count, *loaded_type.shape))
+        loaded = rearrange(flat, lambda array: array.reshape(count, *loaded_type.shape))
         if other is not None and not values_of(mask).all():
             loaded = assemble([loaded, other], lambda pair: np.where(values_of(mask), *pair))
 
@@ -110,7 +110,9 @@ class Effects:
         active = np.flatnonzero(index >= 0)
 
         def gather_active(x: Any) -> Any:
-            return moved(materialize(x, accessed, frame.count), lambda array: array.ravel()[active])
+            return rearrange(
+                materialize(x, accessed, frame.count), lambda array: array.ravel()[active]
+            )
 
         def scatter_active(array: Array) -> Array:
             lanes = np.zeros(index.size, array.dtype)
@@ -126,7 +128,7 @@ class Effects:
         )
         self._mark_inexact_writes(op, frame, index, pointers, mask)
 
-        old = moved(old, scatter_active)
+        old = rearrange(old, scatter_active)
         old = mark_indeterminate(old, _inexact_lanes(mask, accessed, frame.count))
         return mark_indeterminate(old, _inexact_lanes(pointers, accessed, frame.count))
 
@@ -147,7 +149,7 @@ class Effects:
         if faulty_lane >= 0:
             lane = self._log.lane_name(faulty_lane, pointers_type.shape)
             fault = self._memory.describe_fault(int(addresses.flat[faulty_lane]), element)
-            message = f"{self._log.place(op)}: {op.spelling} in {lane} reaches {fault}"
+            message = f"{self._log.location_text(op)}: {op.spelling} in {lane} reaches {fault}"
             raise ProgramFailure(printable(message))
         if self._counts:
             self._counts.add_access(op, index, frame.count // count, element)
@@ -179,7 +181,9 @@ class Effects:
         condition_type = op.operands[0].type
         first_failure = int(materialize(holds, condition_type, frame.count).argmin())
         lane = self._log.lane_name(first_failure, condition_type.shape)
-        message = f"{self._log.place(op)}: assertion failed in {lane}: {op.attrs['message']}"
+        message = (
+            f"{self._log.location_text(op)}: assertion failed in {lane}: {op.attrs['message']}"
+        )
         raise ProgramFailure(printable(message))
 
     def _print(self, op: Op, frame: ValueFrame, *operands: Any) -> None:
@@ -202,7 +206,7 @@ def _inexact_lanes(x: Any, value_type: Type, count: int) -> Array | None:
     """Return a full mask of the lanes that are not one known value, or None for a plain array."""
     if type(x) is not BoundedValue:
         return None
-    return materialize(x.span.inexact, value_type, count)  # type: ignore[no-any-return]
+    return materialize(x.interval.inexact, value_type, count)  # type: ignore[no-any-return]
 
 
 def _format_print(op: Op, tensors: Sequence[Array]) -> Iterator[str]:
@@ -217,7 +221,7 @@ def _format_print(op: Op, tensors: Sequence[Array]) -> Iterator[str]:
             digits = 1 if pointee else element.stored_bits // 4
             template = f"0x%0{digits}x"
         else:
-            values = values if op.attrs["is_signed"][i] else unsigned(values)
+            values = values if op.attrs["is_signed"][i] else as_unsigned(values)
             template = "%f" if element.is_float else "%d"
 
         label = f"(operand {i}) " if len(tensors) > 1 else ""

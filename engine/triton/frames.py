@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.operation import BoundedValue, moved, span_of, values_of
+from tilewright.ir.operation import BoundedValue, interval_of, rearrange, values_of
 from tilewright.ir.ops import Type
 from tilewright.numerics.intervals import Interval
 
@@ -101,13 +101,15 @@ class GroupResults(NamedTuple):
 
 def take(x: Any, selection: Array) -> Any:
     """Return a running value for the invocations that indices or a mask select."""
-    return x if len(values_of(x)) == 1 else moved(x, lambda array: array[selection])
+    return x if len(values_of(x)) == 1 else rearrange(x, lambda array: array[selection])
 
 
 def materialize(x: Any, value_type: Type, count: int) -> Any:
     """Broadcast a running value to its type's full shape, for `count` invocations."""
     shape = (count, *value_type.shape)
-    return moved(x, lambda array: array if array.shape == shape else np.broadcast_to(array, shape))
+    return rearrange(
+        x, lambda array: array if array.shape == shape else np.broadcast_to(array, shape)
+    )
 
 
 def assemble(parts: Sequence[Any], join: Callable[[Sequence[Array]], Array]) -> Any:
@@ -115,7 +117,7 @@ def assemble(parts: Sequence[Any], join: Callable[[Sequence[Array]], Array]) -> 
     values = join([values_of(part) for part in parts])
     if not any(type(part) is BoundedValue for part in parts):
         return values
-    lows, highs = zip(*map(span_of, parts), strict=True)
+    lows, highs = zip(*map(interval_of, parts), strict=True)
     return BoundedValue(values, Interval(join(lows), join(highs)))
 
 
@@ -143,7 +145,7 @@ def find_inexact(*scalars: Any) -> Array | None:
 
     The result is None if no scalar has an interval.
     """
-    masks = [x.span.inexact for x in scalars if type(x) is BoundedValue]
+    masks = [x.interval.inexact for x in scalars if type(x) is BoundedValue]
     return np.logical_or.reduce(np.broadcast_arrays(*masks)) if masks else None
 
 
@@ -153,5 +155,5 @@ def mark_indeterminate(x: Any, where: Array | None) -> Any:
         return x
     values = values_of(x)
     trailing_axes = (1,) * (values.ndim - where.ndim)
-    interval = span_of(x).lost(where.reshape(where.shape + trailing_axes))
+    interval = interval_of(x).unbounded_where(where.reshape(where.shape + trailing_axes))
     return BoundedValue(np.broadcast_to(values, interval.low.shape), interval)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.diagnostics import Log
+from tilewright.ir.diagnostics import WarningLog
 from tilewright.ir.ops import Shape
 from tilewright.triton.frames import ValueFrame
 
 
-class LaunchLog(Log):
+class LaunchLog(WarningLog):
     """The warnings and the printed lines of a launch, with what it takes to say where they arose.
 
     Program instances are numbered over the launch grid, with the x axis varying fastest.

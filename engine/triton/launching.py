@@ -11,12 +11,12 @@ import numpy as np
 from tilewright.core.text_layout import printable
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
-from tilewright.ir.operation import Settings
+from tilewright.ir.operation import RunSettings
 from tilewright.ir.ops import Op, walk
 from tilewright.kernels.numerics.memory import SWAP_IF_EQUAL
-from tilewright.numerics.conventions import one_of
+from tilewright.numerics.conventions import parse_option
 from tilewright.numerics.formats import Format
-from tilewright.numerics.products import RULES, check_warps
+from tilewright.numerics.products import DOT_RULES, check_warps
 from tilewright.triton.atomics import SWAP_KINDS, Atomics
 from tilewright.triton.effects import Effects
 from tilewright.triton.launch_log import LaunchLog
@@ -72,7 +72,9 @@ def check_options(
     if not hasattr(max_passes, "__index__") or not 1 <= max_passes <= _MAX_ITERATION_LIMIT:
         limits = f"an integer from 1 to {_MAX_ITERATION_LIMIT:,}"
         raise InputError(f"max_passes is {quote(max_passes)}, but must be {limits}")
-    return LaunchOptions(grid, one_of("dot rule", dot, RULES), check_warps(num_warps), max_passes)
+    return LaunchOptions(
+        grid, parse_option("dot rule", dot, DOT_RULES), check_warps(num_warps), max_passes
+    )
 
 
 class LaunchResult(NamedTuple):
@@ -116,7 +118,7 @@ class TritonKernel:
         effects = Effects(log, memory, atomics, counts, reports_races=not self._may_lock)
         machine = Machine(log, effects, counts, options.max_passes)
         extra_ulps = _LOCKED_ULPS if self._may_lock else 0.0
-        settings = Settings(rule, options.dot, options.num_warps, extra_ulps)
+        settings = RunSettings(rule, options.dot, options.num_warps, extra_ulps)
 
         instance_count = math.prod(options.grid)
         try:

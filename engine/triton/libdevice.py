@@ -11,16 +11,16 @@ import numpy as np
 from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, nearest, quote
-from tilewright.ir.bitwise import on_exact_values
+from tilewright.ir.bitwise import exact_only_operation
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.elementwise import of_function
+from tilewright.ir.elementwise import function_operation
 from tilewright.ir.functions import ElementwiseFunction
-from tilewright.ir.operation import Run, Settings
+from tilewright.ir.operation import OpFunction, RunSettings
 from tilewright.ir.ops import Op, Type, Value
 from tilewright.numerics import intervals
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BOOL, FLOAT32, FLOAT64, INT32
-from tilewright.numerics.intervals import Real
+from tilewright.numerics.intervals import ArrayFunction
 from tilewright.triton.checks import (
     refuse_unsupported,
     require,
@@ -84,19 +84,19 @@ def _check_signature(symbol: str, signature: str, operands: list[Type], result: 
 
 def emit_function(emit: Emitter, function: ElementwiseFunction, operands: Sequence[Value]) -> Value:
     """Emit a float function that need not be in the IR's table. It keeps the first one's type."""
-    operation = of_function(function)
+    operation = function_operation(function)
     return emit.op(function.name, *operands, result_type=operands[0].type, operation=operation)
 
 
 def emit_exact(
-    name: str, function: Real, emit: Emitter, operands: Sequence[Value], result: Type
+    name: str, function: ArrayFunction, emit: Emitter, operands: Sequence[Value], result: Type
 ) -> Value:
     """Emit a NumPy function that does not round. An inexact operand makes it indeterminate."""
 
-    def bind(op: Op, settings: Settings) -> Run:
+    def bind(op: Op, settings: RunSettings) -> OpFunction:
         return lambda *arrays: function(*arrays).astype(result.element.compute_dtype)
 
-    return emit.op(name, *operands, result_type=result, operation=on_exact_values(name, bind))
+    return emit.op(name, *operands, result_type=result, operation=exact_only_operation(name, bind))
 
 
 def permute_bytes(a: Array, b: Array, selector: Array, replicates_sign: bool = False) -> Array:
@@ -205,7 +205,7 @@ def _ir_extern(signature: str, name: str) -> Extern:
     return Extern(signature, partial(_ir_op, name))
 
 
-def _exact_extern(signature: str, name: str, function: Real) -> Extern:
+def _exact_extern(signature: str, name: str, function: ArrayFunction) -> Extern:
     return Extern(signature, partial(emit_exact, name, function))
 
 
@@ -312,8 +312,12 @@ def register_extern(
         if not is_float:
             return emit_exact(symbol, function, emit, operands, result)
 
-        enclose = partial(intervals.corners if is_monotone else intervals.pointwise, function)
-        operation = of_function(ElementwiseFunction(symbol, function, enclose, len(operands), ulps))
+        enclose = partial(
+            intervals.monotone_range if is_monotone else intervals.opaque_range, function
+        )
+        operation = function_operation(
+            ElementwiseFunction(symbol, function, enclose, len(operands), ulps)
+        )
         return emit.op(symbol, *operands, result_type=result, operation=operation)
 
     EXTERNS[symbol] = Extern(None, emit_call)

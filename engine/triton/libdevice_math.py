@@ -12,9 +12,15 @@ from functools import partial, reduce
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.functions import FUNCTIONS, ElementwiseFunction, monotone, special, turning
+from tilewright.ir.functions import (
+    FUNCTIONS,
+    ElementwiseFunction,
+    monotone,
+    scipy_function,
+    unimodal,
+)
 from tilewright.numerics import intervals
-from tilewright.numerics.intervals import Interval, Real
+from tilewright.numerics.intervals import ArrayFunction, Interval
 
 _GAMMA_RISES_FROM = 1.47
 """Just above the gamma function's minimum on the positive axis, which is at 1.4616."""
@@ -22,7 +28,11 @@ _BESSEL_ABSOLUTE_ERROR = 2.2e-6
 
 
 def _piecewise_monotone(
-    name: str, real: Real, may_break: Callable[..., Array], ulps: float | None, arity: int = 1
+    name: str,
+    real: ArrayFunction,
+    may_break: Callable[..., Array],
+    ulps: float | None,
+    arity: int = 1,
 ) -> ElementwiseFunction:
     """Make a function that is monotone in each operand, except where `may_break` says so.
 
@@ -32,17 +42,19 @@ def _piecewise_monotone(
 
     def enclose(*operands: Interval) -> Interval:
         is_inexact = reduce(np.logical_or, [x.inexact for x in operands])
-        return intervals.corners(real, *operands).lost(may_break(*operands) & is_inexact)
+        return intervals.monotone_range(real, *operands).unbounded_where(
+            may_break(*operands) & is_inexact
+        )
 
     return ElementwiseFunction(name, real, enclose, arity, ulps)
 
 
-def _pointwise(name: str, real: Real, ulps: float, arity: int = 1) -> ElementwiseFunction:
+def _pointwise(name: str, real: ArrayFunction, ulps: float, arity: int = 1) -> ElementwiseFunction:
     """Make a function whose result is indeterminate wherever an operand is not exact."""
-    return ElementwiseFunction(name, real, partial(intervals.pointwise, real), arity, ulps)
+    return ElementwiseFunction(name, real, partial(intervals.opaque_range, real), arity, ulps)
 
 
-def _of_half_turns(trigonometric: Real) -> ElementwiseFunction:
+def _of_half_turns(trigonometric: ArrayFunction) -> ElementwiseFunction:
     """Make `sinpi` from `sin` or `cospi` from `cos`. Their zeros are exact."""
 
     def real(x: Array) -> Array:
@@ -52,9 +64,9 @@ def _of_half_turns(trigonometric: Real) -> ElementwiseFunction:
 
     def enclose(x: Interval) -> Interval:
         if x.is_point:
-            return intervals.corners(real, x)
-        radians = x.moved(lambda end: end * np.pi)
-        return intervals.sloped(lambda angle: real(angle / np.pi), radians)
+            return intervals.monotone_range(real, x)
+        radians = x.map_ends(lambda end: end * np.pi)
+        return intervals.unit_slope_range(lambda angle: real(angle / np.pi), radians)
 
     return ElementwiseFunction(f"{trigonometric.__name__}pi", real, enclose, ulps=2)
 
@@ -62,10 +74,10 @@ def _of_half_turns(trigonometric: Real) -> ElementwiseFunction:
 def _bessel(name: str) -> ElementwiseFunction:
     """Make an oscillating Bessel function, whose error near a zero is absolute."""
 
-    def slack(exact: Interval, x: Interval) -> Interval:
-        return intervals.padded(exact, _BESSEL_ABSOLUTE_ERROR)
+    def extra_error(exact: Interval, x: Interval) -> Interval:
+        return intervals.widen_absolute(exact, _BESSEL_ABSOLUTE_ERROR)
 
-    return replace(_pointwise(name, special(name), ulps=9), slack=slack)
+    return replace(_pointwise(name, scipy_function(name), ulps=9), extra_error=extra_error)
 
 
 def _spans_zero(x: Interval) -> Array:
@@ -121,14 +133,16 @@ def _ldexp(x: Array, exponent: Array) -> Array:
 
 
 def _hypot_range(a: Interval, b: Interval) -> Interval:
-    return intervals.corners(np.hypot, FUNCTIONS["abs"].range(a), FUNCTIONS["abs"].range(b))
+    return intervals.monotone_range(
+        np.hypot, FUNCTIONS["abs"].exact_range(a), FUNCTIONS["abs"].exact_range(b)
+    )
 
 
 _SAME_AS_IN_THE_IR = (
     *("floor", "ceil", "sqrt", "rsqrt", "exp", "exp2", "log", "log2"),
     *("sin", "cos", "tanh", "erf"),
 )
-_MONOTONE: dict[str, Real] = {
+_MONOTONE: dict[str, ArrayFunction] = {
     "exp10": lambda x: 10.0**x,
     "expm1": np.expm1,
     "log10": np.log10,
@@ -141,13 +155,13 @@ _MONOTONE: dict[str, Real] = {
     "asinh": np.arcsinh,
     "acosh": np.arccosh,
     "atanh": np.arctanh,
-    "erfc": special("erfc"),
-    "erfinv": special("erfinv"),
-    "erfcinv": special("erfcinv"),
-    "erfcx": special("erfcx"),
-    "normcdf": special("ndtr"),
-    "normcdfinv": special("ndtri"),
-    "cyl_bessel_i1": special("i1"),
+    "erfc": scipy_function("erfc"),
+    "erfinv": scipy_function("erfinv"),
+    "erfcinv": scipy_function("erfcinv"),
+    "erfcx": scipy_function("erfcx"),
+    "normcdf": scipy_function("ndtr"),
+    "normcdfinv": scipy_function("ndtri"),
+    "cyl_bessel_i1": scipy_function("i1"),
 }
 FLOAT_FUNCTIONS = {
     **{name: FUNCTIONS[name] for name in _SAME_AS_IN_THE_IR},
@@ -161,15 +175,15 @@ FLOAT_FUNCTIONS = {
     "round": monotone("round", _round_half_away, ulps=None),
     "saturate": monotone("saturate", lambda x: np.fmin(np.fmax(x, 0), 1), ulps=None),
     "fdim": monotone("fdim", lambda a, b: np.maximum(a - b, 0), ulps=0, arity=2),
-    "cosh": turning("cosh", np.cosh, 0, ulps=4),
-    "cyl_bessel_i0": turning("i0", special("i0"), 0, ulps=8),
+    "cosh": unimodal("cosh", np.cosh, 0, ulps=4),
+    "cyl_bessel_i0": unimodal("i0", scipy_function("i0"), 0, ulps=8),
     "sinpi": _of_half_turns(np.sin),
     "cospi": _of_half_turns(np.cos),
     "hypot": ElementwiseFunction("hypot", np.hypot, _hypot_range, arity=2, ulps=4),
     "tan": _piecewise_monotone("tan", np.tan, _tan_may_break, ulps=6),
     "rcbrt": _piecewise_monotone("rcbrt", lambda x: 1 / np.cbrt(x), _spans_zero, ulps=4),
-    "tgamma": _piecewise_monotone("tgamma", special("gamma"), _gamma_may_break, ulps=8),
-    "lgamma": _piecewise_monotone("lgamma", special("gammaln"), _gamma_may_break, ulps=8),
+    "tgamma": _piecewise_monotone("tgamma", scipy_function("gamma"), _gamma_may_break, ulps=8),
+    "lgamma": _piecewise_monotone("lgamma", scipy_function("gammaln"), _gamma_may_break, ulps=8),
     "pow": _piecewise_monotone("pow", np.power, _pow_may_break, ulps=8, arity=2),
     "atan2": _piecewise_monotone("atan2", np.arctan2, _atan2_may_break, ulps=4, arity=2),
     "fmod": _piecewise_monotone("fmod", np.fmod, _fmod_may_break, ulps=None, arity=2),
@@ -206,10 +220,10 @@ def approximate(
     The absolute error holds while the first operand is within pi of zero, and then grows with it.
     """
 
-    def slack(exact: Interval, *operands: Interval) -> Interval:
-        interval = function.slack(exact, *operands) if function.slack else exact
-        return intervals.padded(
-            interval, absolute_error * np.maximum(1, operands[0].size / math.pi)
+    def extra_error(exact: Interval, *operands: Interval) -> Interval:
+        interval = function.extra_error(exact, *operands) if function.extra_error else exact
+        return intervals.widen_absolute(
+            interval, absolute_error * np.maximum(1, operands[0].max_magnitude / math.pi)
         )
 
-    return replace(function, ulps=ulps, slack=slack)
+    return replace(function, ulps=ulps, extra_error=extra_error)

@@ -14,10 +14,10 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.ir.binding import bound_op
-from tilewright.ir.elementwise import unsigned
+from tilewright.ir.binding import bind_op
+from tilewright.ir.elementwise import as_unsigned
 from tilewright.ir.interpreter import BlockInterpreter
-from tilewright.ir.operation import BoundedValue, Run, Settings, values_of
+from tilewright.ir.operation import BoundedValue, OpFunction, RunSettings, values_of
 from tilewright.ir.ops import BasicBlock, Op, Region, Type, walk
 from tilewright.kernels.arithmetic import cdiv
 from tilewright.triton import scalar_regions
@@ -60,7 +60,7 @@ class Machine:
         self._observer = self._count_op if counts else None
         self._max_iterations = max_iterations
         self._iterations = 0
-        self._runners: dict[tuple[BasicBlock, Settings], RegionRunner] = {}
+        self._runners: dict[tuple[BasicBlock, RunSettings], RegionRunner] = {}
 
         # A handler takes a runner for each region of its op, the op, the frame and the operands.
         self._handlers: dict[str, Callable[..., Any]] = {
@@ -79,7 +79,7 @@ class Machine:
         self._iterations = 0
         kernel(ValueFrame.for_batch(instances), arguments)
 
-    def bind_region(self, region: Region, settings: Settings) -> RegionRunner:
+    def bind_region(self, region: Region, settings: RunSettings) -> RegionRunner:
         """Return the function that runs a region. A callee is bound once for all its callers."""
         key = region[0], settings
         if key not in self._runners:
@@ -93,13 +93,13 @@ class Machine:
             self._runners[key] = partial(self._run_blocks, blocks, region[0])
         return self._runners[key]
 
-    def _bind_op(self, op: Op, settings: Settings) -> Run:
+    def _bind_op(self, op: Op, settings: RunSettings) -> OpFunction:
         log = self._log
         if op.name not in self._handlers:
-            return with_undefined_warning(op, bound_op(op, settings, log), log)
+            return with_undefined_warning(op, bind_op(op, settings, log), log)
 
         if op.name in ("fold", "scan"):
-            settings = settings._replace(looser=_ANY_ORDER_ULPS)
+            settings = settings._replace(extra_ulps=_ANY_ORDER_ULPS)
         regions = [self.bind_region(region, settings) for region in op.regions]
         handler = partial(self._handlers[op.name], *regions, op)
 
@@ -120,9 +120,9 @@ class Machine:
         self._iterations += count
         if self._iterations > self._max_iterations:
             raise InputError(
-                f"{self._log.place(op)}: one program instance has run more than the limit of "
-                f"{self._max_iterations:,} loop iterations; raise it with --max-passes, unless "
-                "the loop never ends or waits for a later instance"
+                f"{self._log.location_text(op)}: one program instance has run more than the "
+                f"limit of {self._max_iterations:,} loop iterations; raise it with --max-passes, "
+                "unless the loop never ends or waits for a later instance"
             )
 
     def _run_blocks(
@@ -254,11 +254,11 @@ class Machine:
         """Return each invocation's number of iterations, after checking it against the limit."""
         arrays = [values_of(x) for x in bounds]
         if op.attrs["unsigned"]:
-            arrays = [unsigned(array) for array in arrays]
+            arrays = [as_unsigned(array) for array in arrays]
         exact: list[Any] = [array.astype(object) for array in arrays]  # These cannot overflow.
         start, stop, step = exact
         if ((step <= 0) & (start < stop)).any():
-            place = self._log.place(op)
+            place = self._log.location_text(op)
             raise InputError(f"{place}: the loop's step is {step.min()}, so it never ends")
 
         trip_counts: Array = np.maximum(0, cdiv(stop - start, np.maximum(step, 1)))

@@ -16,10 +16,10 @@ from tilewright.cases.expected import bounds_dtype
 from tilewright.datasets.arrays import Array
 from tilewright.ir.operation import BoundedValue, values_of
 from tilewright.kernels.numerics import memory as kernels
-from tilewright.kernels.numerics.memory import SPAN_BITS
+from tilewright.kernels.numerics.memory import OFFSET_BITS
 from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import BOOL, Format
-from tilewright.numerics.intervals import Interval, flattened
+from tilewright.numerics.intervals import Interval, broadcast_flat
 from tilewright.runtime.native import Native
 
 T = TypeVar("T")
@@ -27,7 +27,7 @@ T = TypeVar("T")
 _locate = Native(kernels.locate)
 _gather = Native(kernels.gather)
 _scatter = Native(kernels.scatter)
-_store_intervals = Native(kernels.shade)
+_store_intervals = Native(kernels.store_intervals)
 
 _ALIGNMENT_BYTES = 64
 _NO_MASK = np.empty(0, bool)
@@ -72,7 +72,7 @@ class _Shadow(NamedTuple):
 
 def base_address(buffer: int) -> int:
     """Return the address at which the buffer with this number starts."""
-    return buffer << SPAN_BITS
+    return buffer << OFFSET_BITS
 
 
 class Memory:
@@ -168,7 +168,7 @@ class Memory:
                 interval = Interval(low, high)
             else:  # The bits of an inexact value could be anything when read as another format.
                 overlapping = _overlapping_index(index, element, shadowed)
-                interval = interval.lost(shadow.is_inexact[overlapping].any(axis=1))
+                interval = interval.unbounded_where(shadow.is_inexact[overlapping].any(axis=1))
         return BoundedValue(values, interval)
 
     def read_buffer(self, buffer: int, element: Format) -> Any:
@@ -212,13 +212,13 @@ class Memory:
                 overlapping = _overlapping_index(index, element, shadowed)
                 self._shadows[shadowed].is_inexact[overlapping] = False
         if has_interval:
-            self.set_intervals(index, element, intervals.snapped(x.span, element))
+            self.set_intervals(index, element, intervals.shrink_to_format(x.interval, element))
         return race
 
     def set_intervals(self, index: Array, element: Format, interval: Interval = _UNBOUNDED) -> None:
         """Record the intervals of some elements. By default they become indeterminate."""
-        low = flattened(interval.low.ravel(), index.shape)
-        high = flattened(interval.high.ravel(), index.shape)
+        low = broadcast_flat(interval.low.ravel(), index.shape)
+        high = broadcast_flat(interval.high.ravel(), index.shape)
         _store_intervals(index, low, high, *self._shadows[element])
         self._shadowed_buffers[element] |= self.buffers_at(index, element)
 
@@ -236,7 +236,7 @@ class Memory:
 
 def _split_address(address: int) -> tuple[int, int]:
     """Return the buffer that starts nearest to an address, and the signed byte offset from it."""
-    buffer = (address + base_address(1) // 2) >> SPAN_BITS
+    buffer = (address + base_address(1) // 2) >> OFFSET_BITS
     return buffer, address - base_address(buffer)
 
 

@@ -9,9 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.case_file import Case, CaseArgument, Known, case_text, read_setting
+from tilewright.cases.case_file import (
+    ArgumentHint,
+    CaseArgument,
+    CaseFile,
+    case_file_text,
+    read_setting,
+)
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import Expected, expected_of
+from tilewright.cases.expected import ExpectedTensor, expected_tensor
 from tilewright.cases.golden import Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import TensorSpec
@@ -19,11 +25,11 @@ from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.ir.diagnostics import Diagnostics
-from tilewright.ir.operation import BoundedValue, moved, values_of
+from tilewright.ir.operation import BoundedValue, rearrange, values_of
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
 from tilewright.numerics.intervals import Interval, point
-from tilewright.numerics.sums import tolerance_text
+from tilewright.numerics.sums import tolerance_metadata
 from tilewright.triton.arguments import ArgumentBinder, KernelParameter, LaunchArguments
 from tilewright.triton.launching import (
     DEFAULT_NUM_WARPS,
@@ -40,13 +46,13 @@ from tilewright.triton.ttir_types import is_block_pointer, signless
 _GRID_SIZE_NAMES = ("grid_x", "grid_y", "grid_z")
 
 
-class Ttir(Program):
+class TritonProgram(Program):
     """The text of a TTIR module, with what its case and its caller state about the launch."""
 
     kind = "triton"
 
     def __init__(
-        self, text: str, file: str, case: Case, entry: str | None, sizes: Mapping[str, Any]
+        self, text: str, file: str, case: CaseFile, entry: str | None, sizes: Mapping[str, Any]
     ) -> None:
         self._text = text
         self._file = file
@@ -61,7 +67,7 @@ class Ttir(Program):
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the text, which a worker translates again."""
         arguments = self._text, self._file, self._case, self._entry
-        return Ttir, (*arguments, {}), {"_settings": self._settings}
+        return TritonProgram, (*arguments, {}), {"_settings": self._settings}
 
     def check(self) -> Diagnostics:
         diagnostics = self._module.diagnostics
@@ -93,7 +99,7 @@ class Ttir(Program):
             if not parameter.type.pointee and not parameter.type.element.is_float
         ]
         for setting in self._settings.values():
-            if isinstance(setting, Known) and setting.shape:
+            if isinstance(setting, ArgumentHint) and setting.shape:
                 names += [extent for extent in setting.shape if isinstance(extent, str)]
         return list(dict.fromkeys([*names, *_GRID_SIZE_NAMES]))
 
@@ -103,8 +109,8 @@ class Ttir(Program):
         values |= self._settings
         return {name: values[name] for name in self.size_names if isinstance(values.get(name), int)}
 
-    def with_sizes(self, sizes: Mapping[str, int]) -> "Ttir":
-        resized = object.__new__(Ttir)  # `copy.copy` would translate the text again.
+    def with_sizes(self, sizes: Mapping[str, int]) -> "TritonProgram":
+        resized = object.__new__(TritonProgram)  # `copy.copy` would translate the text again.
         vars(resized).update(vars(self))
         resized._settings = self._settings | dict(sizes)
         return resized
@@ -132,7 +138,7 @@ class Ttir(Program):
 
     def files(self, golden: Golden) -> dict[str, str]:
         metadata = golden.metadata
-        case = case_text(
+        case = case_file_text(
             kernel=metadata["entry"],
             grid=metadata["launch"]["grid"],
             num_warps=metadata["launch"]["num_warps"],
@@ -152,7 +158,7 @@ class Ttir(Program):
         arrays = {}
         for buffer, spec in self._outputs(arguments, result.memory).items():
             values = spec.unpacked(result.memory.buffer_bytes(buffer))
-            arrays[spec.name] = codec.typed(values, spec.format)
+            arrays[spec.name] = codec.to_user_dtype(values, spec.format)
         return arrays
 
     def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
@@ -181,7 +187,7 @@ class Ttir(Program):
                 "Each operation is rounded once to its type, ties to even; none is fused.",
                 f"Products follow the rule {options.dot}.",
             ],
-            "tolerance": tolerance_text(rule),
+            "tolerance": tolerance_metadata(rule),
             "warnings": warnings,
             "printed": result.log.printed,
         }
@@ -257,7 +263,7 @@ class Ttir(Program):
 class _RigorousRun:
     """A second run under the rigorous rule, put off until a radius is needed. It can be pickled."""
 
-    program: Ttir
+    program: TritonProgram
     arguments: LaunchArguments
     options: LaunchOptions
     outputs: Mapping[int, TensorSpec]
@@ -267,7 +273,7 @@ class _RigorousRun:
         return self._expected[name].tolerance
 
     @cached_property
-    def _expected(self) -> dict[str, Expected]:
+    def _expected(self) -> dict[str, ExpectedTensor]:
         kernel = self.program.kernel
         buffers = self.arguments.buffers()
         with np.errstate(all="ignore"):
@@ -278,33 +284,33 @@ class _RigorousRun:
 def _case_entry(parameter: KernelParameter, golden: Golden) -> dict[str, Any]:
     """Return a parameter's entry in the `args` of a `case.json`."""
     name = parameter.name
-    if name not in golden.given:
+    if name not in golden.input_tensors:
         value = golden.metadata["scalars"][name]
         dtype = parameter.type.element.name
         return {"name": name, "kind": "scalar", "dtype": dtype, "value": value}
 
-    spec = golden.given[name].spec
+    spec = golden.input_tensors[name].spec
     return {
         "name": name,
         "kind": "descriptor" if is_block_pointer(parameter.type) else "pointer",
         "dtype": spec.format.name,
         "shape": spec.shape,
-        "output": name in golden.expected,
+        "output": name in golden.output_tensors,
     }
 
 
-def _read_expected(memory: Memory, outputs: Mapping[int, TensorSpec]) -> dict[str, Expected]:
+def _read_expected(memory: Memory, outputs: Mapping[int, TensorSpec]) -> dict[str, ExpectedTensor]:
     """Return the values and the tolerance of each output, by name."""
     return {spec.name: _read_output(memory, buffer, spec) for buffer, spec in outputs.items()}
 
 
-def _read_output(memory: Memory, buffer: int, spec: TensorSpec) -> Expected:
+def _read_output(memory: Memory, buffer: int, spec: TensorSpec) -> ExpectedTensor:
     element = signless(spec.format)
     flat = memory.read_buffer(buffer, element)
     if element is not spec.format:
         flat = _as_unsigned(flat, spec.format)
-    tensor = moved(flat, lambda array: array.reshape(1, *spec.shape))
-    return expected_of(spec, tensor, tensor)
+    tensor = rearrange(flat, lambda array: array.reshape(1, *spec.shape))
+    return expected_tensor(spec, tensor, tensor)
 
 
 def _as_unsigned(x: Any, element: Format) -> Any:
@@ -312,8 +318,8 @@ def _as_unsigned(x: Any, element: Format) -> Any:
     values = values_of(x).view(element.compute_dtype)
     if type(x) is not BoundedValue:
         return values
-    low, high = x.span
-    is_inexact = x.span.inexact
+    low, high = x.interval
+    is_inexact = x.interval.inexact
     exact = point(values).low
     interval = Interval(np.where(is_inexact, low, exact), np.where(is_inexact, high, exact))
-    return BoundedValue(values, interval.lost(is_inexact & (low < 0)))
+    return BoundedValue(values, interval.unbounded_where(is_inexact & (low < 0)))

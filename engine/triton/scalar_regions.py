@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.ir.operation import moved, values_of
+from tilewright.ir.operation import rearrange, values_of
 from tilewright.ir.ops import Op
 from tilewright.triton.frames import RegionRunner, ValueFrame, assemble, materialize
 
@@ -42,7 +42,9 @@ def run_scan(region: RegionRunner, op: Op, frame: ValueFrame, *operands: Any) ->
         combined = _run_elementwise(region, frame, lefts + rights)
         tensors = _concatenate(_index(tensors, slice(distance)), combined)
         distance *= 2
-    return [moved(x, lambda a: np.moveaxis(a, -1, axis + 1)) for x in _index(tensors, direction)]
+    return [
+        rearrange(x, lambda a: np.moveaxis(a, -1, axis + 1)) for x in _index(tensors, direction)
+    ]
 
 
 def run_map(region: RegionRunner, op: Op, frame: ValueFrame, *operands: Any) -> list[Any]:
@@ -51,7 +53,7 @@ def run_map(region: RegionRunner, op: Op, frame: ValueFrame, *operands: Any) -> 
     arguments = []
     for x in operands:
         tensor = materialize(x, op.type, frame.count)
-        packs = moved(tensor, lambda array: array.reshape(frame.count, -1, pack))
+        packs = rearrange(tensor, lambda array: array.reshape(frame.count, -1, pack))
         for i in range(pack):
             arguments += _index([packs], i)
 
@@ -67,19 +69,23 @@ def _run_elementwise(region: RegionRunner, frame: ValueFrame, tensors: Sequence[
     """Run the region once for each element of tensors that share one full shape."""
     shape = values_of(tensors[0]).shape
     elements = frame.repeat(math.prod(shape[1:]))
-    results = region(elements, [moved(x, np.ravel) for x in tensors])
-    return [moved(x, lambda a: np.broadcast_to(a, elements.count).reshape(shape)) for x in results]
+    results = region(elements, [rearrange(x, np.ravel) for x in tensors])
+    return [
+        rearrange(x, lambda a: np.broadcast_to(a, elements.count).reshape(shape)) for x in results
+    ]
 
 
 def _with_axis_last(op: Op, frame: ValueFrame, operands: Sequence[Any]) -> list[Any]:
     """Return the operands at their full shape, with the op's axis moved to the end."""
     tensors = [materialize(x, op.operands[0].type, frame.count) for x in operands]
-    return [moved(x, lambda array: np.moveaxis(array, op.attrs["axis"] + 1, -1)) for x in tensors]
+    return [
+        rearrange(x, lambda array: np.moveaxis(array, op.attrs["axis"] + 1, -1)) for x in tensors
+    ]
 
 
 def _index(tensors: Sequence[Any], index: slice | int) -> list[Any]:
     """Index the last axis of each tensor."""
-    return [moved(x, lambda array: array[..., index]) for x in tensors]
+    return [rearrange(x, lambda array: array[..., index]) for x in tensors]
 
 
 def _concatenate(firsts: Sequence[Any], seconds: Sequence[Any]) -> list[Any]:

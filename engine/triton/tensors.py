@@ -20,7 +20,7 @@ from tilewright.numerics.formats import (
     INT32,
     Format,
 )
-from tilewright.numerics.products import PRECISIONS
+from tilewright.numerics.products import INPUT_PRECISIONS
 from tilewright.triton.checks import (
     refuse_unsupported,
     require,
@@ -146,7 +146,7 @@ def _dot(emit: Emitter, ttir: TtirOp) -> Value:
     are_alike = a.element.is_float == b.element.is_float == accumulator.element.is_float
     require(are_alike, "dtype", f"{a} times {b} cannot give {accumulator}")
     precision = ttir.attributes.get("inputPrecision", "ieee")
-    if precision not in PRECISIONS:
+    if precision not in INPUT_PRECISIONS:
         refuse_unsupported(f"the inputPrecision {quote(precision)}")
 
     return emit.op(
@@ -154,7 +154,7 @@ def _dot(emit: Emitter, ttir: TtirOp) -> Value:
         *ttir.operands,
         element=accumulator.element,
         precision=precision,
-        window=ttir.integer("maxNumImpreciseAcc", 0),
+        max_num_imprecise_acc=ttir.integer("maxNumImpreciseAcc", 0),
     )
 
 

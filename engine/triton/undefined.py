@@ -10,8 +10,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.elementwise import unsigned
-from tilewright.ir.operation import Run, values_of
+from tilewright.ir.elementwise import as_unsigned
+from tilewright.ir.operation import OpFunction, values_of
 from tilewright.ir.ops import Op
 from tilewright.triton.launch_log import LaunchLog
 
@@ -24,7 +24,7 @@ class _UndefinedCase(NamedTuple):
     """Takes the operands' arrays, and returns a mask of the lanes that meet the condition."""
 
 
-def with_undefined_warning(op: Op, run: Run, log: LaunchLog) -> Run:
+def with_undefined_warning(op: Op, run: OpFunction, log: LaunchLog) -> OpFunction:
     """Return `run`, wrapped to log a warning if the op can have operands that are undefined."""
     case = _undefined_case(op)
     if case is None:
@@ -54,7 +54,7 @@ def _undefined_case(op: Op) -> _UndefinedCase | None:
         return _UndefinedCase("an integer is divided by zero", lambda _, divisor: divisor == 0)
     if op.name in ("shl", "shr", "ushr"):
         message = "a shift is by the integer's width or more"
-        return _UndefinedCase(message, lambda _, amount: unsigned(amount) >= element.bits)
+        return _UndefinedCase(message, lambda _, amount: as_unsigned(amount) >= element.bits)
     if op.name == "histogram":
         return _UndefinedCase("a value is outside the bins", partial(_misses_bins, op.type.size))
     if op.name == "to_integer" and op.spelling.startswith("arith"):

@@ -20,7 +20,7 @@ from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.datasets.single_file import first_bytes, has_metadata_key, new_file
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import PathLike, user_path
-from tilewright.numerics.conventions import one_of
+from tilewright.numerics.conventions import parse_option
 from tilewright.tuners import formats
 from tilewright.tuners.formats import MARK
 from tilewright.tuners.rows import PROBLEM_ID, ROW_ID, SPLIT, ExportProblem, ExportRows
@@ -156,7 +156,7 @@ def export(
         time_column: Export these measured times in place of the predicted objective.
         overwrite: Replace an earlier export.
     """
-    to, path = one_of("format", to, tuple(_SUFFIXES)), user_path(out)
+    to, path = parse_option("format", to, tuple(_SUFFIXES)), user_path(out)
     if top is not None and not (hasattr(top, "__index__") and top >= 1):
         raise InputError(f"top is a whole number from 1, not {quote(top)}")
     if test_share is not None and not 0 <= test_share <= 1:

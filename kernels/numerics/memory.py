@@ -17,7 +17,7 @@ from tilewright.kernels.numerics.arithmetic import MAXNUM, MINNUM, apply_opcode
 from tilewright.kernels.numerics.bits import FRACTION_BITS64, MIN_NORMAL32
 from tilewright.kernels.numerics.rounding import FLOAT, RINT, read_cast_target, round_value
 
-SPAN_BITS = 40
+OFFSET_BITS = 40
 """The number of low bits of an address that hold the byte offset."""
 
 # The kinds of atomic update.
@@ -27,7 +27,7 @@ ADD, AND, OR, XOR, MAX, MIN, UMAX, UMIN, EXCHANGE, SWAP_IF_EQUAL, INCREMENT, DEC
 @formula
 def buffer_number(address: int, buffer_count: int) -> int:
     """Return the number of the buffer that an address names, or of the nearest one that exists."""
-    return min(max(address >> SPAN_BITS, 0), buffer_count - 1)
+    return min(max(address >> OFFSET_BITS, 0), buffer_count - 1)
 
 
 @formula
@@ -42,7 +42,7 @@ def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, width_log
 
     # Nearly always every lane is in the first lane's buffer. The loop for that case vectorises.
     number = buffer_number(addresses[0], len(sizes))
-    base = number << SPAN_BITS
+    base = number << OFFSET_BITS
     max_offset = sizes[number] - width
     start = starts[number]
     any_missed = 0
@@ -60,7 +60,7 @@ def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, width_log
         if is_masked and not mask[i]:
             continue
         number = buffer_number(addresses[i], len(sizes))
-        offset = addresses[i] - (number << SPAN_BITS)
+        offset = addresses[i] - (number << OFFSET_BITS)
         is_valid = 0 <= offset <= sizes[number] - width and offset & (width - 1) == 0
         index[i] = (starts[number] + offset) >> width_log2 if is_valid else -1
         if first_invalid < 0 and not is_valid:
@@ -100,7 +100,7 @@ def scatter(codes: In, index: In, programs: In, arena: Out, writers: Out, confli
 
 
 @formula
-def shade(
+def store_intervals(
     index: In, low: In, high: In, shadow_is_inexact: Out, shadow_low: Out, shadow_high: Out
 ) -> None:
     """Store each lane's interval in the shadow arrays, which run parallel to the arena."""

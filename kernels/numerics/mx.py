@@ -17,7 +17,7 @@ from tilewright.kernels.numerics.bits import (
     power_of_two,
 )
 
-BLOCK = 32
+MX_BLOCK_SIZE = 32
 """The number of neighbouring elements that share a scale."""
 SCALE_BIAS = 127
 NAN_SCALE = 255
@@ -76,14 +76,14 @@ def scale_blocks(
     `bits` is `values` viewed as integers. A block with a NaN or an Inf gets NAN_SCALE and zeros.
     """
     for block in range(len(scales)):
-        start = block * BLOCK
-        magnitude = largest_magnitude(window(bits, start, start + BLOCK))
+        start = block * MX_BLOCK_SIZE
+        magnitude = largest_magnitude(window(bits, start, start + MX_BLOCK_SIZE))
         exponent = scale_exponent(magnitude, rule, largest, fraction_bits)
         is_finite = magnitude < math.inf
         scales[block] = exponent + SCALE_BIAS if is_finite else NAN_SCALE
 
-        source = window(values, start, start + BLOCK)
-        target = window(scaled, start, start + BLOCK)
+        source = window(values, start, start + MX_BLOCK_SIZE)
+        target = window(scaled, start, start + MX_BLOCK_SIZE)
         factor = scaled.dtype.type(power_of_two(-exponent))
         for i in range(len(source)):
             target[i] = source[i] * factor if is_finite else scaled.dtype.type(0)

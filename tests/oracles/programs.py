@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 import tilewright as tw
-from tilewright.pypto.program import Pypto
+from tilewright.pypto.program import PyptoProgram
 
 SWAPS = {
     "add": "sub",
@@ -29,7 +29,7 @@ _SWAPPABLE_CALL = re.compile(rf"pl\.(?:tile\.|\w+_)?({'|'.join(SWAPS)})(?:imum)?
 
 
 def program(text):
-    return Pypto.from_text(text)
+    return PyptoProgram.from_text(text)
 
 
 def numpy_version(text):

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.golden import Golden
 from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
@@ -28,7 +28,7 @@ _LIKELY_LAYOUTS = (
 )
 
 
-def find_layout_cause(expected: Expected, dump: Array, rule: Rule) -> str | None:
+def find_layout_cause(expected: ExpectedTensor, dump: Array, rule: Rule) -> str | None:
     """Return a description of another layout in which the dump passes, if there is one."""
     for layout, values in _read_in_other_layouts(expected.spec, dump):
         if rule.accepts(expected, values):
@@ -72,19 +72,19 @@ def _read_in_other_layouts(spec: TensorSpec, dump: Array) -> Iterator[tuple[Layo
     if dump.ndim < 2:
         return
     # The dump may have arrived as device bytes, or as an array that was never unpacked.
-    element_orders = [spec.layout.arranged(dump, spec.format).ravel()]
+    element_orders = [spec.layout.to_stored(dump, spec.format).ravel()]
     if spec.layout != Layout():
         element_orders.append(dump.ravel())
 
     for elements in element_orders:
         for layout in _LIKELY_LAYOUTS:
             if math.prod(layout.stored_shape(dump.shape, spec.format)) == elements.size:
-                yield layout, layout.logical(elements, dump.shape, spec.format)
+                yield layout, layout.to_logical(elements, dump.shape, spec.format)
 
 
 def _describe_layout(layout: Layout, spec: TensorSpec) -> str:
     if layout.name == "nz":
-        return f"a result still packed as {layout}, with C0 = {layout.columns(spec.format)}"
+        return f"a result still packed as {layout}, with C0 = {layout.block_columns(spec.format)}"
     if layout.transposed:
         return "a transposed result"
     return f"a plain ND result, in place of {spec.layout}"

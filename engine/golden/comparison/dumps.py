@@ -157,7 +157,7 @@ def _to_logical_shape(spec: TensorSpec, values: Array, label: str) -> Array:
     stored_shape = spec.layout.stored_shape(spec.shape, spec.format)
     flat_shape = (math.prod(stored_shape),)
     if values.shape != spec.shape and values.shape in (stored_shape, flat_shape):
-        return spec.layout.logical(values, spec.shape, spec.format)
+        return spec.layout.to_logical(values, spec.shape, spec.format)
 
     # An array that is flat, blocked or transposed is read in the order of its elements, as device
     # bytes would be. If that order is wrong, the diagnosis of the mismatch names the layout.

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.folder import GoldenFolder
 from tilewright.cases.golden import Golden
 from tilewright.datasets.arrays import Array
@@ -24,8 +24,8 @@ from tilewright.golden.loading import load
 class GoldenDumpPair(NamedTuple):
     """A dump, and the parts of a golden that are needed to judge it."""
 
-    outputs: Mapping[str, Expected]
-    intermediates: Mapping[str, Expected]
+    outputs: Mapping[str, ExpectedTensor]
+    intermediates: Mapping[str, ExpectedTensor]
     """The golden's intermediate values that the dump has too."""
     dump: Mapping[str, Array]
     metadata: Mapping[str, Any]
@@ -37,12 +37,14 @@ def read_pair(golden: Golden | PathLike, dump: Any) -> GoldenDumpPair:
     """Read the first two arguments of `compare`."""
     if not isinstance(golden, Golden):
         return _read_saved_pair(GoldenFolder(user_path(golden)), dump)
-    output_specs = {name: tensor.spec for name, tensor in golden.expected.items()}
-    intermediate_specs = {name: tensor.spec for name, tensor in golden.steps.items()}
+    output_specs = {name: tensor.spec for name, tensor in golden.output_tensors.items()}
+    intermediate_specs = {name: tensor.spec for name, tensor in golden.intermediate_tensors.items()}
     arrays = read_dump(dump, output_specs, intermediate_specs)
     return GoldenDumpPair(
-        outputs=golden.expected,
-        intermediates={name: tensor for name, tensor in golden.steps.items() if name in arrays},
+        outputs=golden.output_tensors,
+        intermediates={
+            name: tensor for name, tensor in golden.intermediate_tensors.items() if name in arrays
+        },
         dump=arrays,
         metadata=golden.metadata,
         load_golden=lambda: golden,
@@ -93,7 +95,7 @@ def _find_departure(pair: GoldenDumpPair, rule: Rule) -> DepartureReport | None:
 
 
 def _report_tensor(
-    pair: GoldenDumpPair, expected: Expected, rule: Rule, *, is_output: bool
+    pair: GoldenDumpPair, expected: ExpectedTensor, rule: Rule, *, is_output: bool
 ) -> TensorReport:
     """Judge one tensor, and diagnose it if any element is bad."""
     spec = expected.spec

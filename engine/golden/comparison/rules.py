@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
 
@@ -69,7 +69,7 @@ class Rule:
             return "Each element must be within atol + rtol * |golden| of its golden value"
         return "Each element must be within the tolerance that the golden derived for it"
 
-    def judge(self, expected: Expected, dump: Array) -> ElementVerdicts:
+    def judge(self, expected: ExpectedTensor, dump: Array) -> ElementVerdicts:
         """Judge each element of a dump.
 
         A NaN must meet a NaN, and an Inf must meet the same Inf, unless the element's bounds reach
@@ -91,11 +91,11 @@ class Rule:
                 passes &= np.isfinite(dump)
         return ElementVerdicts(bad=~passes, undecided=undecided, low=low, high=high)
 
-    def accepts(self, expected: Expected, dump: Array) -> bool:
+    def accepts(self, expected: ExpectedTensor, dump: Array) -> bool:
         """Return whether no element of the dump is bad."""
         return not self.judge(expected, dump).bad.any()
 
-    def _limits(self, expected: Expected) -> tuple[Array, Array]:
+    def _limits(self, expected: ExpectedTensor) -> tuple[Array, Array]:
         """Return the lowest and highest values that pass. `rtol` and `atol` only affect floats."""
         golden = expected.values
         if self.is_fixed and expected.spec.format.is_float:

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.expected import Expected
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.datasets.arrays import Array
 from tilewright.golden.comparison.report import (
     BadElement,
@@ -24,7 +24,7 @@ _CANN_EPSILON = 1e-7
 """What CANN adds to the magnitude of a golden value before it divides by it."""
 
 
-def error_statistics(expected: Expected, dump: Array) -> ErrorStatistics:
+def error_statistics(expected: ExpectedTensor, dump: Array) -> ErrorStatistics:
     """Measure the errors of the elements that are finite in both the golden and the dump."""
     is_finite = np.isfinite(expected.values) & np.isfinite(dump)
     golden = expected.values[is_finite].astype(float)
@@ -56,7 +56,7 @@ def error_statistics(expected: Expected, dump: Array) -> ErrorStatistics:
     )
 
 
-def error_ratios(expected: Expected, dump: Array, verdicts: ElementVerdicts) -> Array:
+def error_ratios(expected: ExpectedTensor, dump: Array, verdicts: ElementVerdicts) -> Array:
     """Return each error as a multiple of the error that is allowed on its side of the golden.
 
     The allowed error counts as at least half a ULP, so that exact elements can be ranked too. Where
@@ -69,7 +69,9 @@ def error_ratios(expected: Expected, dump: Array, verdicts: ElementVerdicts) -> 
     return np.where(np.isfinite(ratios), ratios, np.where(verdicts.bad, np.inf, 0))
 
 
-def worst_elements(expected: Expected, dump: Array, verdicts: ElementVerdicts) -> list[BadElement]:
+def worst_elements(
+    expected: ExpectedTensor, dump: Array, verdicts: ElementVerdicts
+) -> list[BadElement]:
     """Return the bad elements that have the highest error ratios, the worst first."""
     positions = np.flatnonzero(verdicts.bad)
 
@@ -77,7 +79,7 @@ def worst_elements(expected: Expected, dump: Array, verdicts: ElementVerdicts) -
         return array.reshape(-1)[positions]
 
     ratios = error_ratios(
-        Expected(expected.spec, select_bad(expected.values)),
+        ExpectedTensor(expected.spec, select_bad(expected.values)),
         select_bad(dump),
         ElementVerdicts(*map(select_bad, verdicts)),
     )
@@ -93,7 +95,7 @@ def worst_elements(expected: Expected, dump: Array, verdicts: ElementVerdicts) -
     ]
 
 
-def count_proven(expected: Expected, dump: Array, bad: Array) -> int:
+def count_proven(expected: ExpectedTensor, dump: Array, bad: Array) -> int:
     """Count the bad elements that are also outside the rigorous bound."""
     radius = 0 if expected.bounds is None else expected.bounds.rigorous_radius()[bad]
     error = np.abs(dump[bad].astype(float) - expected.values[bad])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from tilewright.core.yaml_tree import YamlNode, check_version, parse_document, read_document
 from tilewright.datasets.text import canonical_name
 from tilewright.matmul.epilogue import KINDS
-from tilewright.numerics.conventions import one_of
+from tilewright.numerics.conventions import parse_option
 
 BLAZE = Path(__file__).with_name("blaze.yaml")
 FORMAT_VERSION = 1
@@ -72,6 +72,7 @@ def _scenario(name: str, node: YamlNode) -> Scenario:
     fields = node.fields(("source", "takes"), ("source", "takes"))
     kinds = (*KINDS, *FEATURES)
     takes = [
-        item.read(lambda text: one_of("kind", text, kinds)) for item in fields["takes"].items()
+        item.read(lambda text: parse_option("kind", text, kinds))
+        for item in fields["takes"].items()
     ]
     return Scenario(name, fields["source"].text(), tuple(takes))

@@ -10,8 +10,8 @@ from typing import Any
 from tilewright.chips.chip import Chip
 from tilewright.cost.explain.query import Query, read_query
 from tilewright.datasets.text import user_path
-from tilewright.matmul.contract import Contract, EpilogueStep, Finding, Tensor
-from tilewright.matmul.diagnostics import findings
+from tilewright.matmul.contract import Contract, ContractIssue, EpilogueStep, Tensor
+from tilewright.matmul.diagnostics import find_issues
 from tilewright.matmul.epilogue import OPS
 from tilewright.matmul.reading import Source, open_fields, read_contract
 from tilewright.models.hardware import chip_for
@@ -46,21 +46,25 @@ class DesignRequest:
         return _cube_type(self.contract.a) or ""
 
     @cached_property
-    def unclear(self) -> list[Finding]:
+    def unclear(self) -> list[ContractIssue]:
         """While there is one, no tiling can be given."""
-        return findings(self.contract) or list(self._outside_the_model())
+        return find_issues(self.contract) or list(self._outside_the_model())
 
-    def _outside_the_model(self) -> Iterator[Finding]:
+    def _outside_the_model(self) -> Iterator[ContractIssue]:
         a, b, out = self.contract.a, self.contract.b, self.contract.out
         remedy = "Use FP32, FP16, BF16, INT8, FP8, MXFP8 or MXFP4 for both a and b"
         if not self.dtype or self.dtype != _cube_type(b):
             problem = f"no cube figures are known for {a.type_text} times {b.type_text}"
-            yield Finding("blocking", "a and b", problem, remedy, "the matmul model")
+            yield ContractIssue("blocking", "a and b", problem, remedy, "the matmul model")
         if out.format.stored_bits not in (8, 16, 32):
             problem = f"no figures are known for writing {out.format}"
-            yield Finding("blocking", "out", problem, "Use 1, 2 or 4 bytes", "the matmul model")
+            yield ContractIssue(
+                "blocking", "out", problem, "Use 1, 2 or 4 bytes", "the matmul model"
+            )
         if len(self.contract.sizes.get("batch", ())) > 1:
-            yield Finding("blocking", "batch", "it is a range", "Make a request for each batch")
+            yield ContractIssue(
+                "blocking", "batch", "it is a range", "Make a request for each batch"
+            )
 
     @cached_property
     def sizes(self) -> dict[str, Sequence[int]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from tilewright.matmul.contract import EpilogueStep, Finding
+from tilewright.matmul.contract import ContractIssue, EpilogueStep
 from tilewright.matmul.design.branches import Branch, branches
 from tilewright.matmul.design.choices import TilingChoice
 from tilewright.matmul.design.library import FEATURES, Library, Scenario
@@ -83,23 +83,25 @@ class Routing:
         return next(name for name, other in self.choices.items() if other is choice)
 
     @cached_property
-    def questions(self) -> list[Finding]:
+    def questions(self) -> list[ContractIssue]:
         return self.request.unclear or list(self._unknowns())
 
-    def _unknowns(self) -> Iterator[Finding]:
+    def _unknowns(self) -> Iterator[ContractIssue]:
         library, chip = self.library, self.request.chip
         remedy = "Look in your checkout, and record what it has in a file for --library"
         if not chip.architecture:
             remedy = "Add `architecture` to the chip file"
-            yield Finding("blocking", "chip", f"the architecture of {chip.name} is open", remedy)
+            yield ContractIssue(
+                "blocking", "chip", f"the architecture of {chip.name} is open", remedy
+            )
         elif not library.release:
             problem = f"nothing is known of {library.name} on architecture {chip.architecture}"
-            yield Finding("blocking", "library", problem, remedy, "the library file")
+            yield ContractIssue("blocking", "library", problem, remedy, "the library file")
             return
         for part in self.parts if chip.architecture else ():
             if part.feature not in {**library.covers, **library.lacks}:
                 problem = f"whether {library.release} has {FEATURES[part.feature]} is not known"
-                yield Finding("blocking", part.id, problem, remedy, "the library file")
+                yield ContractIssue("blocking", part.id, problem, remedy, "the library file")
 
     @cached_property
     def gaps(self) -> list[Gap]:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from tilewright.cases.batches import CaseDestination, write_cases
+from tilewright.cases.batches import CaseDestination, write_case_folders
 from tilewright.cases.index import Row, joined, summary
 from tilewright.pypto.cost.estimate import estimate_cost
 from tilewright.pypto.cost.hardware import program_chip
@@ -16,7 +16,7 @@ from tilewright.pypto.generate.generators import Generated, generate
 from tilewright.pypto.generate.patterns import PATTERNS
 
 
-def numbered(
+def generate_numbered(
     seed: int, number: int, options: GeneratorOptions, draws_pattern: bool = False
 ) -> Generated:
     """Return one program of a batch, with a random pattern if `draws_pattern` is set.
@@ -38,14 +38,14 @@ def generate_cases(
 ) -> pa.Table:
     """Write `count` cases and their index, and return the index."""
     write_case = partial(_write_case, seed, options, draws_pattern)
-    return write_cases(count, write_case, lambda rows: joined(rows, {}), destination)
+    return write_case_folders(count, write_case, lambda rows: joined(rows, {}), destination)
 
 
 def _write_case(
     seed: int, options: GeneratorOptions, draws_pattern: bool, number: int, folder: Path
 ) -> Row:
     """Fill the folder of one case, and return its row of the index."""
-    generated = numbered(seed, number, options, draws_pattern)
+    generated = generate_numbered(seed, number, options, draws_pattern)
     golden = generated.golden()
     manifest = golden.write_into(folder)
     statistics = summary(golden, manifest, with_tensors=False)

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 
 from tilewright.datasets.arrays import Array
-from tilewright.ir.binding import LARGEST_EXPONENT, bound_op, least_divisor
+from tilewright.ir.binding import MAX_EXP_OPERAND, bind_op, min_divisor
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.operation import Settings, span_of, values_of
+from tilewright.ir.operation import RunSettings, interval_of, values_of
 from tilewright.ir.ops import Shape, Type, Value
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
@@ -33,7 +33,7 @@ _SCALAR_MAGNITUDES = (0.25, 0.5, 0.75, 1.25, 1.5, 2.0, 0.1, 1.702)
 _SCALAR_SIGNS = (1, 1, -1)
 _COMPARISON_MARGIN = 0.05
 """The least distance, both relative and absolute, between the operands of a comparison."""
-_SETTINGS = Settings("drift")
+_SETTINGS = RunSettings("drift")
 
 
 class IllegalStep(Exception):
@@ -97,11 +97,11 @@ class OpChain:
 
         for op in builder.ops[first_new_op:]:
             operands = [self._results[operand] for operand in op.operands]
-            self._results[op.result] = bound_op(op, _SETTINGS)(*operands)
+            self._results[op.result] = bind_op(op, _SETTINGS)(*operands)
 
         # A comparison that a rounding error could flip has infinite bounds, so it fails here too.
         bounds = self._bounds(result)
-        magnitudes = bounds.size
+        magnitudes = bounds.max_magnitude
         if not magnitudes.max() <= MAX_MAGNITUDE:  # The negation also catches NaN.
             raise IllegalStep
         if (bounds.high - bounds.low).mean() > 2 * _MAX_RELATIVE_TOLERANCE * magnitudes.mean():
@@ -110,7 +110,7 @@ class OpChain:
 
     def _bounds(self, tile: Ref) -> Interval:
         """Return the interval in which a correct device's value of each element lies."""
-        return span_of(self._results[tile.storage.value])
+        return interval_of(self._results[tile.storage.value])
 
     def _add_input(self, data: Array, element: Format) -> Ref:
         value = self.builder.new_value(Type(element, data.shape))
@@ -156,8 +156,8 @@ class OpChain:
 
     def guard_divisor(self, tile: Ref) -> Ref:
         bounds = self._bounds(tile)
-        min_divisor = least_divisor(tile.element)
-        if ((bounds.low >= min_divisor) | (bounds.high <= -min_divisor)).all():
+        limit = min_divisor(tile.element)
+        if ((bounds.low >= limit) | (bounds.high <= -limit)).all():
             return tile
         return self._clamp("maximum", tile, 0.01)
 
@@ -174,6 +174,6 @@ class OpChain:
         """Return `tile`, clamped where its `exp` would be too large or too close to zero."""
         if self._bounds(tile).high.max() > math.log(MAX_MAGNITUDE):
             tile = self._clamp("minimum", tile, 4.0)
-        if self._bounds(tile).low.min() < -LARGEST_EXPONENT:
+        if self._bounds(tile).low.min() < -MAX_EXP_OPERAND:
             tile = self._clamp("maximum", tile, -8.0)
         return tile

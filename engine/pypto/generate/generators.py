@@ -14,10 +14,10 @@ from tilewright.cases.golden import Golden
 from tilewright.cases.inputs import check_seed
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote, warn
-from tilewright.ir.interpreter import needed
+from tilewright.ir.interpreter import remove_dead_ops
 from tilewright.ir.ops import Op, Shape
 from tilewright.numerics import codec
-from tilewright.numerics.conventions import one_of
+from tilewright.numerics.conventions import parse_option
 from tilewright.pypto.alignment import DTYPE_NAMES, align_shape, tile_format
 from tilewright.pypto.builder import MAX_UB_BYTES
 from tilewright.pypto.cost.buffers import peak_bytes
@@ -26,7 +26,7 @@ from tilewright.pypto.generate.drawing import GeneratorOptions, draw_chain
 from tilewright.pypto.generate.patterns import PATTERNS
 from tilewright.pypto.generate.program_printer import print_program
 from tilewright.pypto.generate.steps import FLOAT_DTYPES
-from tilewright.pypto.program import Pypto
+from tilewright.pypto.program import PyptoProgram
 from tilewright.pypto.values import UB
 
 FORMS = ("today", "classic")
@@ -69,9 +69,9 @@ class Generated:
         return [array.shape for array in self.inputs.values()]
 
     @cached_property
-    def program(self) -> Pypto:
+    def program(self) -> PyptoProgram:
         """The source as a `tw.golden.Program`, to check, run or cost."""
-        return Pypto.from_text(self.source)
+        return PyptoProgram.from_text(self.source)
 
     def golden(self) -> Golden:
         """Return the program's output for `inputs`, with its tolerance."""
@@ -204,10 +204,10 @@ def read_options(
     if num_ops is not None:
         check_count("the number of operations", num_ops, MAX_OPS)
     return GeneratorOptions(
-        is_classic=one_of("form", form, FORMS) == "classic",
+        is_classic=parse_option("form", form, FORMS) == "classic",
         element=element,
         num_ops=num_ops,
-        pattern=one_of("pattern", pattern, tuple(PATTERNS)) if pattern else None,
+        pattern=parse_option("pattern", pattern, tuple(PATTERNS)) if pattern else None,
     )
 
 
@@ -264,14 +264,14 @@ def generate(
             continue
 
         output = chain.tiles[-1].storage.value
-        ops = needed(chain.builder.ops, [output])
+        ops = remove_dead_ops(chain.builder.ops, [output])
         possible_cuts = [op for op in ops if op.type.shape][1:]
         kernels = num_kernels or rng.choice(_KERNEL_COUNTS)
         cuts = rng.sample(possible_cuts, min(len(possible_cuts), kernels - 1))
         printed = print_program(ops, [output], title, options.is_classic, kernel_name, cuts)
 
         inputs = {
-            name: codec.typed(chain.inputs[value], value.type.element)
+            name: codec.to_user_dtype(chain.inputs[value], value.type.element)
             for value, name in printed.inputs.items()
         }
         generated = Generated(

@@ -107,7 +107,7 @@ def _expression(op: Op, operands: Sequence[str]) -> str:
 
 
 def _axis_arguments(reduction: Op) -> str:
-    return f"axis={reduction.attrs['axis']}, keepdims={reduction.attrs['keeps']}"
+    return f"axis={reduction.attrs['axis']}, keepdims={reduction.attrs['keepdims']}"
 
 
 def _unrounded_expression(op: Op, operands: Sequence[str]) -> str:

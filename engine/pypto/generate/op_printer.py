@@ -223,7 +223,7 @@ class SourcePrinter:
         tile = self._operand(operand)
         name = REDUCTION_NAMES[op.attrs["combine"]]
         axis = op.attrs["axis"]
-        keepdim = op.attrs["keeps"]
+        keepdim = op.attrs["keepdims"]
 
         gives_vector = len(operand.type.shape) == 2 and keepdim
         had_axis_argument = "_" not in op.spelling  # It was `sum`, say, and not `row_sum`.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from tilewright.cases.case_file import read_case
+from tilewright.cases.case_file import read_case_file
 from tilewright.cases.folder import owned_files
 from tilewright.cases.golden import Golden
 from tilewright.core.yaml_tree import read_document
@@ -19,7 +19,7 @@ from tilewright.datasets.text import require_file, user_path
 from tilewright.ir.ops import Op
 from tilewright.kernels.arithmetic import cdiv
 from tilewright.pypto.generate.subprograms import Subprograms
-from tilewright.pypto.program import PROGRAM_FILE, Pypto
+from tilewright.pypto.program import PROGRAM_FILE, PyptoProgram
 from tilewright.pypto.source import SourceFile
 
 _MAX_TIMEOUT_SECONDS = 1e6
@@ -101,7 +101,7 @@ def reduce(
     return reduction
 
 
-def _load(source: str | os.PathLike[str], entry: str | None) -> Pypto:
+def _load(source: str | os.PathLike[str], entry: str | None) -> PyptoProgram:
     """Return the PyPTO program in a case folder or a file, and refuse any other kind."""
     path = user_path(source)
     with reading(path):
@@ -119,8 +119,8 @@ def _load(source: str | os.PathLike[str], entry: str | None) -> Pypto:
         file = path.with_name(name)
         return file if path.name == PROGRAM_FILE and file.exists() else None
 
-    case = read_case(case_file("case.json"))
-    program = Pypto(SourceFile(read_document(path), str(path)), case, entry, sizes={})
+    case = read_case_file(case_file("case.json"))
+    program = PyptoProgram(SourceFile(read_document(path), str(path)), case, entry, sizes={})
     program.inputs_path = case_file("inputs.npz")
     return program
 

@@ -13,13 +13,13 @@ from tilewright.cases.golden import Golden
 from tilewright.cases.program import InputSource
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, capture_warnings
-from tilewright.ir.diagnostics import Log
-from tilewright.ir.interpreter import shortened
-from tilewright.ir.operation import full, values_of
+from tilewright.ir.diagnostics import WarningLog
+from tilewright.ir.interpreter import remove_identity_ops
+from tilewright.ir.operation import expand, values_of
 from tilewright.ir.ops import MAX_ELEMENTS, Op, Value
 from tilewright.numerics import codec
 from tilewright.pypto.generate.program_printer import print_program
-from tilewright.pypto.program import Pypto
+from tilewright.pypto.program import PyptoProgram
 from tilewright.pypto.runner import TraceRunner
 
 MAX_OPS = 2000
@@ -34,7 +34,7 @@ class Subprograms:
         ops: The operations from which a subset is chosen.
     """
 
-    def __init__(self, program: Pypto, golden: Golden) -> None:
+    def __init__(self, program: PyptoProgram, golden: Golden) -> None:
         runner = program.runner(golden.inputs)
         ops = runner.trace.ops
         elements = sum(op.type.size for op in ops)
@@ -46,7 +46,7 @@ class Subprograms:
             )
         self._is_classic = program.entry.is_classic
         self._data = _record_values(runner, golden)
-        self._all_ops, _ = shortened(ops)
+        self._all_ops, _ = remove_identity_ops(ops)
         self.ops = [op for op in self._all_ops if op.name not in _IMPLICIT_OPS]
 
     def golden(self, subset: Sequence[Op]) -> Golden | None:
@@ -64,13 +64,13 @@ class Subprograms:
         inputs = {name: self._input_array(value) for value, name in printed.inputs.items()}
         try:
             with capture_warnings():
-                return Pypto.from_text(printed.text).golden(inputs)
+                return PyptoProgram.from_text(printed.text).golden(inputs)
         except InputError:
             return None
 
     def _input_array(self, value: Value) -> Array:
-        array = full(self._data[value], value.type.shape)[0].copy()
-        return codec.typed(array, value.type.element)
+        array = expand(self._data[value], value.type.shape)[0].copy()
+        return codec.to_user_dtype(array, value.type.element)
 
 
 def _is_printable(value: Value) -> bool:
@@ -89,5 +89,5 @@ def _record_values(runner: TraceRunner, golden: Golden) -> dict[Value, Array]:
 
     # Only an interpreter with a tolerance rule runs every op.
     with np.errstate(all="ignore"):
-        runner.interpreter("drift", Log(""))(initial_values, record)
+        runner.interpreter("drift", WarningLog(""))(initial_values, record)
     return data

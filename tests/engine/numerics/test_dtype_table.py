@@ -7,7 +7,7 @@ import pytest
 from support import refusal
 from tilewright.core.dtypes import DTYPES, parse_dtype
 from tilewright.numerics import FORMATS
-from tilewright.numerics.formats import BOOL, find_element, find_format
+from tilewright.numerics.formats import BOOL, find_format, find_format_or_bool
 
 
 def test_the_labels_of_stored_datasets_keep_their_order():
@@ -35,7 +35,7 @@ def test_a_cast_refuses_a_type_that_has_only_a_cost(spelling):
     [("tf32", 19, 32), ("e2m3", 6, 8), ("fp4", 4, 4), ("s4", 4, 4), ("i1", 1, 8), ("half", 16, 16)],
 )
 def test_widths(spelling, bits, stored_bits):
-    element = find_element(spelling)
+    element = find_format_or_bool(spelling)
     assert element.bits == bits
     assert element.stored_bits == stored_bits
 

@@ -13,7 +13,7 @@ import tilewright as tw
 from oracles.programs import swap_is_caught, verify
 from support import COMMAND, files, printed, refusal, run
 from tilewright.pypto import KernelGenerator, OrchestratorGenerator
-from tilewright.pypto.generate.batches import numbered
+from tilewright.pypto.generate.batches import generate_numbered
 from tilewright.pypto.generate.drawing import GeneratorOptions
 from tilewright.pypto.generate.patterns import PATTERNS
 from tilewright.pypto.generate.steps import steps_of_form
@@ -35,7 +35,7 @@ def test_generated_programs_are_valid_and_catch_swaps(is_classic):
     caught = Counter()
     rng = random.Random(0)
     for number in range(200):
-        generated = numbered(1, number, GeneratorOptions(is_classic))
+        generated = generate_numbered(1, number, GeneratorOptions(is_classic))
         golden = verify(generated)
         caught[swap_is_caught(generated, golden, rng)] += 1
         assert 3 <= len(generated.operations) <= 10
