@@ -8,7 +8,7 @@ import pytest
 
 from oracles.programs import program
 from simulated import DATA, KERNELS, ORDERS, OUTPUTS, ROWS, Device, F, faults, source
-from tilewright.golden.comparison.rules import Rule
+from tilewright.golden.comparison.rules import ComparisonRule
 from workloads import sized
 
 DEPTHS = sized((32, 136, 1000, 4104, 16384), (32,))
@@ -27,7 +27,10 @@ def judges(kernel, dtype, inputs, exact):
             name: lambda out, t=t: not np.allclose(out, exact, *t, equal_nan=True)
             for name, t in fixed.items()
         },
-        **{rule: lambda out, e=e: Rule().judge(e, out).bad.any() for rule, e in expected.items()},
+        **{
+            rule: lambda out, e=e: ComparisonRule().judge(e, out).bad.any()
+            for rule, e in expected.items()
+        },
     }
 
 

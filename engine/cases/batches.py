@@ -14,8 +14,7 @@ from typing import Any
 import pyarrow as pa
 from threadpoolctl import threadpool_limits
 
-from tilewright.cases.index import INDEX, Row, case_name, owned_files, write_index
-from tilewright.core.text_layout import plural
+from tilewright.cases.index import INDEX_FILE, IndexRow, case_name, owned_files, write_index
 from tilewright.datasets.errors import InputError, writing
 from tilewright.datasets.staging import check_folder, new_folder, require_shared
 from tilewright.datasets.stores import Location, RemotePath
@@ -26,7 +25,7 @@ from tilewright.runtime.threads import thread_count
 MAX_CASES = 100_000
 _MAX_CASES_PER_TASK = 16
 
-CaseWriter = Callable[[int, Path], Row]
+CaseWriter = Callable[[int, Path], IndexRow]
 """A function that writes the case of a given number into a folder, and returns its index row."""
 
 
@@ -67,12 +66,12 @@ class CaseDestination:
         with new_folder(self.path, self.overwrite, owned_files) as staging:
             yield staging.absolute()
 
-    def summary(self, cases: int) -> str:
-        return f"Wrote {plural(cases, 'case')} to {self.path}, with {self.path / INDEX}"
-
 
 def write_case_folders(
-    count: int, make: CaseWriter, finish: Callable[[list[Row]], pa.Table], target: CaseDestination
+    count: int,
+    make: CaseWriter,
+    finish: Callable[[list[IndexRow]], pa.Table],
+    target: CaseDestination,
 ) -> pa.Table:
     """Write `count` cases and then their index, and return the index.
 
@@ -93,12 +92,12 @@ def write_case_folders(
 
         rows.sort(key=lambda row: row["case"])
         index = finish(rows)
-        with _new_entry(root, INDEX) as path:
+        with _new_entry(root, INDEX_FILE) as path:
             write_index(path, index)
     return index
 
 
-def _write_case(make: CaseWriter, root: Location, number: int, advance: Advance) -> Row:
+def _write_case(make: CaseWriter, root: Location, number: int, advance: Advance) -> IndexRow:
     name = case_name(number)
     with _new_entry(root, name) as path:
         path.mkdir()

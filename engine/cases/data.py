@@ -10,6 +10,7 @@ import numpy as np
 from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
+from tilewright.numerics.intervals import Interval
 
 _MAX_UNINFORMATIVE_SHARE = 0.5
 """The share of an output that may be zero, not finite or undecided without earning a caution."""
@@ -41,9 +42,7 @@ class GoldenData:
         for name, output in self.output_tensors.items():
             masks = {"zero": output.values == 0, "not finite": ~np.isfinite(output.values)}
             if output.bounds is not None:
-                masks["undecided"] = np.isneginf(output.bounds.low) & np.isposinf(
-                    output.bounds.high
-                )
+                masks["undecided"] = Interval(output.bounds.low, output.bounds.high).unbounded
             for state, mask in masks.items():
                 share = np.count_nonzero(mask) / max(mask.size, 1)
                 if share > _MAX_UNINFORMATIVE_SHARE:

@@ -10,7 +10,7 @@ import numpy as np
 from tilewright.cases.data import GoldenData
 from tilewright.cases.expected import ExpectedTensor, ToleranceBounds, bounds_dtype
 from tilewright.cases.manifest import (
-    MANIFEST,
+    MANIFEST_FILE,
     entry_from_spec,
     read_manifest,
     spec_from_entry,
@@ -108,7 +108,7 @@ def _write_device_file(tensor: InputTensor | ExpectedTensor, path: Path) -> dict
     return {"file": path.name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
 
 
-def owned_files(folder: Path) -> list[Path]:
+def golden_files(folder: Path) -> list[Path]:
     """Return the files of the golden that is saved in a folder, or none if it holds no golden."""
     try:
         names = read_manifest(folder).get("files")
@@ -116,7 +116,7 @@ def owned_files(folder: Path) -> list[Path]:
         return []
     if not isinstance(names, list):
         return []
-    names = [*names, MANIFEST]
+    names = [*names, MANIFEST_FILE]
     return [path for path in folder.iterdir() if path.name in names and not path.is_dir()]
 
 
@@ -132,9 +132,11 @@ class GoldenFolder:
             roles = {name: entry["role"] for name, entry in entries.items()}
             _check_metadata(self.manifest)
         except KeyError as error:
-            raise InputError(f"{path / MANIFEST}: damaged: the key {error} is missing") from None
+            raise InputError(
+                f"{path / MANIFEST_FILE}: damaged: the key {error} is missing"
+            ) from None
         except (TypeError, ValueError, AttributeError) as error:
-            raise InputError(f"{path / MANIFEST}: damaged: {first_line(error)}") from None
+            raise InputError(f"{path / MANIFEST_FILE}: damaged: {first_line(error)}") from None
 
         def specs_with(role: str) -> dict[str, TensorSpec]:
             return {name: spec for name, spec in specs.items() if roles[name] == role}

@@ -16,13 +16,13 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line, quote, reading
 from tilewright.models.cases import stored_names
 
-INDEX = "index.parquet"
+INDEX_FILE = "index.parquet"
 FORMAT = "tilewright cases"
 FORMAT_VERSION = 1
 _METADATA_KEY = b"tilewright.cases"
 _CASE_NAME = re.compile(r"case-\d{5,}")
 
-Row = dict[str, Any]
+IndexRow = dict[str, Any]
 """One row of the index, by column name. The columns depend on the program."""
 
 
@@ -60,21 +60,23 @@ def read_index(path: Path) -> pa.Table:
 def owned_files(path: Path) -> list[Path]:
     """Return the files that tilewright wrote in a folder, whether it holds cases or one golden."""
     try:
-        index = read_index(path / INDEX)
+        index = read_index(path / INDEX_FILE)
     except InputError:
-        return folder.owned_files(path)
-    files = [path / INDEX]
+        return folder.golden_files(path)
+    files = [path / INDEX_FILE]
     for name in index["case"].to_pylist():
-        files += folder.owned_files(path / name)
+        files += folder.golden_files(path / name)
     return files
 
 
-def summary(golden: GoldenData, manifest: Mapping[str, Any], with_tensors: bool = True) -> Row:
+def golden_columns(
+    golden: GoldenData, manifest: Mapping[str, Any], with_tensors: bool = True
+) -> IndexRow:
     """Return the columns of the index that describe a golden.
 
     `with_tensors` adds the dtype and the SHA-256 of each input and output.
     """
-    row: Row = {"seed": manifest["seed"], "profile": manifest["profile"]}
+    row: IndexRow = {"seed": manifest["seed"], "profile": manifest["profile"]}
     if with_tensors:
         for name, entry in manifest["tensors"].items():
             if entry["role"] != "intermediate":
@@ -101,7 +103,7 @@ def _concatenate(arrays: Iterable[Array]) -> Array:
     return np.concatenate([array.ravel() for array in arrays]).astype(float)
 
 
-def joined(rows: Iterable[Row], others: Mapping[str, pa.Array]) -> pa.Table:
+def build_index(rows: Iterable[IndexRow], others: Mapping[str, pa.Array]) -> pa.Table:
     """Build the index from its rows. `others` are the user's own columns, which follow `case`."""
     rows = list(rows)
     names = list(dict.fromkeys(name for row in rows for name in row))

@@ -10,7 +10,7 @@ from tilewright.datasets.errors import InputError, first_line, quote, reading, u
 from tilewright.numerics.formats import find_format_or_bool
 from tilewright.numerics.layouts import LAYOUTS, Layout
 
-MANIFEST = "manifest.json"
+MANIFEST_FILE = "manifest.json"
 FORMAT = "tilewright golden"
 FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 26
@@ -30,17 +30,18 @@ def write_manifest(
         "tensors": tensors,
         "files": sorted(path.name for path in folder.iterdir()),
     }
-    (folder / MANIFEST).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
+    (folder / MANIFEST_FILE).write_text(json.dumps(manifest, indent=2) + "\n", encoding="utf-8")
     return manifest
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
     """Return a folder's manifest, having checked only its format and its version."""
-    path = folder / MANIFEST
+    path = folder / MANIFEST_FILE
     with reading(path):
         if not path.is_file():
             raise InputError(
-                f"{folder}: there is no {MANIFEST}; give a folder that `tilewright golden` wrote"
+                f"{folder}: there is no {MANIFEST_FILE}; "
+                "give a folder that `tilewright golden` wrote"
             )
         size = path.stat().st_size
         if size > _MAX_BYTES:

@@ -228,7 +228,7 @@ def compare(
     """
     from tilewright.cli import goldens
     from tilewright.golden.comparison.plot import compare_and_plot
-    from tilewright.golden.comparison.rules import Rule
+    from tilewright.golden.comparison.rules import ComparisonRule
 
     criteria = stated(exact=exact, rtol=rtol, atol=atol, finite=finite)
     if goldens.is_folder_of_cases(golden):
@@ -245,6 +245,6 @@ def compare(
     if plot is None:
         comparison = tw.golden.compare(golden, dump, **criteria)
     else:
-        comparison = compare_and_plot(golden, dump, Rule(**criteria), plot, overwrite)
+        comparison = compare_and_plot(golden, dump, ComparisonRule(**criteria), plot, overwrite)
     print(comparison.to_json() if as_json else comparison)
     raise typer.Exit(goldens.exit_status([comparison.verdict]))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from tilewright.cases.golden import Golden
-from tilewright.cases.index import INDEX, Row, owned_files
+from tilewright.cases.index import INDEX_FILE, IndexRow, owned_files
 from tilewright.core.text_layout import plural, table
 from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.staging import check_folder
@@ -44,7 +44,7 @@ def check_golden_folder(out: str, overwrite: bool) -> None:
 
 
 def is_folder_of_cases(folder: str) -> bool:
-    return (user_path(folder) / INDEX).is_file()
+    return (user_path(folder) / INDEX_FILE).is_file()
 
 
 def print_golden(golden: Golden, out: str) -> None:
@@ -65,7 +65,7 @@ def print_golden(golden: Golden, out: str) -> None:
 def cases_text(count: int, out: str) -> str:
     """Return the line that reports a folder of cases as written."""
     folder = parse_location(out)
-    return f"Wrote {plural(count, 'case')} to {folder}, listed in {folder / INDEX}"
+    return f"Wrote {plural(count, 'case')} to {folder}, listed in {folder / INDEX_FILE}"
 
 
 def exit_status(verdicts: Iterable[str]) -> int:
@@ -97,7 +97,7 @@ def verdicts_text(verdicts: "pl.DataFrame") -> str:
     return "\n".join(lines)
 
 
-def _failure_reason(row: Row) -> str:
+def _failure_reason(row: IndexRow) -> str:
     """Return the most specific explanation that a row of verdicts has."""
     for column in ("error", "causes"):
         if row[column]:

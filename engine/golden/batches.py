@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import pyarrow as pa
 
 from tilewright.cases import batches
-from tilewright.cases.index import Row, joined, summary
+from tilewright.cases.index import IndexRow, build_index, golden_columns
 from tilewright.cases.inputs import PROFILES, check_seed
 from tilewright.cases.program import Program
 from tilewright.core.kinds import INTEGER, Choice, Kind
@@ -95,8 +95,8 @@ def write_cases(
     plans = _plan_cases(program, settings, defaults, table.label)
 
     write_case = partial(_write_case, program, plans, {"rule": rule, **launch})
-    build_index = partial(_build_index, user_columns)
-    index = batches.write_case_folders(len(plans), write_case, build_index, destination)
+    make_index = partial(_index_with_warning, user_columns)
+    index = batches.write_case_folders(len(plans), write_case, make_index, destination)
     return to_polars(index)
 
 
@@ -152,20 +152,20 @@ def _write_case(
     options: Mapping[str, Any],
     number: int,
     folder: Path,
-) -> Row:
+) -> IndexRow:
     """Write one case on one thread. `options` are further arguments of `Program.golden`."""
     plan = plans[number]
     resized = program.with_sizes(plan.sizes)
     golden = resized.golden(seed=plan.seed, profile=plan.profile, threads=1, **options)
     manifest = golden.write_into(folder)
-    return resized.sizes | summary(golden, manifest)
+    return resized.sizes | golden_columns(golden, manifest)
 
 
-def _build_index(user_columns: Mapping[str, pa.Array], rows: list[Row]) -> pa.Table:
+def _index_with_warning(user_columns: Mapping[str, pa.Array], rows: list[IndexRow]) -> pa.Table:
     weak_cases = [row for row in rows if row["cautions"]]
     if weak_cases:
         warn(
             f"In {plural(len(weak_cases), 'case')}, an output is mostly zero, not finite or "
             "undecided, so a pass would say little. The index's `cautions` column has the details."
         )
-    return joined(rows, user_columns)
+    return build_index(rows, user_columns)

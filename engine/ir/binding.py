@@ -1,4 +1,4 @@
-"""Binding an op: turning it into a function from its operands' running values to its result's.
+"""Binding an op: turning it into a function from its operands' run-time values to its result's.
 
 Whatever depends only on the op and the settings is decided here, once, so that running the op
 costs little more than its arithmetic. The module also holds the limits of the functions' domains.

@@ -86,7 +86,7 @@ def _dot_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     return evaluate_on_hopper
 
 
-def _prepare_operand(x: Interval, operand: Type, precision: str) -> sums.Terms:
+def _prepare_operand(x: Interval, operand: Type, precision: str) -> sums.SumTerms:
     if precision == "tf32":
         x = intervals.cast(x, TFLOAT32, codec.TRUNCATING)
     x = x.map_ends(lambda end: expand(end, operand.shape))

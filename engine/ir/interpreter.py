@@ -1,7 +1,7 @@
 """The interpreter that runs the ops of both front ends.
 
 `BlockInterpreter` binds a list of ops once and then runs it any number of times. It keeps the
-running values in a *frame*, by their numbers. `Interpreter` applies it to a whole program that has
+run-time values in a *frame*, by their numbers. `Interpreter` applies it to a whole program that has
 no branch, as every PyPTO program is once unrolled. Triton's machine applies it to each basic block
 of a kernel, and binds the ops for memory and control flow to handlers of its own.
 """

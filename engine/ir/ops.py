@@ -14,6 +14,7 @@ from tilewright.numerics.formats import Format
 
 Shape = tuple[int, ...]
 MAX_ELEMENTS = 1 << 27
+"""The limit on the elements of one tensor or tile."""
 
 
 class Type(NamedTuple):

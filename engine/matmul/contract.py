@@ -122,7 +122,7 @@ class Contract:
     def with_sizes(self, sizes: Mapping[str, int]) -> "Contract":
         """Return the contract with each of these sizes fixed at one value."""
         fixed = {name: [size] for name, size in sizes.items()}
-        still_missing = tuple(finding for finding in self.missing if finding.subject not in sizes)
+        still_missing = tuple(issue for issue in self.missing if issue.subject not in sizes)
         return replace(self, sizes={**self.sizes, **fixed}, missing=still_missing)
 
     def size(self, name: str) -> int:

@@ -13,7 +13,7 @@ _MAX_CHECKED_VALUES = 1000
 def find_issues(contract: Contract) -> list[ContractIssue]:
     """Return every reason why the contract cannot be carried out.
 
-    If something is missing, only that is reported, since other findings would concern placeholders.
+    If something is missing, only that is reported, since other issues would concern placeholders.
     """
     if contract.missing:
         return list(contract.missing)

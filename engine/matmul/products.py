@@ -92,7 +92,7 @@ class ContractEvaluator:
                 positions = slice(start, min(start + block_rows, end))
                 yield positions, self._compute_block(rows[positions], b)
 
-    def _a_factor(self, rows: Array) -> sums.Terms:
+    def _a_factor(self, rows: Array) -> sums.SumTerms:
         tensor = self._contract.a
         total_rows = self._row_ends[-1]
         elements = self._arrays[tensor.name].reshape(total_rows, -1)[rows]
@@ -101,7 +101,7 @@ class ContractEvaluator:
         scales = self._arrays[tensor.scale_name].reshape(total_rows, -1)[rows]
         return self._mx_factor(tensor, elements, scales)
 
-    def _b_factor(self, matrix: int) -> sums.Terms:
+    def _b_factor(self, matrix: int) -> sums.SumTerms:
         tensor = self._contract.b
         elements = self._arrays[tensor.name].reshape(-1, self._k, self._n)[matrix]
         if not tensor.mx:
@@ -112,20 +112,27 @@ class ContractEvaluator:
             total=factor.total.T, magnitudes=factor.magnitudes.T, squares=factor.squares.T
         )
 
-    def _mx_factor(self, tensor: Tensor, elements: Array, scales: Array) -> sums.Terms:
+    def _mx_factor(self, tensor: Tensor, elements: Array, scales: Array) -> sums.SumTerms:
         """Return the factor for MX elements and their scales, both with K as the last axis."""
         block_minimums = scales * np.float64(tensor.format.least_normal)
         least_normal = np.repeat(block_minimums, MX_BLOCK_SIZE, axis=-1)[:, : self._k]
         return self._factor(apply_scales(elements, scales), least_normal)
 
-    def _factor(self, values: Array, least_normal: Array | float) -> sums.Terms:
+    def _factor(self, values: Array, least_normal: Array | float) -> sums.SumTerms:
         """Return a matrix as a factor of the product, with what its tolerance will need."""
         if self._rules and self._contract.accumulator.is_float:
             return sums.product_operand(point(values), least_normal)
         # Without a tolerance to derive, only `total` is read. The other fields are placeholders.
-        return sums.Terms(values.astype(np.float64), values, values, None, 1, True)
+        return sums.SumTerms(
+            total=values.astype(np.float64),
+            magnitudes=values,
+            squares=values,
+            radii=None,
+            counts=1,
+            is_integral=True,
+        )
 
-    def _compute_block(self, rows: Array, b: sums.Terms) -> _RowBlock:
+    def _compute_block(self, rows: Array, b: sums.SumTerms) -> _RowBlock:
         contract = self._contract
         a = self._a_factor(rows)
         steps = contract.steps
@@ -144,8 +151,8 @@ class ContractEvaluator:
 
     def _sum_integers(
         self,
-        a: sums.Terms,
-        b: sums.Terms,
+        a: sums.SumTerms,
+        b: sums.SumTerms,
         bias: EpilogueStep | None,
         rows: Array,
         has_later_steps: bool,
@@ -162,7 +169,7 @@ class ContractEvaluator:
         return _RowBlock(values, [point(values)] * len(self._rules))
 
     def _sum_floats(
-        self, a: sums.Terms, b: sums.Terms, bias: EpilogueStep | None, rows: Array
+        self, a: sums.SumTerms, b: sums.SumTerms, bias: EpilogueStep | None, rows: Array
     ) -> _RowBlock:
         """Sum the products in float64, round to float32 and add the bias, deriving tolerances."""
         terms = sums.product_terms(a, b)

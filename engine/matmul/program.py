@@ -127,7 +127,7 @@ class MatmulProgram(Program):
 
 def _check_computable(contract: Contract) -> None:
     """Raise one InputError with every reason why the contract has no golden."""
-    problems = [f"{finding}." for finding in find_issues(contract)]
+    problems = [f"{issue}." for issue in find_issues(contract)]
     if not contract.missing:  # Otherwise a step may have an unknown operation.
         problems += [
             f"blocking: {step.name}: there is no back end for {step.op}, which is not elementwise."

@@ -1,6 +1,6 @@
 """Reading a contract from YAML or from a dict.
 
-A wrong value raises InputError. A missing value becomes a finding in `Contract.missing`, so that a
+A wrong value raises InputError. A missing value becomes an issue in `Contract.missing`, so that a
 design report can list it as an open question.
 """
 

@@ -49,7 +49,7 @@ PRESETS = {
         fp8_overflow="nonfinite",
     ),
     "torch": Preset(
-        source="PyTorch 2.12; earlier ones are `numpy`",
+        source="PyTorch 2.12 (earlier versions follow the preset `numpy`)",
         rounding="rint",
         e4m3_overflow="saturate",
         fp8_overflow="nonfinite",

@@ -1,6 +1,6 @@
 """Intervals for sums and matrix products that a device may accumulate in any order.
 
-The error bound of a sum depends only on a few totals over its terms, which `Terms` holds. For a
+The error bound of a sum depends only on a few totals over its terms, which `SumTerms` holds. For a
 matrix product, each of those totals is itself a matrix product. `kernels/numerics/sums.py` states
 the bounds, and defines the symbols n, u, S, Q and C.
 """
@@ -62,7 +62,7 @@ class Accumulator(NamedTuple):
         return np.array(parameters)
 
 
-class Terms(NamedTuple):
+class SumTerms(NamedTuple):
     """The totals that bound the error of each sum in an array of sums.
 
     Each term is an interval, with a midpoint and a radius. A single term counts as a sum of one.
@@ -81,9 +81,9 @@ class Terms(NamedTuple):
     is_integral: bool
     """Whether every midpoint of every sum is an integer."""
 
-    def plus(self, other: "Terms") -> "Terms":
+    def plus(self, other: "SumTerms") -> "SumTerms":
         """Return the sums that have the terms of both."""
-        return Terms(
+        return SumTerms(
             total=self.total + other.total,
             magnitudes=self.magnitudes + other.magnitudes,
             squares=self.squares + other.squares,
@@ -92,9 +92,9 @@ class Terms(NamedTuple):
             is_integral=self.is_integral and other.is_integral,
         )
 
-    def summed(self, add_up: Callable[[Array], Array], counts: Array | int) -> "Terms":
+    def summed(self, add_up: Callable[[Array], Array], counts: Array | int) -> "SumTerms":
         """Group single terms into sums of `counts` terms each, in the way that `add_up` does."""
-        return Terms(
+        return SumTerms(
             total=add_up(self.total),
             magnitudes=add_up(self.magnitudes),
             squares=add_up(self.squares),
@@ -137,7 +137,7 @@ def _add_radii(first: Array | None, second: Array | None) -> Array | None:
     return first if second is None else first + second
 
 
-def _measure(x: Interval, min_magnitudes: Array | float, dtype: DTypeLike) -> tuple[Terms, int]:
+def _measure(x: Interval, min_magnitudes: Array | float, dtype: DTypeLike) -> tuple[SumTerms, int]:
     """Return each element as a term, with magnitudes in `dtype`, and the kernel's flags."""
     midpoints, radii = x.midpoints_and_radii()
     magnitudes = np.empty(midpoints.shape, dtype)
@@ -145,16 +145,16 @@ def _measure(x: Interval, min_magnitudes: Array | float, dtype: DTypeLike) -> tu
     minimums = np.asarray(min_magnitudes, np.float64).ravel()
     flags = _measure_terms(midpoints.ravel(), minimums, magnitudes.reshape(-1), squares.reshape(-1))
     is_integral = not flags & kernels.HAS_FRACTION
-    return Terms(midpoints, magnitudes, squares, radii, counts=1, is_integral=is_integral), flags
+    return SumTerms(midpoints, magnitudes, squares, radii, counts=1, is_integral=is_integral), flags
 
 
-def single_terms(x: Interval) -> Terms:
+def single_terms(x: Interval) -> SumTerms:
     """Return each element as a single term of a sum."""
     measured, _ = _measure(x, 0.0, np.float64)
     return measured
 
 
-def product_operand(x: Interval, min_normal: Array | float) -> Terms:
+def product_operand(x: Interval, min_normal: Array | float) -> SumTerms:
     """Prepare a matrix to be an operand of a product.
 
     A tensor core aligns a subnormal operand as if it were `min_normal`, so that is the magnitude
@@ -167,7 +167,7 @@ def product_operand(x: Interval, min_normal: Array | float) -> Terms:
     return measured
 
 
-def _multiply(a: Terms, b: Terms) -> Terms:
+def _multiply(a: SumTerms, b: SumTerms) -> SumTerms:
     """Return the sums of `a @ b`, with magnitudes and squares that still need `_float32_margin`.
 
     The product of x +- r and y +- t has the radius r(|y| + t) + |x|t.
@@ -177,7 +177,7 @@ def _multiply(a: Terms, b: Terms) -> Terms:
         largest_b = np.abs(b.total) if b.radii is None else np.abs(b.total) + b.radii
         from_a = a.radii @ largest_b
     from_b = None if b.radii is None else np.abs(a.total) @ b.radii
-    return Terms(
+    return SumTerms(
         total=a.total @ b.total,
         magnitudes=a.magnitudes @ b.magnitudes,
         squares=a.squares @ b.squares,
@@ -187,7 +187,7 @@ def _multiply(a: Terms, b: Terms) -> Terms:
     )
 
 
-def _float32_margin(a: Terms, b: Terms) -> float:
+def _float32_margin(a: SumTerms, b: SumTerms) -> float:
     """Return a factor that makes up for any rounding down in float32 magnitudes and squares.
 
     It allows one float32 ULP for each addition, and 8 more for the operands and their product.
@@ -198,7 +198,7 @@ def _float32_margin(a: Terms, b: Terms) -> float:
     return 1 + (depth + 8) * 2.0**-FLOAT32.fraction_bits
 
 
-def product_terms(a: Terms, b: Terms) -> Terms:
+def product_terms(a: SumTerms, b: SumTerms) -> SumTerms:
     """Return the sums that make up `a @ b`, for two prepared operands."""
     sums = _multiply(a, b)
     margin = _float32_margin(a, b)
@@ -209,7 +209,7 @@ def product_terms(a: Terms, b: Terms) -> Terms:
 
 
 def enclose_product_plus(
-    a: Terms, b: Terms, c: Interval, rule: str, accumulator: Accumulator
+    a: SumTerms, b: SumTerms, c: Interval, rule: str, accumulator: Accumulator
 ) -> Interval:
     """Return the intervals of `a @ b + c` in one pass, counting `c` as one more term."""
     sums = _multiply(a, b)

@@ -99,32 +99,32 @@ class PyptoProgram(Program):
         settings = self._settings.items()
         return {name: value for name, value in settings if not isinstance(value, ArgumentHint)}
 
-    def _known_arguments(self, arrays: Mapping[str, Any]) -> dict[str, ArgumentHint]:
+    def _argument_hints(self, arrays: Mapping[str, Any]) -> dict[str, ArgumentHint]:
         """Return what `case.json`, the settings and `arrays` say about each parameter.
 
         A later source overrides an earlier one, except that an array never overrides a dtype.
         """
-        known = {
+        hints = {
             argument.name: ArgumentHint(argument.shape or None, argument.element, argument.value)
             for argument in self._case.arguments
         }
         for name, setting in self._settings.items():
             if isinstance(setting, ArgumentHint):
-                element = setting.element or known.get(name, ArgumentHint()).element
-                known[name] = setting._replace(element=element)
+                element = setting.element or hints.get(name, ArgumentHint()).element
+                hints[name] = setting._replace(element=element)
         for name, value in arrays.items():
             array = as_array(value, name)
-            element = known.get(name, ArgumentHint()).element or FORMATS.get(array.dtype.name)
+            element = hints.get(name, ArgumentHint()).element or FORMATS.get(array.dtype.name)
             is_number = array.size == 1 and array.dtype.kind != "V"
-            known[name] = ArgumentHint(
+            hints[name] = ArgumentHint(
                 array.shape or None, element, array.item() if is_number else None
             )
-        return known
+        return hints
 
     def _trace(
         self, arrays: Mapping[str, Any], entry: KernelDefinition, is_lenient: bool = False
     ) -> ProgramTrace:
-        arguments = self._known_arguments(arrays)
+        arguments = self._argument_hints(arrays)
         trace = trace_program(self.source, entry, arguments, self._numeric_settings(), is_lenient)
         # After an error, or with another entry, a setting may be valid although it went unused.
         if len(self._entries) == 1 and not trace.diagnostics.errors:

@@ -36,7 +36,7 @@ class LaunchArguments:
     """The arguments of one launch."""
 
     values: list[Array] = field(default_factory=list)
-    """The running value of each parameter, in order."""
+    """The run-time value of each parameter, in order."""
     tensors: dict[str, InputTensor] = field(default_factory=dict)
     """The array of each pointer parameter. The first is buffer 1, the second buffer 2 and so on."""
     scalars: dict[str, Any] = field(default_factory=dict)
@@ -47,7 +47,7 @@ class LaunchArguments:
 
 
 def scalar_argument(number: Any, element: Format, label: str) -> Array:
-    """Return a scalar's running value. An integer may be in its signed or its unsigned range."""
+    """Return a scalar's run-time value. An integer may be in its signed or its unsigned range."""
     array = as_array(number, label)
     if array.size != 1 or array.dtype.type is np.void:
         shape = list(array.shape)
@@ -109,9 +109,9 @@ class ArgumentBinder:
         label = source.label_of(name)
         array = as_array(source.arrays[name], label) if name in source.arrays else None
         setting = self.settings.get(name)
-        known = setting if isinstance(setting, ArgumentHint) else ArgumentHint()
+        hint = setting if isinstance(setting, ArgumentHint) else ArgumentHint()
 
-        element = known.element or parameter.case.element or _default_element(array, pointee)
+        element = hint.element or parameter.case.element or _default_element(array, pointee)
         has_same_width = element.stored_bits == pointee.stored_bits
         if not has_same_width or (element.is_float and element is not pointee):
             raise InputError(f"{name} is {element}, but the kernel takes a pointer to {pointee}")
@@ -119,7 +119,7 @@ class ArgumentBinder:
         if array is not None:
             spec = TensorSpec(name, element, array.shape)
             return InputTensor(spec, spec.read(array, label))
-        spec = TensorSpec(name, element, self._shape(name, known.shape or parameter.case.shape))
+        spec = TensorSpec(name, element, self._shape(name, hint.shape or parameter.case.shape))
         seed = source.seed_for(spec)
         values = inputs.random_values(
             seed, name, spec.shape, element, source.profile, source.threads
@@ -152,7 +152,7 @@ def _default_element(array: Array | None, pointee: Format) -> Format:
 
 
 def _pointer_value(address: int, pointee: Type, spec: TensorSpec) -> Array:
-    """Return the running value of a pointer, or of a descriptor that covers the whole array."""
+    """Return the run-time value of a pointer, or of a descriptor that covers the whole array."""
     if not pointee.shape:
         return np.array([address])
     if len(spec.shape) != len(pointee.shape):

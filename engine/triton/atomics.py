@@ -57,7 +57,7 @@ def atomic_kind(name: str, element: Format) -> int:
 
 
 class _RunningSums(NamedTuple):
-    """For each index in memory, the first fields of `sums.Terms` for what has been added there."""
+    """For each index in memory, the first fields of `sums.SumTerms` for the terms added there."""
 
     total: Array
     magnitudes: Array
@@ -160,14 +160,14 @@ class Atomics:
         was_exact = bool(((before.low == before.high) | is_new).all())
         is_integral = initial.is_integral and added.is_integral and was_exact
         total, magnitudes, squares, radii, counts = (table[targets] for table in running)
-        terms = sums.Terms(total, magnitudes, squares, radii, counts, is_integral)
+        terms = sums.SumTerms(total, magnitudes, squares, radii, counts, is_integral)
         interval = terms.interval(self._rule or "", sums.Accumulator(element))
         flush_error = counts * FLOAT32.least_normal  # Each addition may flush a subnormal.
         return intervals.widen_absolute(interval, np.where(interval.inexact, flush_error, 0.0))
 
 
 def _or_zero(field: Any) -> Any:
-    """Return a field of `sums.Terms`, whose radii are None if they are all zero."""
+    """Return a field of `sums.SumTerms`, whose radii are None if they are all zero."""
     return 0.0 if field is None else field
 
 

@@ -186,7 +186,7 @@ def _is_descriptor(argument: Any) -> bool:
 
 
 def _pointer_argument(argument: Any, address: int) -> Array:
-    """Return the running value of a pointer or of one of Triton's tensor descriptors."""
+    """Return the run-time value of a pointer or of one of Triton's tensor descriptors."""
     if not _is_descriptor(argument):
         return np.array([address])
     if getattr(argument, "round_f32_to_tf32", False):

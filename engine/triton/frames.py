@@ -1,7 +1,7 @@
-"""The values of program instances that run in lockstep, and how they part and join again.
+"""The values of program instances that run in lockstep, and how they diverge and reconverge.
 
 An *invocation* is one execution of a region: a program instance or, in the region of a reduction,
-a scan or a map, one element of an instance. A running value has a leading axis with an entry for
+a scan or a map, one element of an instance. A run-time value has a leading axis with an entry for
 each invocation, or a single entry if all of them agree.
 """
 
@@ -18,7 +18,7 @@ from tilewright.numerics.intervals import Interval
 
 
 class ValueFrame(dict[int, Any]):
-    """The running values of `count` invocations, by the values' numbers.
+    """The run-time values of `count` invocations, by the values' numbers.
 
     A frame that has a parent inherits its values, each when it is first read.
     """
@@ -100,12 +100,12 @@ class GroupResults(NamedTuple):
 
 
 def take(x: Any, selection: Array) -> Any:
-    """Return a running value for the invocations that indices or a mask select."""
+    """Return a run-time value for the invocations that indices or a mask select."""
     return x if len(values_of(x)) == 1 else rearrange(x, lambda array: array[selection])
 
 
 def materialize(x: Any, value_type: Type, count: int) -> Any:
-    """Broadcast a running value to its type's full shape, for `count` invocations."""
+    """Broadcast a run-time value to its type's full shape, for `count` invocations."""
     shape = (count, *value_type.shape)
     return rearrange(
         x, lambda array: array if array.shape == shape else np.broadcast_to(array, shape)
@@ -113,7 +113,7 @@ def materialize(x: Any, value_type: Type, count: int) -> Any:
 
 
 def assemble(parts: Sequence[Any], join: Callable[[Sequence[Array]], Array]) -> Any:
-    """Make one running value from several. `join` is applied to their intervals' ends too."""
+    """Make one run-time value from several. `join` is applied to their intervals' ends too."""
     values = join([values_of(part) for part in parts])
     if not any(type(part) is BoundedValue for part in parts):
         return values
@@ -150,7 +150,7 @@ def find_inexact(*scalars: Any) -> Array | None:
 
 
 def mark_indeterminate(x: Any, where: Array | None) -> Any:
-    """Make a running value indeterminate under a mask, which covers its leading axes."""
+    """Make a run-time value indeterminate under a mask, which covers its leading axes."""
     if where is None or not where.any():
         return x
     values = values_of(x)

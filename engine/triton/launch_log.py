@@ -34,7 +34,7 @@ class LaunchLog(WarningLog):
         return str(tuple(int(self.program_ids(np.array(instance), axis)) for axis in range(3)))
 
     def lane_name(self, lane: int, shape: Shape) -> str:
-        """Name a lane from its flat index into a full running value of this shape."""
+        """Name a lane from its flat index into a full run-time value of this shape."""
         invocation, *index = map(int, np.unravel_index(lane, (self.frame.count, *shape)))
         program = f"program {self.instance_name(self.frame.instances[invocation])}"
         return f"{program}, lane {index}" if index else program

@@ -29,7 +29,7 @@ _BESSEL_ABSOLUTE_ERROR = 2.2e-6
 
 def _piecewise_monotone(
     name: str,
-    real: ArrayFunction,
+    on_floats: ArrayFunction,
     may_break: Callable[..., Array],
     ulps: float | None,
     arity: int = 1,
@@ -42,33 +42,37 @@ def _piecewise_monotone(
 
     def enclose(*operands: Interval) -> Interval:
         is_inexact = reduce(np.logical_or, [x.inexact for x in operands])
-        return intervals.monotone_range(real, *operands).unbounded_where(
+        return intervals.monotone_range(on_floats, *operands).unbounded_where(
             may_break(*operands) & is_inexact
         )
 
-    return ElementwiseFunction(name, real, enclose, arity, ulps)
+    return ElementwiseFunction(name, on_floats, enclose, arity, ulps)
 
 
-def _pointwise(name: str, real: ArrayFunction, ulps: float, arity: int = 1) -> ElementwiseFunction:
+def _pointwise(
+    name: str, on_floats: ArrayFunction, ulps: float, arity: int = 1
+) -> ElementwiseFunction:
     """Make a function whose result is indeterminate wherever an operand is not exact."""
-    return ElementwiseFunction(name, real, partial(intervals.opaque_range, real), arity, ulps)
+    return ElementwiseFunction(
+        name, on_floats, partial(intervals.opaque_range, on_floats), arity, ulps
+    )
 
 
 def _of_half_turns(trigonometric: ArrayFunction) -> ElementwiseFunction:
     """Make `sinpi` from `sin` or `cospi` from `cos`. Their zeros are exact."""
 
-    def real(x: Array) -> Array:
+    def on_floats(x: Array) -> Array:
         value = trigonometric(np.pi * np.fmod(x, 2))
         is_zero = (np.fmod(x, 0.5) == 0) & (np.abs(value) < 1e-9)
         return np.where(is_zero, 0.0, value)
 
     def enclose(x: Interval) -> Interval:
         if x.is_point:
-            return intervals.monotone_range(real, x)
+            return intervals.monotone_range(on_floats, x)
         radians = x.map_ends(lambda end: end * np.pi)
-        return intervals.unit_slope_range(lambda angle: real(angle / np.pi), radians)
+        return intervals.unit_slope_range(lambda angle: on_floats(angle / np.pi), radians)
 
-    return ElementwiseFunction(f"{trigonometric.__name__}pi", real, enclose, ulps=2)
+    return ElementwiseFunction(f"{trigonometric.__name__}pi", on_floats, enclose, ulps=2)
 
 
 def _bessel(name: str) -> ElementwiseFunction:
@@ -168,7 +172,7 @@ FLOAT_FUNCTIONS = {
     "fabs": FUNCTIONS["abs"],
     "fmax": FUNCTIONS["maxnum"],
     "fmin": FUNCTIONS["minnum"],
-    **{name: monotone(name, real, ulps=6) for name, real in _MONOTONE.items()},
+    **{name: monotone(name, on_floats, ulps=6) for name, on_floats in _MONOTONE.items()},
     "trunc": monotone("trunc", np.trunc, ulps=None),
     "rint": monotone("rint", np.rint, ulps=None),
     "nearbyint": monotone("nearbyint", np.rint, ulps=None),

@@ -2,7 +2,7 @@
 
 The interpreter runs each basic block. The machine adds handlers for the ops that have regions or
 effects, and follows branches between blocks. The program instances of a batch run in lockstep.
-Where a condition differs among them, they part into groups that run one after the other, and the
+Where a condition differs among them, they split into groups that run one after the other, and the
 groups' results are merged.
 """
 

@@ -148,7 +148,7 @@ class Memory:
         return f"{self.element_name(address, element)}, which has {size:,} elements"
 
     def read(self, index: Array, element: Format) -> Any:
-        """Return the flat running value at some indices. A lane that is masked off gives 0."""
+        """Return the flat run-time value at some indices. A lane that is masked off gives 0."""
         codes = np.empty(index.size, element.code_dtype)
         _gather(self._arena.view(codes.dtype), index, codes)
         values = _decode(codes, element)
@@ -188,7 +188,7 @@ class Memory:
     def write(
         self, index: Array, element: Format, x: Any, instances: Array | None = None
     ) -> WriteRace | None:
-        """Write a full running value, and return the race that this makes, if any.
+        """Write a full run-time value, and return the race that this makes, if any.
 
         Each of `instances` has an equal share of the lanes. An atomic passes none: it cannot race,
         and has no lane that is masked off.

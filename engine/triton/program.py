@@ -72,7 +72,7 @@ class TritonProgram(Program):
     def check(self) -> Diagnostics:
         diagnostics = self._module.diagnostics
         if not diagnostics.errors:
-            self._find_entry()  # A module without one is refused.
+            self._find_entry()  # This raises if the module has no kernel to run.
         return diagnostics
 
     @cached_property
@@ -314,7 +314,7 @@ def _read_output(memory: Memory, buffer: int, spec: TensorSpec) -> ExpectedTenso
 
 
 def _as_unsigned(x: Any, element: Format) -> Any:
-    """Read signed integers as unsigned. An interval that reaches below zero is lost."""
+    """Read signed integers as unsigned. An interval that reaches below 0 becomes unbounded."""
     values = values_of(x).view(element.compute_dtype)
     if type(x) is not BoundedValue:
         return values

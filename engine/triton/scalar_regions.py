@@ -1,7 +1,7 @@
 """Running reductions, scans and maps that have a region of their own.
 
 The region is written for scalars. It runs on many elements at once, each as an invocation of its
-own. In this module a list of `tensors` holds one running value for each operand or result.
+own. In this module a list of `tensors` holds one run-time value for each operand or result.
 """
 
 import math

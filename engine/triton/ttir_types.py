@@ -75,7 +75,7 @@ def _block_pointer_type(block: Type) -> Type:
 def make_descriptor(
     address: int, shape: Sequence[int], strides: Sequence[int], padding: int = ZERO_PADDING
 ) -> Array:
-    """Return the running value of a tensor descriptor. The strides are in elements."""
+    """Return the run-time value of a tensor descriptor. The strides are in elements."""
     offsets = [0] * len(shape)
     return np.array([[address, padding, *shape, *strides, *offsets]])
 

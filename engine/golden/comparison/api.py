@@ -5,7 +5,7 @@ from typing import Any
 from tilewright.cases.golden import Golden
 from tilewright.datasets.text import PathLike
 from tilewright.golden.comparison.judging import judge_pair, read_pair
-from tilewright.golden.comparison.rules import Rule
+from tilewright.golden.comparison.rules import ComparisonRule
 from tilewright.golden.comparison.verdict import Comparison
 
 
@@ -40,7 +40,7 @@ def compare(
         InputError: The golden cannot be read, or an output is missing from the dump or has the
             wrong size or dtype.
     """
-    rule = Rule(exact=exact, rtol=rtol, atol=atol, finite=finite)
+    rule = ComparisonRule(exact=exact, rtol=rtol, atol=atol, finite=finite)
     return judge_pair(read_pair(golden, dump), rule)
 
 

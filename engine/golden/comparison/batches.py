@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from tilewright.cases.index import INDEX, Row, read_index
+from tilewright.cases.index import INDEX_FILE, IndexRow, read_index
 from tilewright.cost.sweep.frames import to_polars
 from tilewright.datasets.errors import InputError, reading
 from tilewright.datasets.result_file import ResultFile
 from tilewright.datasets.text import PathLike, user_path
 from tilewright.golden.comparison.dumps import DUMP_SUFFIXES
 from tilewright.golden.comparison.judging import judge_pair, read_pair
-from tilewright.golden.comparison.rules import Rule
+from tilewright.golden.comparison.rules import ComparisonRule
 from tilewright.golden.comparison.verdict import Comparison
 from tilewright.models.cases import stored_names
 from tilewright.runtime.progress import progress_bar
@@ -77,12 +77,12 @@ def compare_cases(
     Raises:
         InputError: `goldens` has no index, `dumps` is not a folder, or `out` cannot be written.
     """
-    rule = Rule(exact=exact, rtol=rtol, atol=atol, finite=finite)
+    rule = ComparisonRule(exact=exact, rtol=rtol, atol=atol, finite=finite)
     file = None if out is None else ResultFile(out, "verdicts", overwrite)
     golden_folder = user_path(goldens)
     dump_folder = user_path(dumps)
     _check_folders(golden_folder, dump_folder)
-    index = read_index(golden_folder / INDEX)
+    index = read_index(golden_folder / INDEX_FILE)
 
     rows = []
     compare_case = partial(_compare_case, golden_folder, dump_folder, rule)
@@ -102,9 +102,9 @@ def compare_cases(
 
 def _check_folders(goldens: Path, dumps: Path) -> None:
     with reading(goldens):
-        if not (goldens / INDEX).is_file():
+        if not (goldens / INDEX_FILE).is_file():
             raise InputError(
-                f"{goldens}: there is no {INDEX}, so this is not a folder of cases; "
+                f"{goldens}: there is no {INDEX_FILE}, so this is not a folder of cases; "
                 "for a single golden, use `compare`"
             )
     with reading(dumps):
@@ -115,7 +115,7 @@ def _check_folders(goldens: Path, dumps: Path) -> None:
             )
 
 
-def _compare_case(goldens: Path, dumps: Path, rule: Rule, name: str) -> Row:
+def _compare_case(goldens: Path, dumps: Path, rule: ComparisonRule, name: str) -> IndexRow:
     try:
         pair = read_pair(goldens / name, _find_dump(dumps, name))
         return _result_row(judge_pair(pair, rule))
@@ -133,7 +133,7 @@ def _find_dump(dumps: Path, name: str) -> Path:
     return paths[0]
 
 
-def _result_row(comparison: Comparison) -> Row:
+def _result_row(comparison: Comparison) -> IndexRow:
     reports = comparison.outputs.values()
     patterns = [report["pattern"] for report in reports if report["pattern"]]
     return {

@@ -13,7 +13,7 @@ from tilewright.cases.golden import Golden
 from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, warn
-from tilewright.golden.comparison.rules import Rule
+from tilewright.golden.comparison.rules import ComparisonRule
 from tilewright.kernels.arithmetic import cdiv
 from tilewright.numerics.layouts import NZ_ROWS, Layout
 
@@ -28,7 +28,7 @@ _LIKELY_LAYOUTS = (
 )
 
 
-def find_layout_cause(expected: ExpectedTensor, dump: Array, rule: Rule) -> str | None:
+def find_layout_cause(expected: ExpectedTensor, dump: Array, rule: ComparisonRule) -> str | None:
     """Return a description of another layout in which the dump passes, if there is one."""
     for layout, values in _read_in_other_layouts(expected.spec, dump):
         if rule.accepts(expected, values):
@@ -37,7 +37,7 @@ def find_layout_cause(expected: ExpectedTensor, dump: Array, rule: Rule) -> str 
 
 
 def find_program_causes(
-    load_golden: Callable[[], Golden], name: str, dump: Array, bad: Array, rule: Rule
+    load_golden: Callable[[], Golden], name: str, dump: Array, bad: Array, rule: ComparisonRule
 ) -> list[str]:
     """Return the faults, among those that the program suggests, that explain the output `name`.
 

@@ -16,7 +16,7 @@ from tilewright.golden.comparison.causes import find_layout_cause, find_program_
 from tilewright.golden.comparison.dumps import read_dump
 from tilewright.golden.comparison.patterns import find_pattern
 from tilewright.golden.comparison.report import DepartureReport, TensorReport
-from tilewright.golden.comparison.rules import Rule
+from tilewright.golden.comparison.rules import ComparisonRule
 from tilewright.golden.comparison.verdict import Comparison
 from tilewright.golden.loading import load
 
@@ -69,7 +69,7 @@ def _read_saved_pair(folder: GoldenFolder, dump: Any) -> GoldenDumpPair:
     )
 
 
-def judge_pair(pair: GoldenDumpPair, rule: Rule) -> Comparison:
+def judge_pair(pair: GoldenDumpPair, rule: ComparisonRule) -> Comparison:
     """Judge every output, and find the first intermediate value that fails."""
     with np.errstate(all="ignore"):
         outputs = {
@@ -85,7 +85,7 @@ def judge_pair(pair: GoldenDumpPair, rule: Rule) -> Comparison:
     )
 
 
-def _find_departure(pair: GoldenDumpPair, rule: Rule) -> DepartureReport | None:
+def _find_departure(pair: GoldenDumpPair, rule: ComparisonRule) -> DepartureReport | None:
     operations = pair.metadata.get("intermediates", {})
     for name, expected in pair.intermediates.items():
         if not rule.accepts(expected, pair.dump[name]):
@@ -95,7 +95,7 @@ def _find_departure(pair: GoldenDumpPair, rule: Rule) -> DepartureReport | None:
 
 
 def _report_tensor(
-    pair: GoldenDumpPair, expected: ExpectedTensor, rule: Rule, *, is_output: bool
+    pair: GoldenDumpPair, expected: ExpectedTensor, rule: ComparisonRule, *, is_output: bool
 ) -> TensorReport:
     """Judge one tensor, and diagnose it if any element is bad."""
     spec = expected.spec

@@ -12,7 +12,7 @@ from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.text import PathLike
 from tilewright.golden.comparison.judging import GoldenDumpPair, judge_pair, read_pair
-from tilewright.golden.comparison.rules import Rule
+from tilewright.golden.comparison.rules import ComparisonRule
 from tilewright.golden.comparison.statistics import error_ratios
 from tilewright.golden.comparison.verdict import Comparison
 from tilewright.kernels.arithmetic import cdiv
@@ -29,7 +29,7 @@ _MAX_RATIO = 100
 
 
 def compare_and_plot(
-    golden: Golden | PathLike, dump: Any, rule: Rule, out: str, overwrite: bool
+    golden: Golden | PathLike, dump: Any, rule: ComparisonRule, out: str, overwrite: bool
 ) -> Comparison:
     """Compare a dump with a golden as `compare` does, and draw its errors in the PNG file `out`."""
     if not out.lower().endswith(".png"):
@@ -46,7 +46,7 @@ def compare_and_plot(
     return comparison
 
 
-def _ratios_by_output(pair: GoldenDumpPair, rule: Rule) -> dict[str, Array]:
+def _ratios_by_output(pair: GoldenDumpPair, rule: ComparisonRule) -> dict[str, Array]:
     """Return the error ratios of each non-empty output, with its leading axes merged as rows."""
     matrices = {}
     for name, expected in pair.outputs.items():

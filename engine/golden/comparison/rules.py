@@ -23,7 +23,7 @@ class ElementVerdicts(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Rule:
+class ComparisonRule:
     """How a dump is judged. The fields are the arguments of `compare` that have the same names.
 
     Without `exact`, `rtol` or `atol`, the rule uses the tolerance that the golden derived.

@@ -143,7 +143,7 @@ class VectorPricer:
         is_aligned = row_length == 1 or (row_length * element.bits // 8) % BLOCK_BYTES == 0
         accesses = 1 if is_aligned else 2  # An unaligned load or store takes two instructions.
         if combine == "add" and element.bits != 32:
-            self.note_unpriced(f"a sum in {element}, which the vendor's takes only at 32 bits")
+            self.note_unpriced(f"a sum in {element}, as the vendor's tables cover only 32-bit sums")
 
         if is_last_axis and row_length <= lanes:
             counts = {

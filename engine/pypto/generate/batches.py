@@ -8,7 +8,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tilewright.cases.batches import CaseDestination, write_case_folders
-from tilewright.cases.index import Row, joined, summary
+from tilewright.cases.index import IndexRow, build_index, golden_columns
 from tilewright.pypto.cost.estimate import estimate_cost
 from tilewright.pypto.cost.hardware import program_chip
 from tilewright.pypto.generate.drawing import GeneratorOptions
@@ -38,17 +38,17 @@ def generate_cases(
 ) -> pa.Table:
     """Write `count` cases and their index, and return the index."""
     write_case = partial(_write_case, seed, options, draws_pattern)
-    return write_case_folders(count, write_case, lambda rows: joined(rows, {}), destination)
+    return write_case_folders(count, write_case, lambda rows: build_index(rows, {}), destination)
 
 
 def _write_case(
     seed: int, options: GeneratorOptions, draws_pattern: bool, number: int, folder: Path
-) -> Row:
+) -> IndexRow:
     """Fill the folder of one case, and return its row of the index."""
     generated = generate_numbered(seed, number, options, draws_pattern)
     golden = generated.golden()
     manifest = golden.write_into(folder)
-    statistics = summary(golden, manifest, with_tensors=False)
+    statistics = golden_columns(golden, manifest, with_tensors=False)
     del statistics["profile"]  # The generator draws the inputs itself, under no profile.
 
     chip = program_chip(None)

@@ -10,7 +10,7 @@ from functools import cache
 from pathlib import Path
 
 from tilewright.cases.case_file import read_case_file
-from tilewright.cases.folder import owned_files
+from tilewright.cases.folder import golden_files
 from tilewright.cases.golden import Golden
 from tilewright.core.yaml_tree import read_document
 from tilewright.datasets.errors import InputError, first_line, quote, reading, warn
@@ -87,7 +87,7 @@ def reduce(
         raise InputError(f"--timeout must be above 0 seconds, not {timeout:g}")
     test = _FailureTest(command, min(timeout, _MAX_TIMEOUT_SECONDS))
     if out is not None:
-        check_folder(user_path(out), overwrite, owned_files)
+        check_folder(user_path(out), overwrite, golden_files)
 
     if program.inputs_path:
         golden = program.golden()
