@@ -1,4 +1,4 @@
-"""A design request: a contract, a chip and the user's words, as the matmul model sees them."""
+"""Reads a design request, and translates it into inputs of the matmul cost model."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +11,7 @@ from tilewright.chips.chip import Chip
 from tilewright.cost.explain.query import Query, read_query
 from tilewright.datasets.text import user_path
 from tilewright.matmul.contract import Contract, ContractIssue, EpilogueStep, Tensor
+from tilewright.matmul.design.regions import Box, Shape
 from tilewright.matmul.diagnostics import find_issues
 from tilewright.matmul.epilogue import OPS
 from tilewright.matmul.reading import Source, open_fields, read_contract
@@ -18,111 +19,149 @@ from tilewright.models.hardware import chip_for
 from tilewright.models.matmul import MATMUL
 from tilewright.numerics.formats import E2M1, E4M3, E5M2
 
-_CUBE_TYPES = {
-    **{(name, False): name for name in ("float32", "float16", "bfloat16", "int8")},
-    **{
-        (fp8.name, is_mx): "mxfp8" if is_mx else "float8"
-        for fp8 in (E4M3, E5M2)
-        for is_mx in (False, True)
-    },
-    (E2M1.name, True): "mxfp4",
+_PLAIN_DTYPES = {
+    "float32": "float32",
+    "float16": "float16",
+    "bfloat16": "bfloat16",
+    "int8": "int8",
+    E4M3.name: "float8",
+    E5M2.name: "float8",
 }
-Shape = Mapping[str, int]
+_MX_DTYPES = {E4M3.name: "mxfp8", E5M2.name: "mxfp8", E2M1.name: "mxfp4"}
 
 
-def _cube_type(tensor: Tensor) -> str | None:
-    return _CUBE_TYPES.get((tensor.format.name, bool(tensor.mx)))
+def _model_dtype(tensor: Tensor) -> str | None:
+    """Return the cost model's dtype for an operand, or None if the model has none for it."""
+    dtypes = _MX_DTYPES if tensor.mx else _PLAIN_DTYPES
+    return dtypes.get(tensor.format.name)
 
 
 @dataclass(frozen=True)
 class DesignRequest:
+    """A matmul contract whose sizes may be ranges, and the chip on which it is to run."""
+
     contract: Contract
     chip: Chip
     is_chip_stated: bool
     needs: Sequence[str]
+    """The user's requirements in free text. The report quotes them and does not act on them."""
 
     @cached_property
-    def dtype(self) -> str:
-        return _cube_type(self.contract.a) or ""
+    def blockers(self) -> list[ContractIssue]:
+        """The faults of the request that must be resolved before any tiling can be chosen."""
+        return find_issues(self.contract) or list(self._unmodelled_inputs())
 
-    @cached_property
-    def unclear(self) -> list[ContractIssue]:
-        """While there is one, no tiling can be given."""
-        return find_issues(self.contract) or list(self._outside_the_model())
-
-    def _outside_the_model(self) -> Iterator[ContractIssue]:
-        a, b, out = self.contract.a, self.contract.b, self.contract.out
-        remedy = "Use FP32, FP16, BF16, INT8, FP8, MXFP8 or MXFP4 for both a and b"
-        if not self.dtype or self.dtype != _cube_type(b):
-            problem = f"no cube figures are known for {a.type_text} times {b.type_text}"
-            yield ContractIssue("blocking", "a and b", problem, remedy, "the matmul model")
-        if out.format.stored_bits not in (8, 16, 32):
-            problem = f"no figures are known for writing {out.format}"
+    def _unmodelled_inputs(self) -> Iterator[ContractIssue]:
+        contract = self.contract
+        dtype = _model_dtype(contract.a)
+        if dtype is None or dtype != _model_dtype(contract.b):
+            product = f"{contract.a.type_text} times {contract.b.type_text}"
             yield ContractIssue(
-                "blocking", "out", problem, "Use 1, 2 or 4 bytes", "the matmul model"
+                status="blocking",
+                subject="a and b",
+                problem=f"no cube figures are known for {product}",
+                remedy="Use FP32, FP16, BF16, INT8, FP8, MXFP8 or MXFP4 for both a and b",
+                authority="the matmul model",
             )
-        if len(self.contract.sizes.get("batch", ())) > 1:
+        if contract.out.format.stored_bits not in (8, 16, 32):
             yield ContractIssue(
-                "blocking", "batch", "it is a range", "Make a request for each batch"
+                status="blocking",
+                subject="out",
+                problem=f"no figures are known for writing {contract.out.format}",
+                remedy="Use an output format of 1, 2 or 4 bytes",
+                authority="the matmul model",
+            )
+        if len(contract.sizes.get("batch", ())) > 1:
+            yield ContractIssue(
+                status="blocking",
+                subject="batch",
+                problem="the batch has several values, but a design covers only one",
+                remedy="Make a request for each batch size",
             )
 
     @cached_property
-    def sizes(self) -> dict[str, Sequence[int]]:
-        """Experts are products of their own, so their rows are the values of m."""
-        sizes = {name: self.contract.sizes[name] for name in "mnk"}
-        groups = sorted(set(self.contract.groups) - {0})
-        return sizes | {"m": groups} if groups else sizes
+    def sizes(self) -> Box:
+        """The values of m, n and k that the kernel must handle.
+
+        Each group of a grouped product is costed as a product of its own, so the groups' numbers
+        of rows are then the values of m.
+        """
+        sizes = {axis: self.contract.sizes[axis] for axis in "mnk"}
+        group_rows = sorted(set(self.contract.groups) - {0})
+        if group_rows:
+            sizes["m"] = group_rows
+        return sizes
 
     @property
     def batch(self) -> int:
-        return self.contract.sizes.get("batch", [1])[0]
+        return self.contract.size("batch")
 
-    @cached_property
+    @property
     def has_cube_bias(self) -> bool:
-        """The cube adds a bias that comes first. One that follows a scale is a vector step."""
-        return [step.name for step in self.contract.steps[:1]] == ["bias"]
+        """Whether the cube adds the bias. A bias that follows a scale is a vector step instead."""
+        return self.contract.starts_with_bias
 
     @cached_property
     def vector_steps(self) -> list[EpilogueStep]:
-        return self.contract.steps[self.has_cube_bias :]
+        """The steps after the sum that the vector cores run."""
+        steps = self.contract.steps
+        return steps[1:] if self.has_cube_bias else steps
 
-    def operands(self, whole: bool) -> list[Tensor]:
-        """Of the vector steps: those that are m x n, or those that are broadcast."""
-        tensors = [step.operand for step in self.vector_steps if isinstance(step.operand, Tensor)]
-        return [tensor for tensor in tensors if (len(tensor.axes) == 2) == whole]
+    @property
+    def full_operands(self) -> list[Tensor]:
+        """The operands of the vector steps that have the output's shape, m x n."""
+        return [tensor for tensor in self._vector_operands if len(tensor.axes) == 2]
+
+    @property
+    def broadcast_operands(self) -> list[Tensor]:
+        """The operands of the vector steps that are one row, one column or one element."""
+        return [tensor for tensor in self._vector_operands if len(tensor.axes) != 2]
+
+    @property
+    def _vector_operands(self) -> list[Tensor]:
+        return [step.operand for step in self.vector_steps if isinstance(step.operand, Tensor)]
 
     def problem(self, shape: Shape) -> dict[str, Any]:
+        """Return the cost model's inputs for one shape, without a tiling."""
         contract = self.contract
-        vec_ops = sum(OPS[step.op].instructions for step in self.vector_steps)
         return {
             **shape,
             "batch": self.batch,
-            "dtype": self.dtype,
+            "dtype": _model_dtype(contract.a),
             "out_bytes": contract.out.format.stored_bits // 8,
             "trans_a": contract.a.transposed,
             "trans_b": contract.b.transposed,
             "b_nz": contract.b.layout == "nz",
             "bias": self.has_cube_bias,
-            "vec_ops": vec_ops,
-            "vec_inputs": len(self.operands(whole=True)),
+            "vec_ops": sum(OPS[step.op].instructions for step in self.vector_steps),
+            "vec_inputs": len(self.full_operands),
         }
 
     def query(self, shape: Shape, tiling: Mapping[str, Any]) -> Query:
-        return Query(MATMUL, self.chip, self._first.given | dict(shape) | dict(tiling))
+        """Return the cost model's query for one shape with one tiling."""
+        return Query(MATMUL, self.chip, {**self._parsed_inputs, **shape, **tiling})
 
     @cached_property
-    def _first(self) -> Query:
-        ones = dict.fromkeys(MATMUL.required, 1)
-        return read_query(MATMUL, self.chip.path, ones | self.problem(dict.fromkeys("mnk", 1)))
+    def _parsed_inputs(self) -> dict[str, Any]:
+        """The inputs that all queries share, parsed once. Ones stand in for sizes and tiling."""
+        placeholders = dict.fromkeys(MATMUL.required, 1)
+        problem = self.problem(dict.fromkeys("mnk", 1))
+        return read_query(MATMUL, self.chip.path, placeholders | problem).given
 
 
 def read_request(source: Source, chip: str | os.PathLike[str] | None) -> DesignRequest:
+    """Read a request from a file or a dict. `chip`, if given, replaces the chip that it names."""
     fields = open_fields(source)
-    contract, named = read_contract(fields), fields.get("chip")
-    folder = Path() if isinstance(source, Mapping) else user_path(source).parent
-    if chip is None and named:
-        loaded = named.read(lambda text: chip_for(MATMUL, text, folder))
+    contract = read_contract(fields)
+
+    chip_field = fields.get("chip")
+    if chip is None and chip_field:
+        folder = Path() if isinstance(source, Mapping) else user_path(source).parent
+        loaded_chip = chip_field.read(lambda text: chip_for(MATMUL, text, folder))
     else:
-        loaded = chip_for(MATMUL, chip)
+        loaded_chip = chip_for(MATMUL, chip)
+
     needs = [item.text() for item in fields["needs"].items()] if "needs" in fields else []
-    return DesignRequest(contract, loaded, bool(chip or named), needs)
+    return DesignRequest(
+        contract=contract, chip=loaded_chip, is_chip_stated=bool(chip or chip_field), needs=needs
+    )

@@ -14,6 +14,7 @@ from support import ROOT, printed, refusal, write
 from tilewright.matmul.design.library import BLAZE
 
 PLAIN = {"m": 512, "n": 512, "k": 256, "a": "bf16", "b": "bf16", "out": "bf16"}
+BUFFERS = ("ub", "l1", "l0a", "l0b", "l0c")
 ROUTES = {"native": "blaze_native", "custom": "blaze_custom", "unsupported": "unsupported"}
 
 
@@ -26,12 +27,13 @@ def design(**changes):
 
 
 def budget_tables(text):
-    rows = re.findall(r"^\| (UB|L1|L0[ABC]) \| ([\d,]+) \| ([\d,]+).*\| (\w+) \|$", text, re.M)
-    numbers = [
-        (n, int(limit.replace(",", "")), int(used.replace(",", "")), s)
-        for n, limit, used, s in rows
+    """Return each budget table of a report, as rows of buffer, limit, planned use and status."""
+    pattern = r"^\| (UB|L1|L0[ABC]) \| ([\d,]+) \| ([\d,]+).*\| (\w+) \|$"
+    rows = [
+        (buffer, int(limit.replace(",", "")), int(used.replace(",", "")), status)
+        for buffer, limit, used, status in re.findall(pattern, text, re.M)
     ]
-    return [numbers[start : start + 5] for start in range(0, len(numbers), 5)]
+    return [rows[start : start + len(BUFFERS)] for start in range(0, len(rows), len(BUFFERS))]
 
 
 @pytest.mark.parametrize("name", [*ROUTES, "open"])
@@ -55,23 +57,26 @@ def test_each_example_has_its_route(name):
         ),
     ],
 )
-def test_the_examples_budgets(name, problems):
+def test_the_budgets_of_the_examples_match_the_oracle(name, problems):
     found = tw.design("matmul", example(name))
-    tilings = list({str(b["tiling"]): b["tiling"] for b in reversed(found.branches)}.values())
+    # The report numbers the distinct tilings from the last branch backwards.
+    tilings = {str(b["tiling"]): b["tiling"] for b in reversed(found.branches)}.values()
     for table, problem, tiling in zip(budget_tables(str(found)), problems, tilings, strict=True):
         oracle = Matmul(**problem, **tiling, dtype="BF16", trans_b=True)
         assert table == [
             (b.upper(), getattr(oracle, f"{b}_bytes"), oracle.budgets()[f"{b}_used"], "confirmed")
-            for b in ("ub", "l1", "l0a", "l0b", "l0c")
+            for b in BUFFERS
         ]
         assert f"| {oracle.budgets()['workspace_bytes']:,} | global memory" in str(found)
         assert f"| `cycles` | {oracle.cost()['cycles']:,} |" in str(found)
+        # The model is not validated on a device, so no absolute time may be shown.
         assert f"{oracle.cost()['total_us']:.1f}"[:4] not in str(found)
 
 
 @st.composite
 def sizes(draw, most):
-    low, step = draw(st.integers(1, most)), draw(st.integers(1, most // 4))
+    low = draw(st.integers(1, most))
+    step = draw(st.integers(1, most // 4))
     return range(low, low + step * draw(st.integers(1, 9)), step)
 
 
@@ -86,8 +91,8 @@ def test_classes_cover_the_range_and_their_tilings_are_legal_throughout(m, n, k,
     members = {branch["id"]: [] for branch in found.branches}
     for shape in (dict(zip("mnk", values, strict=True)) for values in product(m, n, k)):
         taken = [b for b in found.branches if holds(b["condition"], shape)]
-        assert len(taken) == bool(found.route) or all("tail" in b["id"] for b in taken)
-        assert taken or not found.route
+        assert bool(taken) == bool(found.route)
+        assert len(taken) == 1 or all("tail" in branch["id"] for branch in taken)
         for branch in taken:
             members[branch["id"]].append(shape)
             tiling = branch["tiling"] or dict.fromkeys(["base_m", "base_n", "base_k", "k_l1"], 64)
@@ -118,7 +123,7 @@ def holds(condition, shape):
         *(({"epilogue": [op]}, "unsupported") for op in ("gather", "transpose", "matmul")),
     ],
 )
-def test_routes(changes, route):
+def test_the_route_follows_from_the_steps(changes, route):
     assert design(**changes).route == route
 
 
@@ -162,6 +167,21 @@ def test_a_chip_on_which_nothing_fits_is_unsupported():
     assert "too many" in str(found)
 
 
+def test_a_request_with_only_odd_rows_of_4_bit_elements_is_told_to_pad_them():
+    in_nz = {"dtype": "mxfp4", "layout": "nz"}
+    found = design(k=33, a=in_nz, b=in_nz)
+    assert found.route == "unsupported"
+    assert "Pad each stored row of 4-bit elements" in str(found)
+
+
+def test_the_size_formula_of_the_broadcast_operands_gives_their_bytes():
+    found = design(col_scale="fp32", row_scale="fp32")
+    formula, size = re.search(r"broadcast operands \| `(.*?)` \| ([\d,]+)", str(found)).groups()
+    tiling = found.branches[-1]["tiling"]
+    expected = 4 * (tiling["base_n"] + cdiv(tiling["base_m"], 2))
+    assert eval(formula, {"cdiv": cdiv}, tiling) == int(size.replace(",", "")) == expected
+
+
 def test_needs_are_quoted_word_for_word_and_stay_text():
     needs = ["加上残差\uff0c然后 \u201cGELU\u201d", "``` <script>|x"]
     lines = [f"{key}: {value}" for key, value in PLAIN.items()]
@@ -171,7 +191,7 @@ def test_needs_are_quoted_word_for_word_and_stay_text():
     assert "Need 1 mentions gelu" in text
 
 
-def test_a_report_replaces_only_a_report():
+def test_overwrite_replaces_only_an_earlier_report():
     arguments = ["design", "matmul", example("open"), "-o", "report.md"]
     printed(*arguments)
     assert "--overwrite" in refusal(printed, *arguments)
@@ -193,5 +213,5 @@ def test_a_report_replaces_only_a_report():
         ({"chip": "sg2262"}, "missing field"),
     ],
 )
-def test_refusals(changes, words):
+def test_a_wrong_value_is_refused(changes, words):
     assert words in refusal(design, **changes)
