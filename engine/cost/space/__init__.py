@@ -1,1 +1,1 @@
-"""Spaces of configurations, described by a spec and enumerated by index."""
+"""Reads a spec into a space of configurations, and enumerates or samples its points by index."""

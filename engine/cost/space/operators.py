@@ -1,4 +1,8 @@
-"""Arithmetic on columns, with Python's meaning: `//` floors, and an integer never wraps."""
+"""Arithmetic on columns with Python's semantics: `//` rounds down, and an integer never wraps.
+
+A column of integers is int64 whenever its values fit. Otherwise it is an object array of Python's
+integers, which is slow but exact.
+"""
 
 import ast
 from collections.abc import Callable
@@ -9,8 +13,9 @@ import numpy as np
 from tilewright.core.literals import INT64_MAX, BadValue
 from tilewright.datasets.arrays import Array
 
-MAX_BITS = 1000
-"""Of an intermediate result. It stays within the range of a float."""
+MAX_INTEGER_BITS = 1000
+"""The limit for any intermediate result. It keeps every integer within the range of a float."""
+_TOO_LARGE = f"is past the limit of 2**{MAX_INTEGER_BITS}"
 
 COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Eq: np.equal,
@@ -20,7 +25,7 @@ COMPARISONS: dict[type, Callable[..., Any]] = {
     ast.Gt: np.greater,
     ast.GtE: np.greater_equal,
 }
-_OPERATIONS: dict[type, Callable[..., Any]] = {
+_UFUNCS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
     ast.Sub: np.subtract,
     ast.Mult: np.multiply,
@@ -31,60 +36,84 @@ _OPERATIONS: dict[type, Callable[..., Any]] = {
 }
 
 
-def constant(value: float, rows: int) -> Array:
-    """A column of one value, which takes no memory and lets NumPy use its scalar fast paths."""
-    wide = isinstance(value, int) and abs(value) > INT64_MAX
-    if wide and int(value).bit_length() > MAX_BITS:
-        raise BadValue(f"is past the limit of 2**{MAX_BITS}")
-    return np.broadcast_to(np.array(value, object if wide else None), (rows,))
+def constant_column(value: float, rows: int) -> Array:
+    """Return a column of one value. It takes no memory, and NumPy treats it as a scalar."""
+    is_wide = isinstance(value, int) and abs(value) > INT64_MAX
+    if is_wide and int(value).bit_length() > MAX_INTEGER_BITS:
+        raise BadValue(_TOO_LARGE)
+    return np.broadcast_to(np.array(value, object if is_wide else None), (rows,))
 
 
-def apply(operator: type, left: Array, right: Array) -> Array:
-    """Integers are int64 where the result surely fits, and Python's own elsewhere."""
+def apply_operator(operator: type, left: Array, right: Array) -> Array:
+    """Apply a binary operator, given as its `ast` class, to two columns.
+
+    Raises:
+        BadValue: A row has no result, or its result is too large. The error holds the row's index.
+    """
     if operator in (ast.Div, ast.FloorDiv, ast.Mod):
-        refuse(right == 0, "divides by zero")
+        _refuse_rows(right == 0, "divides by zero")
     if left.dtype == float or right.dtype == float or operator is ast.Div:
-        with np.errstate(all="ignore"):
-            result: Array = _OPERATIONS[operator](left.astype(float), right.astype(float))
-        refuse(~np.isfinite(result), "is not a finite number")
-        return result
+        return _apply_to_floats(operator, left.astype(float), right.astype(float))
+    return _apply_to_integers(operator, left, right)
+
+
+def _apply_to_floats(operator: type, left: Array, right: Array) -> Array:
+    with np.errstate(all="ignore"):
+        result: Array = _UFUNCS[operator](left, right)
+    _refuse_rows(~np.isfinite(result), "is not a finite number")
+    return result
+
+
+def _apply_to_integers(operator: type, left: Array, right: Array) -> Array:
     if operator is ast.Pow:
-        refuse(right < 0, "has a negative exponent")
-    if operator not in (ast.FloorDiv, ast.Mod) and _bound(operator, left, right) > INT64_MAX:
-        left, right = left.astype(object), right.astype(object)
-        if operator is ast.Pow:
-            bits = np.frompyfunc(int.bit_length, 1, 1)(left)
-            refuse((bits - 1) * right > MAX_BITS, f"is past the limit of 2**{MAX_BITS}")
-    result = _OPERATIONS[operator](left, right)
+        _refuse_rows(right < 0, "has a negative exponent")
+    if _may_overflow_int64(operator, left, right):
+        left = left.astype(object)
+        right = right.astype(object)
+        if operator is ast.Pow:  # A huge power must be refused before it is computed.
+            base_bits = np.frompyfunc(int.bit_length, 1, 1)(left)
+            _refuse_rows((base_bits - 1) * right > MAX_INTEGER_BITS, _TOO_LARGE)
+    result = _UFUNCS[operator](left, right)
     if result.dtype == object:
-        refuse(abs(result) > 2**MAX_BITS, f"is past the limit of 2**{MAX_BITS}")
-    return narrowed(result)
+        _refuse_rows(abs(result) > 2**MAX_INTEGER_BITS, _TOO_LARGE)
+    return narrow_to_int64(result)
 
 
-def narrowed(values: Array) -> Array:
-    fits = values.dtype == object and _magnitude(values) <= INT64_MAX
-    return values.astype(np.int64) if fits else values
+def narrow_to_int64(values: Array) -> Array:
+    """Convert a column of Python's integers to int64 if they all fit. Return any other as it is."""
+    if values.dtype == object and _max_magnitude(values) <= INT64_MAX:
+        return values.astype(np.int64)
+    return values
 
 
-def alike(*columns: Array) -> list[Array]:
-    """The columns in one type: float if any is, else the widest integer."""
-    kinds = [column.dtype for column in columns]
-    kind = float if np.dtype(float) in kinds else np.result_type(*kinds)
-    return [column.astype(kind, copy=False) for column in columns]
+def promote(*columns: Array) -> list[Array]:
+    """Convert the columns to one type: float if any is a float, and else the widest of theirs."""
+    dtypes = [column.dtype for column in columns]
+    common = float if np.dtype(float) in dtypes else np.result_type(*dtypes)
+    return [column.astype(common, copy=False) for column in columns]
 
 
-def refuse(bad: Array, message: str) -> None:
-    if bad.any():
-        raise BadValue(message, int(bad.argmax()))
+def _refuse_rows(is_bad: Array, message: str) -> None:
+    """Raise `BadValue` for the first row in which `is_bad` is true, if there is one."""
+    if is_bad.any():
+        raise BadValue(message, int(is_bad.argmax()))
 
 
-def _magnitude(values: Array) -> int:
-    values = values[:1] if values.strides == (0,) else values
+def _max_magnitude(values: Array) -> int:
+    if values.strides == (0,):  # The column is a broadcast constant.
+        values = values[:1]
     return max(int(values.max(initial=0)), -int(values.min(initial=0)))
 
 
-def _bound(operator: type, left: Array, right: Array) -> int:
-    a, b = _magnitude(left), _magnitude(right)
+def _may_overflow_int64(operator: type, left: Array, right: Array) -> bool:
+    if operator in (ast.FloorDiv, ast.Mod):
+        return False
+    max_left = _max_magnitude(left)
+    max_right = _max_magnitude(right)
     if operator is ast.Pow:
-        return int(a ** min(b, 64))
-    return a * b if operator is ast.Mult else a + b
+        bound: int = max_left ** min(max_right, 64)  # Any base above 1 overflows by this exponent.
+    elif operator is ast.Mult:
+        bound = max_left * max_right
+    else:
+        bound = max_left + max_right
+    return bound > INT64_MAX

@@ -1,4 +1,4 @@
-"""A source and a model together: which loop runs, which columns come out, and each block's rows."""
+"""A sweep without its destination: it chooses the loop and the columns, and costs each block."""
 
 import contextlib
 from collections import Counter
@@ -15,6 +15,7 @@ from tilewright.cost.space.space import PointBatch
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.cost.sweep.sources import (
     PART_ROWS,
+    CostedBlock,
     InputRows,
     SpaceSource,
     SweepSource,
@@ -27,7 +28,6 @@ from tilewright.datasets.columns import (
     Block,
     Column,
     Flat,
-    Values,
     compact,
     concatenated,
     expanded,
@@ -38,44 +38,58 @@ from tilewright.datasets.parquet.writer import Encoder
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import VALIDATED
 
-_BLOCK_BYTES = 64 << 20
-"""A vector loop's columns are narrow, so its blocks may be longer: up to a part, or this much."""
+_MAX_VECTOR_BLOCK_BYTES = 64 << 20
+"""A vector loop's columns are narrow, so its blocks may grow to a whole part or to this size."""
 _FIRST_SAMPLE_ROWS = 1024
-_TUNING_SHARE = 256
+_MIN_TUNING_ROWS = 8192
+_ROWS_PER_TUNING_ROW = 256
 """Encodings are tried on one row in this many, which keeps the trials to a few percent."""
 
 
 class Job:
+    """A model, a source of input rows and a choice of columns.
+
+    Several threads may use a job at once, and it can be pickled for the workers of a cluster.
+    """
+
     def __init__(self, source: SweepSource, columns: Sequence[str] | None) -> None:
+        """`columns` names the outputs and derived inputs to keep. None keeps them all."""
+        model = source.hardware.model
         self.source = source
-        self.model = model = source.hardware.model
+        self.model = model
         self._evaluator = ScalarEvaluator(
             source.hardware, columns or model.results, source.candidates
         )
         dropped = {name for name in source.derived if columns and name not in columns}
-        results = [*model.results, VALIDATED]
-        self._given = stored_names([n for n in source.names if n not in dropped], results)
-        self._says_validated = not columns or VALIDATED in columns
-        self.names = [*self._given.values(), "status", *(o.name for o in self._evaluator.outputs)]
-        if self._says_validated:
+        kept = [name for name in source.names if name not in dropped]
+        self._stored_names = stored_names(kept, [*model.results, VALIDATED])
+        """The result's name for each input column. It differs if an output has the same name."""
+        self._stores_validated = not columns or VALIDATED in columns
+
+        output_names = [output.name for output in self._evaluator.outputs]
+        self.names = [*self._stored_names.values(), "status", *output_names]
+        """The columns of the result, in order."""
+        if self._stores_validated:
             self.names.append(VALIDATED)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A worker gets all that the sample decides. It compiles for its own processor."""
+        """Send a worker what the samples decide, and let it compile for its own processor."""
         decided = {name: getattr(self, name) for name in ("schema", "encoder", "manifest")}
-        own = ("first_sample", "tuning_sample", "_vector_space")
-        return {name: x for name, x in vars(self).items() if name not in own} | decided
+        local = ("first_sample", "tuning_sample", "_vector_space")
+        return {name: value for name, value in vars(self).items() if name not in local} | decided
 
     @cached_property
     def _vector_space(self) -> VectorSpace | str:
         """The space's vector loops, or the reason that it has none."""
-        source, binding = self.source, self._evaluator.binding
+        source = self.source
         if not isinstance(source, SpaceSource):
             return "the source is a table"
+        binding = self._evaluator.binding
+        # Besides the stored columns, `validated` needs the chip and any column that it may test.
         needed = [
             name
             for name in source.names
-            if name in self._given or name == "chip" or binding.has_coverage
+            if name in self._stored_names or name == "chip" or binding.has_coverage
         ]
         try:
             return VectorSpace(
@@ -85,111 +99,114 @@ class Job:
             return str(error)
 
     def scalar_reason(self) -> str | None:
-        """Why the scalar loop runs, or None if a vector loop does."""
+        """Return why the scalar loop runs, or None if a vector loop does."""
         if isinstance(self.source, SpaceSource):
             return self._vector_space if isinstance(self._vector_space, str) else None
-        (first,) = self.source.probe(BLOCK_ROWS)
-        assert isinstance(first, TableRows)
+        (first_rows,) = self.source.probe(BLOCK_ROWS)
+        assert isinstance(first_rows, TableRows)
         try:
-            VectorTable(self._evaluator.binding, self._evaluator.outputs, first)
+            VectorTable(self._evaluator.binding, self._evaluator.outputs, first_rows)
         except Untraceable as error:
             return str(error)
         return None
 
     @property
     def block_rows(self) -> int:
-        """How many indices to cost at once."""
-        vector, rows = self._vector_space, BLOCK_ROWS
-        if isinstance(vector, VectorSpace) and not vector.may_fall_back:
-            while rows < PART_ROWS and 2 * rows * vector.loop.bytes_per_row <= _BLOCK_BYTES:
-                rows *= 2
+        """The number of candidates to cost at once."""
+        vector = self._vector_space
+        if isinstance(vector, str) or vector.may_fall_back:
+            return BLOCK_ROWS
+        rows = BLOCK_ROWS
+        while rows < PART_ROWS and 2 * rows * vector.loop.bytes_per_row <= _MAX_VECTOR_BLOCK_BYTES:
+            rows *= 2
         return rows
 
     @property
-    def may_meet_bad_input(self) -> bool:
-        """False if tracing has shown that no expression can fail in any row."""
+    def may_have_bad_rows(self) -> bool:
+        """Whether a row could raise `InputError`. It is false if tracing has ruled that out."""
         return isinstance(self._vector_space, str) or self._vector_space.may_fall_back
 
-    def rows(self, piece: InputRows) -> Block:
-        """The given columns, then `status`, the outputs and `validated`."""
-        block, results = self._costed(piece)
+    def rows(self, input_rows: InputRows) -> Block:
+        """Cost some rows, and return their input columns, `status`, the outputs and `validated`."""
+        inputs, results = self._cost(input_rows)
         columns: dict[str, Column] = {
-            stored: block.columns[name] for name, stored in self._given.items()
+            stored_name: inputs.columns[name] for name, stored_name in self._stored_names.items()
         }
-        columns |= self._evaluator.result_columns(results, block.rows)
-        validated = self._evaluator.binding.validated(block)  # it warns of uncovered rows too
-        if self._says_validated:
+        columns |= self._evaluator.result_columns(results, inputs.rows)
+        # This call also warns of rows that no measurement covers, so it is always made.
+        validated = self._evaluator.binding.validated(inputs)
+        if self._stores_validated:
             columns[VALIDATED] = validated
-        return Block(columns, block.rows)
+        return Block(columns, inputs.rows)
 
-    def _costed(self, piece: InputRows) -> tuple[Block, dict[str, Values]]:
-        """By a vector loop if there is one and it accepts every row, or else by the scalar loop."""
+    def _cost(self, input_rows: InputRows) -> CostedBlock:
+        """Use a vector loop if there is one and it accepts every row, and else the scalar loop."""
         evaluator = self._evaluator
-        if isinstance(piece, TableRows):
+        if isinstance(input_rows, TableRows):
             with contextlib.suppress(Untraceable):
-                table = VectorTable(evaluator.binding, evaluator.outputs, piece)
+                table = VectorTable(evaluator.binding, evaluator.outputs, input_rows)
                 if results := table.results():
-                    return table.block, results
-        elif isinstance(piece, PointBatch) and isinstance(self._vector_space, VectorSpace):
-            found = self._vector_space.evaluate(piece)
-            if found is not None:
-                return found
-        block = block_of(piece)
-        return block, evaluator.results(block)
+                    return CostedBlock(inputs=table.block, results=results)
+        elif isinstance(input_rows, PointBatch) and isinstance(self._vector_space, VectorSpace):
+            costed = self._vector_space.evaluate(input_rows)
+            if costed is not None:
+                return costed
+        inputs = block_of(input_rows)
+        return CostedBlock(inputs=inputs, results=evaluator.results(inputs))
 
     def sample(self, rows: int) -> Block:
-        return concatenated([self.rows(piece) for piece in self.source.probe(rows)])
+        """Cost about this many typical rows."""
+        return concatenated([self.rows(input_rows) for input_rows in self.source.probe(rows)])
 
     @cached_property
     def first_sample(self) -> Block:
-        """Enough rows to know each column's type and its size in memory."""
+        """Enough rows to show each column's type and its size in memory."""
         return self.sample(_FIRST_SAMPLE_ROWS)
 
     @cached_property
     def tuning_sample(self) -> Block:
-        rows = self.source.count(thorough=False).rows
-        return self.sample(min(max(rows // _TUNING_SHARE, 8192), BLOCK_ROWS))
+        """Enough rows to choose an encoding for each column of floats."""
+        share = self.source.count(thorough=False).rows // _ROWS_PER_TUNING_ROW
+        return self.sample(min(max(share, _MIN_TUNING_ROWS), BLOCK_ROWS))
 
     @cached_property
     def schema(self) -> pa.Schema:
-        required = {"status", VALIDATED, *map(self._given.get, self.source.never_blank)}
-        columns = self.first_sample.columns
-        return pa.schema(
-            [pa.field(name, c.type, name not in required) for name, c in columns.items()]
-        )
+        never_null = {"status", VALIDATED, *map(self._stored_names.get, self.source.never_blank)}
+        fields = [
+            pa.field(name, column.type, nullable=name not in never_null)
+            for name, column in self.first_sample.columns.items()
+        ]
+        return pa.schema(fields)
 
     @cached_property
     def encoder(self) -> Encoder:
+        """The Parquet encoder that every part shares, so that no part depends on who writes it."""
         sample = self.tuning_sample if pa.float64() in self.schema.types else self.first_sample
-        return Encoder(self.schema, sample, statistics=list(self._given.values()))
+        return Encoder(self.schema, sample, statistics=list(self._stored_names.values()))
 
     @cached_property
     def manifest(self) -> Manifest:
-        source, model, names = self.source, self.model, self.names
-        declared = model.settable | model.results
+        declared = self.model.settable | self.model.results
+        columns = [declared[name] for name in self.names if name in declared]
         return Manifest(
-            model=model.name,
-            model_version=model.version,
-            spec=source.description | {"columns": names},
-            chips=source.hardware.describe(),
-            units={n: declared[n].unit for n in names if n in declared and declared[n].unit},
-            candidates=source.candidates,
-            part_span=source.part_span,
+            model=self.model.name,
+            model_version=self.model.version,
+            spec=self.source.description | {"columns": self.names},
+            chips=self.source.hardware.describe(),
+            units={column.name: column.unit for column in columns if column.unit},
+            candidates=self.source.candidates,
+            part_span=self.source.part_span,
         )
-
-    def parquet_bytes(self, rows: int, parts: int, sample: Block) -> int:
-        """The likely size of `rows` rows like those of `sample`."""
-        self.encoder.write(empty := pa.MockOutputStream(), [], self.manifest.metadata(0))
-        chunks = [chunk for group in self.encoder.groups([sample]) for chunk in group.chunks]
-        pages = sum(len(chunk.pages) for chunk in chunks)
-        return int(pages * rows // max(1, sample.rows) + parts * empty.size())
 
 
 def count_statuses(block: Block) -> Counter[str]:
+    """Count the rows of a result by status. A status that no row has is left out."""
     statuses = compact(block.columns["status"])
     assert isinstance(statuses, Flat)
     assert statuses.labels is not None
-    if not stored_values(statuses.values).any():
-        return +Counter(ok=block.rows)
-    tally = np.bincount(expanded(statuses.values)).tolist()
-    return +Counter(dict(zip(statuses.labels.to_pylist(), tally, strict=False)))
+    if stored_values(statuses.values).any():
+        counts_by_code = np.bincount(expanded(statuses.values)).tolist()
+        counts = dict(zip(statuses.labels.to_pylist(), counts_by_code, strict=False))
+    else:
+        counts = {"ok": block.rows}
+    return Counter({status: count for status, count in counts.items() if count})

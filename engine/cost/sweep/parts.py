@@ -1,4 +1,8 @@
-"""Making the parts of a dataset, on threads or on a cluster."""
+"""Produces the parts of a dataset, on threads or on a cluster.
+
+A *part* is one Parquet file. It holds the rows of a fixed range of candidates, so any thread or
+worker can produce it without the others.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -17,77 +21,87 @@ from tilewright.datasets.manifest import status_metadata
 from tilewright.runtime.executor import Executor, batch_size
 from tilewright.runtime.progress import Advance
 
-MOST_PARTS_A_TASK = 32
+_MAX_PARTS_PER_TASK = 32
 
 R = TypeVar("R")
 
 
-class WrittenPart(NamedTuple):
+class WriteTotals(NamedTuple):
+    """The rows by status and the size on disk of one or more parts, or of a single file."""
+
     statuses: Counter[str]
     size_bytes: int
 
 
+class _PartInput(NamedTuple):
+    """What a thread or a worker is given to produce one part."""
+
+    number: int
+    table_rows: list[InputRows] | None = None
+    """The part's rows, if they come from a table. A space's rows are generated from `number`."""
+
+
 def write_part(
-    job: Job, folder: DatasetFolder, index: int, pieces: Iterable[InputRows]
-) -> WrittenPart:
-    manifest, statuses = job.manifest, Counter[str]()
+    job: Job, folder: DatasetFolder, number: int, inputs: Iterable[InputRows]
+) -> WriteTotals:
+    """Cost the rows of one part, and add its file to the folder."""
+    statuses: Counter[str] = Counter()
 
     def write(sink: pa.NativeFile) -> None:
-        groups = job.encoder.groups(costed(job, pieces, statuses))
-        job.encoder.write(sink, groups, manifest.metadata(index), lambda: status_metadata(statuses))
+        groups = job.encoder.groups(cost_blocks(job, inputs, statuses))
+        metadata = job.manifest.metadata(number)
+        job.encoder.write(sink, groups, metadata, lambda: status_metadata(statuses))
 
-    return WrittenPart(statuses, folder.add(manifest.file_name(index), write))
+    size_bytes = folder.add(job.manifest.file_name(number), write)
+    return WriteTotals(statuses=statuses, size_bytes=size_bytes)
 
 
-def costed(job: Job, pieces: Iterable[InputRows], statuses: Counter[str]) -> Iterator[Block]:
-    """The rows of each piece. They are added to `statuses` as they go by."""
-    for piece in pieces:
-        block = job.rows(piece)
+def cost_blocks(job: Job, inputs: Iterable[InputRows], statuses: Counter[str]) -> Iterator[Block]:
+    """Yield the result for each block of input rows, and add its rows to `statuses`."""
+    for input_rows in inputs:
+        block = job.rows(input_rows)
         statuses.update(count_statuses(block))
         yield block
 
 
-class _PartInput(NamedTuple):
-    number: int
-    table_rows: list[InputRows] | None = None
-    """The part's rows, if they come from a table. A space's rows are made from `number`."""
-
-
 def map_parts(
     job: Job,
-    indices: Sequence[int],
+    numbers: Sequence[int],
     work: Callable[[int, Iterable[InputRows]], R],
     executor: Executor,
     advance: Advance,
 ) -> Iterator[R]:
-    """Yield `work(index, pieces)` for each of these parts."""
+    """Yield `work(number, inputs)` for each of these parts, in the executor's order."""
     run = partial(_run_part, job, work)
     if isinstance(job.source, TableSource):
-        return executor.map(run, _table_parts(job, indices), advance)
-    batch = batch_size(executor, len(indices), MOST_PARTS_A_TASK)
-    return executor.map(run, map(_PartInput, indices), advance, batch)
+        return executor.map(run, _read_table_parts(job, numbers), advance)
+    batch = batch_size(executor, len(numbers), _MAX_PARTS_PER_TASK)
+    return executor.map(run, map(_PartInput, numbers), advance, batch)
 
 
-def _blocks(job: Job, index: int) -> list[range]:
-    return list(blocks_of(job.manifest.index_range(index), job.block_rows))
+def _block_ranges(job: Job, number: int) -> list[range]:
+    """Return the candidates of each block of a part."""
+    return list(blocks_of(job.manifest.index_range(number), job.block_rows))
 
 
-def _table_parts(job: Job, indices: Sequence[int]) -> Iterator[_PartInput]:
+def _read_table_parts(job: Job, numbers: Sequence[int]) -> Iterator[_PartInput]:
     """Read the table once from its start, and yield the rows of each of these parts."""
-    tasks = job.source.tasks(block for index in indices for block in _blocks(job, index))
-    for index in indices:
-        yield _PartInput(index, [task() for task in islice(tasks, len(_blocks(job, index)))])
+    all_ranges = (indices for number in numbers for indices in _block_ranges(job, number))
+    loaders = job.source.tasks(all_ranges)
+    for number in numbers:
+        block_count = len(_block_ranges(job, number))
+        yield _PartInput(number, table_rows=[load() for load in islice(loaders, block_count)])
 
 
 def _run_part(
     job: Job, work: Callable[[int, Iterable[InputRows]], R], part: _PartInput, advance: Advance
 ) -> R:
-    blocks = _blocks(job, part.number)
-    source = part.table_rows or (task() for task in job.source.tasks(blocks))
+    ranges = _block_ranges(job, part.number)
+    inputs = part.table_rows or (load() for load in job.source.tasks(ranges))
 
-    def pieces() -> Iterator[InputRows]:
-        for indices, piece in zip(blocks, source, strict=True):
-            yield piece
+    def inputs_with_progress() -> Iterator[InputRows]:
+        for indices, input_rows in zip(ranges, inputs, strict=True):
+            yield input_rows
             advance(len(indices))
 
-    return work(part.number, pieces())
+    return work(part.number, inputs_with_progress())

@@ -1,4 +1,4 @@
-"""A finished dataset, with the model that wrote it."""
+"""Opens a finished dataset together with the model that wrote it, for reports and exports."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,17 +17,19 @@ from tilewright.models.registry import find_model
 
 @contextmanager
 def reading_rows(path: object) -> Iterator[None]:
-    """A part whose footer is sound may still be damaged."""
+    """Turn a failure to decode rows into `InputError`. A sound footer does not rule damage out."""
     try:
         yield
     except (*DAMAGE, pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
         raise InputError(
-            f"{path}: cannot be read, and may be damaged: {first_line(error)}"
+            f"{path}: the dataset cannot be read, and may be damaged: {first_line(error)}"
         ) from None
 
 
 @dataclass(frozen=True)
 class StoredDataset:
+    """A complete dataset that has at least one row and holds its model's objective."""
+
     survey: Survey
     manifest: Manifest
     model: Model
@@ -35,45 +37,55 @@ class StoredDataset:
 
     @staticmethod
     def open(path: PathLike) -> "StoredDataset":
-        found = complete(path)
-        assert found.manifest
+        survey = complete(path)
+        assert survey.manifest
         with reading_rows(path):
-            model, schema = find_model(found.manifest.model), found.scan().collect_schema()
-        if not found.rows or "status" not in schema:
+            model = find_model(survey.manifest.model)
+            schema = survey.scan().collect_schema()
+        if not survey.rows or "status" not in schema:
             raise InputError(f"{path}: the dataset has no rows of results")
         if model.objective not in schema:
-            raise InputError(f"{path}: the sweep left out {model.objective}, which this needs")
-        return StoredDataset(found, found.manifest, model, schema)
+            raise InputError(
+                f"{path}: the sweep left out {model.objective}, which is needed here; "
+                "sweep again with it among the columns"
+            )
+        return StoredDataset(survey=survey, manifest=survey.manifest, model=model, schema=schema)
 
     @cached_property
     def given(self) -> list[str]:
-        """The columns before the results."""
+        """The columns that the user gave or derived, which are those before `status`."""
         names = self.schema.names()
+        given = names[: names.index("status")]
         is_ranking = "best" in self.manifest.spec
-        return [n for n in names[: names.index("status")] if not (is_ranking and n == RANK)]
+        return [name for name in given if name != RANK] if is_ranking else given
 
     @cached_property
     def axes(self) -> list[str]:
-        """The columns of a spec's axes and problems."""
+        """The columns of the spec's axes and problems. A sweep of a table has none."""
         return [name for axis in self.manifest.spec.get("axes", ()) for name in axis["columns"]]
 
     @property
     def chip(self) -> str:
+        """The name of the default chip."""
         return str(self.manifest.chips["default"]["name"])
 
-    def column(self, typed: str, flag: str) -> str:
-        for name in (typed, *self.schema):
-            if name in self.schema and canonical_name(name) == canonical_name(typed):
+    def column(self, spelling: str, flag: str) -> str:
+        """Return the column that the user means. `flag` names the option in any error."""
+        if spelling in self.schema:
+            return spelling
+        for name in self.schema:
+            if canonical_name(name) == canonical_name(spelling):
                 return name
-        raise InputError(f"{flag}: {unknown('column', typed, self.schema.names())}")
+        raise InputError(f"{flag}: {unknown('column', spelling, self.schema.names())}")
 
-    def measured(self, typed: str) -> str:
-        """A column of the user's own numbers."""
-        name = self.column(typed, "--time-column")
+    def measured(self, spelling: str) -> str:
+        """Return the column that `--time-column` names. It must hold the user's own numbers."""
+        name = self.column(spelling, "--time-column")
         if name not in self.given:
-            own = f"{name}_input"
-            hint = f"; your own column of that name is stored as {own}" * (own in self.given)
-            raise InputError(f"--time-column: {name} is a prediction{hint}")
+            message = f"--time-column: {name} is a prediction"
+            if f"{name}_input" in self.given:
+                message += f"; your own column of that name is stored as {name}_input"
+            raise InputError(message)
         if not self.schema[name].is_numeric():
             raise InputError(f"--time-column: {name} holds {self.schema[name]}, not numbers")
         return name

@@ -1,4 +1,4 @@
-"""Costing a handful of rows with the formula as plain Python, which needs no compiling.
+"""Costs a handful of rows by running the formula as plain Python, which needs no compiling.
 
 Compiling a scalar loop takes seconds, and a row in Python a fraction of a millisecond. Only a
 bundled formula is run this way, since it is tested to give the same results in both.
@@ -16,13 +16,13 @@ from tilewright.models.binding import ModelBinding, storage
 from tilewright.models.declaration import Model, Output
 
 MAX_JOB_ROWS = 100
-"""Of a job."""
+"""A job with more rows than this always uses a compiled loop."""
 _rows_left = 4 * MAX_JOB_ROWS
-"""Of this process. One that keeps asking is better served by a compiled loop."""
+"""The budget of this process. One that runs many small jobs is better served by a compiled loop."""
 
 
-def is_worthwhile(model: Model, total_rows: float, rows: int) -> bool:
-    """Whether to cost these rows of a job in Python. If so, they are counted."""
+def claim_rows(model: Model, total_rows: float, rows: int) -> bool:
+    """Return whether to cost `rows` of a job in Python, and if so, take them from the budget."""
     global _rows_left
     if not model.is_bundled or total_rows > MAX_JOB_ROWS or rows > _rows_left:
         return False
@@ -31,27 +31,35 @@ def is_worthwhile(model: Model, total_rows: float, rows: int) -> bool:
 
 
 def results(binding: ModelBinding, outputs: Sequence[Output], block: Block) -> dict[str, Array]:
-    """The status and the outputs, with 0 for an output that the status rules out."""
-    model, slots = binding.model, binding.slots(block)
-    columns: dict[str, list[Any]] = {}
-    for name in model.arguments.keys() & model.formula_needs:
-        column = model.arguments[name]
-        if column.kind is SHAPE:
-            columns[name] = block.arrow(name).to_pylist()
-        else:
-            values = binding.any_values(column, block, slots)
-            columns[name] = values.tolist() * (block.rows if len(values) == 1 else 1)
+    """Return the status and the outputs, with 0 for an output that the status rules out."""
+    model = binding.model
+    columns = _argument_columns(binding, block)
     arrays: dict[str, Array] = {
-        each.name: np.zeros(block.rows, storage(each.kind)) for each in (model.status, *outputs)
+        result.name: np.zeros(block.rows, storage(result.kind))
+        for result in (model.status, *outputs)
     }
     for row in range(block.rows):
         arguments = {name: values[row] for name, values in columns.items()}
-        found = dict(
-            zip(model.results, model.result_values(model.run(arguments.__getitem__)), strict=True)
-        )
-        status = model.status.kind.from_code(found["status"])
-        arrays["status"][row] = found["status"]
+        returned = model.result_values(model.run(arguments.__getitem__))
+        row_results = dict(zip(model.results, returned, strict=True))
+        arrays["status"][row] = row_results["status"]
+        status = model.status.kind.from_code(row_results["status"])
         for output in outputs:
             if status in ("ok", *output.despite):
-                arrays[output.name][row] = found[output.name]
+                arrays[output.name][row] = row_results[output.name]
     return arrays
+
+
+def _argument_columns(binding: ModelBinding, block: Block) -> dict[str, list[Any]]:
+    """Return each of the formula's arguments as a list with a Python value for every row."""
+    model = binding.model
+    slots = binding.slots(block)
+    columns: dict[str, list[Any]] = {}
+    for name in model.arguments.keys() & model.formula_needs:
+        argument = model.arguments[name]
+        if argument.kind is SHAPE:
+            columns[name] = block.arrow(name).to_pylist()
+        else:
+            values = binding.any_values(argument, block, slots).tolist()
+            columns[name] = values * block.rows if len(values) == 1 else values
+    return columns

@@ -1,11 +1,8 @@
-"""Running a job into a dataset folder or a single file."""
+"""Runs a job into a dataset folder or a single file."""
 
-import os
-import shutil
-import sys
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -13,17 +10,17 @@ from typing import Any
 
 import pyarrow as pa
 
-from tilewright.core.blocks import BLOCK_ROWS, blocks_of
-from tilewright.cost.space.space import MAX_POINTS
-from tilewright.cost.sweep import parts
+from tilewright.core.blocks import BLOCK_ROWS
+from tilewright.cost.sweep import sizing
 from tilewright.cost.sweep.csv_lines import csv_lines
 from tilewright.cost.sweep.job import Job, count_statuses
-from tilewright.cost.sweep.sources import InputRows, RowLoader, block_of
+from tilewright.cost.sweep.opening import is_single_file
+from tilewright.cost.sweep.parts import WriteTotals, cost_blocks, map_parts, write_part
+from tilewright.cost.sweep.sources import InputRows, RowLoader, all_blocks, block_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets import single_file
-from tilewright.datasets.columns import Block
-from tilewright.datasets.csv_file import csv_header, csv_rows
-from tilewright.datasets.errors import InputError, OutputError, warn, writing
+from tilewright.datasets.csv_file import csv_header
+from tilewright.datasets.errors import InputError, OutputError, warn
 from tilewright.datasets.folder import (
     DatasetFolder,
     buffered,
@@ -40,13 +37,11 @@ from tilewright.runtime.executor import Executor, ThreadExecutor, open_executor
 from tilewright.runtime.progress import Advance, progress_bar
 from tilewright.runtime.threads import ordered_map
 
-_MOST_EXPANSION = 8
-"""No file format takes more than this many times the bytes of the same rows in memory."""
-_OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".ndjson", ".tsv", ".xlsx", ".yaml")
-
 
 @dataclass(frozen=True)
 class WriteOptions:
+    """The arguments of `tw.sweep` that affect how the result is written, but not its rows."""
+
     threads: int
     resume: bool
     overwrite: bool
@@ -54,35 +49,30 @@ class WriteOptions:
     scheduler: Any = None
 
 
-def is_single_file(path: Location) -> bool:
-    if isinstance(path, RemotePath):
-        if path.suffix.lower() in (*_OTHER_FORMATS, *single_file.SUFFIXES):
-            raise InputError(f"{path}: a store takes a folder of parts, not a single file")
-        return False
-    suffix = "" if os.path.isdir(path) else path.suffix.lower()  # noqa: PTH112 - Path's may raise
-    if suffix in _OTHER_FORMATS:
-        raise InputError(f"{path}: cannot write {suffix}; name a folder, a .parquet or a .csv file")
-    return suffix in single_file.SUFFIXES
-
-
 def check_target(path: Location, overwrite: bool) -> None:
-    if not is_single_file(path) or isinstance(path, RemotePath):
-        check_folder(path, False, overwrite)
-        return
-    outputs = {name for model in all_models() for name in (*model.results, *model.added_names)}
-    single_file.check_file(path, overwrite, outputs)
+    """Raise an error unless a new result may be written to the path."""
+    if is_single_file(path) and isinstance(path, Path):
+        # A CSV file has no metadata, so these columns are what marks it as one of our results.
+        outputs = {name for model in all_models() for name in (*model.results, *model.added_names)}
+        single_file.check_file(path, overwrite, outputs)
+    else:
+        check_folder(path, resume=False, overwrite=overwrite)
 
 
-def plan(job: Job, path: Location | None) -> Summary:
-    """A dry run."""
+def dry_run(job: Job, path: Location | None) -> Summary:
+    """Count the job's rows and estimate their size, without writing anything."""
     count = job.source.count(thorough=True)
-    size = _likely_bytes(job, path, count.rows, job.sample(2 * BLOCK_ROWS))
-    if path is not None and size > (free := _free_bytes(path)):
-        warn(f"This would not fit: the disk of {path} has {size_text(free)} free.")
-    return replace(_summary(job, path), size_bytes=size, rows=count.rows, exact=count.exact)
+    size_bytes = sizing.estimate_bytes(job, path, count.rows)
+    if path is not None:
+        free_bytes = sizing.free_bytes(path)
+        if size_bytes > free_bytes:
+            warn(f"This would not fit: the disk of {path} has {size_text(free_bytes)} free.")
+    summary = _initial_summary(job, path)
+    return replace(summary, size_bytes=size_bytes, rows=count.rows, exact=count.exact)
 
 
 def write(job: Job, path: Location, options: WriteOptions) -> Summary:
+    """Cost all the job's rows and write them. The path's suffix decides on a file or a folder."""
     if isinstance(path, Path) and is_single_file(path):
         return _write_file(job, path, options)
     versions = partial(model_version, job.model.name)
@@ -94,185 +84,164 @@ def _write_file(job: Job, path: Path, options: WriteOptions) -> Summary:
     if options.resume:
         raise InputError(f"{path}: --resume needs a folder; a single file is written in one go")
     check_target(path, options.overwrite)
-    _check_room(job, path, 1.0, 0)
-    summary, statuses = _summary(job, path), Counter[str]()
-    started = time.perf_counter()
+    sizing.check_size(job, path)
+    summary = _initial_summary(job, path)
+    write_rows = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
+
+    start_time = time.perf_counter()
     with (
         single_file.new_file(path) as temporary,
         buffered(temporary) as sink,
         progress_bar(job.model.name, job.source.candidates, 0, options.progress) as advance,
     ):
-        write_rows = _write_csv if path.suffix.lower() == ".csv" else _write_parquet
-        write_rows(job, sink, statuses, options.threads, advance)
-    return _finished(summary, path.stat().st_size, statuses, 0, started)
+        statuses = write_rows(job, sink, options.threads, advance)
+    written = WriteTotals(statuses=statuses, size_bytes=path.stat().st_size)
+    return _final_summary(summary, written, Survey(path), start_time)
 
 
-def _write_csv(
-    job: Job, sink: pa.NativeFile, statuses: Counter[str], threads: int, advance: Advance
-) -> None:
-    def lines(task: RowLoader) -> tuple[pa.Buffer, Counter[str]]:
-        block = job.rows(task())
+def _write_csv(job: Job, sink: pa.NativeFile, threads: int, advance: Advance) -> Counter[str]:
+    """Write the whole result as CSV, and return its rows by status."""
+
+    def format_block(load: RowLoader) -> tuple[pa.Buffer, Counter[str]]:
+        block = job.rows(load())
         return csv_lines(block, job.source.candidates), count_statuses(block)
 
+    statuses: Counter[str] = Counter()
     sink.write(csv_header(job.names))
-    tasks = job.source.tasks(blocks_of(range(job.source.candidates)))
-    for text, counts in ordered_map(lines, tasks, threads):
-        sink.write(text)
-        statuses.update(counts)
+    for lines, block_statuses in ordered_map(format_block, all_blocks(job.source), threads):
+        sink.write(lines)
+        statuses.update(block_statuses)
         advance(BLOCK_ROWS)
+    return statuses
 
 
-def _write_parquet(
-    job: Job, sink: pa.NativeFile, statuses: Counter[str], threads: int, advance: Advance
-) -> None:
-    """The threads encode the row groups that a folder's parts would have."""
+def _write_parquet(job: Job, sink: pa.NativeFile, threads: int, advance: Advance) -> Counter[str]:
+    """Write the row groups of all the parts to one file, and return its rows by status."""
+    statuses: Counter[str] = Counter()
 
-    def encode(
-        index: int, pieces: Iterable[InputRows]
+    def encode_part(
+        number: int, inputs: Iterable[InputRows]
     ) -> tuple[list[EncodedRowGroup], Counter[str]]:
-        counts = Counter[str]()
-        return list(job.encoder.groups(parts.costed(job, pieces, counts))), counts
+        part_statuses: Counter[str] = Counter()
+        groups = list(job.encoder.groups(cost_blocks(job, inputs, part_statuses)))
+        return groups, part_statuses
 
-    def groups() -> Iterator[EncodedRowGroup]:
-        indices = range(job.manifest.parts)
+    def all_groups() -> Iterator[EncodedRowGroup]:
+        numbers = range(job.manifest.parts)
         executor = ThreadExecutor(threads)  # Unlike a cluster, threads keep the order.
-        for encoded, counts in parts.map_parts(job, indices, encode, executor, advance):
-            statuses.update(counts)
-            yield from encoded
+        for groups, part_statuses in map_parts(job, numbers, encode_part, executor, advance):
+            statuses.update(part_statuses)
+            yield from groups
 
+    # The file describes itself as a dataset of one part.
     manifest = replace(job.manifest, part_span=max(1, job.source.candidates))
-    job.encoder.write(sink, groups(), manifest.metadata(0), lambda: status_metadata(statuses))
+    job.encoder.write(sink, all_groups(), manifest.metadata(0), lambda: status_metadata(statuses))
+    return statuses
 
 
 def _write_folder(job: Job, path: Location, options: WriteOptions, executor: Executor) -> Summary:
     check_folder(path, options.resume, options.overwrite)
     with open_folder(path) as folder:
         # The folder is checked again under the lock. This time, parts to keep are read whole.
-        check = CheckLevel.ROWS if options.resume else CheckLevel.FOOTER
-        found = check_folder(path, options.resume, options.overwrite, check)
-        kept = _resumable(job, found) if options.resume else Survey(path)
+        level = CheckLevel.ROWS if options.resume else CheckLevel.FOOTER
+        existing = check_folder(path, options.resume, options.overwrite, level)
+        kept = Survey(path)
+        if options.resume:
+            _check_resumable(job, existing)
+            kept = existing
+
         done = {part.index for part in kept.parts}
         if len(done) < job.manifest.parts:
-            freed = found.size_bytes - kept.size_bytes
-            _check_room(job, path, 1 - len(done) / job.manifest.parts, freed)
-        if options.overwrite and (found.parts or found.damaged):
-            _read_all(job, options)  # a bad row must not cost the user the old dataset
-            folder.clear(found)
-        summary = _summary(job, path)
-        started = time.perf_counter()
+            share = 1 - len(done) / job.manifest.parts
+            sizing.check_size(job, path, share, freed_bytes=existing.size_bytes - kept.size_bytes)
+        if options.overwrite and (existing.parts or existing.damaged):
+            _validate_all_rows(job, options)  # A bad row must not cost the user the old dataset.
+            folder.clear(existing)
+
+        summary = _initial_summary(job, path)
+        start_time = time.perf_counter()
         try:
-            statuses, size = _write_parts(job, folder, done, executor, options.progress)
+            written = _write_missing_parts(job, folder, done, executor, options.progress)
         except OutputError as error:
             raise OutputError(f"{error}. Finish the sweep with --resume") from None
         except InputError:
-            if not done:  # the input has to change, so these parts can never be resumed
+            if not done:  # The input has to change, so the new parts could never be resumed.
                 folder.clear(survey(path))
             raise
-    warn_of_strays(found)
-    return _finished(summary, size + kept.size_bytes, statuses + kept.statuses, kept.rows, started)
+    warn_of_strays(existing)
+    return _final_summary(summary, written, kept, start_time)
 
 
-def _resumable(job: Job, found: Survey) -> Survey:
-    if found.manifest and (difference := found.manifest.difference(job.manifest)):
+def _check_resumable(job: Job, existing: Survey) -> None:
+    """Refuse a folder that holds parts of another sweep, and announce any damaged parts."""
+    if existing.manifest and (difference := existing.manifest.difference(job.manifest)):
         raise InputError(
-            f"{found.path}: cannot resume, because {difference}; "
+            f"{existing.path}: cannot resume, because {difference}; "
             "pass --overwrite to start again, or choose another folder"
         )
-    for file in found.damaged:
+    for file in existing.damaged:
         if not job.manifest.has_file(file.name):
             raise InputError(f"{file} is damaged and is no part of this sweep; remove it first")
         warn(f"{file} is damaged, and will be written again.")
-    return found
 
 
-def _read_all(job: Job, options: WriteOptions) -> None:
-    if not job.may_meet_bad_input:
+def _validate_all_rows(job: Job, options: WriteOptions) -> None:
+    """Read every input row without costing it, so that a bad one raises its error now."""
+    if not job.may_have_bad_rows:
         return
-    total = job.source.candidates
-    tasks = job.source.tasks(blocks_of(range(total)))
-    with progress_bar("checking the input", total, 0, options.progress) as advance:
-        for _ in ordered_map(lambda task: block_of(task()).rows, tasks, options.threads):
+
+    def validate(load: RowLoader) -> None:
+        block_of(load())
+
+    with progress_bar("checking the input", job.source.candidates, 0, options.progress) as advance:
+        for _ in ordered_map(validate, all_blocks(job.source), options.threads):
             advance(BLOCK_ROWS)
 
 
-def _write_parts(
+def _write_missing_parts(
     job: Job, folder: DatasetFolder, done: set[int], executor: Executor, progress: bool
-) -> parts.WrittenPart:
-    """Those that are missing, added up."""
-    manifest, statuses, size = job.manifest, Counter[str](), 0
-    missing = [i for i in range(manifest.parts) if i not in done] if done else range(manifest.parts)
+) -> WriteTotals:
+    """Write the parts whose numbers are not in `done`, and return their totals."""
+    manifest = job.manifest
+    missing: Sequence[int] = range(manifest.parts)  # A new sweep may have too many parts to list.
+    if done:
+        missing = [number for number in missing if number not in done]
+
+    statuses: Counter[str] = Counter()
+    size_bytes = 0
     skipped = len(done) * manifest.part_span
     with progress_bar(job.model.name, manifest.candidates, skipped, progress) as advance:
-        write_part = partial(parts.write_part, job, folder)
-        for written in parts.map_parts(job, missing, write_part, executor, advance):
-            statuses.update(written.statuses)
-            size += written.size_bytes
-    return parts.WrittenPart(statuses, size)
+        for part in map_parts(job, missing, partial(write_part, job, folder), executor, advance):
+            statuses.update(part.statuses)
+            size_bytes += part.size_bytes
+    return WriteTotals(statuses=statuses, size_bytes=size_bytes)
 
 
-def _likely_bytes(job: Job, path: Location | None, rows: int, sample: Block) -> int:
-    if path is not None and is_single_file(path) and path.suffix.lower() == ".csv":
-        return len(csv_rows(sample.table())) * rows // max(1, sample.rows)
-    return job.parquet_bytes(rows, _parts(job, path), sample)
-
-
-def _parts(job: Job, path: Location | None) -> int:
-    return 1 if path is not None and is_single_file(path) else job.manifest.parts
-
-
-def _free_bytes(path: Location) -> int:
-    if isinstance(path, RemotePath):
-        return sys.maxsize
-    with writing(path):
-        folder = next(p for p in (path.absolute(), *path.absolute().parents) if p.is_dir())
-        return shutil.disk_usage(folder).free
-
-
-def _check_room(job: Job, path: Location, share: float, freed: int) -> None:
-    """Refuse a sweep whose unwritten `share` is larger than the disk, or could never end."""
-    rows, free = job.source.count(thorough=False).rows, _free_bytes(path) + freed
-    # Each estimate takes longer than the last and is lower, so most sweeps stop at the first.
-    sample = job.first_sample
-    size = _MOST_EXPANSION * sample.table().nbytes * rows // max(1, sample.rows)
-    if size > free / share:
-        size = _likely_bytes(job, path, rows, job.tuning_sample)
-    if size > free / share:
-        size = _likely_bytes(job, path, rows, job.sample(2 * BLOCK_ROWS))
-    if size > free / share:
-        raise InputError(
-            f"{path}: {rows:,} rows would take about {size_text(size)}, and the disk has "
-            f"{size_text(free)} of free space; narrow the axes, or use `sample` or `columns`"
-        )
-    if job.source.candidates > MAX_POINTS:
-        raise InputError(
-            f"{job.source.label}: the space has {job.source.candidates:,} points; "
-            f"the limit is {MAX_POINTS:,} without `sample`"
-        )
-
-
-def _summary(job: Job, path: Location | None) -> Summary:
-    """What is known before any row is written."""
-    reason = job.scalar_reason()
+def _initial_summary(job: Job, path: Location | None) -> Summary:
+    """Return what is known before any row is written. This compiles any vector loop."""
+    scalar_reason = job.scalar_reason()
     return Summary(
         model=job.model.name,
         path=str(path) if isinstance(path, RemotePath) else path,
         rows=0,
-        parts=_parts(job, path),
+        parts=sizing.file_count(job, path),
         size_bytes=0,
         validated=job.manifest.validated,
-        loop="scalar" if reason else "vector",
-        loop_reason=reason or "",
+        loop="scalar" if scalar_reason else "vector",
+        loop_reason=scalar_reason or "",
     )
 
 
-def _finished(
-    summary: Summary, size: int, statuses: Counter[str], old_rows: int, started: float
+def _final_summary(
+    initial: Summary, written: WriteTotals, kept: Survey, start_time: float
 ) -> Summary:
+    """Add what this run wrote, and the parts that it kept from an earlier one, to the summary."""
+    statuses = written.statuses + kept.statuses
     return replace(
-        summary,
+        initial,
         rows=statuses.total(),
-        size_bytes=size,
+        size_bytes=written.size_bytes + kept.size_bytes,
         statuses=dict(statuses.most_common()),
-        new_rows=statuses.total() - old_rows,
-        seconds=time.perf_counter() - started,
+        new_rows=written.statuses.total(),
+        seconds=time.perf_counter() - start_time,
     )

@@ -1,3 +1,5 @@
+"""`tw.evaluate`: the forms of table that it takes, the frame that it returns, and its errors."""
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -38,7 +40,7 @@ FORMS = {
 
 
 @pytest.mark.parametrize("form", FORMS)
-def test_every_kind_of_table(form):
+def test_every_form_of_table_gives_the_same_rows(form):
     rows = tw.evaluate("broadcast", FORMS[form]())
     assert rows.select("id", "dtype", "dst", "branch", "cycles").rows() == [
         (1, "float16", [64, 200], "last2_gt_vl_unaligned", 20 + 5 * 64 * 2),
@@ -80,15 +82,15 @@ def test_an_enum_passes_through_with_its_order():
 
 
 @pytest.mark.parametrize("dtype", [np.float16, np.dtype("float16"), np.str_("half")])
-def test_a_dtype_may_be_numpys(dtype):
+def test_a_numpy_dtype_is_accepted(dtype):
     assert tw.evaluate("broadcast", CASES | {"dtype": dtype})["dtype"].to_list() == ["float16"] * 2
 
 
-def test_no_rows():
+def test_an_empty_table_gives_an_empty_frame_with_every_column():
     assert tw.evaluate("broadcast", pl.DataFrame(CASES).clear()).shape == (0, 39)
 
 
-def test_a_near_miss_in_an_optional_column_is_pointed_out(caplog):
+def test_a_misspelt_optional_column_gets_a_warning(caplog):
     assert tw.evaluate("broadcast", CASES | {"const_rnak": -1})["const_rnak"].to_list() == [-1, -1]
     assert "'const_rnak' has no effect; did you mean 'const_rank'?" in caplog.text
 
@@ -107,12 +109,12 @@ def test_a_near_miss_in_an_optional_column_is_pointed_out(caplog):
         ({"q": [1, 2, 3]}, "differ in length"),
     ],
 )
-def test_unreadable_values(change, words):
+def test_an_unreadable_value_is_refused_by_row_and_column(change, words):
     cases = {"batch": [1, 1], "q": 1, "k": 1, "dtype": "bf16"}
     assert words in refusal(tw.evaluate, "softmax", cases | change)
 
 
-def test_bad_arguments():
+def test_bad_arguments_are_refused():
     assert "did you mean 'broadcast'" in refusal(tw.evaluate, "brodcast", CASES)
     assert "a list of lists" in refusal(tw.evaluate, "broadcast", CASES | {"src": [64, 1]})
     assert "expected a data frame" in refusal(tw.evaluate, "broadcast", 5)

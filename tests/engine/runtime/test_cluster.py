@@ -64,7 +64,7 @@ def test_a_space_gives_the_same_bytes(client, spec):
     assert sorted(os.listdir()) == ["local", "remote"]  # noqa: PTH208
 
 
-def test_a_table_travels_from_the_client(client):
+def test_the_client_sends_a_table_to_the_workers(client):
     chip = write(
         "mine.yaml", printed("chips", "sg2262", "--template").replace("lanes: 16", "lanes: 8")
     )
@@ -82,7 +82,7 @@ def test_a_late_bad_row_is_named_and_leaves_nothing(client):
     assert not Path("out").exists()
 
 
-def test_a_workers_error_and_notice_reach_the_client(client, caplog):
+def test_a_workers_error_and_warning_reach_the_client(client, caplog):
     def work(number, advance):
         from tilewright.datasets.errors import warn
 
@@ -145,7 +145,7 @@ def test_cases_are_the_same_bytes(client, kind):
     assert files("remote") == files("local")
 
 
-def test_a_killed_worker_costs_no_row(client):
+def test_a_killed_worker_loses_no_row(client):
     tw.sweep(LONG_SWEEP, "local")
     victim = next(iter(client.run(os.getpid).values()))
     with ThreadPoolExecutor(1) as pool:

@@ -1,3 +1,5 @@
+"""Reading a spec: the rows that it gives, the spellings that it accepts and its errors."""
+
 import itertools
 import math
 from pathlib import Path
@@ -11,7 +13,7 @@ import tilewright as tw
 from support import refusal, softmax_grid, swept, write
 from tilewright.cost.api import make_job
 
-CLEAN = """\
+VALID_SPEC = """\
 version: 1
 model: softmax
 axes:
@@ -25,34 +27,37 @@ where: [min(q, k) > 16, dtype == bf16 or n < 4]
 """
 
 
-def broken(old, new):
-    assert old in CLEAN
-    return refusal(swept, CLEAN.replace(old, new))
+def error_after_edit(old, new):
+    """Return the error for the valid spec with `old` replaced by `new`."""
+    assert old in VALID_SPEC
+    return refusal(swept, VALID_SPEC.replace(old, new))
 
 
 def test_rows_are_the_filtered_cross_product_with_the_last_axis_fastest():
     points = itertools.product(["BF16", "FP32"], [32, 48], [1, 2, 4, 8])
     expected = [(d, q, n, 2, n * 100) for d, q, n in points if d == "BF16" or n < 4]
-    assert swept(CLEAN).select("dtype", "q", "n", "batch", "k").rows() == expected
+    assert swept(VALID_SPEC).select("dtype", "q", "n", "batch", "k").rows() == expected
 
 
 @pytest.mark.parametrize(
     "typed",
     [
-        CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
-        CLEAN.encode("utf-16"),
-        CLEAN.replace("  ", "\t").encode(),
-        CLEAN.replace(" ", "\u00a0").encode(),
-        CLEAN.upper().replace("MIN", "min").replace(" OR ", " or ").encode(),
-        CLEAN.replace("softmax", "\u201csoftmax\u201d").replace("* 100", "\u00d7 1e2").encode(),
-        f"---\n# a sweep\n\n{CLEAN}\n...\n".replace("version: 1\n", "").encode(),
-        CLEAN.replace(",", "\uff0c").replace("softmax", "\uff53oftmax").encode(),
+        VALID_SPEC.replace("\n", "\r\n").encode("utf-8-sig"),
+        VALID_SPEC.encode("utf-16"),
+        VALID_SPEC.replace("  ", "\t").encode(),
+        VALID_SPEC.replace(" ", "\u00a0").encode(),
+        VALID_SPEC.upper().replace("MIN", "min").replace(" OR ", " or ").encode(),
+        VALID_SPEC.replace("softmax", "\u201csoftmax\u201d")
+        .replace("* 100", "\u00d7 1e2")
+        .encode(),
+        f"---\n# a sweep\n\n{VALID_SPEC}\n...\n".replace("version: 1\n", "").encode(),
+        VALID_SPEC.replace(",", "\uff0c").replace("softmax", "\uff53oftmax").encode(),
     ],
     ids=range(8),
 )
 def test_a_spec_typed_loosely_gives_the_same_rows(typed):
     Path("typed.yaml").write_bytes(typed)
-    assert_frame_equal(swept(Path("typed.yaml")).rename(str.lower), swept(CLEAN))
+    assert_frame_equal(swept(Path("typed.yaml")).rename(str.lower), swept(VALID_SPEC))
 
 
 @pytest.mark.parametrize(
@@ -72,8 +77,8 @@ def test_a_spec_typed_loosely_gives_the_same_rows(typed):
         ("where:", "chip: sg2622\nwhere:", "did you mean 'sg2262'?"),
     ],
 )
-def test_pitfall_5_a_misspelt_name_is_an_error_with_the_nearest(old, new, words):
-    assert words in broken(old, new)
+def test_a_misspelt_name_is_refused_with_a_suggestion(old, new, words):
+    assert words in error_after_edit(old, new)
 
 
 @pytest.mark.parametrize(
@@ -110,30 +115,31 @@ def test_pitfall_5_a_misspelt_name_is_an_error_with_the_nearest(old, new, words)
         ("min(q, k) > 16", "q = 16", "compare with =="),
         ("min(q, k) > 16", "vec_theo > 16", "is an output"),
         ("where:", "tilings: legal\nwhere:", "has no tilings"),
+        ("min(q, k)", "min(q)", "min takes 2 or more arguments, not 1"),
+        ("min(q, k)", "abs(q, k)", "abs takes 1 argument, not 2"),
         ("where:", "sample: {rows: 5}\nwhere:", "missing field 'seed'"),
     ],
-    ids=range(32),
+    ids=range(34),
 )
 def test_a_bad_spec_is_refused_by_file_and_line(old, new, words):
-    message = broken(old, new)
+    message = error_after_edit(old, new)
     assert message.startswith("spec.yaml, line ")
     assert words in message
     assert not Path("swept").exists()
 
 
-def test_aliases_cannot_multiply_without_limit():
+def test_yaml_aliases_cannot_multiply_without_limit():
     levels = "".join(f"a{i}: &a{i} [{', '.join([f'*a{i - 1}'] * 9)}]\n" for i in range(1, 15))
     assert "limit of 200,000 values" in refusal(swept, f"a0: &a0 x\n{levels}")
 
 
-def test_ranges_of_floats_are_exact_and_ranges_may_fall():
+def test_ranges_of_floats_are_exact_and_ranges_may_descend():
     axes = {
         "frequency_ghz": {"from": 0.1, "to": 0.3, "step": 0.1},
         "q": {"from": 9, "to": 4, "step": -4},
     }
-    rows = swept(
-        {"model": "softmax", "axes": axes, "inputs": {"batch": 1, "k": 1, "dtype": "bf16"}}
-    )
+    inputs = {"batch": 1, "k": 1, "dtype": "bf16"}
+    rows = swept({"model": "softmax", "axes": axes, "inputs": inputs})
     assert rows.select(*axes).rows() == list(itertools.product([0.1, 0.2, 0.3], [9, 5]))
 
 
@@ -156,7 +162,7 @@ def test_problems_are_crossed_with_the_axes():
 @pytest.mark.parametrize(
     "dst", ["[n, 2 * 8]", "(n, 16)", "n x 16", "[max(n, 2), 16]", "4x16", "[4, 2*8]"]
 )
-def test_ways_to_write_a_shape(dst):
+def test_every_spelling_of_a_shape_gives_the_same_rows(dst):
     spec = f"""
         model: broadcast
         axes: {{n: 4, src: [[4, 1], 1x16]}}
@@ -170,7 +176,7 @@ def test_ways_to_write_a_shape(dst):
 
 
 def test_columns_keeps_the_axes_the_status_and_what_it_names():
-    rows = swept(CLEAN + "columns: [K, vec_real]")
+    rows = swept(VALID_SPEC + "columns: [K, vec_real]")
     assert rows.columns == ["dtype", "q", "n", "k", "status", "vec_real"]
 
 
@@ -179,14 +185,13 @@ def test_a_filter_that_passes_nothing_gives_an_empty_dataset():
 
 
 @given(st.lists(st.sampled_from([1, 2, 3, 7, 100, 2**40]), min_size=3, max_size=3), st.data())
-def test_any_stretch_of_a_space_comes_from_its_indices(sizes, data):
+def test_any_range_of_points_is_generated_from_its_indices(sizes, data):
     axes = {name: range(1, size + 1) for name, size in zip(("batch", "q", "k"), sizes, strict=True)}
-    source = make_job(
-        {"model": "softmax", "axes": axes, "inputs": {"dtype": "bf16"}}, None, None, None
-    ).source
+    spec = {"model": "softmax", "axes": axes, "inputs": {"dtype": "bf16"}}
+    source = make_job(spec, cases=None, chip=None, columns=None).source
     start = data.draw(st.integers(0, math.prod(sizes) - 1))
     indices = range(start, min(start + data.draw(st.integers(1, 500)), math.prod(sizes)))
-    block = source.frame(indices).block()
+    block = source.points(indices).block()
     for i, name in enumerate(axes):
         stride = math.prod(sizes[i + 1 :])
         assert block.arrow(name).to_pylist() == [
@@ -197,7 +202,8 @@ def test_any_stretch_of_a_space_comes_from_its_indices(sizes, data):
 def test_a_dry_run_counts_exactly_and_writes_nothing():
     spec = softmax_grid(2000, 1000, where=["q * k <= 500000"])
     plan = tw.sweep(spec, "out", dry_run=True)
-    assert (plan.rows, plan.exact) == (sum(min(1000, 500_000 // q) for q in range(1, 2001)), True)
+    assert plan.rows == sum(min(1000, 500_000 // q) for q in range(1, 2001))
+    assert plan.exact
     assert not list(Path().iterdir())
     done = tw.sweep(spec, "out")
     assert (done.rows, done.parts) == (plan.rows, plan.parts)

@@ -1,3 +1,5 @@
+"""Writing a sweep: its summary, resuming, overwriting and the limits on its size."""
+
 import dataclasses
 import resource
 import shutil
@@ -16,19 +18,24 @@ from support import COMMAND, files, printed, refusal, run, softmax_grid, swept, 
 from tilewright.datasets.folder import open_folder
 from tilewright.models import registry
 
-LONG = softmax_grid(4096, 4096, columns=["vec_real", "t_softmax_us"])
+LONG_SWEEP = softmax_grid(4096, 4096, columns=["vec_real", "t_softmax_us"])
 
 
-def stamps(folder="out"):
+def modification_times(folder="out"):
     return {path.name: path.stat().st_mtime_ns for path in Path(folder).iterdir()}
 
 
+def has_parts(count):
+    return Path("out").exists() and len(modification_times()) >= count
+
+
 def assert_resumes(spec):
+    """Check that resuming `out` keeps its parts and ends with the bytes of an unstopped sweep."""
     assert "incomplete" in refusal(tw.scan, "out")
     assert "incomplete" in printed("info", "out")
-    before = stamps()
+    before = modification_times()
     tw.sweep(spec, "out", resume=True)
-    assert stamps() == stamps() | before
+    assert modification_times() == modification_times() | before
     tw.sweep(spec, "unstopped")
     assert files("out") == files("unstopped")
     assert not list(Path().glob(".*"))
@@ -54,21 +61,21 @@ def test_threads_and_single_files_change_no_row():
     ("stop", "parts"), [(signal.SIGKILL, 0), (signal.SIGKILL, 3), (signal.SIGINT, 2)]
 )
 def test_a_stopped_sweep_resumes_to_the_same_rows(stop, parts):
-    write("spec.yaml", yaml.safe_dump(LONG, sort_keys=False))
+    write("spec.yaml", yaml.safe_dump(LONG_SWEEP, sort_keys=False))
     with subprocess.Popen(
         [*COMMAND, "sweep", "spec.yaml", "-o", "out", "--threads", "2"],
         stderr=subprocess.PIPE,
         text=True,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
-        while process.poll() is None and not (Path("out").exists() and len(stamps()) >= parts):
+        while process.poll() is None and not has_parts(parts):
             time.sleep(0.002)
         process.send_signal(stop)
         errors = process.stderr.read()
     if stop == signal.SIGINT:
         assert process.returncode == 130
         assert errors.endswith("Interrupted. Finish the sweep with --resume.\n")
-    assert_resumes(LONG)
+    assert_resumes(LONG_SWEEP)
 
 
 def test_a_sweep_stopped_by_a_full_disk_resumes():
@@ -81,7 +88,7 @@ def test_a_sweep_stopped_by_a_full_disk_resumes():
         *(*COMMAND, "sweep", "spec.yaml", "-o", "out", "--threads", "1"),
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (500_000, 500_000)),
     )
-    assert (result.returncode, len(stamps())) == (2, 2)
+    assert (result.returncode, len(modification_times())) == (2, 2)
     assert result.stderr.startswith("error: out: cannot write")
     assert_resumes(spec)
 
@@ -113,7 +120,7 @@ def test_resume_refuses_another_spec_chip_or_model_version(monkeypatch):
     spec = softmax_grid(chip="chip.yaml")
     tw.sweep(spec, "out")
     Path("out/part-00003.parquet").unlink()
-    before = stamps()
+    before = modification_times()
 
     def refused(**change):
         return refusal(tw.sweep, spec | change, "out", resume=True)
@@ -126,7 +133,7 @@ def test_resume_refuses_another_spec_chip_or_model_version(monkeypatch):
     original = chip.read_text()
     chip.write_text(original.replace("lanes: 16", "lanes: 32"))
     assert "the chip has changed" in refused()
-    assert stamps() == before
+    assert modification_times() == before
     chip.write_text(f"# only a comment\n{original}")
     assert tw.sweep(spec, "out", resume=True).new_rows == 256 * 512
 
@@ -148,24 +155,27 @@ def test_a_result_is_replaced_only_on_request(out):
     [
         (".", "notes.txt"),
         (".", "part-00000.parquet"),
-        ("a.parquet",) * 2,
-        ("a.csv",) * 2,
-        ("a",) * 2,
+        ("a.parquet", "a.parquet"),
+        ("a.csv", "a.csv"),
+        ("a", "a"),
     ],
 )
 def test_overwrite_never_removes_what_others_wrote(out, theirs):
     frame = pl.DataFrame({"status": ["mine"], "note": [1]})
-    (frame.write_parquet if theirs.endswith("parquet") else frame.write_csv)(theirs)
+    if theirs.endswith("parquet"):
+        frame.write_parquet(theirs)
+    else:
+        frame.write_csv(theirs)
     content = Path(theirs).read_bytes()
     refusal(tw.sweep, softmax_grid(2, 2), out, overwrite=True)
     assert [path.read_bytes() for path in Path().iterdir()] == [content]
 
 
-def test_overwrite_leaves_a_note_beside_the_parts(caplog):
+def test_overwrite_keeps_a_users_file_among_the_parts(caplog):
     tw.sweep(softmax_grid(), "out")
     write("out/notes.txt", "mine")
     tw.sweep(softmax_grid(2, 2), "out", overwrite=True)
-    assert sorted(stamps()) == ["notes.txt", "part-00000.parquet"]
+    assert sorted(modification_times()) == ["notes.txt", "part-00000.parquet"]
     assert "notes.txt is not part of the dataset" in caplog.text
     assert len(tw.scan("out").collect()) == 4
 
