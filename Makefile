@@ -5,7 +5,7 @@ PIP := $(BIN)/python -m pip install --quiet --no-compile
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint typecheck layers linked-tree bench studies track fuzz matrix support mutate clean
+.PHONY: run test lint typecheck layers linked-tree bench studies track fuzz docs mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
@@ -50,11 +50,9 @@ track: $(READY)
 fuzz: $(READY)
 	PYTHONPATH=tests $(BIN)/python -P tests/fuzzing.py --seconds $(or $(SECONDS),30)
 
-matrix: $(READY)
-	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.page docs/branch-matrix.md
-
-support: $(READY)
-	$(BIN)/python -P tests/triton_support.py docs/triton.md
+# Rewrites the generated parts of the manual.
+docs: $(READY)
+	PYTHONPATH=tests $(BIN)/python -P -m manual
 
 mutate: $(READY)
 	PYTHONPATH=tests $(BIN)/python -P -m branch_matrix.mutation

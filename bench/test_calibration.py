@@ -1,4 +1,7 @@
-"""The figures of docs/calibration.md. They need the full recorded timings."""
+"""The figures of docs/guides/calibration.md and docs/models/matmul.md.
+
+They need the full recorded timings.
+"""
 
 import time
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The folder in which a golden is saved. docs/golden.md describes its files."""
+"""The folder in which a golden is saved. docs/reference/case-folders.md lists its files."""
 
 import hashlib
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,5 @@
-# These constants were fitted to timings, starting from examples/hopper.yaml. See docs/gpu.md.
+# These constants were fitted to timings, starting from examples/hopper.yaml.
+# See docs/models/gpu.md.
 version: 1
 name: h200
 description: NVIDIA H200

@@ -50,11 +50,13 @@ def _introduction(model: Model) -> str:
 
 
 def _column_table(columns: Iterable[Column]) -> str:
-    rows = [(column.name, column.kind.name, column.unit, _meaning(column)) for column in columns]
+    rows = [
+        (column.name, column.kind.name, column.unit, column_meaning(column)) for column in columns
+    ]
     return doc_table([("name", "type", "unit", "meaning"), *rows]) if rows else ""
 
 
-def _meaning(column: Column) -> str:
+def column_meaning(column: Column) -> str:
     """Return a column's doc. For an input that may be left out, add what it then is."""
     if not isinstance(column, Input):
         return column.doc

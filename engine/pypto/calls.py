@@ -70,7 +70,7 @@ def _definitions() -> dict[str, OpDefinition]:
     return table
 
 
-_DEFINITIONS = _definitions()
+DEFINITIONS = _definitions()
 _NAMESPACE_KINDS = {"": None, "tile": TILE, "block": TILE, "tensor": TENSOR}
 _FIRST_OPERAND_KEYWORDS = ("tile", "input", "tensor", "target", "operand")
 _KEYWORD_ALIASES = {
@@ -98,10 +98,10 @@ def _split_spelling(spelling: str) -> tuple[str, str]:
 def find_definition(spelling: str) -> OpDefinition:
     """Return the operation of this spelling, or raise an `unsupported` violation."""
     namespace, name = _split_spelling(spelling)
-    if namespace in _NAMESPACE_KINDS and name in _DEFINITIONS:
-        return _DEFINITIONS[name]
+    if namespace in _NAMESPACE_KINDS and name in DEFINITIONS:
+        return DEFINITIONS[name]
 
-    suggestion = nearest(name, _DEFINITIONS, _MIN_SUGGESTION_SIMILARITY)
+    suggestion = nearest(name, DEFINITIONS, _MIN_SUGGESTION_SIMILARITY)
     fix = f"did you mean pl.{suggestion}?" if suggestion and suggestion != name else ""
     raise RuleViolation("unsupported", "tilewright does not support this operation", fix)
 

@@ -1,4 +1,4 @@
-"""Handing datasets to tuners, and pruning Triton's autotuner: see docs/tuners.md."""
+"""Handing datasets to tuners, and pruning Triton's autotuner: see docs/guides/tuners.md."""
 
 from typing import TYPE_CHECKING
 

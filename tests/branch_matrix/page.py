@@ -1,6 +1,5 @@
-"""`make matrix`: write docs/branch-matrix.md from the paths that the model's own code takes."""
+"""Builds the manual's branch matrix from the paths that the model's own code takes."""
 
-import sys
 from collections import defaultdict
 from math import prod
 from pathlib import Path
@@ -8,9 +7,11 @@ from typing import NamedTuple
 
 from branch_matrix.cases import DTYPES, cases_with_rows
 from branch_matrix.coverage import family_of, nearest_offsets, traced_cases
+from support import ROOT
 from tilewright.core.text_layout import cell
 from tilewright.kernels.broadcast.leaves import BRANCHES, FAMILIES
 
+PAGE = ROOT / "docs/reference/branch-matrix.md"
 TEMPLATE = Path(__file__).with_name("template.md")
 LEAF_HEADER = ("Leaf", "Condition", "Counts", "Example", "Cases")
 OFFSET_HEADER = ("Family", "Condition", "8-bit", "16-bit", "32-bit", "64-bit")
@@ -186,7 +187,3 @@ def page():
         **_family_fields("last"),
         **_family_fields("nlast"),
     )
-
-
-if __name__ == "__main__":
-    Path(sys.argv[1]).write_text(page(), encoding="utf-8")

@@ -127,4 +127,4 @@ def test_the_symbolic_tree_of_each_pattern(dtype):
 
 
 def test_the_page_is_current():
-    assert (ROOT / "docs/branch-matrix.md").read_text() == page(), "run `make matrix`"
+    assert (ROOT / "docs/reference/branch-matrix.md").read_text() == page(), "run `make docs`"

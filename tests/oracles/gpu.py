@@ -1,6 +1,6 @@
 """Oracles for the two GPU models, which count programs, steps, warps and waves one at a time.
 
-`chip` is the parsed YAML of a chip file. The terms are those of docs/gpu.md.
+`chip` is the parsed YAML of a chip file. The terms are those of docs/models/gpu.md.
 """
 
 import math

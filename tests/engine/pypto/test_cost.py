@@ -1,4 +1,4 @@
-"""`cost` agrees with the calculations that docs/pypto.md works through."""
+"""`cost` agrees with the calculations that docs/models/pypto-cost.md works through."""
 
 import polars as pl
 import pytest
