@@ -10,11 +10,11 @@ import pytest
 from memory import peak_mib
 from rivals import attention, matmul
 from support import COMMAND
-from tilewright.cost.search.api import Question, answer
+from tilewright.cost.search.api import SearchOptions, search
 from tilewright.cost.search.cpu import CpuDevice
-from tilewright.cost.search.finding import find_obstacles, find_top
+from tilewright.cost.search.finding import count_rejections, find_top
 from tilewright.cost.search.gpu import CudaDevice
-from tilewright.cost.search.plan import Plan
+from tilewright.cost.search.plan import SearchPlan
 from tilewright.cost.search.request import read_request
 from tilewright.runtime.executor import ThreadExecutor
 from tilewright.runtime.threads import thread_count
@@ -30,7 +30,7 @@ WORK = {
 
 
 def grid_of(model, problems):
-    return Plan(read_request(model, problems, None, {})).grid
+    return SearchPlan(read_request(model, problems, None, {})).grid
 
 
 def searched(model, problems, skips=True, device=None):
@@ -52,7 +52,7 @@ def note_legal_tilings(benchmark, note):
     """After a contest, its rates in legal tilings. Most of matmul's candidates are illegal."""
 
     def write(grid):
-        _, statuses = find_obstacles(grid, CpuDevice(ThreadExecutor(thread_count(None))), False)
+        _, statuses = count_rejections(grid, CpuDevice(ThreadExecutor(thread_count(None))), False)
         legal = statuses[:, 0].sum()
         note(f"  {legal:,} of {grid.candidates:,} candidates are legal")
         for who, seconds in benchmark.extra_info["seconds"].items():
@@ -105,7 +105,7 @@ def test_threads(contest, work):
 def test_examples(note, model):
     for _ in range(2):  # the first may compile
         start = time.perf_counter()
-        found = answer(model, ROOT / f"examples/llm_{model}.csv", Question(TOP), {})
+        found = search(model, ROOT / f"examples/llm_{model}.csv", SearchOptions(top=TOP))
     note(f"best {model} --top 5, file to table: {time.perf_counter() - start:.2f} s")
     for phase in ("prefill", "decode"):
         rows = [r for r in found.table.to_pylist() if r["rank"] == 1 and r["phase"] == phase]

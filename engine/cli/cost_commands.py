@@ -193,22 +193,29 @@ def best(
       tilewright best matmul --cases examples/llm_matmul.csv --top 5
     """
     from tilewright.cli import model_arguments, ranking_text
-    from tilewright.cost.search.api import Question, answer, checked_output
+    from tilewright.cost.search.api import SearchOptions, search
 
-    question = Question(top=top, pareto=pareto, device=device, threads=threads, scheduler=scheduler)
-    search = model_arguments.read_search_arguments(source, words or [], cases, chip, fix or [])
-    path = None if out is None else checked_output(out, cases, overwrite)
+    options = SearchOptions(
+        top=top, pareto=pareto, device=device, threads=threads, scheduler=scheduler
+    )
+    arguments = model_arguments.read_search_arguments(source, words or [], cases, chip, fix or [])
     try:
-        result = answer(search.source, search.cases, question, search.fixed, search.chip, columns)
-        model_arguments.announce_assumed(search.assumed)
+        result = search(
+            arguments.source,
+            arguments.cases,
+            options,
+            fix=arguments.fixed,
+            chip=arguments.chip,
+            columns=columns,
+            out=out,
+            overwrite=overwrite,
+        )
+        model_arguments.announce_assumed(arguments.assumed)
         ranking_text.warn_of_cautions(result)
-        if path:
-            text = ranking_text.summary_text(result, result.write(path, overwrite))
-        else:
-            text = ranking_text.ranking_text(result)
+        text = ranking_text.result_text(result)
     except KeyboardInterrupt:
         _exit_interrupted("Interrupted.")
-    print(model_arguments.note_assumed(text, search.assumed))
+    print(model_arguments.note_assumed(text, arguments.assumed))
 
 
 @commands.command()

@@ -10,7 +10,7 @@ from tilewright.cli.sweep_text import MAX_PRINTED_ROWS, warn_of_unprinted_rows
 from tilewright.core.text_layout import plural, printable, status_text, table
 from tilewright.core.validation_gate import Gate, caveat, is_time
 from tilewright.cost.explain.query import settings_text
-from tilewright.cost.search.api import Answer
+from tilewright.cost.search.api import SearchResult
 from tilewright.cost.search.results import rows_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.columns import Block
@@ -27,7 +27,14 @@ _MAX_CAUTIONED_PROBLEMS = 10_000
 _SIGNIFICANT_DIGITS = 6
 
 
-def summary_text(result: Answer, summary: Summary) -> str:
+def result_text(result: SearchResult) -> str:
+    """Return the tilings that a search found, or only a summary if it has stored them."""
+    if result.written is None:
+        return _ranking_text(result)
+    return _summary_text(result, result.written)
+
+
+def _summary_text(result: SearchResult, summary: Summary) -> str:
     """Return the summary of a search whose rows have been written."""
     facts = [
         ("problems", f"{result.plan.problems.size:,}, with {result.candidates:,} candidates"),
@@ -39,7 +46,7 @@ def summary_text(result: Answer, summary: Summary) -> str:
     return f"Searched {summary.model}\n{table(facts, indent=INDENT)}"
 
 
-def warn_of_cautions(result: Answer) -> None:
+def warn_of_cautions(result: SearchResult) -> None:
     """Give each of the model's cautions once, with the number of problems that it applies to."""
     plan = result.plan
     tilings = plan.model.tilings
@@ -53,7 +60,7 @@ def warn_of_cautions(result: Answer) -> None:
         warn(f"For {count:,} of {plural(checked, 'problem')}: {caution}")
 
 
-def ranking_text(result: Answer) -> str:
+def _ranking_text(result: SearchResult) -> str:
     """Return a table of the best tilings of each problem."""
     model = result.plan.model
     rows = result.table.slice(0, MAX_PRINTED_ROWS).to_pylist()
@@ -64,7 +71,7 @@ def ranking_text(result: Answer) -> str:
     names = result.table.column_names
     problem_names = names[: names.index(RANK)]
     tiling_names = names[names.index(RANK) + 1 : names.index("status")]
-    if not result.kept:
+    if not result.requested_outputs:
         tiling_names = [name for name in tiling_names if not _is_always_default(model, rows, name)]
     output_names = _outputs_to_print(result)
 
@@ -85,11 +92,15 @@ def ranking_text(result: Answer) -> str:
     return "\n\n".join([*blocks, "\n".join(notes)])
 
 
-def _outputs_to_print(result: Answer) -> list[str]:
+def _outputs_to_print(result: SearchResult) -> list[str]:
     """Return the outputs that the user asked for, or else the model's usual ones and the gain."""
     model = result.plan.model
-    if result.kept:
-        return [name for name in result.kept if name in model.results or name in model.added_names]
+    if result.requested_outputs:
+        return [
+            name
+            for name in result.requested_outputs
+            if name in model.results or name in model.added_names
+        ]
     usual = model.tilings.shown if model.tilings and model.tilings.shown else [model.objective]
     return [name for name in (*usual, GAIN) if name in result.table.column_names]
 

@@ -146,9 +146,9 @@ def _expand_tilings(spec: Spec, threads: int, progress: bool) -> Spec:
         return spec
     # Most sweeps list no tilings, so they do not wait for the search to be imported.
     from tilewright.cost.search.listing import listed_space
-    from tilewright.cost.search.plan import Plan
+    from tilewright.cost.search.plan import SearchPlan
 
-    space, _ = listed_space(Plan(spec), spec.tilings == "legal", threads, progress)
+    space, _ = listed_space(SearchPlan(spec), spec.tilings == "legal", threads, progress)
     if not space.size:
         raise InputError(f"{spec.label}: nothing passes `where`, so there are no tilings to list")
     return replace(spec, space=space)

@@ -1,7 +1,7 @@
-"""The function behind `tw.best`."""
+"""Implements `tw.best` and the `best` command."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -9,9 +9,10 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.cost.search.cpu import CpuDevice
-from tilewright.cost.search.finding import Device, find_front, find_obstacles, find_top
+from tilewright.cost.search.finding import Device, count_rejections, find_front, find_top
+from tilewright.cost.search.grid import CandidateGrid
 from tilewright.cost.search.listing import filtered_grid
-from tilewright.cost.search.plan import Plan
+from tilewright.cost.search.plan import SearchPlan
 from tilewright.cost.search.request import read_request
 from tilewright.cost.search.results import Ranking
 from tilewright.cost.search.stored import StoredRanking
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
 MAX_TOP = 1_000_000
 
 
-@dataclass(frozen=True)
-class Question:
-    """What to keep of each problem, and how to look for it."""
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    """What a search keeps of each problem, and where it runs. `best` describes each field."""
 
     top: int | None = None
     pareto: bool = False
@@ -45,8 +46,6 @@ class Question:
     threads: int | None = None
     progress: bool = True
     scheduler: Any = None
-    skips: bool = True
-    """False only to measure what skipping gains."""
 
     def __post_init__(self) -> None:
         top = self.top
@@ -54,40 +53,40 @@ class Question:
             raise InputError(f"top must be from 1 to {MAX_TOP:,}, not {quote(top)}")
         if str(self.device).lower() not in ("cpu", "cuda"):
             raise InputError(f"device must be cpu or cuda, not {quote(self.device)}")
-        if self.scheduler is not None and self.device.lower() == "cuda":
+        if self.scheduler is not None and self.uses_gpu:
             raise InputError("a cluster searches on its CPUs: choose --scheduler or --device cuda")
-        thread_count(self.threads)
+        thread_count(self.threads)  # This refuses an invalid count.
 
-    def open_gpu(self) -> Device | None:
-        if self.device.lower() == "cpu":
-            return None
-        from tilewright.cost.search.gpu import CudaDevice
-
-        return CudaDevice()
+    @property
+    def uses_gpu(self) -> bool:
+        return self.device.lower() == "cuda"
 
 
-@dataclass(frozen=True)
-class Answer:
-    plan: Plan
-    question: Question
+@dataclass(frozen=True, kw_only=True)
+class SearchResult:
+    """The ranked tilings of every problem, with what is needed to print them."""
+
+    plan: SearchPlan
     table: pa.Table
+    """The ranking, with all of the model's outputs."""
     problems: Array
     """The number of each row's problem."""
     candidates: int
-    kept: list[str] | None
-    """The outputs that were asked for by name."""
+    """The number of candidates that the search covered."""
+    requested_outputs: list[str] | None
+    """The outputs that were asked for by name, if any were."""
     evaluator: ScalarEvaluator
+    written: Summary | None = None
+    """The summary of the stored rows, if the search was given a destination."""
 
-    def chosen(self) -> pa.Table:
+    def requested_table(self) -> pa.Table:
+        """Return the ranking without the outputs that were not asked for."""
+        if not self.requested_outputs:
+            return self.table
         model = self.plan.model
         optional = [*(output.name for output in model.outputs), *model.added_names]
-        unwanted = [n for n in optional if self.kept and n not in (*self.kept, REJECTIONS)]
-        return self.table.drop_columns(unwanted)
-
-    def write(self, path: Location, overwrite: bool) -> Summary:
-        asked = {"top": self.question.top, "pareto": self.question.pareto}
-        job = StoredRanking(self.plan.spec, self.chosen(), asked)
-        return writing.write(job, path, writing.WriteOptions(1, False, overwrite, False))
+        kept = {*self.requested_outputs, REJECTIONS}
+        return self.table.drop_columns([name for name in optional if name not in kept])
 
 
 def best(
@@ -106,88 +105,128 @@ def best(
     progress: bool = True,
     scheduler: Any = None,
 ) -> "pl.DataFrame":
-    """The best legal tilings of each problem, with `rank` from 1.
+    """Return the best legal tilings of each problem, with a `rank` that starts at 1.
+
+    Times are predictions. A problem with no legal tiling has one row. Its rank is null, its
+    `status` is the rule that its nearest miss breaks, and `rejections` gives the details.
 
     Args:
-        model: A model's name. Without `cases`, a spec file or a dict of the same form.
-        cases: The problems, in any form that `evaluate` takes. A tiling column only passes through.
-        top: How many to keep of each problem. By default one, or the whole Pareto front.
-        pareto: Keep only tilings that no other beats on both time and buffer use.
+        model: The name of a model. Without `cases`, it is a spec file or a dict of the same form.
+        cases: The problems, in any form that `evaluate` takes. A tiling column among them is
+            copied to the result, and does not constrain the search.
+        top: How many tilings to keep of each problem (default: 1, or the whole Pareto front).
+        pareto: Keep only the tilings that no other beats on both time and buffer use.
         fix: Values for tiling fields, which are then not searched.
-        chip: Replaces the spec's chip, or the model's default.
-        columns: The outputs to keep. By default, all.
-        device: "cpu", or "cuda" for an NVIDIA GPU. The rows are the same.
-        threads: By default, one for each core. The rows do not depend on it.
-        out: Also store the rows there: in a folder or its URI, or one `.parquet` or `.csv` file.
-        overwrite: Replace what tilewright wrote there before.
-        progress: Draw a bar, if standard error is a terminal.
-        scheduler: A Dask `Client` or a scheduler's address, whose workers then search.
-
-    Times are predictions. A problem with no legal tiling has one row, with a null rank, the limit
-    in the way as its `status`, and the details in `rejections`.
+        chip: The chip to use in place of the spec's chip or the model's default.
+        columns: The outputs to keep (default: all of them).
+        device: "cpu", or "cuda" for an NVIDIA GPU. Both give the same rows.
+        threads: The number of threads (default: one for each core). It does not affect the rows.
+        out: A folder, an object-store URI, a `.parquet` file or a `.csv` file in which to store the
+            rows as well.
+        overwrite: Replace what tilewright wrote to `out` before.
+        progress: Draw a progress bar, if standard error is a terminal.
+        scheduler: A Dask `Client` or a scheduler's address, whose workers then run the search.
     """
-    question = Question(top, pareto, device, threads, progress, scheduler)
-    path = None if out is None else checked_output(out, cases, overwrite)
-    found = answer(model, cases, question, fix or {}, chip, columns)
-    if path:
-        found.write(path, overwrite)
-    read = [*found.plan.spec.hardware.kinds, *found.plan.model.results]
-    return with_enums(to_polars(found.chosen()), cases, read)
+    options = SearchOptions(
+        top=top,
+        pareto=pareto,
+        device=device,
+        threads=threads,
+        progress=progress,
+        scheduler=scheduler,
+    )
+    result = search(
+        model, cases, options, fix=fix, chip=chip, columns=columns, out=out, overwrite=overwrite
+    )
+    model_columns = [*result.plan.spec.hardware.kinds, *result.plan.model.results]
+    return with_enums(to_polars(result.requested_table()), cases, model_columns)
 
 
-def checked_output(out: PathLike, cases: Any, overwrite: bool) -> Location:
-    """A place that cannot be written is refused before the search, not after it."""
-    path = output_path(out, cases, overwrite)
-    writing.check_target(path, overwrite)
-    return path
-
-
-def answer(
+def search(
     model: PathLike | Mapping[str, Any],
     cases: Any,
-    question: Question,
-    fix: Mapping[str, Any],
+    options: SearchOptions,
+    *,
+    fix: Mapping[str, Any] | None = None,
     chip: PathLike | None = None,
     columns: Sequence[str] | None = None,
-) -> Answer:
-    gpu = question.open_gpu()
-    threads = thread_count(question.threads)
-    plan = Plan(read_request(model, cases, chip, fix))
-    kept = plan.spec.columns
-    if columns is not None:
-        typed = columns.split(",") if isinstance(columns, str) else columns
-        kept = plan.model.choose_columns(typed, [*plan.spec.space.names, *plan.model.added_names])
-    if question.pareto and not (plan.model.tilings and plan.model.tilings.footprint):
+    out: PathLike | None = None,
+    overwrite: bool = False,
+) -> SearchResult:
+    """Run a search, and store its rows if `out` is given. The arguments are those of `best`."""
+    # A destination that cannot be written, or a missing GPU, is refused before any work is done.
+    path = None
+    if out is not None:
+        path = output_path(out, cases, overwrite)
+        writing.check_target(path, overwrite)
+    gpu = _open_gpu() if options.uses_gpu else None
+
+    plan = SearchPlan(read_request(model, cases, chip, fix or {}))
+    requested_outputs = _requested_outputs(plan, columns)
+    if options.pareto and not (plan.model.tilings and plan.model.tilings.footprint):
         raise InputError(
-            f"--pareto: the {plan.model.name} model names no buffer to set against time"
+            f"--pareto: the {plan.model.name} model names no buffer to trade against time"
         )
     plan.model.announce_defaults(plan.spec.space.names)
 
-    if plan.late_where:
-        grids = [filtered_grid(plan, threads, question.progress)]
+    if plan.tiling_conditions:
+        grids = [filtered_grid(plan, thread_count(options.threads), options.progress)]
     else:
-        grids = [plan.grid, *filter(None, [plan.baseline_grid()])]
-    top, progress, obstacles = question.top, question.progress, None
+        grids = plan.grids()
+    ranking = _rank(plan, grids, options, gpu)
+    result = SearchResult(
+        plan=plan,
+        table=ranking.table(),
+        problems=ranking.problems,
+        candidates=sum(grid.candidates for grid in grids),
+        requested_outputs=requested_outputs,
+        evaluator=ranking.evaluator,
+    )
+    if path is None:
+        return result
+    return replace(result, written=_write(result, options, path, overwrite))
+
+
+def _open_gpu() -> Device:
+    from tilewright.cost.search.gpu import CudaDevice
+
+    return CudaDevice()
+
+
+def _requested_outputs(plan: SearchPlan, columns: Sequence[str] | None) -> list[str] | None:
+    if columns is None:
+        return plan.spec.columns
+    names = columns.split(",") if isinstance(columns, str) else columns
+    return plan.model.choose_columns(names, [*plan.spec.space.names, *plan.model.added_names])
+
+
+def _rank(
+    plan: SearchPlan, grids: Sequence[CandidateGrid], options: SearchOptions, gpu: Device | None
+) -> Ranking:
+    """Find each problem's best candidates, and count the rejections of a problem that has none."""
     versions = partial(model_version, plan.model.name)
-    with open_executor(threads, question.scheduler, versions) as executor:
-        cpus = CpuDevice(executor)
-        device = gpu or cpus
-        if question.pareto:
-            picks = find_front(grids, top, device, progress)
+    with open_executor(thread_count(options.threads), options.scheduler, versions) as executor:
+        cpu = CpuDevice(executor)
+        if options.pareto:
+            picks = find_front(grids, options.top, gpu or cpu, options.progress)
         else:
-            picks = find_top(grids, int(top or 1), device, progress, question.skips)
-        lacks = np.ones(plan.problems.size, bool)
-        lacks[picks.problems] = False
-        if lacks.any():
-            obstacles = find_obstacles(grids[0].only(lacks), cpus, progress)
-    ranking = Ranking(plan, grids[0], picks, np.flatnonzero(lacks))
-    candidates = sum(grid.candidates for grid in grids)
-    return Answer(
-        plan,
-        question,
-        ranking.table(obstacles),
-        ranking.problems,
-        candidates,
-        kept,
-        ranking.evaluator,
+            picks = find_top(grids, int(options.top or 1), gpu or cpu, options.progress)
+
+        is_unsolved = np.ones(plan.problems.size, bool)
+        is_unsolved[picks.problems] = False
+        rejections = None
+        if is_unsolved.any():
+            rejections = count_rejections(grids[0].only(is_unsolved), cpu, options.progress)
+    return Ranking(plan, grids[0], picks, np.flatnonzero(is_unsolved), rejections)
+
+
+def _write(
+    result: SearchResult, options: SearchOptions, path: Location, overwrite: bool
+) -> Summary:
+    recorded_options = {"top": options.top, "pareto": options.pareto}
+    job = StoredRanking(result.plan.spec, result.requested_table(), recorded_options)
+    return writing.write(
+        job,
+        path,
+        writing.WriteOptions(threads=1, resume=False, overwrite=overwrite, progress=False),
     )

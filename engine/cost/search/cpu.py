@@ -1,4 +1,7 @@
-"""Running a search's loop on this machine's threads, or on a cluster's."""
+"""Runs a search's compiled loop on this machine's threads, or on a cluster's.
+
+`grid` defines chunks and segments, and `kernels/ranking.py` defines entries, slots and limits.
+"""
 
 from collections.abc import Iterator
 from functools import partial
@@ -17,96 +20,132 @@ from tilewright.cost.codegen.search_loop import (
     search_program,
 )
 from tilewright.cost.codegen.source import new_fault, refuse_fault
-from tilewright.cost.search.grid import Grid, Piece
-from tilewright.cost.search.top_k import Found
+from tilewright.cost.search.grid import CandidateGrid, PackedRows
+from tilewright.cost.search.top_k import ChunkResult, Entries, FrontOverflow
 from tilewright.datasets.arrays import Array
-from tilewright.kernels.arithmetic import LARGEST
 from tilewright.kernels.cells import SCREEN_LANES
 from tilewright.kernels.ranking import OVERFULL
 from tilewright.runtime.executor import Executor
 from tilewright.runtime.loops import compiled
 from tilewright.runtime.progress import Advance
 
-SPAN = 1 << 20
-"""The longest segment. The loop can be left only between two."""
-_LEAST_SPAN = 1 << 14
-_USUAL_SEGMENTS, _MOST_SEGMENTS = 1 << 10, 1 << 12
-"""Of a stretch. They run from the last, so more of them find a good limit sooner."""
-_MOST_ENTRIES = 1 << 19
-_STRETCHES_A_THREAD = 8
+MIN_SEGMENT_CANDIDATES = 1 << 14
+MAX_SEGMENT_CANDIDATES = 1 << 20
+"""The loop can return only between two segments, so this bounds the wait after Ctrl-C."""
+_USUAL_CHUNK_SEGMENTS = 1 << 10
+"""A chunk's segments run from the last to the first, so more of them find a tight limit sooner."""
+_MAX_CHUNK_SEGMENTS = 1 << 12
+_MAX_CHUNK_ENTRIES = 1 << 19
+_CHUNKS_PER_THREAD = 8
 
 
-class Overfull(Exception):
-    """A Pareto front needs more room than it was given."""
-
-
-class State(NamedTuple):
-    """The arrays that a loop writes: a `TopKBuffer`'s, and the visit's own."""
+class LoopBuffers(NamedTuple):
+    """The arrays of a `TopKBuffer` and one more, in the order in which a loop takes them."""
 
     entries: Array
     starts: Array
     counts: Array
     limits: Array
-    extra: Array
+    visit_data: Array
+    """The status counts that `Visit.TALLY` fills, or the requests that a listing reads."""
 
 
-class SearchResult(NamedTuple):
-    found: Found
-    tally: Array | None = None
-    """For a tally: the count of each status, for each entry's piece of its problem."""
+def allocate_buffers(
+    nest: Nest, capacities: Array, limits: Array, visit_data: Array
+) -> LoopBuffers:
+    """Return buffers with an empty slot of each capacity."""
+    starts = np.concatenate([[0], np.cumsum(capacities)])
+    return LoopBuffers(
+        entries=np.empty((starts[-1], len(nest.entry_columns)), np.int64),
+        starts=starts,
+        counts=np.zeros(len(capacities), np.int64),
+        limits=limits,
+        visit_data=visit_data,
+    )
 
 
-def no_limits(grid: Grid) -> Array:
-    return np.full(len(grid.widths), LARGEST)
+class CpuDevice:
+    """A device that searches on the threads or the cluster of an executor."""
+
+    def __init__(self, executor: Executor) -> None:
+        self._executor = executor
+
+    def search(
+        self, grid: CandidateGrid, nest: Nest, top: int, advance: Advance
+    ) -> Iterator[ChunkResult]:
+        if grid.candidates:
+            self._executor.warm_up(partial(compile_loop, grid, nest))
+        chunks = _split_into_chunks(grid, top, self._executor.threads)
+        return self._executor.map(_ChunkSearcher(grid, nest, top), chunks, advance)
 
 
-def new_state(nest: Nest, rooms: Array, limits: Array, extra: Array) -> State:
-    starts = np.concatenate([[0], np.cumsum(rooms)])
-    entries = np.empty((starts[-1], len(nest.entry_columns)), np.int64)
-    return State(entries, starts, np.zeros(len(rooms), np.int64), limits, extra)
+def _split_into_chunks(grid: CandidateGrid, top: int, threads: int) -> Iterator[range]:
+    chunk_count = 1 if threads == 1 else threads * _CHUNKS_PER_THREAD
+    max_candidates = max(grid.candidates // chunk_count, MAX_SEGMENT_CANDIDATES)
+    max_candidates = min(max_candidates, MAX_SEGMENT_CANDIDATES * _MAX_CHUNK_SEGMENTS)
+
+    # A chunk keeps `top` entries for each of its problems, and each row may be another problem.
+    max_rows = max(1, min(BLOCK_ROWS, _MAX_CHUNK_ENTRIES // top))
+    if grid.row_starts[-1] > BLOCK_ROWS and grid.problem_count < max_rows:
+        max_rows = BLOCK_ROWS  # The many rows belong to few problems, so the entries still fit.
+    return grid.chunks(max_candidates, max_rows)
 
 
-def with_grid_rows(nest: Nest, piece: Piece, problems: Array, entries: Array) -> Found:
-    """A loop numbers the rows of its piece from 0."""
-    column = nest.entry_columns.index(" row")
-    entries[:, column] = piece.rows[entries[:, column]]
-    return Found(problems, entries)
+class _ChunkSearcher:
+    """A function that searches one chunk, and that many threads may call at once.
 
+    The threads share the tightest limits found so far. A copy that is sent to a cluster's worker
+    starts without limits, and prunes only by those that it finds itself.
+    """
 
-class Searcher:
-    """Searches one stretch at a time, on any thread. All share the best limits found so far."""
-
-    def __init__(self, grid: Grid, nest: Nest, top: int) -> None:
-        self._grid, self._nest, self._top, self._limits = grid, nest, top, no_limits(grid)
+    def __init__(self, grid: CandidateGrid, nest: Nest, top: int) -> None:
+        self._grid = grid
+        self._nest = nest
+        self._top = top
+        self._limits = grid.initial_limits()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Searcher, (self._grid, self._nest, self._top)
+        return _ChunkSearcher, (self._grid, self._nest, self._top)
 
-    def __call__(self, stretch: range, advance: Advance = lambda steps: None) -> SearchResult:
-        grid, nest, top = self._grid, self._nest, self._top
-        span = min(max(len(stretch) // _USUAL_SEGMENTS, _LEAST_SPAN), SPAN)
-        piece, segments = grid.segments(nest, stretch, span)
-        problems, segments[:, SLOT] = np.unique(segments[:, PROBLEM], return_inverse=True)
+    def __call__(self, chunk: range, advance: Advance = lambda steps: None) -> ChunkResult:
+        nest = self._nest
+        segment_size = max(len(chunk) // _USUAL_CHUNK_SEGMENTS, MIN_SEGMENT_CANDIDATES)
+        segment_size = min(segment_size, MAX_SEGMENT_CANDIDATES)
+        rows, segments = self._grid.segments(nest, chunk, segment_size)
+
+        # All segments of one problem share a slot.
+        problems, slots = np.unique(segments[:, PROBLEM], return_inverse=True)
+        segments[:, SLOT] = slots
         lengths = segments[:, STOP] - segments[:, START]
-        rooms = np.minimum(np.bincount(segments[:, SLOT], lengths), top).astype(np.int64)
-        statuses = len(nest.model.statuses) + 1 if nest.visit is Visit.TALLY else 0
-        tally = np.zeros((len(rooms), statuses), np.int64)
-        # A tally needs an entry from every slot, so its slots share no limit.
-        state = new_state(nest, rooms, no_limits(grid) if statuses else self._limits, tally.ravel())
-        advance(len(stretch) - int(lengths.sum()))
-        for done in run(nest, piece, _in_visiting_order(nest, segments), top, state):
-            advance(done)
-        if (state.counts == OVERFULL).any():
-            raise Overfull
-        slots = np.repeat(np.arange(len(rooms)), rooms)
-        is_kept = np.arange(len(slots)) - state.starts[slots] < state.counts[slots]
-        found = with_grid_rows(nest, piece, problems[slots[is_kept]], state.entries[is_kept])
-        return SearchResult(found, tally if statuses else None)
+        capacities = np.minimum(np.bincount(slots, lengths), self._top).astype(np.int64)
+
+        if nest.visit is Visit.TALLY:
+            status_counts = np.zeros((len(problems), len(nest.model.statuses) + 1), np.int64)
+            # Every slot must keep an entry to go with its counts, so no limit is shared.
+            limits = self._grid.initial_limits()
+        else:
+            status_counts = np.zeros((len(problems), 0), np.int64)
+            limits = self._limits
+        buffers = allocate_buffers(nest, capacities, limits, status_counts.ravel())
+
+        advance(len(chunk) - int(lengths.sum()))  # These are in the rows that fail `where`.
+        ordered_segments = _in_visiting_order(nest, segments)
+        for covered in _run_in_steps(nest, rows, ordered_segments, self._top, buffers):
+            advance(covered)
+        if (buffers.counts == OVERFULL).any():
+            raise FrontOverflow
+
+        entry_slots = np.repeat(np.arange(len(capacities)), capacities)
+        places_in_slot = np.arange(len(entry_slots)) - buffers.starts[entry_slots]
+        is_filled = places_in_slot < buffers.counts[entry_slots]
+        entries = Entries(problems[entry_slots[is_filled]], buffers.entries[is_filled])
+        rows.renumber(nest, entries.keys)
+        return ChunkResult(entries, status_counts if nest.visit is Visit.TALLY else None)
 
 
 def _in_visiting_order(nest: Nest, segments: Array) -> Array:
-    """The order in which the first segments rule out the most of the others."""
-    backwards = segments[::-1]  # Large tiles come last, and are mostly the better.
+    """Return the segments in the order in which the first rule out the most of the others."""
+    backwards = segments[::-1]  # Large tiles come last, and are usually the better ones.
     if not nest.is_screened or nest.visit is Visit.FRONT:
         return backwards.copy()
     # Under a mask the best tiles may lie anywhere, and on a steady approach to them every tiling
@@ -115,42 +154,31 @@ def _in_visiting_order(nest: Nest, segments: Array) -> Array:
     return backwards[np.argsort(-coarseness, kind="stable")]
 
 
-def stretches(grid: Grid, top: int, threads: int) -> Iterator[range]:
-    share = grid.candidates // (1 if threads == 1 else threads * _STRETCHES_A_THREAD)
-    rows = max(1, min(BLOCK_ROWS, _MOST_ENTRIES // top))
-    if grid.row_starts[-1] > BLOCK_ROWS and len(grid.widths) < rows:  # few problems, many rows
-        rows = BLOCK_ROWS
-    return grid.stretches(min(max(share, SPAN), SPAN * _MOST_SEGMENTS), rows)
+def compile_loop(grid: CandidateGrid, nest: Nest) -> None:
+    """Compile the loop on the calling thread, where Ctrl-C can interrupt the compiler."""
+    empty = np.empty(0, np.int64)
+    buffers = allocate_buffers(nest, empty, grid.initial_limits(), empty)
+    no_segments = np.empty((0, PROBLEM + 1), np.int64)
+    run_loop(nest, grid.pack_rows(nest, empty), no_segments, buffers)
 
 
-class CpuDevice:
-    """Searches on an executor. A cluster's worker skips only by the limits that it finds itself."""
-
-    def __init__(self, executor: Executor) -> None:
-        self._executor = executor
-
-    def search(self, grid: Grid, nest: Nest, top: int, advance: Advance) -> Iterator[SearchResult]:
-        if grid.candidates:
-            self._executor.warm_up(partial(prepare, grid, nest))
-        shares = stretches(grid, top, self._executor.threads)
-        return self._executor.map(Searcher(grid, nest, top), shares, advance)
+def run_loop(nest: Nest, rows: PackedRows, segments: Array, buffers: LoopBuffers) -> None:
+    """Run a loop that ranks nothing over all of the segments, without reporting progress."""
+    for _ in _run_in_steps(nest, rows, segments, 0, buffers):
+        pass
 
 
-def prepare(grid: Grid, nest: Nest) -> None:
-    """Compile on the calling thread, where Ctrl-C can interrupt it."""
-    nothing = np.empty(0, np.int64)
-    state = new_state(nest, nothing, no_limits(grid), nothing)
-    list(run(nest, grid.piece(nest, nothing), np.empty((0, 5), np.int64), 1, state))
-
-
-def run(nest: Nest, piece: Piece, segments: Array, top: int, state: State) -> Iterator[int]:
-    """Yields the candidates covered, a fraction of a second's work at a time."""
+def _run_in_steps(
+    nest: Nest, rows: PackedRows, segments: Array, top: int, buffers: LoopBuffers
+) -> Iterator[int]:
+    """Run the loop for a fraction of a second at a time, and yield the candidates covered."""
     fault = new_fault()
-    arguments = [top, segments, *piece.arrays, *state, fault, np.ones(SCREEN_LANES)]
+    arguments = [top, segments, *rows.arrays, *buffers, fault, np.ones(SCREEN_LANES)]
     loop = compiled(nest, lambda: search_program(nest), [0, *arguments])
-    first = 0
-    while first < len(segments):
-        reached = loop(first, *arguments)
+    first_segment = 0
+    while first_segment < len(segments):
+        next_segment = loop(first_segment, *arguments)
         refuse_fault(nest.model, fault)
-        done, first = segments[first:reached], reached
-        yield int((done[:, STOP] - done[:, START]).sum())
+        finished = segments[first_segment:next_segment]
+        first_segment = next_segment
+        yield int((finished[:, STOP] - finished[:, START]).sum())

@@ -1,7 +1,10 @@
-"""The tilings of every problem as one dimension of a space, for `tilings:` in a spec."""
+"""Lists the tilings of every problem as one dimension of a space, for `tilings:` in a spec.
+
+The tilings are not stored. A first pass counts those of each segment, and a tiling is found again,
+when it is needed, by running the compiled loop over its segment.
+"""
 
 import threading
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,11 +12,11 @@ import pyarrow as pa
 
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.core.text_layout import plural
-from tilewright.cost.codegen.search_loop import PROBLEM, ROW, START, STOP, Visit
-from tilewright.cost.search.cpu import CpuDevice, new_state, no_limits, prepare, run
-from tilewright.cost.search.finding import find_obstacles
-from tilewright.cost.search.grid import Grid
-from tilewright.cost.search.plan import Plan
+from tilewright.cost.codegen.search_loop import PROBLEM, ROW, START, STOP, Nest, Visit
+from tilewright.cost.search.cpu import CpuDevice, allocate_buffers, compile_loop, run_loop
+from tilewright.cost.search.finding import Picks, count_rejections
+from tilewright.cost.search.grid import CandidateGrid
+from tilewright.cost.search.plan import SearchPlan
 from tilewright.cost.space.space import Space
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.columns import Block
@@ -23,170 +26,226 @@ from tilewright.runtime.progress import progress_bar
 from tilewright.runtime.threads import ordered_map
 
 MAX_SEGMENTS = 1 << 23
-_SPAN = 1 << 16
-"""Finding one legal tiling again means walking its segment, so segments are short."""
-_NOTHING = np.empty(0, np.int64)
+_SEGMENT_CANDIDATES = 1 << 16
+"""Finding one legal tiling again means running through its segment, so segments are short."""
+_CHUNK_CANDIDATES = 1 << 23
+_NEAREST_MISS = 2
+"""The `origin` of a segment that stands for the nearest miss of a problem with no legal tiling."""
+_EMPTY = np.empty(0, np.int64)
 
 
-class Segments(NamedTuple):
-    """The segments that hold a tiling. One of the second grid is a baseline."""
+class _ListedSegments(NamedTuple):
+    """The columns of a table of the segments that hold at least one listed tiling."""
 
     problem: Array
-    grid: Array
+    origin: Array
+    """0 for the plan's main grid, 1 for its grid of baselines, or `_NEAREST_MISS`."""
     row: Array
     start: Array
+    """The first candidate within the row, or the index of a nearest miss."""
     stop: Array
-    size: Array
+    tiling_count: Array
 
 
 class Listing:
-    """Problem by problem: the tilings in the order of the axes, then a baseline off them.
+    """A dimension whose points are the tilings of each problem in turn.
 
-    Among legal tilings, a problem that has none gets the one that passes the most rules.
+    A problem's tilings come in the order of the axes, followed by its baseline if that is not on
+    them. With `legal_only`, a problem that has no legal tiling lists its nearest miss instead.
     """
 
     description = None
 
-    def __init__(self, plan: Plan, legal: bool, threads: int, progress: bool) -> None:
-        self._grids = [plan.grid, *filter(None, [plan.baseline_grid()])]
-        self._legal, self._problems = legal, plan.problems
-        parts = [
-            part for i in range(len(self._grids)) for part in self._count(i, threads, progress)
-        ]
-        self._fallbacks = self._find_fallbacks(parts, threads, progress)
-        table = np.concatenate([np.empty((0, 6), np.int64), *parts])
-        self._segments = Segments(*table[np.lexsort(table.T[3::-1])].T)
-        self._ends = np.cumsum(self._segments.size)
-        self.size = int(self._segments.size.sum())
-        self._last = threading.local()
-        self._sample = self._block(_NOTHING)
+    def __init__(self, plan: SearchPlan, legal_only: bool, threads: int, progress: bool) -> None:
+        self._grids = plan.grids()
+        self._legal_only = legal_only
+        self._problem_count = plan.problems.size
+
+        parts = [_ListedSegments(*[_EMPTY] * len(_ListedSegments._fields))]
+        for origin in range(len(self._grids)):
+            parts += self._count_grid(origin, threads, progress)
+        self._nearest_miss_words: dict[str, Array] = {}
+        if legal_only and (misses := self._find_nearest_misses(parts, threads, progress)):
+            self._nearest_miss_words = misses.words
+            parts.append(_nearest_miss_segments(misses))
+
+        self._segments = _merge_in_order(parts)
+        self._segment_ends = np.cumsum(self._segments.tiling_count)
+        self.size = int(self._segments.tiling_count.sum())
+        self._last_lookup = threading.local()
+        self.names = list(self._block(_EMPTY).columns)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_last": None}
+        return vars(self) | {"_last_lookup": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, _last=threading.local())
+        vars(self).update(state, _last_lookup=threading.local())
 
-    def _count(self, number: int, threads: int, progress: bool) -> list[Array]:
-        grid = self._grids[number]
+    def _count_grid(self, origin: int, threads: int, progress: bool) -> list[_ListedSegments]:
+        grid = self._grids[origin]
         nest = grid.nest(visit=Visit.LEGAL)
+        if self._legal_only and grid.candidates:
+            compile_loop(grid, nest)
+        chunks = grid.chunks(_CHUNK_CANDIDATES if self._legal_only else grid.candidates, BLOCK_ROWS)
 
-        def count(stretch: range) -> Array:
-            piece, segments = grid.segments(nest, stretch, _SPAN if self._legal else len(stretch))
-            sizes = segments[:, STOP] - segments[:, START]
-            if self._legal:
-                state = new_state(
-                    nest, np.zeros(len(segments), np.int64), no_limits(grid), _NOTHING
-                )
-                list(run(nest, piece, segments, 0, state))
-                sizes = state.counts
-            advance(len(stretch))
-            where = piece.rows[segments[:, ROW]], segments[:, START], segments[:, STOP]
-            columns = segments[:, PROBLEM], np.full(len(sizes), number), *where, sizes
-            return np.stack(columns, axis=1)[sizes > 0]
+        def count(chunk: range) -> _ListedSegments:
+            segments = self._count_chunk(origin, nest, chunk)
+            advance(len(chunk))
+            return segments
 
-        if self._legal and grid.candidates:
-            prepare(grid, nest)
-        stretches = grid.stretches(1 << 23 if self._legal else grid.candidates, BLOCK_ROWS)
-        parts, total = [], 0
+        parts = []
+        segment_count = 0
         with progress_bar("counting tilings", grid.candidates, 0, progress) as advance:
-            for part in ordered_map(count, stretches, threads):
+            for part in ordered_map(count, chunks, threads):
                 parts.append(part)
-                if (total := total + len(part)) > MAX_SEGMENTS:
+                segment_count += len(part.problem)
+                if segment_count > MAX_SEGMENTS:
                     raise InputError(
-                        f"the tilings lie in more than the limit of {MAX_SEGMENTS:,} stretches; "
-                        "take fewer problems, or fewer axes that expressions use"
+                        f"the tilings fall into more than the limit of {MAX_SEGMENTS:,} separate "
+                        "ranges; list fewer problems, or use fewer axes in expressions"
                     )
         return parts
 
-    def _find_fallbacks(self, parts: list[Array], threads: int, progress: bool) -> dict[str, Array]:
-        """Adds a segment of a third kind, whose `start` is its place in the result."""
-        lacking = np.ones(self._problems.size, bool)
-        for part in parts:
-            lacking[part[:, 0]] = False
-        if not (self._legal and lacking.any()):
-            return {}
-        picks, _ = find_obstacles(
-            self._grids[0].only(lacking), CpuDevice(ThreadExecutor(threads)), progress
-        )
-        ones, places = np.ones_like(picks.rows), np.arange(len(picks.rows))
-        parts.append(np.stack([picks.problems, 2 * ones, picks.rows, places, places, ones], axis=1))
-        if len(places):
-            warn(
-                f"No legal tiling for {plural(len(places), 'problem')}. Each has one row instead, "
-                "whose status is the limit in the way."
-            )
-        return picks.words
+    def _count_chunk(self, origin: int, nest: Nest, chunk: range) -> _ListedSegments:
+        grid = self._grids[origin]
+        if self._legal_only:
+            rows, segments = grid.segments(nest, chunk, _SEGMENT_CANDIDATES)
+            capacities = np.zeros(len(segments), np.int64)
+            buffers = allocate_buffers(nest, capacities, grid.initial_limits(), _EMPTY)
+            run_loop(nest, rows, segments, buffers)
+            counts = buffers.counts
+        else:
+            rows, segments = grid.segments(nest, chunk, len(chunk))
+            counts = segments[:, STOP] - segments[:, START]
 
-    @property
-    def names(self) -> list[str]:
-        return list(self._sample.columns)
+        has_tilings = counts > 0
+        return _ListedSegments(
+            problem=segments[has_tilings, PROBLEM],
+            origin=np.full(np.count_nonzero(has_tilings), origin),
+            row=rows.rows[segments[has_tilings, ROW]],
+            start=segments[has_tilings, START],
+            stop=segments[has_tilings, STOP],
+            tiling_count=counts[has_tilings],
+        )
+
+    def _find_nearest_misses(
+        self, parts: list[_ListedSegments], threads: int, progress: bool
+    ) -> Picks | None:
+        """Return the nearest miss of each problem that has no tiling in `parts`."""
+        is_unsolved = np.ones(self._problem_count, bool)
+        for part in parts:
+            is_unsolved[part.problem] = False
+        if not is_unsolved.any():
+            return None
+        device = CpuDevice(ThreadExecutor(threads))
+        misses = count_rejections(self._grids[0].only(is_unsolved), device, progress).nearest_misses
+        if len(misses.rows):
+            warn(
+                f"No legal tiling for {plural(len(misses.rows), 'problem')}. Each has one row "
+                "instead, whose status is the rule that its nearest miss breaks."
+            )
+        return misses
 
     def has_blanks(self, name: str) -> bool:
-        fields = self._grids[0].model.tiling_fields
-        rows = self._grids[0].rows
-        if name in fields or name not in rows.owners:
+        grid = self._grids[0]
+        if name in grid.model.tiling_fields or name not in grid.rows.owners:
             return False
-        return rows.dimensions[rows.owners[name]].has_blanks(name)
+        return grid.rows.dimensions[grid.rows.owners[name]].has_blanks(name)
 
     def column(self, name: str, positions: Array) -> pa.Array:
-        """A frame asks for each column in turn, and one walk finds them all."""
-        if getattr(self._last, "positions", None) is not positions:
-            self._last.positions, self._last.block = positions, self._block(positions)
-        return self._last.block.arrow(name)
+        # The caller asks for each column in turn, and one run of the loop finds them all.
+        last = self._last_lookup
+        if getattr(last, "positions", None) is not positions:
+            last.block = self._block(positions)
+            last.positions = positions
+        return last.block.arrow(name)
 
     def _block(self, positions: Array) -> Block:
-        segments, grid = self._segments, self._grids[0]
+        """Return the inputs of the tilings at these positions of the listing."""
+        segments = self._segments
         order = np.argsort(positions, kind="stable")
-        found = np.searchsorted(self._ends, positions[order], "right")
-        within = positions[order] - (self._ends - segments.size)[found] if len(found) else found
-        words = np.empty((len(grid.axes), len(positions)), np.int64)
-        rows = np.empty(len(positions), np.int64)
-        rows[order], kinds = segments.row[found], segments.grid[found]
-        for kind in np.unique(kinds):
-            these = kinds == kind
-            if kind == 2:
-                values = [v[segments.start[found[these]]] for v in self._fallbacks.values()]
-                words[:, order[these]] = values
-            else:
-                words[:, order[these]] = self._walk(
-                    self._grids[kind], found[these], within[these]
-                ).T
-        return grid.block(rows, {axis.name: w for axis, w in zip(grid.axes, words, strict=True)})
+        offsets = positions[order]
+        indices = np.searchsorted(self._segment_ends, offsets, "right")
+        offsets = offsets - (self._segment_ends[indices] - segments.tiling_count[indices])
 
-    def _walk(self, grid: Grid, found: Array, within: Array) -> Array:
-        """The values of the axes for tiling number `within` of each `found` segment, in order."""
-        nest, known = grid.nest(visit=Visit.LEGAL if self._legal else Visit.EVERY), self._segments
-        if self._legal:
-            found, rooms = np.unique(found, return_counts=True)
-            start, stop = known.start[found], known.stop[found]
-        else:  # each can be reached directly
-            start, rooms, within = known.start[found] + within, np.ones_like(found), 0 * within
+        rows = np.empty(len(positions), np.int64)
+        rows[order] = segments.row[indices]
+        grid = self._grids[0]
+        words = np.empty((len(grid.axes), len(positions)), np.int64)
+        origins = segments.origin[indices]
+        for origin in np.unique(origins):
+            mask = origins == origin
+            if origin == _NEAREST_MISS:
+                misses = segments.start[indices[mask]]
+                words[:, order[mask]] = [axis[misses] for axis in self._nearest_miss_words.values()]
+            else:
+                found = self._find_tilings(self._grids[origin], indices[mask], offsets[mask])
+                words[:, order[mask]] = found.T
+        names = [axis.name for axis in grid.axes]
+        return grid.block(rows, dict(zip(names, words, strict=True)))
+
+    def _find_tilings(self, grid: CandidateGrid, indices: Array, offsets: Array) -> Array:
+        """Return the axes' values for tiling `offsets[i]` of segment `indices[i]`, for each `i`.
+
+        The pairs must be in rising order.
+        """
+        listed = self._segments
+        if self._legal_only:
+            nest = grid.nest(visit=Visit.LEGAL)
+            indices, capacities = np.unique(indices, return_counts=True)
+            start = listed.start[indices]
+            stop = listed.stop[indices]
+            requests = offsets
+        else:
+            # Every candidate is listed, so a segment of one candidate leads straight to each.
+            nest = grid.nest(visit=Visit.EVERY)
+            capacities = np.ones_like(indices)
+            start = listed.start[indices] + offsets
             stop = start + 1
-        rows, row = np.unique(known.row[found], return_inverse=True)
-        segments = np.stack([row, start, stop, np.arange(len(row)), known.problem[found]], axis=1)
-        state = new_state(nest, rooms, no_limits(grid), within)
-        list(run(nest, grid.piece(nest, rows), segments, 0, state))
-        return state.entries
+            requests = np.zeros_like(offsets)
+
+        grid_rows, row = np.unique(listed.row[indices], return_inverse=True)
+        slot = np.arange(len(row))
+        segments = np.stack([row, start, stop, slot, listed.problem[indices]], axis=1)
+        buffers = allocate_buffers(nest, capacities, grid.initial_limits(), requests)
+        run_loop(nest, grid.pack_rows(nest, grid_rows), segments, buffers)
+        return buffers.entries
 
     def problem_starts(self) -> Array:
-        """Where each problem's tilings start, and then where the last one's end."""
-        firsts = np.searchsorted(self._segments.problem, np.arange(self._problems.size + 1))
-        return np.concatenate([[0], self._ends])[firsts]
+        """Return the position of each problem's first tiling, followed by the listing's size."""
+        first_segments = np.searchsorted(self._segments.problem, np.arange(self._problem_count + 1))
+        return np.concatenate([[0], self._segment_ends])[first_segments]
 
 
-def listed_space(plan: Plan, legal: bool, threads: int, progress: bool) -> tuple[Space, Listing]:
-    listing = Listing(plan, legal, threads, progress)
-    kinds = {
-        **plan.spec.space.kinds,
-        **{n: plan.spec.hardware.kinds[n] for n in plan.model.tiling_fields},
-    }
-    return Space([listing], {}, plan.late_where, kinds), listing
+def _nearest_miss_segments(misses: Picks) -> _ListedSegments:
+    indices = np.arange(len(misses.rows))
+    return _ListedSegments(
+        problem=misses.problems,
+        origin=np.full_like(indices, _NEAREST_MISS),
+        row=misses.rows,
+        start=indices,
+        stop=indices,
+        tiling_count=np.ones_like(indices),
+    )
 
 
-def filtered_grid(plan: Plan, threads: int, progress: bool) -> Grid:
-    """The legal tilings as rows, which is where a condition on their fields can be tested."""
-    space, listing = listed_space(plan, True, threads, progress)
-    axes = tuple(axis._replace(values=None, is_default=False) for axis in plan.grid.axes)
-    starts, ones = listing.problem_starts(), np.ones_like(plan.grid.sizes)
-    return replace(plan.grid, rows=space, row_starts=starts, axes=axes, sizes=ones)
+def _merge_in_order(parts: list[_ListedSegments]) -> _ListedSegments:
+    merged = _ListedSegments(*map(np.concatenate, zip(*parts, strict=True)))
+    order = np.lexsort((merged.start, merged.row, merged.origin, merged.problem))
+    return _ListedSegments(*(column[order] for column in merged))
+
+
+def listed_space(
+    plan: SearchPlan, legal_only: bool, threads: int, progress: bool
+) -> tuple[Space, Listing]:
+    """Return the space of a plan's tilings, and the listing that is its only dimension."""
+    listing = Listing(plan, legal_only, threads, progress)
+    tiling_kinds = {name: plan.spec.hardware.kinds[name] for name in plan.model.tiling_fields}
+    kinds = {**plan.spec.space.kinds, **tiling_kinds}
+    return Space([listing], {}, plan.tiling_conditions, kinds), listing
+
+
+def filtered_grid(plan: SearchPlan, threads: int, progress: bool) -> CandidateGrid:
+    """Return a grid with a row for each legal tiling, since `where` can test only a grid's rows."""
+    space, listing = listed_space(plan, legal_only=True, threads=threads, progress=progress)
+    return plan.grid.without_axis_loops(rows=space, row_starts=listing.problem_starts())

@@ -1,4 +1,4 @@
-"""What `best` is asked to search, as a spec."""
+"""Turns the arguments of `best` into the spec that it searches."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -17,16 +17,18 @@ from tilewright.models.cases import check_columns
 def read_request(
     model: PathLike | Mapping[str, Any], cases: Any, chip: PathLike | None, fix: Mapping[str, Any]
 ) -> Spec:
-    spec = (
-        open_spec(model, chip, searching=True) if cases is None else _of_cases(model, cases, chip)
-    )
+    """Return the spec that `model` is, or one whose problems are `cases`, with `fix` applied."""
+    if cases is None:
+        spec = open_spec(model, chip, searching=True)
+    else:
+        spec = _spec_from_cases(model, cases, chip)
     if spec.sample:
         raise spec.sample.origin.error("best searches the whole space; leave `sample` out")
     return _with_fixed(spec, fix) if fix else spec
 
 
-def _of_cases(name: Any, cases: Any, chip: PathLike | None) -> Spec:
-    table, hardware = open_cases(name, cases, chip, searching=True)
+def _spec_from_cases(model_name: Any, cases: Any, chip: PathLike | None) -> Spec:
+    table, hardware = open_cases(model_name, cases, chip, searching=True)
     model = hardware.model
     if not model.tilings:
         raise InputError(
@@ -38,14 +40,21 @@ def _of_cases(name: Any, cases: Any, chip: PathLike | None) -> Spec:
     problems = rename_tiling_columns(list_problems(table, hardware.problem_kinds, required), model)
     searched = list(model.tilings.axes)
     dimensions = [problems, *(placeholder(model, name) for name in searched)]
-    kinds = hardware.kinds
     description = {"cases": {"sha256": problems.description["sha256"], "rows": table.rows}}
-    space = Space(dimensions, {}, [], kinds)
-    return Spec(table.label, hardware, space, None, None, description, True, searched)
+    return Spec(
+        label=table.label,
+        hardware=hardware,
+        space=Space(dimensions, {}, [], hardware.kinds),
+        sample=None,
+        columns=None,
+        description=description,
+        has_problems=True,
+        searched=searched,
+    )
 
 
-def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
-    model, space = spec.hardware.model, spec.space
+def _read_fixed_values(spec: Spec, fix: Mapping[str, Any]) -> dict[str, ListedDimension]:
+    model = spec.hardware.model
     if not model.tilings:
         raise InputError(f"--fix: the {model.name} model has no tiling fields")
     fixed: dict[str, ListedDimension] = {}
@@ -53,7 +62,7 @@ def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
         name = canonical_name(str(key))
         if name not in model.tiling_fields:
             raise InputError(f"--fix: {unknown('tiling field', str(key), model.tiling_fields)}")
-        if name in fixed or (name in space.names and name not in spec.searched):
+        if name in fixed or (name in spec.space.names and name not in spec.searched):
             raise InputError(f"--fix: {name!r} is given twice, or already has values in the spec")
         kind = model.arguments[name].kind
         try:
@@ -61,11 +70,18 @@ def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
         except BadValue as error:
             raise InputError(f"--fix {name}: {error}") from None
         fixed[name] = ListedDimension({name: kind.from_values([value])}, 1, [value])
+    return fixed
+
+
+def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
+    """Return the spec with these tiling fields as constant inputs, so that none is searched."""
+    fixed = _read_fixed_values(spec, fix)
+    fixed_kinds = {name: spec.hardware.model.arguments[name].kind for name in fixed}
     space = Space(
-        [d for d in space.dimensions if not fixed.keys() & d.names],
-        {**space.inputs, **fixed},
-        space.where,
-        {**space.kinds, **{name: model.arguments[name].kind for name in fixed}},
+        dimensions=[each for each in spec.space.dimensions if fixed.keys().isdisjoint(each.names)],
+        inputs={**spec.space.inputs, **fixed},
+        where=spec.space.where,
+        kinds={**spec.space.kinds, **fixed_kinds},
     )
     described = {name: value.description[0] for name, value in fixed.items()}
     searched = [name for name in spec.searched if name not in fixed]

@@ -1,4 +1,4 @@
-"""The table that `best` returns: each pick with its costs, its baseline and its gain."""
+"""Builds the table that `best` returns: each pick with its costs, its baseline and its gain."""
 
 from typing import Any
 
@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tilewright.cost.search.finding import Picks
-from tilewright.cost.search.grid import Grid
-from tilewright.cost.search.plan import Plan
+from tilewright.cost.search.finding import Picks, Rejections
+from tilewright.cost.search.grid import CandidateGrid
+from tilewright.cost.search.plan import SearchPlan
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.datasets.arrays import Array, labelled, take, to_arrow, to_numpy
 from tilewright.datasets.columns import Block
@@ -20,84 +20,117 @@ FILTERED = "where"
 
 
 class Ranking:
-    """One row for each pick, and one with a null rank for each problem that has none."""
+    """A row for each pick, and one with a null rank for each problem that has no legal tiling."""
 
-    def __init__(self, plan: Plan, grid: Grid, picks: Picks, lacking: Array) -> None:
-        self._plan, self._grid, self._model = plan, grid, plan.model
-        rows = len(picks.problems) + len(lacking)
-        self.evaluator = ScalarEvaluator(plan.spec.hardware, plan.model.results, rows)
-        self._picks, self._lacking = picks, lacking
-        problems = np.concatenate([picks.problems, lacking])
+    def __init__(
+        self,
+        plan: SearchPlan,
+        grid: CandidateGrid,
+        picks: Picks,
+        unsolved_problems: Array,
+        rejections: Rejections | None,
+    ) -> None:
+        self._plan = plan
+        self._model = plan.model
+        self._grid = grid
+        self._picks = picks
+        self._unsolved_problems = unsolved_problems
+        self._rejections = rejections
+
+        problems = np.concatenate([picks.problems, unsolved_problems])
         self._order = np.argsort(problems, kind="stable")
-        self.problems = problems[self._order]
         self._is_pick = self._order < len(picks.problems)
+        self.problems = problems[self._order]
+        """The number of each row's problem."""
+        self.evaluator = ScalarEvaluator(plan.spec.hardware, plan.model.results, len(problems))
 
-    def table(self, obstacles: tuple[Picks, Array] | None) -> pa.Table:
-        plan, model = self._plan, self._model
-        block = self._picks.block(self._grid)
-        places = pa.array(self._order, mask=~self._is_pick)
-        stated = [name for name in plan.problems.names if name not in model.tiling_fields]
-        given = {name: plan.problems.column(name, self.problems) for name in stated}
-        searched = {n: take(block.arrow(n), places) for n in block.columns if n not in stated}
-        results = {name: take(c, places) for name, c in self.evaluator.evaluate(block).items()}
-        results["status"], rejections = self._verdicts(obstacles)
-        results |= self._baseline(results[model.objective])
-        results[REJECTIONS] = rejections
-        validated = plan.binding.validated(Block(given | searched, len(self.problems)))
-        results[VALIDATED] = validated.to_arrow()
+    def table(self) -> pa.Table:
+        """Return the columns of the problem, then the rank, the tiling and the results."""
+        plan = self._plan
+        model = self._model
+        picks = self._picks.block(self._grid)
+        pick_of_row = pa.array(self._order, mask=~self._is_pick)
 
-        stored = stored_names([*given, *searched], [RANK, *results])
-        columns = {stored[name]: column for name, column in given.items()}
-        columns[RANK] = to_arrow(self._picks.ranks).take(places)
-        columns |= {stored[name]: column for name, column in searched.items()}
+        problem = {
+            name: plan.problems.column(name, self.problems)
+            for name in plan.problems.names
+            if name not in model.tiling_fields
+        }
+        tiling = {
+            name: take(picks.arrow(name), pick_of_row)
+            for name in picks.columns
+            if name not in problem
+        }
+        costs = self.evaluator.evaluate(picks)
+        results = {name: take(column, pick_of_row) for name, column in costs.items()}
+        statuses, reasons = self._statuses_and_reasons()
+        results["status"] = statuses
+        results |= self._baseline_columns(results[model.objective])
+        results[REJECTIONS] = reasons
+        inputs = Block(problem | tiling, len(self.problems))
+        results[VALIDATED] = plan.binding.validated(inputs).to_arrow()
+
+        stored = stored_names([*problem, *tiling], [RANK, *results])
+        columns = {stored[name]: column for name, column in problem.items()}
+        columns[RANK] = to_arrow(self._picks.ranks).take(pick_of_row)
+        columns |= {stored[name]: column for name, column in tiling.items()}
         return pa.table(columns | results)
 
-    def _baseline(self, objective: pa.Array) -> dict[str, pa.Array]:
-        """Null where the baseline is illegal."""
+    def _baseline_columns(self, objective: pa.Array) -> dict[str, pa.Array]:
+        """Return the baseline's columns and the gain, which are null where it is illegal."""
         names = self._model.baseline_names
         if not names:
             return {}
-        block = self._plan.baselines
-        costs = self.evaluator.evaluate(block)
+        baselines = self._plan.baselines
+        costs = self.evaluator.evaluate(baselines)
         is_legal = to_numpy(costs["status"].indices) == 0
-        places = pa.array(self.problems, mask=~is_legal[self.problems])
-        values = block.columns | costs
-        columns = {stored: take(values[name], places) for stored, name in names.items()}
-        both = columns[f"baseline_{self._model.objective}"], objective
-        return columns | {GAIN: pc.divide(*(c.cast(pa.float64(), safe=False) for c in both))}
+        baseline_of_row = pa.array(self.problems, mask=~is_legal[self.problems])
+        values = baselines.columns | costs
+        columns = {stored: take(values[name], baseline_of_row) for stored, name in names.items()}
 
-    def _verdicts(self, obstacles: tuple[Picks, Array] | None) -> tuple[pa.Array, pa.Array]:
-        """Each row's status, and for a problem with no pick the reasons in words."""
+        baseline_objective = columns[f"baseline_{self._model.objective}"]
+        columns[GAIN] = pc.divide(
+            baseline_objective.cast(pa.float64(), safe=False),
+            objective.cast(pa.float64(), safe=False),
+        )
+        return columns
+
+    def _statuses_and_reasons(self) -> tuple[pa.Array, pa.Array]:
+        """Return each row's status, and the text that says why a problem has no legal tiling."""
         labels = ["ok", *self._model.statuses, FILTERED]
-        codes = np.full(len(self._lacking), len(labels) - 1, np.int8)
-        texts = ["no candidate passes `where`"] * len(self._lacking)
-        if obstacles:
-            nearest, counts = obstacles
-            block = nearest.block(self._grid)
-            places = np.searchsorted(self._lacking, nearest.problems)
-            for place, row, tally in zip(
-                places, rows_of(self.evaluator, block), counts, strict=True
+        # A problem without even a nearest miss has no candidates at all.
+        codes = np.full(len(self._unsolved_problems), len(labels) - 1, np.int8)
+        texts = ["no candidate passes `where`"] * len(self._unsolved_problems)
+        if self._rejections:
+            misses = self._rejections.nearest_misses
+            places = np.searchsorted(self._unsolved_problems, misses.problems)
+            rows = rows_of(self.evaluator, misses.block(self._grid))
+            for place, row, counts in zip(
+                places, rows, self._rejections.status_counts, strict=True
             ):
                 codes[place] = labels.index(row["status"])
-                texts[place] = self._reasons(row, dict(zip(labels, tally.tolist(), strict=False)))
-        statuses = np.zeros(len(self.problems), np.int8)
-        statuses[~self._is_pick] = codes
-        places = pa.array(np.cumsum(~self._is_pick) - 1, mask=self._is_pick)
-        return labelled(to_arrow(statuses), pa.array(labels)), pa.array(texts, pa.string()).take(
-            places
-        )
+                count_by_status = dict(zip(labels[:-1], counts.tolist(), strict=True))
+                texts[place] = self._rejection_text(row, count_by_status)
 
-    def _reasons(self, nearest: dict[str, Any], counts: dict[str, int]) -> str:
-        status = nearest["status"]
-        rule = self._model.statuses[status].partition(";")[0]
-        excess = self._model.overrun(status, nearest.__getitem__)
-        tally = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
-        return f"{rule}{f' (in the nearest miss, {excess})' * bool(excess)}. Rejected: {tally}"
+        row_codes = np.zeros(len(self.problems), np.int8)
+        row_codes[~self._is_pick] = codes
+        text_of_row = pa.array(np.cumsum(~self._is_pick) - 1, mask=self._is_pick)
+        statuses = labelled(to_arrow(row_codes), pa.array(labels))
+        return statuses, pa.array(texts, pa.string()).take(text_of_row)
+
+    def _rejection_text(self, nearest_miss: dict[str, Any], counts: dict[str, int]) -> str:
+        status = nearest_miss["status"]
+        reason = self._model.statuses[status].partition(";")[0]
+        if excess := self._model.overrun(status, nearest_miss.__getitem__):
+            reason += f" (in the nearest miss, {excess})"
+        counts_text = ", ".join(f"{name} {count:,}" for name, count in counts.items() if count)
+        return f"{reason}. Rejected: {counts_text}"
 
 
 def rows_of(evaluator: ScalarEvaluator, block: Block) -> list[dict[str, Any]]:
-    """Each row's inputs, hardware and outputs, as Python values."""
-    binding, model = evaluator.binding, evaluator.model
+    """Return each row's inputs, hardware parameters and outputs as Python values."""
+    binding = evaluator.binding
+    model = evaluator.model
     slots = binding.slots(block)
     columns = {name: block.arrow(name) for name in block.columns if name in model.arguments}
     for parameter in model.parameters:

@@ -1,4 +1,4 @@
-"""A finished ranking in the form of a sweep, so that it is written in the same ways."""
+"""Presents a finished ranking as a sweep, so that the same code writes both."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -15,18 +15,23 @@ from tilewright.datasets.columns import Block
 from tilewright.datasets.manifest import Manifest
 
 
-class _Rows:
+class _RankingSource:
+    """A sweep's source of rows, which here are already computed."""
+
     part_span = PART_ROWS
 
     def __init__(self, spec: Spec, table: pa.Table, description: dict[str, Any]) -> None:
-        self.label, self.hardware, self.description = spec.label, spec.hardware, description
-        self._table, self.candidates = table.combine_chunks(), len(table)
+        self._table = table.combine_chunks()
+        self.label = spec.label
+        self.hardware = spec.hardware
+        self.description = description
+        self.candidates = len(table)
         self.names: list[str] = []
         self.derived: list[str] = []
         self.never_blank: list[str] = []
 
     def count(self, thorough: bool) -> RowCount:
-        return RowCount(self.candidates, True)
+        return RowCount(rows=self.candidates, exact=True)
 
     def block(self, indices: range) -> Block:
         rows = self._table.slice(indices.start, len(indices))
@@ -40,8 +45,10 @@ class _Rows:
 
 
 class StoredRanking(Job):
-    def __init__(self, spec: Spec, table: pa.Table, question: dict[str, Any]) -> None:
-        super().__init__(_Rows(spec, table, spec.description | {"best": question}), None)
+    """A job whose rows are a ranking's. Its manifest records the search's `options`."""
+
+    def __init__(self, spec: Spec, table: pa.Table, options: dict[str, Any]) -> None:
+        super().__init__(_RankingSource(spec, table, spec.description | {"best": options}), None)
         self.names = table.column_names
 
     def rows(self, piece: InputRows) -> Block:
@@ -56,7 +63,12 @@ class StoredRanking(Job):
 
     @cached_property
     def manifest(self) -> Manifest:
-        plain, declared = super().manifest, self.model.settable | self.model.results
-        units = {stored: declared[name].unit for stored, name in self.model.baseline_names.items()}
-        kept = {name: unit for name, unit in units.items() if unit and name in self.names}
-        return replace(plain, units=plain.units | kept)
+        """A sweep's manifest, with the units of the baseline's columns added."""
+        manifest = super().manifest
+        declared = self.model.settable | self.model.results
+        baseline_units = {
+            stored: declared[name].unit
+            for stored, name in self.model.baseline_names.items()
+            if declared[name].unit and stored in self.names
+        }
+        return replace(manifest, units=manifest.units | baseline_units)

@@ -1,4 +1,4 @@
-"""Gathering the entries that the pieces of a search kept, into each problem's best."""
+"""Merges the entries that each chunk of a search kept into each problem's best."""
 
 from typing import NamedTuple
 
@@ -8,60 +8,90 @@ from tilewright.cost.codegen.search_loop import Nest, Visit
 from tilewright.datasets.arrays import Array, is_constant
 from tilewright.datasets.errors import InputError
 
-MAX_RESULTS = 1 << 22
-_LEAST_MERGED = 1 << 16
+MAX_RESULT_ROWS = 1 << 22
+_MIN_MERGED_ENTRIES = 1 << 16
+"""Entries are merged only once this many are waiting, since a merge sorts all of them."""
+_FRONT_OBJECTIVE = 1
+"""The objective's column in the entries of a Pareto front. Column 0 is the buffer use."""
 
 
-class Found(NamedTuple):
+class FrontOverflow(Exception):
+    """A Pareto front has more points than its slot can hold."""
+
+
+class Entries(NamedTuple):
+    """Some candidates, in the form in which a compiled loop stores them."""
+
     problems: Array
-    entries: Array
+    keys: Array
+    """A matrix with a row for each candidate, whose columns are `Nest.entry_columns`."""
 
-    def take(self, rows: Array) -> "Found":
-        return Found(self.problems[rows], self.entries[rows])
+    def take(self, rows: Array) -> "Entries":
+        return Entries(self.problems[rows], self.keys[rows])
 
     def ranks(self) -> Array:
-        """From 1, for entries that are in order."""
+        """Return each entry's place in its problem, from 1. The entries must be sorted."""
         return np.arange(len(self.problems)) - np.searchsorted(self.problems, self.problems) + 1
 
 
+class ChunkResult(NamedTuple):
+    """What a device found in one chunk of candidates."""
+
+    entries: Entries
+    status_counts: Array | None = None
+    """For `Visit.TALLY`, the chunk's count of each status for the problem of each entry."""
+
+
 class TopKMerger:
-    """The result does not depend on the order in which entries are added."""
+    """A collector of each problem's best entries, or of its Pareto front.
+
+    The result does not depend on the order in which entries are added.
+    """
 
     def __init__(self, nest: Nest, top: int) -> None:
-        self._is_front, self._top = nest.visit is Visit.FRONT, top
+        self._is_front = nest.visit is Visit.FRONT
+        self._top = top
         width = len(nest.entry_columns)
-        self._found = [Found(np.empty(0, np.int64), np.empty((0, width), np.int64))]
-        self._unmerged = 0
+        self._parts = [Entries(np.empty(0, np.int64), np.empty((0, width), np.int64))]
+        """The result of the last merge, and then what has been added since."""
+        self._unmerged_count = 0
 
-    def add(self, found: Found) -> None:
-        self._found.append(found)
-        self._unmerged += len(found.problems)
-        if self._unmerged > max(_LEAST_MERGED, len(self._found[0].problems)):
+    def add(self, entries: Entries) -> None:
+        self._parts.append(entries)
+        self._unmerged_count += len(entries.problems)
+        if self._unmerged_count > max(_MIN_MERGED_ENTRIES, len(self._parts[0].problems)):
             self._merge()
 
-    def result(self) -> Found:
-        """By problem, and from the best."""
-        found = self._merge()
+    def result(self) -> Entries:
+        """Return the entries, sorted by problem and then from the best."""
+        entries = self._merge()
         if self._is_front:
-            return found.take(np.lexsort((found.entries[:, 1], found.problems)))
-        return found
+            return entries.take(np.lexsort((entries.keys[:, _FRONT_OBJECTIVE], entries.problems)))
+        return entries
 
-    def _merge(self) -> Found:
-        found = Found(*(np.concatenate(parts) for parts in zip(*self._found, strict=True)))
-        keys = [column for column in found.entries.T[::-1] if not is_constant(column)]
-        found = found.take(np.lexsort((*keys, found.problems)))
-        found = found.take(_falling(found) if self._is_front else found.ranks() <= self._top)
-        if len(found.problems) > MAX_RESULTS:
+    def _merge(self) -> Entries:
+        entries = Entries(
+            problems=np.concatenate([part.problems for part in self._parts]),
+            keys=np.concatenate([part.keys for part in self._parts]),
+        )
+        # lexsort takes the most significant key last.
+        sort_keys = [column for column in entries.keys.T[::-1] if not is_constant(column)]
+        entries = entries.take(np.lexsort((*sort_keys, entries.problems)))
+        is_kept = _is_on_front(entries) if self._is_front else entries.ranks() <= self._top
+        entries = entries.take(is_kept)
+        if len(entries.problems) > MAX_RESULT_ROWS:
             raise InputError(
-                f"the result would have more than the limit of {MAX_RESULTS:,} rows; "
+                f"the result would have more than the limit of {MAX_RESULT_ROWS:,} rows; "
                 "ask for fewer, or store every tiling with `tilings: legal` in a sweep"
             )
-        self._found, self._unmerged = [found], 0
-        return found
+        self._parts = [entries]
+        self._unmerged_count = 0
+        return entries
 
 
-def _falling(found: Found) -> Array:
-    """Which entries have a second key below that of every earlier entry of their problem."""
-    levels = np.unique(found.entries[:, 1], return_inverse=True)[1]
-    levels = levels - found.problems * len(levels)  # each problem lies wholly below the last
+def _is_on_front(entries: Entries) -> Array:
+    """Return which sorted entries have a lower objective than all earlier ones of their problem."""
+    levels = np.unique(entries.keys[:, _FRONT_OBJECTIVE], return_inverse=True)[1]
+    # Shifting each problem wholly below the previous one lets one running minimum serve them all.
+    levels = levels - entries.problems * len(levels)
     return np.diff(np.minimum.accumulate(levels), prepend=len(levels)) < 0

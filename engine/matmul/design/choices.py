@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 from tilewright.cost.explain.api import evaluate
 from tilewright.cost.explain.query import Query
-from tilewright.cost.search.api import Question, answer
+from tilewright.cost.search.api import SearchOptions, search
 from tilewright.kernels.arithmetic import ABSENT, cdiv
 from tilewright.kernels.matmul.blocks import Blocks, blocks
 from tilewright.kernels.matmul.problem import ACCUMULATOR_BYTES, MX_GROUP, MatmulProblem
@@ -135,8 +135,9 @@ def choose_tiling(
     problem = request.problem(region.largest)
     turned_off = {name: value for name, value in OPTIONAL_FEATURES.items() if name in disabled}
     for fixed in (turned_off, OPTIONAL_FEATURES):
-        question = Question(_CANDIDATES, progress=False)
-        rows = answer(MATMUL.name, [problem], question, fixed, request.chip.path).table.to_pylist()
+        options = SearchOptions(top=_CANDIDATES, progress=False)
+        result = search(MATMUL.name, [problem], options, fix=fixed, chip=request.chip.path)
+        rows = result.table.to_pylist()
         if rows[0]["rank"] is None:
             return NoTiling(status=rows[0]["status"], detail=rows[0]["rejections"])
         legal = list(islice(_legal_throughout(request, region, rows), 1 + _ALTERNATIVES))

@@ -1,4 +1,4 @@
-"""`best` against costing every candidate and sorting."""
+"""Checks `best` against the plain method of costing every candidate and sorting."""
 
 import dataclasses
 
@@ -26,14 +26,16 @@ ORDER = {
 
 
 def ranked(rows, model):
-    """The legal rows, from the best. A full load sorts as none, a, b."""
+    """Return the legal rows from the best. `full_load` sorts in the order none, a, b."""
     loads = pl.Enum(["none", "a", "b"])
     keys = [pl.col(n).cast(str).cast(loads) if n == "full_load" else n for n in ORDER[model]]
     return rows.filter(status="ok").sort(keys, maintain_order=True)
 
 
 def front(rows, model, footprint):
-    kept, least = [], float("inf")
+    """Return the Pareto front of time and `footprint`, from the fastest point."""
+    kept = []
+    least = float("inf")
     for row in ranked(rows, model).sort("total_us", footprint, maintain_order=True).to_dicts():
         if row[footprint] < least:
             kept.append(tuple(row[name] for name in ORDER[model]))
@@ -46,11 +48,11 @@ def picks(rows, model):
 
 
 @pytest.fixture
-def in_small_pieces(monkeypatch):
-    """Cuts a search of a few thousand candidates as a long one would be cut."""
-    monkeypatch.setattr(cpu, "SPAN", 97)
-    monkeypatch.setattr(cpu, "_LEAST_SPAN", 31)
-    monkeypatch.setattr(finding, "FRONT_ROOMS", (2, 4096))
+def in_small_chunks(monkeypatch):
+    """Cut a search of a few thousand candidates into many chunks, as a long one would be."""
+    monkeypatch.setattr(cpu, "MAX_SEGMENT_CANDIDATES", 97)
+    monkeypatch.setattr(cpu, "MIN_SEGMENT_CANDIDATES", 31)
+    monkeypatch.setattr(finding, "FRONT_CAPACITIES", (2, 4096))
 
 
 @pytest.mark.parametrize("path", recorded("attention_best.parquet", "attention/best_tiles.parquet"))
@@ -80,7 +82,7 @@ def heads(draw):
 
 @settings(max_examples=30)
 @given(heads(), st.sampled_from([1, 3, 40]), st.integers(1, 3))
-def test_attention_equals_sorting_every_tile(in_small_pieces, case, top, threads):
+def test_attention_equals_sorting_every_tile(in_small_chunks, case, top, threads):
     oracle = Attention(**case)
     tiles = [{"tile_q": q, "tile_k": k} for q, k in oracle.candidates()]
     every = tw.evaluate("attention", [case | tile for tile in tiles])
@@ -97,7 +99,7 @@ def test_attention_equals_sorting_every_tile(in_small_pieces, case, top, threads
 
 @settings(max_examples=40)
 @given(heads(), st.data())
-def test_the_screen_and_the_floors_keep_the_best_of_any_tiles(case, data):
+def test_the_screen_and_the_lower_bounds_keep_the_best_of_any_tiles(case, data):
     """Sizes go past what floats hold exactly, and tiles need not be aligned or in order."""
     sizes = st.one_of(st.integers(1, 3000), st.integers(1, 2**22), st.integers(2**40, 2**48))
     case |= {name: data.draw(sizes) for name in ("q_len", "kv_len")}
@@ -140,7 +142,7 @@ def products(draw):
 
 @settings(max_examples=25)
 @given(products(), st.sampled_from([1, 5, 300]), st.integers(1, 2))
-def test_matmul_equals_sorting_every_tiling(in_small_pieces, case, top, threads):
+def test_matmul_equals_sorting_every_tiling(in_small_chunks, case, top, threads):
     tilings = pl.DataFrame(Matmul(**case).space())
     fixed = {name: value for name, value in OMITTED.items() if name not in tilings.columns}
     tilings = tilings.with_columns(**{n: pl.lit(v) for n, v in (case | fixed).items()})
@@ -162,7 +164,7 @@ def test_matmul_equals_sorting_every_tiling(in_small_pieces, case, top, threads)
         {"m": 304, "n": 3152, "k": 112, "trans_a": True, "dtype": "FP32"},
     ],
 )
-def test_skipping_changes_nothing_at_real_sizes(case):
+def test_pruning_changes_nothing_at_real_sizes(case):
     legal = swept({"model": "matmul", "inputs": GEMM | case, "tilings": "legal"})
     best = tw.best("matmul", [GEMM | case], top=50)
     assert picks(best, "matmul") == picks(ranked(legal, "matmul").head(50), "matmul")
@@ -174,7 +176,7 @@ VALUES = st.lists(st.integers(0, 70), min_size=1, max_size=9)
 
 @settings(max_examples=20)
 @given(VALUES, VALUES, WHERE, st.integers(1, 30))
-def test_softmax_ties_go_to_the_earlier_candidate(in_small_pieces, q, k, where, top):
+def test_softmax_ties_go_to_the_earlier_candidate(in_small_chunks, q, k, where, top):
     write("problems.csv", "name,batch\nfew,2\nmany,9\n")
     axes = {"dtype": ["fp16", "bf16"], "q": q, "k": k, "frequency_ghz": [1.5, 2.0]}
     spec = {"model": "softmax", "problems": "problems.csv", "axes": axes, "where": where}
@@ -207,7 +209,8 @@ def test_a_specs_own_axes_are_searched_for_each_hardware(space):
     axes, inputs, where = SPACES[space]
     spec = {"model": "attention", "axes": axes | {"lanes": [8, 32]}, "inputs": HEAD | inputs}
     spec["where"] = [f"{condition} == 0" for condition in where]
-    every, best = swept(spec), tw.best(spec, top=4)
+    every = swept(spec)
+    best = tw.best(spec, top=4)
     for lanes in (8, 32):
         expected = ranked(every.filter(lanes=lanes), "attention").head(4)
         assert best.filter(lanes=lanes).select(expected.columns).rows() == expected.rows()
@@ -244,7 +247,7 @@ def test_fixing_a_field_keeps_the_tilings_that_have_it(fix):
     assert len(set(picks(best, "matmul"))) == len(best)
 
 
-def test_pitfall_8_a_problem_that_nothing_fits_keeps_its_row():
+def test_a_problem_that_nothing_fits_keeps_its_row():
     cases = [HEAD, HEAD | {"qk_dim": 20_000}, HEAD | {"q_len": 0}, HEAD]
     rows = tw.best("attention", cases, top=2)
     assert rows["rank"].to_list() == [1, 2, None, None, 1, 2]
@@ -305,7 +308,7 @@ def test_the_examples_do_not_depend_on_the_threads():
         ({"cases": None}, "give it a table with --cases"),
     ],
 )
-def test_refusals(arguments, words):
+def test_a_bad_argument_is_named(arguments, words):
     assert words in refusal(tw.best, **{"model": "attention", "cases": [HEAD]} | arguments)
 
 

@@ -44,7 +44,7 @@ def same_rows(arguments, is_simulated):
 @pytest.mark.parametrize(
     ("model", "flag"), [*((model, "--top=3") for model in SMALL), ("attention", "--pareto")]
 )
-def test_small_searches(model, flag, is_simulated):
+def test_a_small_search_gives_the_cpus_rows(model, flag, is_simulated):
     spec = write("spec.yaml", yaml.safe_dump({"model": model} | SMALL[model]))
     assert same_rows([spec, flag], is_simulated)
 
@@ -52,13 +52,13 @@ def test_small_searches(model, flag, is_simulated):
 @on_a_gpu
 @pytest.mark.parametrize("flag", ["--top=1", "--top=200", "--pareto"])
 @pytest.mark.parametrize("model", ["attention", "matmul"])
-def test_the_examples(model, flag):
+def test_the_examples_give_the_cpus_rows(model, flag):
     assert same_rows([model, "--cases", ROOT / f"examples/llm_{model}.csv", flag], False)
 
 
 @on_a_gpu
 @pytest.mark.parametrize("model", ["attention", "matmul"])
-def test_odd_hardware(model):
+def test_unusual_hardware_gives_the_cpus_rows(model):
     assert same_rows([model, "--cases", ROOT / f"tests/data/{model}.parquet", "--top=20"], False)
 
 

@@ -1,4 +1,4 @@
-"""`tilings:` in a spec."""
+"""Checks the tilings that `tilings:` lists in a spec against the oracles' own lists."""
 
 from pathlib import Path
 
@@ -67,7 +67,7 @@ def test_a_large_listing_resumes():
     assert [part.read_bytes() for part in parts] == whole
 
 
-def test_the_example():
+def test_the_example_lists_many_tilings():
     assert tw.sweep(ROOT / "examples/tilings.yaml", dry_run=True).rows > 1000
 
 
@@ -79,5 +79,5 @@ def test_the_example():
         ({"where": ["qk_dim < 0"]}, "nothing passes"),
     ],
 )
-def test_refusals(change, words):
+def test_a_bad_spec_is_refused(change, words):
     assert words in refusal(swept, spec("legal") | change)
