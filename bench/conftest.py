@@ -1,10 +1,15 @@
-"""Contests: every contender runs in each round, so that a slow moment slows them all."""
+"""The `contest` fixture, which times tilewright against its rivals, and the closing summary.
+
+Every contender runs in each round, so that a slow moment of the machine slows them all.
+"""
 
 import os
 import time
+from typing import NamedTuple
 
 if os.environ.get("BENCH_SIZE") != "small":
-    os.environ["POLARS_MAX_THREADS"] = "1"  # before polars loads: a contest is on one thread
+    # A contest runs on one thread, and polars reads this setting only when it is imported.
+    os.environ["POLARS_MAX_THREADS"] = "1"
 
 import numpy as np
 import pytest
@@ -12,71 +17,102 @@ from threadpoolctl import threadpool_limits
 
 from workloads import SMALL
 
-_lines = []
+_SIGMA_PER_MEDIAN_DEVIATION = 1.4826
+_MEDIAN_ERROR_PER_MEAN_ERROR = 1.2533
+"""Both factors are those of a normal distribution."""
+
+_summary_lines = []
 
 
-def paired(ours, theirs):
-    """The median of the rounds' ratios, and the standard error of its logarithm."""
-    logs = np.log(np.divide(theirs, ours))
-    spread = 1.4826 * np.median(np.abs(logs - np.median(logs)))
-    return float(np.exp(np.median(logs))), float(1.2533 * spread / np.sqrt(len(logs)))
+class Speedup(NamedTuple):
+    """How many times as fast one contender is as another."""
+
+    ratio: float
+    """The median of the rounds' ratios."""
+    error: float
+    """The standard error of the ratio's logarithm."""
+
+
+def speedup(our_seconds, their_seconds):
+    logs = np.log(np.divide(their_seconds, our_seconds))
+    sigma = _SIGMA_PER_MEDIAN_DEVIATION * np.median(np.abs(logs - np.median(logs)))
+    error = _MEDIAN_ERROR_PER_MEAN_ERROR * sigma / np.sqrt(len(logs))
+    return Speedup(ratio=float(np.exp(np.median(logs))), error=float(error))
 
 
 @pytest.fixture
 def contest(benchmark):
-    """Times `ours` and `rivals`, each a dict of functions, and returns what each gave last.
+    """A function that times `ours` against `rivals`, and returns each contender's last result.
 
-    pytest-benchmark's own figures are those of the first of `ours`. What is tracked is how many
-    times as fast each of `ours` is as the first rival.
+    Both are dicts of functions by name, but `ours` may also be a single function. `rows` is the
+    number of rows that one call handles. The tracked figure is how many times as fast each of
+    `ours` is as the first rival. pytest-benchmark's own figures are those of the first of `ours`.
     """
 
     def run(name, ours, rivals, rows=None, rounds=15, warmup=1):
-        ours = ours if isinstance(ours, dict) else {"tilewright": ours}
-        contenders, results = ours | rivals, {}
-        seconds, (first, *others) = {who: [] for who in contenders}, contenders
-        rounds, warmup = (1, 0) if SMALL else (rounds, warmup)
+        if not isinstance(ours, dict):
+            ours = {"tilewright": ours}
+        if SMALL:
+            rounds = 1
+            warmup = 0
+        contenders = ours | rivals
+        first, *others = contenders
+        results = {}
+        seconds = {contender: [] for contender in contenders}
 
-        def timed(*names):
-            for who in names:
-                results.pop(who, None)
+        def time_each(*names):
+            for contender in names:
+                results.pop(contender, None)  # The last result is freed before the clock starts.
                 start = time.perf_counter()
-                results[who] = contenders[who]()
-                seconds[who].append(time.perf_counter() - start)
+                results[contender] = contenders[contender]()
+                seconds[contender].append(time.perf_counter() - start)
 
         benchmark.group = name
         with threadpool_limits(1):
-            options = {"rounds": rounds, "warmup_rounds": warmup, "setup": lambda: timed(*others)}
-            benchmark.pedantic(lambda: timed(first), **options)
-        seconds = {who: times[-rounds:] for who, times in seconds.items()}
-        benchmark.extra_info.update(_record(name, ours, next(iter(rivals)), seconds, rows))
-        _lines.extend(_table(name, seconds, rows) if not SMALL else ())
-        return {who: results[who] for who in contenders}
+            benchmark.pedantic(
+                lambda: time_each(first),
+                setup=lambda: time_each(*others),
+                rounds=rounds,
+                warmup_rounds=warmup,
+            )
+        measured = {contender: times[-rounds:] for contender, times in seconds.items()}
+        benchmark.extra_info.update(_record(name, ours, next(iter(rivals)), measured, rows))
+        if not SMALL:
+            _summary_lines.extend(_summary(name, measured, rows))
+        return {contender: results[contender] for contender in contenders}
 
     return run
 
 
 def _record(name, ours, rival, seconds, rows):
-    ratios = {who: paired(seconds[who], seconds[rival]) for who in ours}
-    about = {"contest": name, "rival": rival, "rows": rows, "small": SMALL}
-    return about | {"ratios": ratios, "seconds": {w: np.median(s) for w, s in seconds.items()}}
+    """Return what is saved of a contest for `track.py` to read."""
+    return {
+        "contest": name,
+        "rival": rival,
+        "rows": rows,
+        "small": SMALL,
+        "ratios": {contender: speedup(seconds[contender], seconds[rival]) for contender in ours},
+        "seconds": {contender: np.median(times) for contender, times in seconds.items()},
+    }
 
 
-def _table(name, seconds, rows):
+def _summary(name, seconds, rows):
     yield name
-    for who, times in seconds.items():
-        usual, (ratio, _) = np.median(times), paired(next(iter(seconds.values())), times)
-        pace = f"{rows / usual / 1e6:10.2f} M/s" if rows else f"{usual:10.3f} s  "
-        yield f"  {who:<34}{pace}{ratio:8.2f}x"
+    first_times = next(iter(seconds.values()))
+    for contender, times in seconds.items():
+        median = np.median(times)
+        pace = f"{rows / median / 1e6:10.2f} M/s" if rows else f"{median:10.3f} s  "
+        yield f"  {contender:<34}{pace}{speedup(first_times, times).ratio:8.2f}x"
 
 
 @pytest.fixture
 def note():
-    """Add a line, such as a size, to the closing summary."""
-    return (lambda line: None) if SMALL else _lines.append
+    """A function that adds a line, such as a size, to the closing summary of a full-size run."""
+    return (lambda line: None) if SMALL else _summary_lines.append
 
 
 def pytest_terminal_summary(terminalreporter):
-    if _lines:
+    if _summary_lines:
         terminalreporter.section("medians, and time as a multiple of the first contender's")
-    for line in _lines:
+    for line in _summary_lines:
         terminalreporter.line(line)

@@ -1,4 +1,4 @@
-"""The peak memory of a command."""
+"""Measures the peak resident memory of a command."""
 
 import subprocess
 import sys
@@ -12,4 +12,5 @@ print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
 def peak_mib(command):
     arguments = [sys.executable, "-c", _PARENT, *command]
     peak = int(subprocess.run(arguments, capture_output=True, check=True).stdout)
+    # ru_maxrss is in bytes on macOS, and in KiB on Linux.
     return peak / (2**20 if sys.platform == "darwin" else 2**10)

@@ -9,13 +9,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-from track import STORAGE, judged, last_run, read_history
+from track import STORAGE, flag_regressions, last_run, read_history
 
 REPEATS = 2
 
 
-def measured(names):
-    """Each benchmark's ratios, by contender."""
+def measure_ratios(names):
+    """Run the benchmarks in a new process, and return each one's ratios by contender."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "run.json")
         options = ["--quiet", "--benchmark-quiet", f"--benchmark-json={path}"]
@@ -27,20 +27,24 @@ def measured(names):
     }
 
 
-def repeat(measure=measured):
+def repeat(measure=measure_ratios):
     for _ in range(REPEATS):
-        suspects = last_run(judged(read_history(STORAGE))).filter("regressed")
+        suspects = last_run(flag_regressions(read_history(STORAGE))).filter("regressed")
         if suspects.is_empty():
             return
         names = suspects["benchmark"].unique(maintain_order=True).to_list()
         print(f"Measuring again: {', '.join(names)}", flush=True)
-        again, path = measure(names), Path(suspects["run"][0])
-        saved = json.loads(path.read_text())
-        for each in saved["benchmarks"]:
-            if each["fullname"] in again:
-                each["extra_info"].setdefault("repeats", []).append(again[each["fullname"]])
-        (staged := path.with_suffix(".new")).write_text(json.dumps(saved, indent=4))
-        staged.replace(path)
+        _add_repeats(Path(suspects["run"][0]), measure(names))
+
+
+def _add_repeats(run_path, ratios):
+    saved = json.loads(run_path.read_text())
+    for benchmark in saved["benchmarks"]:
+        if benchmark["fullname"] in ratios:
+            benchmark["extra_info"].setdefault("repeats", []).append(ratios[benchmark["fullname"]])
+    staged = run_path.with_suffix(".new")
+    staged.write_text(json.dumps(saved, indent=4))
+    staged.replace(run_path)
 
 
 if __name__ == "__main__":

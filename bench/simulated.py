@@ -1,61 +1,83 @@
-"""Simulated kernels, correct and faulty, each beside a PyPTO program for what it should do."""
+"""Simulated kernels, correct and faulty, each with a PyPTO program for what it should do.
 
+A kernel takes the matrices `x` and `w` and a `SimulatedDevice`, which says how sums are formed.
+"""
+
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
-ROWS, OUTPUTS, F = 8, 16, np.float32
-DATA = {
-    "normal": lambda chance, shape: chance.normal(size=shape),
-    "positive": lambda chance, shape: chance.uniform(0.5, 1.5, shape),
-    "small": lambda chance, shape: chance.normal(0, 0.01, shape),
-    "offset": lambda chance, shape: chance.normal(100, 1, shape),
-    "integer": lambda chance, shape: chance.choice([-3, -2, -1, 1, 2, 3], shape),
-    "heavy-tailed": lambda chance, shape: chance.standard_t(2.5, shape),
-    "constant": lambda chance, shape: np.full(shape, chance.uniform(0.1, 1)),
+ROWS = 8
+"""The rows of `x`."""
+OUTPUTS = 16
+"""The columns of `w`."""
+DISTRIBUTIONS = {
+    "normal": lambda rng, shape: rng.normal(size=shape),
+    "positive": lambda rng, shape: rng.uniform(0.5, 1.5, shape),
+    "small": lambda rng, shape: rng.normal(0, 0.01, shape),
+    "offset": lambda rng, shape: rng.normal(100, 1, shape),
+    "integer": lambda rng, shape: rng.choice([-3, -2, -1, 1, 2, 3], shape),
+    "heavy-tailed": lambda rng, shape: rng.standard_t(2.5, shape),
+    "constant": lambda rng, shape: np.full(shape, rng.uniform(0.1, 1)),
 }
 
 
 def truncated(x, bits):
-    """Toward zero, to this many significant bits."""
+    """Round toward zero, to this many significant bits."""
     fraction, exponent = np.frexp(x)
     return np.ldexp(np.trunc(np.ldexp(fraction, bits)), exponent - bits)
 
 
-def forward(terms):
-    return np.cumsum(terms, axis=-1, dtype=F)[..., -1]
+def sum_forward(terms):
+    return np.cumsum(terms, axis=-1, dtype=np.float32)[..., -1]
 
 
-def in_groups(terms, size, axis):
+def sum_in_groups(terms, size, axis):
+    """Cut the terms into rows of `size`, and sum along `axis` before the other axis."""
     padded = np.pad(terms, [(0, 0)] * (terms.ndim - 1) + [(0, -terms.shape[-1] % size)])
-    return forward(forward(np.moveaxis(padded.reshape(*terms.shape[:-1], -1, size), axis, -1)))
+    return sum_forward(
+        sum_forward(np.moveaxis(padded.reshape(*terms.shape[:-1], -1, size), axis, -1))
+    )
 
 
-def stepwise(terms, rounding, block=1):
+def sum_stepwise(terms, rounding, block=1):
+    """Add `block` exact terms at a time, and apply `rounding` to the running total."""
     total = np.zeros(terms.shape[:-1])
     for start in range(0, terms.shape[-1], block):
         total = rounding(total + terms[..., start : start + block].sum(axis=-1)).astype(float)
-    return total.astype(F)
+    return total.astype(np.float32)
 
 
-ORDERS = {
-    "forward": forward,
-    "backward": lambda t: forward(t[..., ::-1]),
-    "shuffled": lambda t: forward(np.random.default_rng(0).permutation(t, axis=-1)),
-    "sorted": lambda t: forward(np.sort(t, axis=-1)),
-    "pairwise": lambda t: np.ascontiguousarray(t, F).sum(axis=-1),
-    "32 lanes": lambda t: in_groups(t, 32, -2),
-    "blocks of 64": lambda t: in_groups(t, 64, -1),
-    "fused": lambda t: stepwise(t, F),
-    "truncating": lambda t: stepwise(t, lambda x: truncated(x, 24)),
-    "truncating blocks": lambda t: stepwise(t, lambda x: truncated(x, 24), 16),
+SUM_ORDERS = {
+    "forward": sum_forward,
+    "backward": lambda terms: sum_forward(terms[..., ::-1]),
+    "shuffled": lambda terms: sum_forward(np.random.default_rng(0).permutation(terms, axis=-1)),
+    "sorted": lambda terms: sum_forward(np.sort(terms, axis=-1)),
+    "pairwise": lambda terms: np.ascontiguousarray(terms, np.float32).sum(axis=-1),
+    "32 lanes": lambda terms: sum_in_groups(terms, 32, -2),
+    "blocks of 64": lambda terms: sum_in_groups(terms, 64, -1),
+    "fused": lambda terms: sum_stepwise(terms, np.float32),
+    "truncating": lambda terms: sum_stepwise(terms, lambda x: truncated(x, 24)),
+    "truncating blocks": lambda terms: sum_stepwise(terms, lambda x: truncated(x, 24), 16),
 }
 
 
-class Device(NamedTuple):
-    add: object = forward
+class SimulatedDevice(NamedTuple):
+    """The choices in which a device may differ from the reference, rightly or wrongly."""
+
+    add: Callable = sum_forward
+    """Sums an array along its last axis."""
     eps: float = 1e-5
-    operand: object = np.asarray
+    """What layer norm adds to the variance."""
+    operand: Callable = np.asarray
+    """Rounds an operand of a matrix product."""
+
+
+class SimulatedKernel(NamedTuple):
+    run: Callable
+    pypto_lines: list[str]
+    """The same computation in PyPTO. `t` is `x` in float32, and the last line is the result."""
 
 
 def dot(x, w, device):
@@ -70,67 +92,85 @@ def softmax(x, w, device):
 def layer_norm(x, w, device):
     count = x.dtype.type(x.shape[1])
     centred = x - device.add(x)[:, None] / count
-    return centred / np.sqrt(
-        device.add(centred * centred)[:, None] / count + x.dtype.type(device.eps)
-    )
+    variance = device.add(centred * centred)[:, None] / count
+    return centred / np.sqrt(variance + x.dtype.type(device.eps))
 
 
 def chain(x, w, device):
-    y = np.abs(x * F(0.75) + F(0.25))
-    y = np.sqrt(y * y + F(1)) - x * F(0.5)
-    return np.maximum(y / F(3), x * F(0.125))
+    y = np.abs(x * np.float32(0.75) + np.float32(0.25))
+    y = np.sqrt(y * y + np.float32(1)) - x * np.float32(0.5)
+    return np.maximum(y / np.float32(3), x * np.float32(0.125))
+
+
+def row_sum(x, w, device):
+    return device.add(x)[:, None]
 
 
 KERNELS = {
-    "dot": (dot, "pl.matmul(x, w, out_dtype=pl.FP32)"),
-    "row sum": (lambda x, w, device: device.add(x)[:, None], "pl.row_sum(t)"),
-    "softmax": (
+    "dot": SimulatedKernel(dot, ["pl.matmul(x, w, out_dtype=pl.FP32)"]),
+    "row sum": SimulatedKernel(row_sum, ["pl.row_sum(t)"]),
+    "softmax": SimulatedKernel(
         softmax,
-        "e = pl.exp(pl.row_expand_sub(t, pl.row_max(t))); pl.row_expand_div(e, pl.row_sum(e))",
+        ["e = pl.exp(pl.row_expand_sub(t, pl.row_max(t)))", "pl.row_expand_div(e, pl.row_sum(e))"],
     ),
-    "layer norm": (
+    "layer norm": SimulatedKernel(
         layer_norm,
-        "c = pl.row_expand_sub(t, pl.div(pl.row_sum(t), K)); "
-        "pl.row_expand_div(c, pl.sqrt(pl.add(pl.div(pl.row_sum(pl.mul(c, c)), K), 1e-5)))",
+        [
+            "c = pl.row_expand_sub(t, pl.div(pl.row_sum(t), K))",
+            "pl.row_expand_div(c, pl.sqrt(pl.add(pl.div(pl.row_sum(pl.mul(c, c)), K), 1e-5)))",
+        ],
     ),
-    "chain": (
+    "chain": SimulatedKernel(
         chain,
-        "y = pl.abs(pl.add(pl.mul(t, 0.75), 0.25)); "
-        "y = pl.sub(pl.sqrt(pl.add(pl.mul(y, y), 1.0)), pl.mul(t, 0.5)); "
-        "pl.maximum(pl.div(y, 3.0), pl.mul(t, 0.125))",
+        [
+            "y = pl.abs(pl.add(pl.mul(t, 0.75), 0.25))",
+            "y = pl.sub(pl.sqrt(pl.add(pl.mul(y, y), 1.0)), pl.mul(t, 0.5))",
+            "pl.maximum(pl.div(y, 3.0), pl.mul(t, 0.125))",
+        ],
     ),
 }
 
 
-def source(kernel, dtype, depth):
-    *steps, last = KERNELS[kernel][1].split("; ")
-    name = {"float16": "FP16", "bfloat16": "BF16", "float32": "FP32"}[dtype]
-    ending = last if name == "FP32" else f'pl.cast({last}, pl.{name}, mode="rint")'
-    lines = [f"t = {'x' if name == 'FP32' else 'pl.cast(x, pl.FP32)'}", *steps, f"return {ending}"]
-    return f"K = {depth}\n@pl.jit\ndef f(x: pl.Tensor, w: pl.Tensor):\n    " + "\n    ".join(lines)
+def pypto_source(kernel, dtype, depth):
+    """Return a kernel's program, for inputs and an output of `dtype` and sums of `depth` terms."""
+    *steps, result = KERNELS[kernel].pypto_lines
+    widened = "x"
+    if dtype != "float32":
+        pypto_dtype = {"float16": "FP16", "bfloat16": "BF16"}[dtype]
+        widened = "pl.cast(x, pl.FP32)"
+        result = f'pl.cast({result}, pl.{pypto_dtype}, mode="rint")'
+    body = "\n    ".join([f"t = {widened}", *steps, f"return {result}"])
+    return f"K = {depth}\n@pl.jit\ndef f(x: pl.Tensor, w: pl.Tensor):\n    {body}"
 
 
-def faults(kernel, x, w, dtype):
-    """Each result is still to be cast to the output's type."""
-    run, depth = KERNELS[kernel][0], x.shape[1]
-    good = run(x, w, Device())
+def faulty_outputs(kernel, x, w, dtype):
+    """Yield the name and the output of each fault that applies, before the cast to `dtype`."""
+    run = KERNELS[kernel].run
+
+    def run_with(**choices):
+        return run(x, w, SimulatedDevice(**choices))
+
+    def without_last_term(terms):
+        return sum_forward(terms[..., :-1])
+
+    def without_tail_block(terms):
+        return sum_forward(terms[..., : (x.shape[1] - 1) // 16 * 16])
+
+    def in_narrow_accumulator(terms):
+        return sum_stepwise(terms, lambda total: total.astype(dtype), block=8)
+
     if kernel != "chain":
-        yield "last element dropped", run(x, w, Device(lambda t: forward(t[..., :-1])))
-        yield (
-            "tail block dropped",
-            run(x, w, Device(lambda t: forward(t[..., : (depth - 1) // 16 * 16]))),
-        )
+        yield "last element dropped", run_with(add=without_last_term)
+        yield "tail block dropped", run_with(add=without_tail_block)
         if dtype != "float32":
-            yield (
-                "narrow accumulator",
-                run(x, w, Device(lambda t: stepwise(t, lambda s: s.astype(dtype), 8))),
-            )
+            yield "narrow accumulator", run_with(add=in_narrow_accumulator)
+
     shifted = x.copy()
     shifted[:, -1] = np.roll(x[:, 0], -1)
-    yield "last column off by one", run(shifted, w, Device())
+    yield "last column off by one", run(shifted, w, SimulatedDevice())
     if kernel == "layer norm":
-        yield "wrong eps", run(x, w, Device(eps=1e-6))
+        yield "wrong eps", run_with(eps=1e-6)
     if dtype != "float32":
-        yield "wrong rounding mode", truncated(good, 11 if dtype == "float16" else 8)
+        yield "wrong rounding mode", truncated(run_with(), 11 if dtype == "float16" else 8)
     elif kernel == "dot":
-        yield "tf32 for fp32", run(x, w, Device(operand=lambda a: truncated(a, 11)))
+        yield "tf32 for fp32", run_with(operand=lambda matrix: truncated(matrix, 11))

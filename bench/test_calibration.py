@@ -1,4 +1,4 @@
-"""The figures of docs/guides/calibration.md and docs/models/matmul.md.
+"""Computes the accuracy figures of docs/guides/calibration.md and docs/models/matmul.md.
 
 They need the full recorded timings.
 """
@@ -14,10 +14,12 @@ import tilewright as tw
 from support import DATA, REFERENCE, ROOT
 from workloads import SMALL, sized
 
-NEEDS_ALL = pytest.mark.skipif(not (SMALL or REFERENCE.exists()), reason="needs the full timings")
-pytestmark = [pytest.mark.study, NEEDS_ALL]
+NEEDS_REFERENCE = pytest.mark.skipif(
+    not (SMALL or REFERENCE.exists()), reason="needs the full timings"
+)
+pytestmark = [pytest.mark.study, NEEDS_REFERENCE]
 FOLDER = sized(REFERENCE, DATA)
-GUESSES = ROOT / "examples/hopper.yaml"
+UNCALIBRATED_CHIP = ROOT / "examples/hopper.yaml"
 
 
 def recorded(name):
@@ -31,7 +33,8 @@ def figures(score):
 @pytest.mark.parametrize("name", sized(["matmul", "attention"], ["attention"]))
 @pytest.mark.parametrize("correction", sized([True, False], [False]))
 def test_cross_validation(note, tmp_path, name, correction):
-    options, start = {"chip": GUESSES, "correction": correction}, time.perf_counter()
+    options = {"chip": UNCALIBRATED_CHIP, "correction": correction}
+    start = time.perf_counter()
     score = tw.calibrate(f"gpu_{name}", recorded(name), tmp_path / "chip.yaml", **options).score
     assert score.top5 > score.best_fixed["top5"]
     note(f"gpu_{name}, correction {correction}: {figures(score)}")
@@ -44,13 +47,17 @@ def test_cross_validation(note, tmp_path, name, correction):
 @pytest.mark.parametrize("count", sized([0, 50, 200, 1000], [20]))
 def test_few_measurements(note, tmp_path, count):
     """Shortlists from the uncalibrated chip are measured, and 40 other problems are scored."""
-    timings, scores = recorded("matmul").select(pl.exclude("^time_m.*$")), []
+    timings = recorded("matmul").select(pl.exclude("^time_m.*$"))
+    scores = []
     for seed in range(sized(3, 1)):
         problems = timings.select("m", "n", "k").unique(maintain_order=True)
-        problems, chip = problems.sample(fraction=1, shuffle=True, seed=seed), GUESSES
+        problems = problems.sample(fraction=1, shuffle=True, seed=seed)
+        chip = UNCALIBRATED_CHIP
         if count:
             known = problems.head(min(count // 5, 80))
-            picks = tw.best("gpu_matmul", known, top=-(-count // len(known)), chip=GUESSES)
+            picks = tw.best(
+                "gpu_matmul", known, top=-(-count // len(known)), chip=UNCALIBRATED_CHIP
+            )
             measured = picks.sort("rank").head(count).select(timings.columns[:8])
             measured = measured.join(timings, measured.columns, maintain_order="left")
             chip = tw.calibrate("gpu_matmul", measured, tmp_path / f"{seed}.yaml", chip=chip).path
@@ -69,18 +76,15 @@ def test_few_measurements(note, tmp_path, count):
 
 @pytest.mark.parametrize("chip", sized(["ascend910b", "ascend950"], ["ascend910b"]))
 def test_ascend_with_each_source_left_out(note, tmp_path, chip):
-    rows = pl.read_csv(FOLDER / sized("ascend_timings/matmul.csv", "ascend_timings.csv")).filter(
-        chip=chip
-    )
+    path = FOLDER / sized("ascend_timings/matmul.csv", "ascend_timings.csv")
+    rows = pl.read_csv(path).filter(chip=chip)
     options = {"time_column": "measured_us", "chip": chip}
     for source in rows["source"].unique(maintain_order=True):
-        left_out, others = (
-            rows.filter(test) for test in (pl.col("source") == source, pl.col("source") != source)
-        )
+        left_out = rows.filter(pl.col("source") == source)
+        others = rows.filter(pl.col("source") != source)
         fitted = tw.calibrate("matmul", others, Path(tmp_path, f"{source}.yaml"), **options)
         assert not fitted.validated
-        before, after = (
-            tw.score("matmul", left_out, **options | {"chip": c}) for c in (chip, fitted.path)
-        )
+        before = tw.score("matmul", left_out, **options)
+        after = tw.score("matmul", left_out, **options | {"chip": fitted.path})
         errors = f"{before.median_error:.1%}, then {after.median_error:.1%}"
         note(f"{chip}, {source} ({len(left_out)} rows): {errors}")

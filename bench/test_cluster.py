@@ -1,4 +1,4 @@
-"""Two worker processes beside two threads, what a task costs, and a long sweep through kills."""
+"""Times two Dask workers against two threads, and kills processes during a long sweep."""
 
 import filecmp
 import json
@@ -29,11 +29,12 @@ def grid_of(millions):
 
 
 def test_two_workers(contest, client, tmp_path):
-    spec = grid_of(millions := sized(32, 1))
+    millions = sized(32, 1)
+    spec = grid_of(millions)
     found = contest(
         "spec to Parquet on two Dask workers",
-        lambda: fresh_sweep(spec, tmp_path / "there", 1, scheduler=client),
-        {"two threads": lambda: fresh_sweep(spec, tmp_path / "here", 2)},
+        lambda: fresh_sweep(spec, tmp_path / "on_workers", 1, scheduler=client),
+        {"two threads": lambda: fresh_sweep(spec, tmp_path / "on_threads", 2)},
         millions << 20,
         rounds=5,
     )
@@ -55,37 +56,40 @@ def test_the_cost_of_a_task(note, client):
 
 @pytest.mark.study
 def test_a_long_sweep_survives(note, client, tmp_path):
-    spec, here, there = (tmp_path / name for name in ("spec.yaml", "here", "there"))
-    spec.write_text(json.dumps(grid_of(millions := sized(200, 9)), default=list))
+    spec = tmp_path / "spec.yaml"
+    on_threads = tmp_path / "on_threads"
+    on_workers = tmp_path / "on_workers"
+    millions = sized(200, 9)
+    spec.write_text(json.dumps(grid_of(millions), default=list))
 
     def wait_for_a_third():
-        while len(list(there.glob("part-*"))) < millions // 3:
+        while len(list(on_workers.glob("part-*"))) < millions // 3:
             time.sleep(0.01)
 
-    def check():
-        names = sorted(file.name for file in here.iterdir())
-        assert sorted(file.name for file in there.iterdir()) == names
-        assert filecmp.cmpfiles(here, there, names, shallow=False)[0] == names
-        shutil.rmtree(there)
+    def assert_same_files_and_clear():
+        names = sorted(file.name for file in on_threads.iterdir())
+        assert sorted(file.name for file in on_workers.iterdir()) == names
+        assert filecmp.cmpfiles(on_threads, on_workers, names, shallow=False)[0] == names
+        shutil.rmtree(on_workers)
 
-    local, spread = fresh_sweep(spec, here, 2), fresh_sweep(spec, there, 1, scheduler=client)
-    check()
-    note(
-        f"{local.rows:,} rows: {local.seconds:.1f} s on threads, {spread.seconds:.1f} s on workers"
-    )
+    local = fresh_sweep(spec, on_threads, 2)
+    distributed = fresh_sweep(spec, on_workers, 1, scheduler=client)
+    assert_same_files_and_clear()
+    note(f"{local.rows:,} rows: {local.seconds:.1f} s on threads")
+    note(f"  and {distributed.seconds:.1f} s on workers")
 
-    command = [*COMMAND, "sweep", spec, "-o", there, "--scheduler", client.scheduler.address]
+    command = [*COMMAND, "sweep", spec, "-o", on_workers, "--scheduler", client.scheduler.address]
     with subprocess.Popen(command) as process:
         wait_for_a_third()
         process.kill()
-    assert 0 < tw.sweep(spec, there, resume=True, scheduler=client).new_rows < local.rows
-    check()
+    assert 0 < tw.sweep(spec, on_workers, resume=True, scheduler=client).new_rows < local.rows
+    assert_same_files_and_clear()
 
-    victim = next(iter(client.run(os.getpid).values()))
+    worker_pid = next(iter(client.run(os.getpid).values()))
     with ThreadPoolExecutor(1) as pool:
-        sweep = pool.submit(tw.sweep, spec, there, scheduler=client)
+        sweep = pool.submit(tw.sweep, spec, on_workers, scheduler=client)
         wait_for_a_third()
-        os.kill(victim, signal.SIGKILL)
+        os.kill(worker_pid, signal.SIGKILL)
         assert not sweep.done() and sweep.result().rows == local.rows
-    check()
-    shutil.rmtree(here)
+    assert_same_files_and_clear()
+    shutil.rmtree(on_threads)

@@ -1,4 +1,4 @@
-"""Each command on a small input, from the start of its process to its exit."""
+"""Times each command on a small input, from the start of its process to its exit."""
 
 import shutil
 import statistics
@@ -46,5 +46,6 @@ def test_start_to_exit(note, command, tmp_path):
         assert done.returncode == 0, done.stderr
         return time.perf_counter() - start
 
-    first, later = seconds(), statistics.median(seconds() for _ in range(sized(5, 1)))
+    first = seconds()
+    later = statistics.median(seconds() for _ in range(sized(5, 1)))
     note(f"{first:5.1f} s at first, then {later:.2f} s: {command}")

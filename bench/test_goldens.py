@@ -1,4 +1,4 @@
-"""A large MXFP8 golden with its tolerance, beside one float64 product of the same size."""
+"""Times a large MXFP8 golden with its tolerance against one float64 product of the same size."""
 
 import json
 
@@ -30,7 +30,8 @@ def test_mx_golden(contest, tmp_path):
 
 @pytest.mark.study
 def test_peak_memory(note, tmp_path):
-    (contract := tmp_path / "matmul.yaml").write_text(json.dumps(CONTRACT))
+    contract = tmp_path / "matmul.yaml"
+    contract.write_text(json.dumps(CONTRACT))
     peak = peak_mib([*COMMAND, "golden", contract, "-o", tmp_path / "out"])
     assert (tmp_path / "out/out.bin").stat().st_size == 2 * SIDE**2
     note(f"peak memory of the MXFP8 golden: {peak:.0f} MiB")

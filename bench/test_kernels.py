@@ -1,4 +1,4 @@
-"""The kernels beside NumPy, polars and plain Python, on one thread. Every result is compared."""
+"""Times the kernels against NumPy, polars and plain Python, and compares every result."""
 
 from functools import partial
 
@@ -20,7 +20,7 @@ from workloads import row_scaling as row_scaling_spec
 
 
 def whole_table(model, cases, rows):
-    """The hardware, and the rows as one piece."""
+    """Return the hardware, and all the rows of a table as one piece of work."""
     source = make_job(model, cases, None, None).source
     return source.hardware, next(source.tasks([range(rows)], rows))()
 
@@ -40,12 +40,15 @@ def softmax_kernel(cases, rows):
 
 def test_softmax(contest):
     blocks = softmax_blocks()
-    rows, expected = len(blocks["q"]), softmax.whole_arrays(**blocks)
-    chunked, bare = softmax_outputs(rows), softmax_outputs(rows)
+    rows = len(blocks["q"])
+    expected = softmax.whole_arrays(**blocks)
+    chunked = softmax_outputs(rows)
+    division_outputs = softmax_outputs(rows)
     issued = (expected["vec_theo"] * blocks["batch"]).astype(float)
     divisors = (softmax.EU_PER_CORE, softmax.GHZ, float(softmax.BYTES), softmax.GB_PER_S)
-    divided = issued, expected["lmem_bytes"].astype(float), divisors
-    cases, times = blocks | {"dtype": "bf16"}, (bare["t_vec_us"], bare["t_lmem_us"])
+    division_inputs = issued, expected["lmem_bytes"].astype(float), divisors
+    cases = blocks | {"dtype": "bf16"}
+    times = (division_outputs["t_vec_us"], division_outputs["t_lmem_us"])
     ours = {
         "tilewright": softmax_kernel(cases, rows),
         "tw.evaluate, dict to frame": lambda: tw.evaluate("softmax", cases, threads=1),
@@ -54,21 +57,23 @@ def test_softmax(contest):
     rivals = {
         "NumPy, chunks and out=": partial(softmax.in_chunks, **blocks, out=softmax_outputs(rows)),
         "NumPy, whole arrays": lambda: softmax.whole_arrays(**blocks),
-        "the six divisions alone": lambda: softmax.divisions_alone(*divided, *times),
+        "the six divisions alone": lambda: softmax.divisions_alone(*division_inputs, *times),
         "the loads and stores alone": lambda: softmax.traffic_alone(*traffic),
     }
     *results, _, _ = contest("softmax", ours, rivals, rows, 31).values()
     assert all(np.array_equal(r[name], expected[name]) for r in results for name in expected)
-    assert np.array_equal(bare["t_vec_us"], expected["t_vec_us"])
+    assert np.array_equal(division_outputs["t_vec_us"], expected["t_vec_us"])
 
 
 def grid_kernel(spec):
-    """Like its rivals, it writes `cycles` as int64. A sweep asks for narrower columns."""
+    """Return a call of the grid kernel. It writes `cycles` as int64, as its rivals do."""
     source = make_job(spec, None, None, None).source
-    space, results = source.space, source.hardware.model.results
+    space = source.space
+    results = source.hardware.model.results
     outputs = [results["branch"], results["cycles"]]
     kernel = VectorSpace(space, ModelBinding(source.hardware), outputs, [], space.size, ["cycles"])
-    labels, points = results["branch"].kind.labels, space.frame(range(space.size))
+    labels = results["branch"].kind.labels
+    points = space.frame(range(space.size))
 
     def run():
         _, found = kernel.evaluate(points)
@@ -78,7 +83,8 @@ def grid_kernel(spec):
 
 
 def grid_numpy(rows, cols):
-    branch, cycles = np.empty((4, len(rows)), np.int8), np.empty((4, len(rows)), np.int64)
+    branch = np.empty((4, len(rows)), np.int8)
+    cycles = np.empty((4, len(rows)), np.int64)
 
     def run():
         for size, *results in zip(SIZES.values(), branch, cycles, strict=True):
@@ -99,18 +105,21 @@ def grid_polars(rows, cols):
 
 
 def grid_stores(count):
-    branch, cycles = allocate(count, np.int8), allocate(count, np.int64, 1)
+    """Return a rival that only fills the two output columns."""
+    branch = allocate(count, np.int8)
+    cycles = allocate(count, np.int64, 1)
     return lambda: (branch.fill(1), cycles.fill(3))
 
 
 def test_broadcast_grid(contest):
     spec = row_scaling_spec(sized(1024, 8))
     rows, cols = grid(spec["axes"]["rows"], spec["axes"]["cols"])
-    count, name = 4 * len(rows), "broadcast, branch and cycles on a rank-2 grid"
+    count = 4 * len(rows)
+    name = "broadcast, branch and cycles on a rank-2 grid"
     rivals = {"NumPy": grid_numpy(rows, cols), "polars": grid_polars(rows, cols)}
     rivals["the stores alone"] = grid_stores(count)
     *results, _ = contest(name, grid_kernel(spec), rivals, count, 31).values()
-    cases = {"src": np.c_[rows, rows * 0 + 1], "dst": np.c_[rows, cols]}
+    cases = {"src": np.c_[rows, np.ones_like(rows)], "dst": np.c_[rows, cols]}
     expected = pl.concat(
         tw.evaluate("broadcast", cases | {"dtype": dtype}).select("branch", "cycles")
         for dtype in SIZES
@@ -121,21 +130,23 @@ def test_broadcast_grid(contest):
 
 
 def cycles_alone(frame):
-    """The scalar loop on rows that are already read, storing one column instead of 35."""
+    """Return a call of the scalar loop on rows already read, which stores 1 column and not 35."""
     hardware, piece = whole_table("broadcast", frame, len(frame))
     return partial(ScalarEvaluator(hardware, ["cycles"]).results, piece.block())
 
 
 def test_broadcast_mixed_ranks(contest):
-    frame, rival = mixed_ranks(), "plain Python closed forms"
+    frame = mixed_ranks()
+    rival = "plain Python closed forms"
     size = tw.evaluate("broadcast", frame).estimated_size()
-    source, target = np.ones(size, np.uint8), np.ones(size, np.uint8)
-    limit = {"a copy of as many bytes": lambda: np.copyto(target, source)}
-    limit["the formula for `cycles` alone"] = cycles_alone(frame)
+    source = np.ones(size, np.uint8)
+    target = np.ones(size, np.uint8)
+    lower_bounds = {"a copy of as many bytes": lambda: np.copyto(target, source)}
+    lower_bounds["the formula for `cycles` alone"] = cycles_alone(frame)
     found = contest(
         "broadcast, mixed ranks, frame to frame with all counters",
         lambda: tw.evaluate("broadcast", frame, threads=1),
-        {rival: lambda: plain_python.evaluate(frame)} | limit,
+        {rival: lambda: plain_python.evaluate(frame)} | lower_bounds,
         len(frame),
         rounds=7,
     )

@@ -1,4 +1,4 @@
-"""Casts beside ml_dtypes, and MX quantisation beside NumPy, on 4 million float32 values."""
+"""Times casts against ml_dtypes, and MX quantisation against NumPy, on 4 million floats."""
 
 import numpy as np
 import pytest
@@ -11,7 +11,7 @@ VALUES = np.random.default_rng(0).standard_normal((sized(2048, 8), 2048), np.flo
 
 
 def traffic_alone(name):
-    """The limit that memory sets: read every value, and write a code's worth of its bits."""
+    """Return a rival that only reads every value and writes as many bytes as the cast does."""
     codes = f"uint{8 * np.dtype(name).itemsize}"
     return {"the memory traffic alone": lambda: VALUES.view(np.uint32).astype(codes)}
 

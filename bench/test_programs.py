@@ -1,4 +1,4 @@
-"""Goldens of generated PyPTO programs beside their own NumPy versions, and generating them."""
+"""Times the goldens of generated PyPTO programs against NumPy, and the generator itself."""
 
 import random
 import time
@@ -25,13 +25,14 @@ def test_values(contest, dtype):
         generate_numbered(0, number, GeneratorOptions(True, FORMATS[dtype]))
         for number in range(10 * PROGRAMS)
     )
-    pure = (each for each in drawn if {op.type.element.name for op in each.ops} == {dtype})
-    made = list(islice(pure, PROGRAMS))
+    single_dtype = (each for each in drawn if {op.type.element.name for op in each.ops} == {dtype})
+    made = list(islice(single_dtype, PROGRAMS))
     rivals = [(numpy_version(each.source), each.inputs, each.output_shape) for each in made]
 
     def with_numpy():
         for function, inputs, shape in rivals:
-            function(None, inputs | {"result": (out := np.empty(shape, dtype))})
+            out = np.empty(shape, dtype)
+            function(None, inputs | {"result": out})
         return out
 
     def with_ours():
@@ -45,19 +46,24 @@ def test_values(contest, dtype):
 
 @pytest.mark.study
 def test_generate(note, tmp_path):
-    for _ in range(2):  # the first may compile
-        start, target = time.perf_counter(), CaseDestination(tmp_path / "cases", True, 1)
+    for _ in range(2):  # The first run may have to compile.
+        start = time.perf_counter()
+        target = CaseDestination(tmp_path / "cases", True, 1)
         assert len(generate_cases(PROGRAMS, 0, GeneratorOptions(), False, target)) == PROGRAMS
     note(f"generate, with goldens on disk: {PROGRAMS / (time.perf_counter() - start):.0f} a second")
 
 
 @pytest.mark.study
 def test_ten_thousand_programs(note):
-    counts, caught, chance = Counter(), Counter(), random.Random(0)
+    counts = Counter()
+    caught = Counter()
+    rng = random.Random(0)
     for number in range(sized(10_000, 20)):
-        made = generate_numbered(0, number, GeneratorOptions(is_classic=number % 5 == 0))
-        caught[swap_is_caught(made, verify(made), chance)] += 1
-        counts.update(made.operations if number % 5 else ())
+        is_classic = number % 5 == 0
+        made = generate_numbered(0, number, GeneratorOptions(is_classic=is_classic))
+        caught[swap_is_caught(made, verify(made), rng)] += 1
+        if not is_classic:
+            counts.update(made.operations)
     total = sum(step.weight for step in STEPS.values())
     ratios = [counts[name] / counts.total() * total / step.weight for name, step in STEPS.items()]
     assert caught[True] > 20 * caught[False]

@@ -1,4 +1,4 @@
-"""Triton's autotuner with and without the hook. It needs an NVIDIA GPU and torch."""
+"""Times Triton's autotuner with and without our pruning hook. It needs a GPU and torch."""
 
 import itertools
 import random
@@ -26,33 +26,39 @@ SHAPES = [
 
 
 def product(a, b, c, M, N, K, BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr):
-    tall, wide = tl.cdiv(M, BLOCK_M), tl.cdiv(N, BLOCK_N)
-    row, column = tl.swizzle2d(tl.program_id(0) // wide, tl.program_id(0) % wide, tall, wide, 8)
+    tiles_m = tl.cdiv(M, BLOCK_M)
+    tiles_n = tl.cdiv(N, BLOCK_N)
+    row, column = tl.swizzle2d(
+        tl.program_id(0) // tiles_n, tl.program_id(0) % tiles_n, tiles_m, tiles_n, 8
+    )
     rows = (row * BLOCK_M + tl.arange(0, BLOCK_M))[:, None]
     columns = (column * BLOCK_N + tl.arange(0, BLOCK_N))[None, :]
     depths = tl.arange(0, BLOCK_K)
-    left, right = a + rows * K + depths[None, :], b + depths[:, None] * N + columns
+    left = a + rows * K + depths[None, :]
+    right = b + depths[:, None] * N + columns
     total = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
     for start in range(0, K, BLOCK_K):
         x = tl.load(left, (rows < M) & (depths[None, :] < K - start), 0)
         y = tl.load(right, (columns < N) & (depths[:, None] < K - start), 0)
-        total, left, right = tl.dot(x, y, total), left + BLOCK_K, right + BLOCK_K * N
+        total = tl.dot(x, y, total)
+        left = left + BLOCK_K
+        right = right + BLOCK_K * N
     tl.store(c + rows * N + columns, total.to(tl.bfloat16), (rows < M) & (columns < N))
 
 
 def configs():
-    """A seeded draw from the tilings that a GPU can run, since each takes a second to compile."""
-    every = itertools.product(
+    """Return a seeded sample of the tilings that a GPU can run. Each takes a second to compile."""
+    candidates = itertools.product(
         (16, 32, 64, 128, 256), (32, 64, 128, 256), (32, 64, 128), (4, 8), range(2, 6)
     )
-    sound = [
+    runnable = [
         triton.Config(
             {"BLOCK_M": m, "BLOCK_N": n, "BLOCK_K": k}, num_warps=warps, num_stages=stages
         )
-        for m, n, k, warps, stages in every
+        for m, n, k, warps, stages in candidates
         if 128 * warps <= m * n <= 4096 * warps and 2 * stages * k * (m + n) <= 232_448
     ]
-    return random.Random(0).sample(sound, CONFIGS)
+    return random.Random(0).sample(runnable, CONFIGS)
 
 
 def launch(kernel, m, n, k):
@@ -62,14 +68,18 @@ def launch(kernel, m, n, k):
 
 
 def test_tuning(note, tmp_path, monkeypatch):
-    launch(triton.autotune(configs()[:1], [])(triton.jit(product)), 16, 16, 16)()  # starts CUDA
-    speeds, hook = {}, tw.tuners.triton_pruner(top=5)
+    launch(
+        triton.autotune(configs()[:1], [])(triton.jit(product)), 16, 16, 16
+    )()  # This starts CUDA.
+    speeds = {}
+    hook = tw.tuners.triton_pruner(top=5)
     for name, pruning in (("with the hook", {"early_config_prune": hook}), ("without", None)):
         monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path / name.replace(" ", "-")))
         kernel = triton.autotune(configs(), list("MNK"), prune_configs_by=pruning)(
             triton.jit(product)
         )
-        runs, start = [launch(kernel, *shape) for shape in SHAPES], time.perf_counter()
+        runs = [launch(kernel, *shape) for shape in SHAPES]
+        start = time.perf_counter()
         for run in runs:
             run()
         note(

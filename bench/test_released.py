@@ -1,4 +1,4 @@
-"""Today's code beside the released commit, through the public API. Every result is compared."""
+"""Times today's code against the released commit through the public API, and compares results."""
 
 import os
 import shutil
@@ -12,9 +12,9 @@ import tilewright as tw
 import workloads
 from rivals import released
 from support import COMMAND, ROOT, run
-from workloads import evaluating, every_tile_fits, row_scaling, searching, sized, sweeping
+from workloads import evaluate_call, every_tile_fits, row_scaling, search_call, sized, sweep_call
 
-pytestmark = pytest.mark.skipif(not released.installed(), reason="this clone lacks that commit")
+pytestmark = pytest.mark.skipif(not released.installed(), reason="this clone lacks the release")
 
 RIVAL = f"commit {released.COMMIT}"
 TWO_COLUMNS = {"columns": ["branch", "cycles"]}
@@ -34,19 +34,20 @@ def one_core():
 
 
 @pytest.fixture(scope="module")
-def old(one_core):
-    process = released.Released()
+def released_process(one_core):
+    process = released.ReleasedProcess()
     yield process
     process.close()
 
 
-def some_of(names):
+def first_if_small(names):
     """The released commit compiles slowly, so a small run takes only the first."""
     return sized(list(names), list(names)[:1])
 
 
 def assert_same_rows(path, expected):
-    ours, theirs = tw.scan(path), tw.scan(expected)
+    ours = tw.scan(path)
+    theirs = tw.scan(expected)
     assert ours.collect_schema() == theirs.collect_schema()
     for name in theirs.collect_schema():
         assert ours.select(name).collect().equals(theirs.select(name).collect()), name
@@ -65,19 +66,20 @@ GRIDS = {
 
 
 @pytest.fixture
-def to_parquet(contest, note, old, tmp_path):
+def to_parquet(contest, note, released_process, tmp_path):
     def compare(name, spec, **options):
-        ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+        ours = tmp_path / "ours"
+        theirs = tmp_path / "theirs"
         rows = tw.sweep(spec, ours, progress=False, **options).rows
-        rival = {RIVAL: old.prepared(sweeping, spec, theirs, **options)}
-        sizes = contest(f"to Parquet: {name}", sweeping(spec, ours, **options), rival, rows, 9)
+        rival = {RIVAL: released_process.remote_call(sweep_call, spec, theirs, **options)}
+        sizes = contest(f"to Parquet: {name}", sweep_call(spec, ours, **options), rival, rows, 9)
         note("  bytes a row: " + " and ".join(f"{size / rows:.2f}" for size in sizes.values()))
         assert_same_rows(ours, theirs)
 
     return compare
 
 
-@pytest.mark.parametrize("grid", some_of(GRIDS))
+@pytest.mark.parametrize("grid", first_if_small(GRIDS))
 def test_a_grid_to_parquet(to_parquet, grid):
     to_parquet(grid, GRIDS[grid])
 
@@ -93,12 +95,14 @@ TO_CSV = {
 }
 
 
-@pytest.mark.parametrize("grid", some_of(TO_CSV))
-def test_a_grid_to_csv(contest, old, grid, tmp_path):
-    spec, ours, theirs = TO_CSV[grid], tmp_path / "ours.csv", tmp_path / "theirs.csv"
+@pytest.mark.parametrize("grid", first_if_small(TO_CSV))
+def test_a_grid_to_csv(contest, released_process, grid, tmp_path):
+    spec = TO_CSV[grid]
+    ours = tmp_path / "ours.csv"
+    theirs = tmp_path / "theirs.csv"
     rows = tw.sweep(spec, dry_run=True).rows
-    rival = {RIVAL: old.prepared(sweeping, spec, theirs)}
-    contest(f"to CSV: {grid}", sweeping(spec, ours), rival, rows, 9)
+    rival = {RIVAL: released_process.remote_call(sweep_call, spec, theirs)}
+    contest(f"to CSV: {grid}", sweep_call(spec, ours), rival, rows, 9)
     assert ours.read_bytes() == theirs.read_bytes()
 
 
@@ -108,12 +112,12 @@ TABLES = {
 }
 
 
-@pytest.mark.parametrize("model", some_of(TABLES))
-def test_evaluate(contest, old, model):
+@pytest.mark.parametrize("model", first_if_small(TABLES))
+def test_evaluate(contest, released_process, model):
     make_table, output = TABLES[model]
     cases = make_table()
-    rival = {RIVAL: old.prepared(evaluating, model, cases, output)}
-    ours = evaluating(model, cases, output)
+    rival = {RIVAL: released_process.remote_call(evaluate_call, model, cases, output)}
+    ours = evaluate_call(model, cases, output)
     found, expected = contest(f"tw.evaluate: {model}", ours, rival, len(cases), 31).values()
     assert found == expected
 
@@ -129,11 +133,11 @@ SEARCHES = {
 }
 
 
-@pytest.mark.parametrize("search", some_of(SEARCHES))
-def test_search(contest, old, search):
+@pytest.mark.parametrize("search", first_if_small(SEARCHES))
+def test_search(contest, released_process, search):
     model, problems, options = SEARCHES[search]
-    rival = {RIVAL: old.prepared(searching, model, problems, **options)}
-    ours = searching(model, problems, **options)
+    rival = {RIVAL: released_process.remote_call(search_call, model, problems, **options)}
+    ours = search_call(model, problems, **options)
     found, expected = contest(f"tw.best: {search}", ours, rival, rounds=7).values()
     assert found == expected
 
@@ -152,17 +156,19 @@ COMMANDS = [
 def test_start_to_exit(contest, command, cache, tmp_path):
     (tmp_path / "examples").symlink_to(ROOT / "examples")
 
-    def starting(environment):
+    def command_call(environment):
         folder = Path(tempfile.mkdtemp(dir=tmp_path))
         environment = environment | {"TILEWRIGHT_CACHE_DIR": str(folder)}
 
         def start():
-            for stale in [tmp_path / "out", *([folder] if cache == "empty" else [])]:
-                shutil.rmtree(stale, ignore_errors=True)
+            shutil.rmtree(tmp_path / "out", ignore_errors=True)
+            if cache == "empty":
+                shutil.rmtree(folder, ignore_errors=True)
             return run(*COMMAND, *command.split(), cwd=tmp_path, env=environment).returncode
 
         return start
 
-    rival, rounds = {RIVAL: starting(released.environment())}, 3 if cache == "empty" else 9
-    statuses = contest(f"{command}, cache {cache}", starting({}), rival, rounds=rounds)
+    rival = {RIVAL: command_call(released.environment())}
+    rounds = 3 if cache == "empty" else 9
+    statuses = contest(f"{command}, cache {cache}", command_call({}), rival, rounds=rounds)
     assert set(statuses.values()) == {0}

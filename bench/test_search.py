@@ -1,4 +1,4 @@
-"""The fused search beside NumPy, in candidates covered a second. Every result is compared."""
+"""Times the search against NumPy in candidates a second, and compares every result."""
 
 import importlib.util
 import json
@@ -39,6 +39,7 @@ def searched(model, problems, skips=True, device=None):
 
 
 def with_numpy(model, problems):
+    """Return the two tile sides of each problem's best tilings, as the NumPy rival finds them."""
     if model == "matmul":
         return np.vstack([matmul.best(p["m"], p["n"], p["k"], TOP)[:, 2:4] for p in problems])
     budgets = [int(p.get("lmem_capacity_bytes", 2**27) / 64 * 0.45) for p in problems]
@@ -49,7 +50,7 @@ def with_numpy(model, problems):
 
 @pytest.fixture
 def note_legal_tilings(benchmark, note):
-    """After a contest, its rates in legal tilings. Most of matmul's candidates are illegal."""
+    """A function that notes a contest's rates in legal tilings, as most candidates may not be."""
 
     def write(grid):
         _, statuses = count_rejections(grid, CpuDevice(ThreadExecutor(thread_count(None))), False)
@@ -65,7 +66,8 @@ def note_legal_tilings(benchmark, note):
 def test_search(contest, note_legal_tilings, work):
     model, problems = WORK[work]
     ours = {"tilewright": searched(model, problems)}
-    ours |= sized({"without skipping": searched(model, problems, skips=False)}, {})
+    if not SMALL:
+        ours["without skipping"] = searched(model, problems, skips=False)
     rival = {"NumPy": lambda: with_numpy(model, problems)}
     *found, sides = contest(work, ours, rival, grid_of(model, problems).candidates, 7).values()
     for picks in found:
@@ -125,13 +127,13 @@ ON_A_GPU = {
 @pytest.mark.skipif(SMALL or not importlib.util.find_spec("numba_cuda"), reason="needs a GPU")
 @pytest.mark.parametrize("work", ON_A_GPU)
 def test_gpu(contest, work):
-    ours = {"tilewright": True, "without skipping": False}
-    ours = {name: searched(*ON_A_GPU[work], skips, CudaDevice()) for name, skips in ours.items()}
-    rival = {
-        "every CPU core": searched(
-            *ON_A_GPU[work], device=CpuDevice(ThreadExecutor(thread_count(None)))
-        )
+    model, problems = ON_A_GPU[work]
+    ours = {
+        "tilewright": searched(model, problems, device=CudaDevice()),
+        "without skipping": searched(model, problems, skips=False, device=CudaDevice()),
     }
+    all_cores = CpuDevice(ThreadExecutor(thread_count(None)))
+    rival = {"every CPU core": searched(model, problems, device=all_cores)}
     candidates = grid_of(*ON_A_GPU[work]).candidates
     *found, expected = contest(f"{work}, on the GPU", ours, rival, candidates, 3).values()
     np.testing.assert_equal(found, [expected] * 2)
@@ -145,6 +147,6 @@ def test_peak_memory(note, tmp_path):
         return peak_mib([*COMMAND, "best", tmp_path / "spec.yaml"])
 
     sizes = sized([(16, 32), (16_000, 320_000), (1_600_000, 3_200_000)], [(16, 32)])
-    peaks = [search_mib(*size) for size in sizes]  # compiling would raise the first
+    peaks = [search_mib(*size) for size in sizes]  # The first peak includes compiling.
     assert min(peaks) > 0
     note(f"peak MiB of best at 10^7 and 10^10 candidates: {np.round(peaks[1:])}")

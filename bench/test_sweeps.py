@@ -1,4 +1,4 @@
-"""Whole sweeps: to disk, on two threads, in flat memory, and from a standing start."""
+"""Measures whole sweeps: their speed to disk, their use of two threads, memory and start-up."""
 
 import json
 import shutil
@@ -28,10 +28,10 @@ def labels(codes, names):
 
 def numpy_broadcast(spec):
     dtype, rows, cols = grid(range(4), spec["axes"]["rows"], spec["axes"]["cols"])
-    branch, cycles = np.empty(len(rows), np.int8), np.empty_like(rows)
-    for size, *part in zip(
-        SIZES.values(), *(np.split(c, 4) for c in (rows, cols, branch, cycles)), strict=True
-    ):
+    branch = np.empty(len(rows), np.int8)
+    cycles = np.empty_like(rows)
+    by_dtype = [np.split(column, len(SIZES)) for column in (rows, cols, branch, cycles)]
+    for size, *part in zip(SIZES.values(), *by_dtype, strict=True):
         row_scaling.with_numpy(size, *part)
     columns = {"dtype": labels(dtype, SIZES), "rows": rows, "cols": cols}
     return columns | {"branch": labels(branch, row_scaling.LABELS), "cycles": cycles}
@@ -63,7 +63,9 @@ TO_DISK = {
 @pytest.mark.parametrize("workload", TO_DISK)
 def test_to_disk(contest, note, workload, tmp_path):
     """The rival writes no `status`, and no `dtype` for softmax."""
-    (spec, columns), path, file = TO_DISK[workload], tmp_path / "out", tmp_path / "rival.parquet"
+    spec, columns = TO_DISK[workload]
+    path = tmp_path / "out"
+    file = tmp_path / "rival.parquet"
     expected = pl.from_arrow(pa.table(columns(spec)))
 
     def write():
@@ -71,7 +73,8 @@ def test_to_disk(contest, note, workload, tmp_path):
         pq.write_table(pa.table(columns(spec)), file)
         return file.stat().st_size
 
-    rival, sweep = {"NumPy and write_table": write}, partial(fresh_sweep, spec, path, 1)
+    rival = {"NumPy and write_table": write}
+    sweep = partial(fresh_sweep, spec, path, 1)
     ours, size = contest(f"spec to Parquet: {workload}", sweep, rival, len(expected), 9).values()
     assert_frame_equal(tw.scan(path).select(expected.columns).collect(), expected)
     note(
@@ -118,7 +121,8 @@ def test_two_threads_in_memory(contest):
     assert_frame_equal(*found.values())
 
 
-def command(spec, folder):
+def sweep_command(spec, folder):
+    """Write a spec to `folder`, clear the last output there, and return the command line."""
     text = json.dumps(
         spec, default=lambda axis: {"from": axis[0], "to": axis[-1], "step": axis.step}
     )
@@ -128,23 +132,24 @@ def command(spec, folder):
 
 
 def test_start_up(contest, tmp_path):
-    spec, imports = row_scaling_spec(10, ["float16"]), "import numba, polars, pyarrow"
+    spec = row_scaling_spec(10, ["float16"])
+    imports = "import numba, polars, pyarrow"
     spec["axes"]["cols"] = [200]
     rival = {imports: lambda: run(sys.executable, "-c", imports)}
     name = "a 10-row sweep, start to exit"
-    found = contest(name, lambda: run(*command(spec, tmp_path)), rival, rounds=9)
+    found = contest(name, lambda: run(*sweep_command(spec, tmp_path)), rival, rounds=9)
     assert [process.returncode for process in found.values()] == [0, 0]
 
 
 @pytest.mark.study
 def test_memory_up_to_a_billion_rows(note, tmp_path):
-    """The grid of `make run` with longer axes, and every column."""
+    """This sweeps the grid of `make run` with longer axes, and writes every column."""
     for side in sized([1582, 1582, 5000, 15_812], [200]):  # The first may compile.
         spec = row_scaling_spec(side)
         spec["axes"]["cols"] = range(1, side + 1)
         count = len(SIZES) * side**2
         start = time.perf_counter()
-        peak = peak_mib(command(spec, tmp_path))
+        peak = peak_mib(sweep_command(spec, tmp_path))
         seconds = time.perf_counter() - start
         size = sum(part.stat().st_size for part in (tmp_path / "out").iterdir())
         note(f"{count:,} rows: {seconds:.1f} s, {peak:.0f} MiB at most, {size / 1e6:.0f} MB")
@@ -154,8 +159,8 @@ def test_memory_up_to_a_billion_rows(note, tmp_path):
     note(f"  tw.scan checks every part in {time.perf_counter() - start:.1f} s")
 
     start = time.perf_counter()
-    tally = rows.group_by("branch").agg(pl.col("cycles").count())
-    assert tally.collect(engine="streaming")["cycles"].sum() == count
+    counts = rows.group_by("branch").agg(pl.col("cycles").count())
+    assert counts.collect(engine="streaming")["cycles"].sum() == count
     note(f"  polars groups them by branch in {time.perf_counter() - start:.1f} s")
 
     start = time.perf_counter()

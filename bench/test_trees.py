@@ -1,4 +1,4 @@
-"""How long a symbolic tree takes to build, with the algebra's caches emptied each time."""
+"""Times the building of a symbolic tree, with the algebra's caches emptied each time."""
 
 import time
 
@@ -19,7 +19,8 @@ SHAPES = {
 @pytest.mark.study
 @pytest.mark.parametrize("name", sized(SHAPES, ["rank 2"]))
 def test_building_a_tree(note, name):
-    (src, dst, const_rank), seconds = SHAPES[name], []
+    src, dst, const_rank = SHAPES[name]
+    seconds = []
     for _ in range(2):
         for function in vars(algebra).values():
             if hasattr(function, "cache_clear"):

@@ -1,4 +1,4 @@
-"""Four `@triton.jit` kernels through `from_triton`, beside Triton's own interpreter."""
+"""Times four `@triton.jit` kernels through `from_triton` against Triton's own interpreter."""
 
 import os
 import subprocess
@@ -16,7 +16,7 @@ from workloads import sized
 
 kernels = pytest.importorskip("triton_kernels")
 SCRIPT = Path(kernels.__file__)
-_PEAK = """
+_PRINT_PEAK_MIB = """
 import sys, tracemalloc, numpy as np, tilewright as tw
 from triton_kernels import softmax
 x, kernel = np.zeros(1024, "float32"), tw.golden.from_triton(softmax)
@@ -32,30 +32,38 @@ SMALL_SIZES = {"softmax": (4, 100), "layer norm": (4, 100), "matmul": (64, 64, 6
 
 @contextmanager
 def interpreter(name, sizes):
-    """It needs a process of its own, which is ready before the clock starts and checks itself."""
+    """Yield a function that launches a kernel in Triton's interpreter.
+
+    The interpreter runs in a process of its own, which is ready before the clock starts and checks
+    its output when it ends.
+    """
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1", "TRITON_INTERPRET": "1"}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     command = [sys.executable, SCRIPT, name, *map(str, sizes)]
     with subprocess.Popen(command, env=environment, **pipes) as child:
         assert child.stdout.readline() == "ready\n"
-        yield lambda: print(file=child.stdin, flush=True) or child.stdout.readline()
+
+        def launch():
+            print(file=child.stdin, flush=True)
+            return child.stdout.readline()
+
+        yield launch
     assert child.returncode == 0
 
 
 def launches(name, sizes):
-    """Our ways to run a kernel. Each is checked here, which also warms it up."""
+    """Return each of our ways to run a kernel, by name. Checking them here also warms them up."""
     kernel, grid, args, out, expected = kernels.LAUNCHES[name](*sizes)
     fast, hopper = (tw.golden.from_triton(kernel, dot=dot) for dot in ("fast", "hopper"))
     ours = {"tilewright": fast[grid], "with tolerances": fast.golden[grid]}
-    ours |= (
-        {"with Hopper's products": hopper[grid]} if name in ("matmul", "causal attention") else {}
-    )
+    if name in ("matmul", "causal attention"):
+        ours["with Hopper's products"] = hopper[grid]
     for launch in ours.values():
         out[...] = 0
-        found = launch(*args)
-        found = found.outputs["out"] if launch is ours["with tolerances"] else out
+        golden = launch(*args)
+        found = golden.outputs["out"] if launch is ours["with tolerances"] else out
         np.testing.assert_allclose(found, expected, rtol=2e-3, atol=2e-3)
-    return {who: partial(launch, *args) for who, launch in ours.items()}
+    return {contender: partial(launch, *args) for contender, launch in ours.items()}
 
 
 @pytest.mark.study
@@ -63,7 +71,8 @@ def launches(name, sizes):
 def test_beside_the_interpreter(contest, name):
     sizes = sized((), (64, 64, 64))
     with interpreter(name, sizes) as rival:
-        ours, rivals = launches(name, sizes), {"Triton's interpreter": rival}
+        ours = launches(name, sizes)
+        rivals = {"Triton's interpreter": rival}
         found = contest(f"Triton {name}", ours, rivals, rounds=3, warmup=0)
     assert found["Triton's interpreter"] == "done\n"
 
@@ -80,6 +89,8 @@ def test_beside_numpy(contest, name):
 @pytest.mark.study
 def test_memory_by_grid(note):
     for programs in sized((1_000, 100_000), (10,)):
-        done = run(sys.executable, "-c", _PEAK, programs, env={"PYTHONPATH": str(SCRIPT.parent)})
+        done = run(
+            sys.executable, "-c", _PRINT_PEAK_MIB, programs, env={"PYTHONPATH": str(SCRIPT.parent)}
+        )
         assert done.returncode == 0, done.stderr
         note(f"{programs:,} programs on the same buffers: {float(done.stdout):.1f} MiB at the peak")

@@ -10,29 +10,49 @@ from pathlib import Path
 import polars as pl
 from matplotlib.figure import Figure
 
-LEAST_SHARE = 0.87
-"""Of the usual ratio. It lies midway between no change and 30% more time."""
-ERRORS = 2
-"""A fall must also be this many times the noise, within the run and between runs."""
-EARLIER_RUNS, LEAST_ROUNDS = 5, 5
+MIN_SHARE = 0.87
+"""The share of its usual value below which a ratio has regressed.
+
+It lies midway between no change and 30% more time.
+"""
+NOISE_MULTIPLE = 2
+"""A fall must also be this many times the noise, both within the run and between runs."""
+EARLIER_RUNS = 5
+"""The number of earlier runs whose median is a ratio's usual value."""
+MIN_ROUNDS = 5
+"""A contest with fewer rounds is recorded, but is too noisy to be judged."""
 STORAGE = Path(".benchmarks")
 SERIES = ["machine", "contest", "contender", "rival", "rows"]
+"""Ratios are compared only if they agree in all of these columns."""
+_QUARTILE_RANGE_PER_SIGMA = 1.35
 
 
 def _rows(path):
+    """Yield a row of the history for each ratio that a saved run measured at full size."""
     saved = json.loads(path.read_text())
     cpu = saved["machine_info"]["cpu"]
-    about = {"run": str(path), "time": saved["datetime"], "commit": saved["commit_info"].get("id")}
-    about["machine"] = f"{cpu.get('brand_raw')}, {cpu.get('count')} cores"
     for benchmark in saved["benchmarks"]:
         info = benchmark["extra_info"]
-        for contender, (ratio, error) in info["ratios"].items() if "ratios" in info else ():
-            names = {"contest": info["contest"], "contender": contender, "rival": info["rival"]}
-            sizes = {"rows": info["rows"] or 0, "rounds": benchmark["stats"]["rounds"]}
-            figures = {"seconds": info["seconds"][contender], "ratio": ratio, "error": error}
-            figures["best"] = max([ratio, *(each[contender] for each in info.get("repeats", ()))])
-            names["benchmark"] = benchmark["fullname"]
-            yield from [about | names | sizes | figures] * (not info["small"])
+        if "ratios" not in info or info["small"]:
+            continue
+        for contender, (ratio, error) in info["ratios"].items():
+            repeats = [ratios[contender] for ratios in info.get("repeats", ())]
+            yield {
+                "run": str(path),
+                "time": saved["datetime"],
+                "commit": saved["commit_info"].get("id"),
+                "machine": f"{cpu.get('brand_raw')}, {cpu.get('count')} cores",
+                "contest": info["contest"],
+                "contender": contender,
+                "rival": info["rival"],
+                "benchmark": benchmark["fullname"],
+                "rows": info["rows"] or 0,
+                "rounds": benchmark["stats"]["rounds"],
+                "seconds": info["seconds"][contender],
+                "ratio": ratio,
+                "error": error,
+                "best": max([ratio, *repeats]),
+            }
 
 
 def read_history(storage):
@@ -47,22 +67,27 @@ def read_history(storage):
     return pl.DataFrame(rows).with_columns(pl.col("time").str.to_datetime(time_zone="UTC"))
 
 
-def judged(history):
-    """Each ratio beside the median of the runs before it, on the same kind of machine."""
-    earlier, window = pl.col("ratio").shift(), {"window_size": EARLIER_RUNS, "min_samples": 1}
+def flag_regressions(history):
+    """Compare each ratio with the median of the earlier runs of its series.
+
+    This adds the columns `usual`, `least_share` and `regressed`.
+    """
+    earlier = pl.col("ratio").shift()
+    window = {"window_size": EARLIER_RUNS, "min_samples": 1}
     logs = earlier.log()
-    quartiles = [logs.rolling_quantile(q, "linear", **window) for q in (0.25, 0.75)]
-    between = (quartiles[1] - quartiles[0]) / 1.35
-    noise = pl.max_horizontal("error", pl.col("error").shift(), between)
+    lower_quartile = logs.rolling_quantile(0.25, "linear", **window)
+    upper_quartile = logs.rolling_quantile(0.75, "linear", **window)
+    between_runs = (upper_quartile - lower_quartile) / _QUARTILE_RANGE_PER_SIGMA
+    noise = pl.max_horizontal("error", pl.col("error").shift(), between_runs)
     is_low = pl.col("best") < pl.col("usual") * pl.col("least_share")
     # A lone earlier ratio may be high only because its rival had a slow moment.
     is_slower = earlier.shift().is_not_null() | (pl.col("seconds").diff() > 0)
-    regressed = is_low & is_slower.over(SERIES) & (pl.col("rounds") >= LEAST_ROUNDS)
+    regressed = is_low & is_slower.over(SERIES) & (pl.col("rounds") >= MIN_ROUNDS)
     return (
         history.sort("time")
         .with_columns(
             usual=earlier.rolling_quantile(0.5, "lower", **window).over(SERIES),
-            least_share=(-ERRORS * noise).exp().clip(upper_bound=LEAST_SHARE).over(SERIES),
+            least_share=(-NOISE_MULTIPLE * noise).exp().clip(upper_bound=MIN_SHARE).over(SERIES),
         )
         .with_columns(regressed=regressed.fill_null(False))
     )
@@ -74,13 +99,13 @@ def last_run(history):
 
 def plot(history, path):
     contests = history.partition_by("contest", maintain_order=True)
-    across = min(4, len(contests))
-    down = math.ceil(len(contests) / across)
-    figure = Figure((4 * across, 2.5 * down), layout="constrained")
+    columns = min(4, len(contests))
+    rows = math.ceil(len(contests) / columns)
+    figure = Figure((4 * columns, 2.5 * rows), layout="constrained")
     figure.supylabel("times as fast as the rival")
     figure.supxlabel("run")
     for number, contest in enumerate(contests, start=1):
-        axes = figure.add_subplot(down, across, number)
+        axes = figure.add_subplot(rows, columns, number)
         contest = contest.with_columns(x=pl.col("time").rank("dense"))
         for line in contest.partition_by(SERIES, maintain_order=True):
             axes.plot(line["x"], line["ratio"], marker=".", label=line["contender"][0])
@@ -100,14 +125,14 @@ def main():
     parser.add_argument("--out", type=Path, default=Path("out/benchmarks"), help="a folder")
     arguments = parser.parse_args()
     try:
-        history = judged(read_history(arguments.storage))
+        history = flag_regressions(read_history(arguments.storage))
         arguments.out.mkdir(parents=True, exist_ok=True)
         history.write_parquet(arguments.out / "history.parquet")
         plot(history, arguments.out / "trend.png")
     except (OSError, ValueError) as error:
         parser.exit(2, f"error: {error}\n")
     last = last_run(history)
-    compared = last.filter(pl.col("usual").is_not_null(), pl.col("rounds") >= LEAST_ROUNDS)
+    compared = last.filter(pl.col("usual").is_not_null(), pl.col("rounds") >= MIN_ROUNDS)
     print(f"Wrote history.parquet and trend.png to {arguments.out}.")
     print(f"{len(compared)} of the last run's {len(last)} ratios could be judged.")
     for row in last.filter("regressed").iter_rows(named=True):

@@ -1,4 +1,4 @@
-# Every legal tiling of some matmuls on an H200: a dataset for a tuner.
+# Lists every legal tiling of some matmuls on an H200, as a dataset for a tuner.
 version: 1
 model: gpu_matmul
 axes:

@@ -1,5 +1,5 @@
-# The best attention time against lanes and local memory: `tilewright best examples/hardware.yaml`.
-# Llama 3 8B prefill of 8,192 tokens. Axes that are not tiling fields each make a problem.
+# Finds the best attention time for each number of lanes and each size of local memory.
+# The problem is Llama 3 8B's prefill of 8,192 tokens. Run `tilewright best examples/hardware.yaml`.
 version: 1
 model: attention
 chip: sg2262

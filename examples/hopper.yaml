@@ -1,4 +1,5 @@
-# An H200 with round guesses for all that `calibrate` fits. The bundled h200 was fitted from this.
+# An H200 with round guesses for the parameters that `calibrate` fits.
+# The bundled h200 was fitted from this file.
 version: 1
 name: h200
 description: NVIDIA H200

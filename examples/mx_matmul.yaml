@@ -1,3 +1,4 @@
+# The contract of an MXFP8 matmul with a bias, whose weights are stored transposed in the NZ layout.
 version: 1
 m: 256
 n: 520

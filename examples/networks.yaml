@@ -1,4 +1,4 @@
-# What does it cost to leave the rank to run time? Each shape of the table, both ways.
+# Costs each shape of a table twice: with its rank known at compile time, and only at run time.
 version: 1
 model: broadcast
 problems: networks.csv                  # relative to this file

@@ -8,7 +8,7 @@ import polars as pl
 import tilewright as tw
 
 
-def busiest_leaves(broadcast: pl.LazyFrame) -> pl.LazyFrame:
+def most_common_branches(broadcast: pl.LazyFrame) -> pl.LazyFrame:
     """Which code paths do these shapes take, and how many elements does each fill in a cycle?"""
     rate = pl.col("rows") * pl.col("cols") / pl.col("cycles")
     return (
@@ -19,7 +19,7 @@ def busiest_leaves(broadcast: pl.LazyFrame) -> pl.LazyFrame:
     )
 
 
-def steepest_cliffs(broadcast: pl.LazyFrame) -> pl.LazyFrame:
+def largest_cost_jumps(broadcast: pl.LazyFrame) -> pl.LazyFrame:
     """Where does one more column cost the most, for 64 rows of float16?"""
     return (
         broadcast.filter(dtype="float16", rows=64)
@@ -42,10 +42,11 @@ def padding_waste(softmax: pl.LazyFrame) -> pl.LazyFrame:
 
 
 def main(folder: Path) -> None:
-    broadcast, softmax = tw.scan(folder / "broadcast"), tw.scan(folder / "softmax")
+    broadcast = tw.scan(folder / "broadcast")
+    softmax = tw.scan(folder / "softmax")
     questions = [
-        (busiest_leaves, broadcast),
-        (steepest_cliffs, broadcast),
+        (most_common_branches, broadcast),
+        (largest_cost_jumps, broadcast),
         (padding_waste, softmax),
     ]
     with pl.Config(

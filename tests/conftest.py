@@ -1,3 +1,5 @@
+"""Settings and fixtures that apply to every test."""
+
 import os
 
 import ml_dtypes  # noqa: F401  (teaches NumPy names such as "bfloat16")
@@ -20,17 +22,18 @@ settings.load_profile("seeded")
 def compile_cache(tmp_path_factory):
     """All workers and their subprocesses share one cache. It is new, unless one has been named."""
     folder = tmp_path_factory.getbasetemp()
-    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    if "PYTEST_XDIST_WORKER" in os.environ:
+        folder = folder.parent
     os.environ.setdefault("TILEWRIGHT_CACHE_DIR", str(folder / "cache"))
 
 
 @pytest.fixture(scope="session", autouse=True)
 def always_compile():
-    """Small tables would run as plain Python, and leave the compiled loops untested."""
+    """Compile even for small tables, which would otherwise leave the compiled loops untested."""
     uncompiled.MAX_JOB_ROWS = -1
 
 
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
-    """This also keeps the repository's root off the path of every subprocess."""
+    """Run each test in its own folder, which also keeps the repository off subprocesses' paths."""
     monkeypatch.chdir(tmp_path)

@@ -1,11 +1,12 @@
-"""Damages valid files at random and runs a command on each. Only `InputError` may come of it.
+"""Damages valid files at random and runs a command on each, which may raise only `InputError`.
 
-The tests run a few seeded cases of each target. `make fuzz` runs new ones against the clock.
+The tests run a few seeded cases of each target. `make fuzz` runs new ones for a set time.
 """
 
 import argparse
 import contextlib
 import io
+import itertools
 import json
 import logging
 import random
@@ -25,8 +26,8 @@ import polars as pl
 import tilewright as tw
 from support import DATA, ROOT, invoked
 
-SECONDS_A_CASE = 60
-"""Of processor time. A case may have to compile a kernel."""
+MAX_SECONDS_PER_CASE = 60
+"""The processor time after which a case counts as hung. It allows for compiling a kernel."""
 _TOKEN = re.compile(r"[A-Za-z_%][\w.]*|\d+(?:\.\d+)?|\s+|.", re.DOTALL)
 NUMBERS = ["0", "1", "2", "3", "-1", "33", "0.5", "1e400", "nan", str(2**31), str(2**63), "9" * 30]
 MARKS = [
@@ -36,89 +37,113 @@ MARKS = [
 VALUES = [None, True, -1, 0, 1.5, 2**70, "", "x", "../x", [], {}, [[]], [0], [-1], ["x"], {"x": 1}]
 
 
-def damaged_text(text, chance):
-    """Mostly like for like, so that the damage gets past the syntax."""
-    tokens, lines = _TOKEN.findall(text), text.splitlines(keepends=True)
-    kind = chance.choice(["number"] * 3 + ["word"] * 4 + ["mark", "mark", "span", "line", "line"])
-    test = {"number": str.isdigit, "word": lambda first: first.isalpha() or first == "%"}
-    places = [i for i, token in enumerate(tokens) if test.get(kind, bool)(token[0])]
-    if not places:
-        return chance.choice(MARKS)
-    at = chance.choice(places)
+def _can_damage(token, kind):
+    if kind == "number":
+        return token[0].isdigit()
+    if kind == "word":
+        return token[0].isalpha() or token[0] == "%"
+    return True
+
+
+def damaged_text(text, rng):
+    """Make one change, which mostly swaps like for like so that the text still parses."""
+    tokens = _TOKEN.findall(text)
+    kind = rng.choice(["number"] * 3 + ["word"] * 4 + ["mark", "mark", "span", "line", "line"])
+    candidates = [index for index, token in enumerate(tokens) if _can_damage(token, kind)]
+    if not candidates:
+        return rng.choice(MARKS)
+    index = rng.choice(candidates)
+
     if kind == "line":
-        line = chance.randrange(len(lines))
-        lines[line : line + chance.randrange(2)] = chance.choices(lines, k=chance.randrange(2))
+        lines = text.splitlines(keepends=True)
+        start = rng.randrange(len(lines))
+        inserted = rng.choices(lines, k=rng.randrange(2))
+        lines[start : start + rng.randrange(2)] = inserted
         return "".join(lines)
     if kind == "span":
-        span = slice(at, at + chance.randint(1, 9))
-        tokens[span] = tokens[span] * chance.choice([0, 0, 2, 300])
+        span = slice(index, index + rng.randint(1, 9))
+        tokens[span] = tokens[span] * rng.choice([0, 0, 2, 300])
+    elif kind == "number":
+        tokens[index] = rng.choice(NUMBERS)
+    elif kind == "mark":
+        tokens[index] = rng.choice(MARKS)
     else:
-        alike = [tokens[i] for i in places if (tokens[i][0] == "%") == (tokens[at][0] == "%")]
-        tokens[at] = chance.choice({"number": NUMBERS, "mark": MARKS}.get(kind, alike))
+        # A TTIR value, whose name starts with %, is replaced only by another one.
+        is_value = tokens[index].startswith("%")
+        alike = [tokens[i] for i in candidates if tokens[i].startswith("%") == is_value]
+        tokens[index] = rng.choice(alike)
     return "".join(tokens)
 
 
-def damaged_json(value, chance):
-    if not isinstance(value, dict | list) or not value or chance.random() < 0.1:
-        return chance.choice(VALUES)
-    key = chance.choice(list(value) if isinstance(value, dict) else range(len(value)))
-    if chance.random() < 0.1:
+def damaged_json(value, rng):
+    """Replace or delete one value, at any depth."""
+    if not isinstance(value, dict | list) or not value or rng.random() < 0.1:
+        return rng.choice(VALUES)
+    key = rng.choice(list(value) if isinstance(value, dict) else range(len(value)))
+    if rng.random() < 0.1:
         del value[key]
     else:
-        value[key] = damaged_json(value[key], chance)
+        value[key] = damaged_json(value[key], rng)
     return value
 
 
-def damaged_bytes(data, chance):
-    """Headers and footers are at the ends."""
-    at = int(len(data) * chance.betavariate(0.4, 0.4))
-    if chance.random() < 0.1:
+def damaged_bytes(data, rng):
+    """Cut the data short or change one byte, mostly near an end, where headers and footers are."""
+    at = int(len(data) * rng.betavariate(0.4, 0.4))
+    if rng.random() < 0.1:
         return data[:at]
-    return data[:at] + chance.randbytes(1) + data[at + 1 :]
+    return data[:at] + rng.randbytes(1) + data[at + 1 :]
 
 
-def damaged_archive(data, chance):
-    """One array's header, in an archive that is itself sound."""
-    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out := io.BytesIO(), "w") as new:
-        victim = chance.choice(old.namelist())
+def damaged_archive(data, rng):
+    """Damage the header of one array of an .npz file, and leave the archive itself sound."""
+    out = io.BytesIO()
+    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(out, "w") as new:
+        damaged_name = rng.choice(old.namelist())
         for name in old.namelist():
             member = old.read(name)
-            if name == victim:
+            if name == damaged_name:
+                # The header follows 8 bytes of magic and version, and its own 2-byte length.
                 end = member.index(b"\n", 10)
-                header = damaged_text(member[10:end].decode().rstrip(), chance).encode()[:60_000]
+                header = damaged_text(member[10:end].decode().rstrip(), rng).encode()[:60_000]
                 member = member[:8] + len(header).to_bytes(2, "little") + header + member[end + 1 :]
             new.writestr(name, member)
     return out.getvalue()
 
 
-def damaged(path, chance):
-    data, is_deep = path.read_bytes(), chance.random() < 0.7
-    if path.suffix == ".npz" and is_deep:
-        return damaged_archive(data, chance)
-    if path.suffix == ".json" and is_deep:
-        return json.dumps(damaged_json(json.loads(data), chance)).encode()
-    if path.suffix in (".npz", ".parquet", ".arrow") or chance.random() < 0.05:
-        return damaged_bytes(data, chance)
+def damaged(path, rng):
+    """Return a file's bytes with damage of a kind that suits its format."""
+    data = path.read_bytes()
+    keeps_container = rng.random() < 0.7
+    if path.suffix == ".npz" and keeps_container:
+        return damaged_archive(data, rng)
+    if path.suffix == ".json" and keeps_container:
+        return json.dumps(damaged_json(json.loads(data), rng)).encode()
+    if path.suffix in (".npz", ".parquet", ".arrow") or rng.random() < 0.05:
+        return damaged_bytes(data, rng)
     text = data.decode()
-    for _ in range(chance.choice([1, 1, 1, 2, 3])):
-        text = damaged_text(text, chance)
+    for _ in range(rng.choice([1, 1, 1, 2, 3])):
+        text = damaged_text(text, rng)
     return text.encode()
 
 
-class Target(NamedTuple):
+class FuzzTarget(NamedTuple):
+    """One kind of input file, with valid examples of it and the commands that read it."""
+
     originals: list[Path | tuple[str, str | bytes]]
     """Files, folders, or names with their contents. One is copied into the folder `case`."""
-    victims: str
-    """A pattern for the file there that is damaged."""
+    damaged_files: str
+    """A glob for the files in that folder, one of which is damaged."""
     commands: list[str]
-    """`{}` stands for that file."""
+    """The commands to run, in which `{}` stands for the damaged file."""
 
 
 def _table(suffix):
     shapes = {"src": [[64, 1], [1, 200]], "dst": [[64, 200], [3, 200]]}
     frame = pl.DataFrame({"dtype": ["fp16", "int8"], **shapes, "const_rank": [2, -1]})
     writers = {"jsonl": frame.write_ndjson, "parquet": frame.write_parquet}
-    writers.get(suffix, frame.write_ipc)(out := io.BytesIO())
+    out = io.BytesIO()
+    writers.get(suffix, frame.write_ipc)(out)
     return f"cases.{suffix}", out.getvalue()
 
 
@@ -149,88 +174,111 @@ _READERS = ["export case --to csv -o x.csv", "report case -o x.html --overwrite"
 _PYPTO = [*sorted((DATA / "pypto").iterdir()), *sorted((ROOT / "examples/pypto").glob("*.py"))]
 _TRITON = sorted((DATA / "triton").iterdir())
 TARGETS = {
-    "spec": Target([("spec.yaml", _SPEC + "- q > 1")], "*", ["sweep {}"]),
-    "expression": Target([("where.txt", _WHERE)], "*", ["sweep spec.yaml"]),
-    "shape": Target([("src.txt", s) for s in ("[64, 1]", "4x1", "(M, 1)")], "*", ["explain"]),
-    "csv": Target([ROOT / "examples/networks.csv"], "*", [_BROADCAST]),
-    "table": Target([_table(s) for s in ("jsonl", "parquet", "arrow")], "*", [_BROADCAST]),
-    "dataset": Target([DATA / "dataset-v1"], "*", ["info case", *_READERS]),
-    "chip": Target([ROOT / "engine/chips/sg2262.yaml"], "*", [f"explain {_SOFTMAX} --chip {{}}"]),
-    "contract": Target([("matmul.yaml", _CONTRACT)], "*", [_GOLDEN]),
-    "request": Target(sorted((ROOT / "examples/designs").iterdir()), "*", ["design matmul {}"]),
-    "pypto": Target(_PYPTO, "*.py", ["check {}", "cost {}", _GOLDEN.replace("case", "{}")]),
-    "ttir": Target(_TRITON, "kernel.ttir", ["check case", f"{_GOLDEN} --max-passes 2000"]),
-    "case": Target([*_PYPTO[:3], *_TRITON], "[ci]*", [_GOLDEN]),
-    "golden": Target([DATA / "golden-v1"], "*.[jny]*", ["compare case case/out.bin"]),
+    "spec": FuzzTarget([("spec.yaml", _SPEC + "- q > 1")], "*", ["sweep {}"]),
+    "expression": FuzzTarget([("where.txt", _WHERE)], "*", ["sweep spec.yaml"]),
+    "shape": FuzzTarget([("src.txt", s) for s in ("[64, 1]", "4x1", "(M, 1)")], "*", ["explain"]),
+    "csv": FuzzTarget([ROOT / "examples/networks.csv"], "*", [_BROADCAST]),
+    "table": FuzzTarget([_table(s) for s in ("jsonl", "parquet", "arrow")], "*", [_BROADCAST]),
+    "dataset": FuzzTarget([DATA / "dataset-v1"], "*", ["info case", *_READERS]),
+    "chip": FuzzTarget(
+        [ROOT / "engine/chips/sg2262.yaml"], "*", [f"explain {_SOFTMAX} --chip {{}}"]
+    ),
+    "contract": FuzzTarget([("matmul.yaml", _CONTRACT)], "*", [_GOLDEN]),
+    "request": FuzzTarget(sorted((ROOT / "examples/designs").iterdir()), "*", ["design matmul {}"]),
+    "pypto": FuzzTarget(_PYPTO, "*.py", ["check {}", "cost {}", _GOLDEN.replace("case", "{}")]),
+    "ttir": FuzzTarget(_TRITON, "kernel.ttir", ["check case", f"{_GOLDEN} --max-passes 2000"]),
+    "case": FuzzTarget([*_PYPTO[:3], *_TRITON], "[ci]*", [_GOLDEN]),
+    "golden": FuzzTarget([DATA / "golden-v1"], "*.[jny]*", ["compare case case/out.bin"]),
 }
 
 
-def _prepare(target, chance):
-    original, case = chance.choice(target.originals), Path("case")
+def _prepare(target, rng):
+    """Copy one of the target's originals into `case`, damage a file there, and return its path."""
+    original = rng.choice(target.originals)
+    case = Path("case")
     shutil.rmtree(case, ignore_errors=True)
     Path("x.csv").unlink(missing_ok=True)
     if isinstance(original, Path) and original.is_dir():
         shutil.copytree(original, case)
     else:
-        is_file = isinstance(original, Path)
-        name, data = (original.name, original.read_bytes()) if is_file else original
         case.mkdir()
-        (case / name).write_bytes(data.encode() if isinstance(data, str) else data)
-    victim = chance.choice(sorted(case.glob(target.victims)))
-    victim.write_bytes(damaged(victim, chance))
-    return victim
+        if isinstance(original, Path):
+            shutil.copy(original, case)
+        else:
+            name, data = original
+            (case / name).write_bytes(data.encode() if isinstance(data, str) else data)
+    damaged_file = rng.choice(sorted(case.glob(target.damaged_files)))
+    damaged_file.write_bytes(damaged(damaged_file, rng))
+    return damaged_file
 
 
-def _arguments(command, victim):
-    if victim.name == "where.txt":
-        Path("spec.yaml").write_bytes(_SPEC.encode() + victim.read_bytes())
-    if victim.name == "src.txt":
-        src = victim.read_text(errors="replace")
+def _arguments(command, damaged_file):
+    """Return the command line. An expression or a shape is first put where the command reads it."""
+    if damaged_file.name == "where.txt":
+        Path("spec.yaml").write_bytes(_SPEC.encode() + damaged_file.read_bytes())
+    if damaged_file.name == "src.txt":
+        src = damaged_file.read_text(errors="replace")
         return ["explain", "broadcast", "dtype=fp16", f"src={src}", "dst=[M,200]"]
-    return command.format(victim).split()
+    return command.format(damaged_file).split()
 
 
-def _hung(*_):
-    raise SystemError(f"still running after {SECONDS_A_CASE} s")
+def _fail_as_hung(*_):
+    raise SystemError(f"still running after {MAX_SECONDS_PER_CASE} s")
 
 
 def attempt(name, number):
-    """Whether this case of a target was accepted. It runs in the current folder."""
+    """Run one numbered case of a target in the current folder, and return whether it succeeded."""
     target = TARGETS[name]
-    victim, is_accepted = _prepare(target, random.Random(f"{name} {number}")), False
-    previous = signal.signal(signal.SIGVTALRM, _hung)
-    signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS_A_CASE)
+    damaged_file = _prepare(target, random.Random(f"{name} {number}"))
+    is_accepted = False
+    previous = signal.signal(signal.SIGVTALRM, _fail_as_hung)
+    signal.setitimer(signal.ITIMER_VIRTUAL, MAX_SECONDS_PER_CASE)
     try:
         for command in target.commands:
             with contextlib.suppress(tw.InputError):
-                is_accepted |= invoked(*_arguments(command, victim))[0] == 0
+                status, _ = invoked(*_arguments(command, damaged_file))
+                if status == 0:
+                    is_accepted = True
     finally:
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
         signal.signal(signal.SIGVTALRM, previous)
     return is_accepted
 
 
+def _fuzz(name, first, seconds, crash_sites):
+    """Run a target's cases for a time, and print each crash whose site is new to `crash_sites`."""
+    deadline = time.monotonic() + seconds
+    accepted = 0
+    for number in itertools.count(first):
+        try:
+            if attempt(name, number):
+                accepted += 1
+        except Exception as error:
+            frame = traceback.extract_tb(error.__traceback__)[-1]
+            site = (frame.filename, frame.lineno)
+            if site not in crash_sites:
+                crash_sites.add(site)
+                trace = "".join(traceback.format_exception(error, limit=-3))
+                print(f"{name} --first {number} --seconds 0\n{trace[-1500:]}")
+        if time.monotonic() >= deadline:
+            break
+    print(f"{name}: {number - first + 1:,} cases, {accepted:,} accepted")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("targets", nargs="*", default=list(TARGETS))
-    parser.add_argument("--seconds", type=float, default=30, help="for each target")
-    parser.add_argument("--first", type=int, default=int(time.time()), help="a case's number")
-    arguments, failures = parser.parse_args(), {}
+    parser.add_argument("targets", nargs="*", default=list(TARGETS), help="Fuzz only these.")
+    parser.add_argument("--seconds", type=float, default=30, help="Fuzz each target this long.")
+    parser.add_argument(
+        "--first", type=int, default=int(time.time()), help="Start at the case with this number."
+    )
+    arguments = parser.parse_args()
     logging.disable()
+    crash_sites = set()
     for name in arguments.targets:
-        number, accepted, end = arguments.first, 0, time.monotonic() + arguments.seconds
         with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
-            while number == arguments.first or time.monotonic() < end:
-                try:
-                    accepted += attempt(name, number)
-                except Exception as error:
-                    trace = "".join(traceback.format_exception(error, limit=-3))
-                    place = trace.rpartition('  File "')[2].partition("\n")[0]
-                    if failures.setdefault(place, (name, number)) == (name, number):
-                        print(f"{name} --first {number} --seconds 0\n{trace[-1500:]}")
-                number += 1
-        print(f"{name}: {number - arguments.first:,} cases, {accepted:,} accepted")
-    return int(bool(failures))
+            _fuzz(name, arguments.first, arguments.seconds, crash_sites)
+    return 1 if crash_sites else 0
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A Dask cluster and an S3 server, as real processes and sockets on loopback."""
+"""Starts a Dask cluster or an S3 server for a test, with real sockets on the loopback address."""
 
 import contextlib
 import logging
@@ -18,7 +18,7 @@ AWS = {
 
 @contextlib.contextmanager
 def cluster(workers=2):
-    """Yields a client. A worker that is killed is started again."""
+    """Yield the client of a new cluster, which restarts a worker that is killed."""
     from distributed import Client, LocalCluster
 
     options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "memory_limit": None}
@@ -32,6 +32,8 @@ def cluster(workers=2):
 
 
 class Bucket:
+    """A new bucket on the test's own S3 server."""
+
     def __init__(self, port):
         from pyarrow.fs import S3FileSystem
 
@@ -48,7 +50,7 @@ class Bucket:
         return f"s3://{bucket}/{prefix}{self._query}"
 
     def files(self, prefix):
-        """Each object's bytes, by the rest of its key."""
+        """Return the bytes of each object under `prefix`, by the rest of its key."""
         from pyarrow.fs import FileSelector
 
         root = f"bucket/{prefix}"
@@ -62,6 +64,7 @@ class Bucket:
 
 @contextlib.contextmanager
 def bucket():
+    """Start an S3 server, and yield a `Bucket` on it."""
     from moto.server import ThreadedMotoServer
 
     logging.getLogger("werkzeug").setLevel(logging.ERROR)

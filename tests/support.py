@@ -1,4 +1,4 @@
-"""What several test modules share."""
+"""Paths and helper functions that several test modules share."""
 
 import os
 import subprocess
@@ -19,7 +19,10 @@ COMMAND = [sys.executable, "-m", "tilewright"]
 
 
 def recorded(sample, *full):
-    """The sample in the repository, and each full set if it is there."""
+    """Return test parameters for a sample in tests/data and for each full set of recorded data.
+
+    The full sets are skipped where they are absent.
+    """
     absent = pytest.mark.skipif(not REFERENCE.exists(), reason="the full sets are not here")
     return [
         pytest.param(DATA / sample, id="sample"),
@@ -28,13 +31,15 @@ def recorded(sample, *full):
 
 
 def differences(rows, columns=None):
-    """The outputs that differ from the recorded ones, which a sweep keeps as NAME_input."""
-    names = columns or [name[:-6] for name in rows.columns if name.endswith("_input")]
+    """Return the outputs that differ from the recorded ones, which a sweep keeps as NAME_input."""
+    recorded_columns = [name for name in rows.columns if name.endswith("_input")]
+    names = columns or [name.removesuffix("_input") for name in recorded_columns]
     assert names
     return [name for name in names if rows[name].to_list() != rows[f"{name}_input"].to_list()]
 
 
 def write(name, text):
+    """Write dedented text to a file, creating its folder, and return the path."""
     path = Path(name)
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(textwrap.dedent(text).lstrip("\n"), encoding="utf-8")
@@ -42,19 +47,20 @@ def write(name, text):
 
 
 def printed(*arguments):
-    """The standard output of a command that succeeds, run in this process."""
+    """Run a command in this process, check that it succeeds, and return its standard output."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     assert result.exit_code == 0, result.output
     return result.stdout
 
 
 def invoked(*arguments):
-    """The exit status and the standard output of a command run in this process."""
+    """Run a command in this process, and return its exit status and its standard output."""
     result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
     return result.exit_code, result.stdout
 
 
 def run(*command, env=None, **options):
+    """Run a subprocess. `env` adds to the environment, and a value of None unsets a variable."""
     environment = os.environ | (env or {})
     return subprocess.run(
         list(map(str, command)),
@@ -68,20 +74,20 @@ def run(*command, env=None, **options):
 
 
 def swept(spec, **options):
-    """The rows of a spec, given as a dict or as YAML text."""
+    """Sweep a spec, given as a dict or as YAML text, and return its rows."""
     spec = write("spec.yaml", spec) if isinstance(spec, str) else spec
     tw.sweep(spec, "swept", overwrite=True, **options)
     return tw.scan("swept").collect()
 
 
 def files(folder):
-    """Each file's bytes, by its path in the folder."""
+    """Return the bytes of each file in a folder, by its relative path."""
     found = (file for file in Path(folder).rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in found}
 
 
 def refusal(function, *arguments, **options):
-    """The message of the InputError that a call must raise."""
+    """Check that a call raises a one-line InputError, and return its message."""
     with pytest.raises(tw.InputError) as caught:
         function(*arguments, **options)
     assert "\n" not in str(caught.value)
@@ -89,6 +95,6 @@ def refusal(function, *arguments, **options):
 
 
 def softmax_grid(q=1024, k=512, **more):
-    """Four parts, unless it is made smaller."""
+    """Return a softmax spec, whose dataset has four parts at the default sizes."""
     axes = {"q": {"from": 1, "to": q}, "k": {"from": 1, "to": k}}
     return {"model": "softmax", "axes": axes, "inputs": {"batch": 1, "dtype": "bf16"}, **more}

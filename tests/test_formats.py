@@ -41,9 +41,7 @@ def test_a_ranking_and_its_export():
 
 def test_a_design_request_and_a_library():
     found = tw.design("matmul", V1 / "request.yaml", library=V1 / "library.yaml")
-    assert (
-        found.route == tw.design("matmul", DATA.parents[1] / "examples/designs/custom.yaml").route
-    )
+    assert found.route == "blaze_custom"
 
 
 def test_a_folder_of_generated_cases_and_its_verdicts():

@@ -11,7 +11,7 @@ import pytest
 
 from support import DATA, ROOT, run
 
-CAPPED = """
+RUN_UNDER_CAPS = """
 import json, resource, sys, time
 import tilewright as tw
 from tilewright.cli.app import app
@@ -31,8 +31,9 @@ resource.setrlimit(resource.RLIMIT_CPU, (int(time.process_time()) + 60, -1))
 json.dump({name: outcome(each) for name, each in commands.items()}, open("outcomes.json", "w"))
 """
 SOFTMAX = "model: softmax\ninputs: {batch: 1, k: 8, dtype: bf16}\n"
-SPEC, HEADER = SOFTMAX + "axes: {q: [1]}\n", "batch,q,k,dtype"
-ALIASES = "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
+SPEC = SOFTMAX + "axes: {q: [1]}\n"
+HEADER = "batch,q,k,dtype"
+EXPONENTIAL_ALIASES = "".join(f"a{i + 1}: &a{i + 1} [{f'*a{i}, ' * 9}]\n" for i in range(12))
 PROGRAM = (ROOT / "examples/pypto/softmax.py").read_text()
 KERNEL = """\
 import pypto.language as pl
@@ -43,24 +44,28 @@ def kernel(x: pl.Tensor[[8, 8], pl.FP32], out: pl.Out[pl.Tensor[[8, 8], pl.FP32]
     return pl.store(t, [0, 0], out)
 """
 TTIR = "tt.func public @k(%p: !tt.ptr<f32>) {{\n%t = arith.constant true\n{}\ntt.return\n}}"
-FOREVER = "cf.br ^a\n^a:\ncf.cond_br %t, ^a, ^b\n^b:"
+ENDLESS_LOOP = "cf.br ^a\n^a:\ncf.cond_br %t, ^a, ^b\n^b:"
 CONTRACT = "a: {dtype: fp16}\nb: {dtype: fp16}\nout: {dtype: fp16}\n"
 
 
-def claiming(shape):
-    """An archive whose array says that it has this shape."""
-    header, out = {"descr": "<f4", "fortran_order": False, "shape": shape}, io.BytesIO()
+def npz_claiming_shape(shape):
+    """Return an .npz file with no data, whose array's header claims this shape."""
+    header = {"descr": "<f4", "fortran_order": False, "shape": shape}
+    out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as archive, archive.open("out.npy", "w") as file:
         np.lib.format.write_array_header_1_0(file, header)
     return out.getvalue()
 
 
-SWEEP, CASES, GOLDEN = "sweep {} -o out", "sweep softmax --cases {}", "golden {} --seed 0 -o out"
+SWEEP = "sweep {} -o out"
+CASES = "sweep softmax --cases {}"
+GOLDEN = "golden {} --seed 0 -o out"
 LAUNCH = GOLDEN + " --grid 1 p=[1]"
+# Each file name maps to a command, the contents of the file, and text that the refusal must have.
 PAST_A_LIMIT = {
     "long.yaml": (SWEEP, SPEC + "#" * 2**21, "1,048,576"),
     "deep.yaml": (SWEEP, SPEC + "where: " + "[" * 100_000, "20"),
-    "aliases.yaml": (SWEEP, SPEC + "a0: &a0 [1]\n" + ALIASES, "200,000"),
+    "aliases.yaml": (SWEEP, SPEC + "a0: &a0 [1]\n" + EXPONENTIAL_ALIASES, "200,000"),
     "axes.yaml": (SWEEP, SPEC[:-2] + "".join(f", x{i}: [1]" for i in range(999)) + "}", "64"),
     "points.yaml": (SWEEP, SOFTMAX + "axes: {q: {from: 1, to: 1e17}}", "narrow the axes"),
     "wide.yaml": (SWEEP, SPEC + f"where: [{'q + ' * 9999} 1 > 0]", "1,000"),
@@ -86,10 +91,14 @@ PAST_A_LIMIT = {
         TTIR.format("%x = arith.constant dense<0> : tensor<1048576x1048576xi32>"),
         "16,777,216",
     ),
-    "forever.ttir": (LAUNCH, TTIR.format(FOREVER), "250,000"),
+    "forever.ttir": (LAUNCH, TTIR.format(ENDLESS_LOOP), "250,000"),
     "grid.ttir": (GOLDEN + " --grid 99999999,99999999 p=[1]", TTIR.format(""), "2,147,483,646"),
     "product.yaml": (GOLDEN, CONTRACT + "m: 1e6\nn: 1e6\nk: 1", "134,217,728"),
-    "claim.npz": (f"compare {DATA / 'golden-v1'} {{}}", claiming((2**20, 2**20)), "268,435,456"),
+    "claim.npz": (
+        f"compare {DATA / 'golden-v1'} {{}}",
+        npz_claiming_shape((2**20, 2**20)),
+        "268,435,456",
+    ),
 }
 
 
@@ -102,13 +111,13 @@ def test_each_refusal_is_quick_small_and_names_its_limit():
         Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
         commands[name] = command.format(name).split()
     Path("commands.json").write_text(json.dumps(commands))
-    result = run(sys.executable, "-c", CAPPED)
+    result = run(sys.executable, "-c", RUN_UNDER_CAPS)
     assert result.returncode == 0, result.stderr[-2000:]
     outcomes = json.loads(Path("outcomes.json").read_text())
-    wrong = {
-        name: message[:300]
-        for name, message in outcomes.items()
-        if PAST_A_LIMIT[name][2] not in message or len(message) > 300
-    }
+    wrong = {}
+    for name, (_, _, limit) in PAST_A_LIMIT.items():
+        message = outcomes[name]
+        if limit not in message or len(message) > 300:
+            wrong[name] = message[:300]
     assert not wrong
     assert not Path("out").exists()

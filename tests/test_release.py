@@ -1,4 +1,4 @@
-"""What a user installs, and what it does without its extras."""
+"""Builds and installs the wheel as a user would, and runs it without any of its extras."""
 
 import importlib.metadata
 import re
@@ -23,23 +23,28 @@ sys.meta_path.insert(0, Absent())
 """
 
 
-def needed(name, found):
-    """A distribution and all that it requires, with no extra."""
-    name = re.sub(r"[-_.]+", "-", name).lower()
+def normalized(name):
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def with_requirements(name, found):
+    """Add a distribution and all that it requires without extras to `found`, and return that."""
+    name = normalized(name)
     if name not in found and list(importlib.metadata.distributions(name=name)):
         found.add(name)
         for line in importlib.metadata.requires(name) or ():
             if "extra ==" not in line:
-                needed(re.match(r"[\w.-]+", line)[0], found)
+                with_requirements(re.match(r"[\w.-]+", line)[0], found)
     return found
 
 
 def absent_modules():
-    kept = needed("tilewright", set())
+    """Return the modules that are installed here but that a plain install would not bring."""
+    kept = with_requirements("tilewright", set())
     return {
         module
         for module, owners in importlib.metadata.packages_distributions().items()
-        if not any(re.sub(r"[-_.]+", "-", owner).lower() in kept for owner in owners)
+        if not any(normalized(owner) in kept for owner in owners)
     } - sys.stdlib_module_names
 
 
@@ -47,7 +52,8 @@ def absent_modules():
 def site(tmp_path_factory):
     """A wheel built from a git URL, installed where only its own requirements can be imported."""
     folder = tmp_path_factory.mktemp("release")
-    source, site = folder / "source", folder / "site"
+    source = folder / "source"
+    site = folder / "site"
     for name in ("engine", "kernels", "datasets"):
         shutil.copytree(ROOT / name, source / name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md"):
@@ -66,24 +72,28 @@ def site(tmp_path_factory):
     return site
 
 
-def installed(site, command):
+def run_installed(site, command):
     return run(site / "bin/tilewright", *command.split(), env={"PYTHONPATH": str(site)})
 
 
-def files(folder, prefix=""):
+def source_files(folder, prefix=""):
     found = [path for path in folder.rglob("*") if path.suffix in (".py", ".yaml")]
     return {prefix + path.relative_to(folder).as_posix() for path in found}
 
 
 def test_the_wheel_is_whole_and_runs_outside_the_checkout(site):
-    mapped = files(ROOT / "kernels", "kernels/") | files(ROOT / "datasets", "datasets/")
-    assert files(site / "tilewright") == files(ROOT / "engine") | mapped
+    mapped = source_files(ROOT / "kernels", "kernels/") | source_files(
+        ROOT / "datasets", "datasets/"
+    )
+    assert source_files(site / "tilewright") == source_files(ROOT / "engine") | mapped
     write("cases.csv", "batch,q,k,dtype\n1,100,1000,bf16\n")
-    assert " 4181744 " in installed(site, "sweep softmax --cases cases.csv").stdout
+    assert " 4181744 " in run_installed(site, "sweep softmax --cases cases.csv").stdout
     shutil.copy(ROOT / "examples/llm_attention.csv", ".")
-    assert installed(site, "best attention --cases llm_attention.csv -o best.csv").returncode == 0
+    assert (
+        run_installed(site, "best attention --cases llm_attention.csv -o best.csv").returncode == 0
+    )
     shutil.copytree(DATA / "golden-v1", "case")
-    assert installed(site, "golden case -o out").returncode == 0
+    assert run_installed(site, "golden case -o out").returncode == 0
     assert Path("out/out.bin").read_bytes() == Path("case/out.bin").read_bytes()
 
 
@@ -100,7 +110,7 @@ def test_the_wheel_is_whole_and_runs_outside_the_checkout(site):
 def test_a_missing_extra_is_named(site, command, extra):
     shutil.copytree(DATA / "v1", "v1")
     shutil.copytree(DATA / "golden-v1", "case")
-    result = installed(site, command)
+    result = run_installed(site, command)
     assert result.returncode == 2
     assert result.stderr.endswith(f"pip install 'tilewright[{extra}]'\n")
     assert "Traceback" not in result.stderr and not list(Path().glob("out*"))

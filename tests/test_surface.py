@@ -20,13 +20,15 @@ COMMANDS = typer.main.get_command(app).commands
 
 
 def arguments(function):
+    """Return a function's signature without `self` and annotations."""
     signature = inspect.signature(function)
     bare = [each.replace(annotation=each.empty) for each in signature.parameters.values()]
     text = str(inspect.Signature([each for each in bare if each.name != "self"]))
     return re.sub(r"<function \S+ at \w+>", "<function>", text)
 
 
-def described(name):
+def current_description(name):
+    """Return what the pinned file would say today after a name such as `command sweep`."""
     kind, _, name = name.partition(" ")
     if kind == "command":
         flags = [flag for each in COMMANDS[name].params for flag in each.opts + each.secondary_opts]
@@ -50,7 +52,9 @@ def exported(module, prefix):
 
 
 def test_what_is_pinned_has_not_changed():
-    assert {name: described(name) for name in PINNED} == {n: v.strip() for n, v in PINNED.items()}
+    assert {name: current_description(name) for name in PINNED} == {
+        n: v.strip() for n, v in PINNED.items()
+    }
 
 
 def test_all_that_is_public_is_pinned():

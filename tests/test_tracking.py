@@ -1,4 +1,4 @@
-"""`make track`, on saved runs whose ratios are made up."""
+"""Tests `make track` on saved runs whose ratios are made up."""
 
 import json
 import runpy
@@ -13,7 +13,7 @@ from support import ROOT, write
 USUAL = [2.79, 2.81, 2.55, 2.90, 2.77]
 
 
-def save(number, ratio, error=0.02, rounds=15, cpu="A", small=False, seconds=None):
+def save_run(number, ratio, error=0.02, rounds=15, cpu="A", small=False, seconds=None):
     info = {"contest": "softmax", "rival": "NumPy", "rows": 100, "small": small}
     info |= {
         "ratios": {"tilewright": [ratio, error]},
@@ -34,7 +34,7 @@ def save(number, ratio, error=0.02, rounds=15, cpu="A", small=False, seconds=Non
 def track(monkeypatch):
     monkeypatch.setattr(sys, "argv", ["track.py"])
     for number, ratio in enumerate(USUAL):
-        save(number, ratio)
+        save_run(number, ratio)
     return runpy.run_path(str(ROOT / "bench/track.py"))["main"]
 
 
@@ -47,34 +47,36 @@ def test_unchanged_runs_pass_and_are_recorded(track):
 
 
 def test_thirty_percent_more_time_fails(track, capsys):
-    save(5, 2.79 / 1.3)
+    save_run(5, 2.79 / 1.3)
     assert track() == 1
     assert "softmax: tilewright is 2.15x as fast as NumPy, and was 2.79x" in capsys.readouterr().out
 
 
-@pytest.mark.parametrize("excuse", [{"error": 0.2}, {"rounds": 3}, {"cpu": "B"}, {"small": True}])
-def test_a_run_that_shows_nothing_passes(track, excuse):
-    save(5, 2.79 / 1.3, **excuse)
+@pytest.mark.parametrize(
+    "circumstance", [{"error": 0.2}, {"rounds": 3}, {"cpu": "B"}, {"small": True}]
+)
+def test_a_fall_in_a_noisy_or_incomparable_run_passes(track, circumstance):
+    save_run(5, 2.79 / 1.3, **circumstance)
     assert track() == 0
 
 
 def test_only_the_last_run_can_fail(track):
-    save(5, 1.0)
-    save(6, 2.8)
+    save_run(5, 1.0)
+    save_run(6, 2.8)
     assert track() == 0
 
 
 @pytest.mark.parametrize(("seconds", "status"), [(0.9, 0), (1.3, 1)])
 def test_against_one_run_the_time_itself_must_rise(track, seconds, status):
-    save(5, 4.0, cpu="B", seconds=1.0)
-    save(6, 3.0, cpu="B", seconds=seconds)
+    save_run(5, 4.0, cpu="B", seconds=1.0)
+    save_run(6, 3.0, cpu="B", seconds=seconds)
     assert track() == status
 
 
 @pytest.mark.parametrize(("ratios", "status"), [([2.7], 0), ([2.2, 2.7], 0), ([2.2, 2.1], 1)])
 def test_a_fall_counts_only_if_it_recurs(track, monkeypatch, ratios, status):
     monkeypatch.syspath_prepend(ROOT / "bench")
-    save(5, 2.15)
+    save_run(5, 2.15)
     waiting = iter(ratios)
     repeat = runpy.run_path(str(ROOT / "bench/repeat.py"))["repeat"]
     repeat(lambda names: {name: {"tilewright": next(waiting)} for name in names})

@@ -1,1 +1,1 @@
-"""The competition: the same results, written as well as we can without tilewright."""
+"""The benchmarks' rivals, which compute the same results as fast as we could without tilewright."""

@@ -1,6 +1,8 @@
 """The Broadcast closed forms as a careful person would write them in Python, with no checks.
 
-Each leaf returns only the counters that it uses, and only those are priced and stored.
+Each leaf returns only the counters that it uses, and only those are priced and stored. `dims` are
+the extents of the normalised shape, and `dyn` is the prefix of a leaf's name if the rank is not
+known at compile time.
 """
 
 from math import prod
@@ -21,147 +23,233 @@ _STORES = ("store_aligned", "store_unaligned", "gen_store")
 PRICES = {
     size: _PRICES | dict.fromkeys(_STORES, (0, 5 if size < 4 else 1)) for size in (1, 2, 4, 8)
 }
+"""The latency and the issue cycles of each priced counter, by the size of an element."""
 
 
-def _gather2(p, last, v, z, kept):
-    stores, one = -(-p // (v // last)), p * last < v
-    if kept and last % (v // 8) == 0:
+def _gather2(penultimate, last, lanes, index_registers, kept):
+    stores = -(-penultimate // (lanes // last))
+    is_one_store = penultimate * last < lanes
+    if kept and last % (lanes // 8) == 0:
         counts = {"create_mask": 1, "offset_load": 1, "gather_block": 1, "store_aligned": stores}
-        counts["update_mask"] = 1 if one else 2
-        return "gatherb_one" if one else "gatherb_two", counts
-    counts = {"gen_create_mask": z, "gen_arange": z, "gen_duplicate": z, "gen_div": z}
-    counts.update(gen_store=z, idx_create_mask=1, idx_load=z, idx_gather=z, deinterleave=z - 1)
+        counts["update_mask"] = 1 if is_one_store else 2
+        return "gatherb_one" if is_one_store else "gatherb_two", counts
+    counts = {
+        "gen_create_mask": index_registers,
+        "gen_arange": index_registers,
+        "gen_duplicate": index_registers,
+        "gen_div": index_registers,
+    }
+    counts.update(
+        gen_store=index_registers,
+        idx_create_mask=1,
+        idx_load=index_registers,
+        idx_gather=index_registers,
+        deinterleave=index_registers - 1,
+    )
     if kept:
-        counts.update(gen_mul=z, gen_sub=z)
-    if one:
+        counts.update(gen_mul=index_registers, gen_sub=index_registers)
+    if is_one_store:
         counts.update(store_aligned=1, update_mask=1)
         return "gather_one", counts
     counts["store_unaligned"] = stores
     if not kept:
-        counts.update(idx_duplicate=1, idx_muls=stores - 1, idx_add=z * (stores - 1), idx_adds=z)
-        counts.update(idx_gather=z * stores, deinterleave=(z - 1) * stores)
+        counts.update(
+            idx_duplicate=1,
+            idx_muls=stores - 1,
+            idx_add=index_registers * (stores - 1),
+            idx_adds=index_registers,
+        )
+        counts.update(
+            idx_gather=index_registers * stores, deinterleave=(index_registers - 1) * stores
+        )
     return "gather_two", counts
 
 
-def _gather(d, v, z):
-    n, j = len(d), 0
-    while (inner := prod(d[j + 1 :])) >= v:
-        j += 1
-    a, b = (1, 1) if j == 0 else (1, d[0]) if j == 1 else (d[0], d[1])
-    stores = a * b * (d[j] // (v // inner) + 1)
-    updates = stores + a * b + (a if n == 4 else 0)
-    counts = {"gen_create_mask": 1, "idx_create_mask": 1, "gen_arange": z, "gen_store": z}
-    counts.update(idx_load=z, gen_duplicate=2 * n, gen_div=z * n, gen_sub=z * n)
-    counts.update(gen_mul=z * (n + 1), gen_mul_add_dst=z * (n - 1), idx_duplicate=n - 1)
-    counts.update(idx_muls=updates, idx_add=z * updates, idx_gather=z * stores)
-    counts.update(deinterleave=(z - 1) * stores, store_unaligned=stores)
+def _gather(dims, lanes, index_registers):
+    rank = len(dims)
+    axis = 0
+    while (inner := prod(dims[axis + 1 :])) >= lanes:
+        axis += 1
+    if axis == 0:
+        outer_loops = 1
+        middle_loops = 1
+    elif axis == 1:
+        outer_loops = 1
+        middle_loops = dims[0]
+    else:
+        outer_loops = dims[0]
+        middle_loops = dims[1]
+    stores = outer_loops * middle_loops * (dims[axis] // (lanes // inner) + 1)
+    updates = stores + outer_loops * middle_loops + (outer_loops if rank == 4 else 0)
+    counts = {
+        "gen_create_mask": 1,
+        "idx_create_mask": 1,
+        "gen_arange": index_registers,
+        "gen_store": index_registers,
+    }
+    counts.update(
+        idx_load=index_registers,
+        gen_duplicate=2 * rank,
+        gen_div=index_registers * rank,
+        gen_sub=index_registers * rank,
+    )
+    counts.update(
+        gen_mul=index_registers * (rank + 1),
+        gen_mul_add_dst=index_registers * (rank - 1),
+        idx_duplicate=rank - 1,
+    )
+    counts.update(
+        idx_muls=updates, idx_add=index_registers * updates, idx_gather=index_registers * stores
+    )
+    counts.update(deinterleave=(index_registers - 1) * stores, store_unaligned=stores)
     return "gather", counts
 
 
-def _last(d, n, before_kept, v, z, dyn):
-    last, p, rows, aligned = d[-1], d[-2], prod(d[:-1]), d[-1] % (v // 8) == 0
-    if n <= 4:
-        whole = before_kept and p % 8 == 0 and (n == 4 or p * last > v // 2)
-        if last == v // 8 and z == 1 and (n == 2 or whole):
-            groups = rows // p * -(-p // 8)
-            name = "e2b" if n != 3 else "e2b_gt_vl" if p * last > v else "e2b_le_vl"
+def _last(dims, rank, before_kept, lanes, index_registers, dyn):
+    """Return the leaf and its counts if the last axis is stretched."""
+    last = dims[-1]
+    penultimate = dims[-2]
+    rows = prod(dims[:-1])
+    aligned = dims[-1] % (lanes // 8) == 0
+    if rank <= 4:
+        whole = (
+            before_kept and penultimate % 8 == 0 and (rank == 4 or penultimate * last > lanes // 2)
+        )
+        if last == lanes // 8 and index_registers == 1 and (rank == 2 or whole):
+            groups = rows // penultimate * -(-penultimate // 8)
+            name = "e2b"
+            if rank == 3:
+                name = "e2b_gt_vl" if penultimate * last > lanes else "e2b_le_vl"
             masks = 1 if name == "e2b_le_vl" else groups
             return name, {"load_e2b": groups, "store_aligned": groups, "update_mask": masks}
-        if last < v // 2 and (n < 4 or z == 1):
-            return _gather2(p, last, v, z, False) if n == 2 else _gather(d, v, z)
-    if last <= v:
-        if aligned and 2 < n <= 4:
+        if last < lanes // 2 and (rank < 4 or index_registers == 1):
+            return (
+                _gather2(penultimate, last, lanes, index_registers, False)
+                if rank == 2
+                else _gather(dims, lanes, index_registers)
+            )
+    if last <= lanes:
+        if aligned and 2 < rank <= 4:
             return "le_vl_aligned", {"load_brc": rows, "store_aligned": rows, "update_mask": 1}
-        name = dyn + "le_vl_unaligned" if n > 2 else "le_vl_unaligned"
+        name = dyn + "le_vl_unaligned" if rank > 2 else "le_vl_unaligned"
         return name, {"load_brc": rows, "store_unaligned": rows}
-    if aligned and n <= 4:
-        stores = rows * -(-last // v)
-        loads, masks = (stores, stores // d[1]) if n == 4 else (rows, stores)
+    if aligned and rank <= 4:
+        stores = rows * -(-last // lanes)
+        if rank == 4:
+            loads = stores
+            masks = stores // dims[1]
+        else:
+            loads = rows
+            masks = stores
         counts = {"load_brc": loads, "store_aligned": stores, "update_mask": masks}
         return "gt_vl_aligned", counts | {"create_mask": 1}
-    return dyn + "gt_vl_unaligned", {"load_brc": rows, "store_unaligned": rows * (last // v + 1)}
+    return dyn + "gt_vl_unaligned", {
+        "load_brc": rows,
+        "store_unaligned": rows * (last // lanes + 1),
+    }
 
 
-def _nlast(d, n, v, z, dyn):
-    last, p, rows, aligned = d[-1], d[-2], prod(d[:-1]), d[-1] % (v // 8) == 0
-    if last < v // 2 and (n < 4 or z == 1):
-        return _gather2(p, last, v, z, True) if n == 2 else _gather(d, v, z)
-    if last <= v:
-        if aligned and n >= 4:
-            return "le_vl_aligned", {"load_aligned": rows, "store_aligned": rows, "update_mask": 1}
-        counts = (
-            {"load_aligned": 1} if n == 2 else {"load_unaligned_pre": rows, "load_unaligned": rows}
+def _nlast(dims, rank, lanes, index_registers, dyn):
+    """Return the leaf and its counts if the last axis is kept."""
+    last = dims[-1]
+    penultimate = dims[-2]
+    rows = prod(dims[:-1])
+    aligned = dims[-1] % (lanes // 8) == 0
+    if last < lanes // 2 and (rank < 4 or index_registers == 1):
+        return (
+            _gather2(penultimate, last, lanes, index_registers, True)
+            if rank == 2
+            else _gather(dims, lanes, index_registers)
         )
+    if last <= lanes:
+        if aligned and rank >= 4:
+            return "le_vl_aligned", {"load_aligned": rows, "store_aligned": rows, "update_mask": 1}
+        if rank == 2:
+            counts = {"load_aligned": 1}
+        else:
+            counts = {"load_unaligned_pre": rows, "load_unaligned": rows}
         counts.update(store_unaligned=rows, update_mask=1)
-        return dyn + "le_vl_unaligned" if n >= 4 else "le_vl_unaligned", counts
+        return dyn + "le_vl_unaligned" if rank >= 4 else "le_vl_unaligned", counts
     if aligned:
-        per_row = -(-last // v)
+        per_row = -(-last // lanes)
         counts = {"load_aligned": rows * per_row, "store_aligned": rows * per_row, "create_mask": 1}
-        if n <= 4 and last % v == 0 and (n > 2 or p > 8):
-            return "gt_vl_aligned_vl", counts | {"load_aligned": per_row} if n == 2 else counts
-        return "gt_vl_aligned_block", counts | {"update_mask": d[n >= 4] * per_row}
-    pieces = rows * (last // v + 1)
-    if n == 2 and not dyn:
+        if rank <= 4 and last % lanes == 0 and (rank > 2 or penultimate > 8):
+            return "gt_vl_aligned_vl", counts | {"load_aligned": per_row} if rank == 2 else counts
+        masks = dims[1 if rank >= 4 else 0] * per_row
+        return "gt_vl_aligned_block", counts | {"update_mask": masks}
+    pieces = rows * (last // lanes + 1)
+    if rank == 2 and not dyn:
         return "gt_vl_unaligned", {"load_aligned": pieces - rows + 1, "store_unaligned": pieces}
     counts = {"load_unaligned_pre": rows, "load_unaligned": pieces, "store_unaligned": pieces}
     return dyn + "gt_vl_unaligned", counts
 
 
 def _normalise(size, src, dst, const_rank):
-    d, kept, folds = [], [], const_rank == -1 or const_rank > 4
-    for a, b in zip(src, dst, strict=True):
-        if folds and kept and kept[-1] == (a == b):
-            d[-1] *= b
+    """Return the extents that the helper sees, and whether each axis is kept."""
+    dims = []
+    kept = []
+    folds = const_rank == -1 or const_rank > 4
+    for src_extent, dst_extent in zip(src, dst, strict=True):
+        if folds and kept and kept[-1] == (src_extent == dst_extent):
+            dims[-1] *= dst_extent
         else:
-            d.append(b)
-            kept.append(a == b)
+            dims.append(dst_extent)
+            kept.append(src_extent == dst_extent)
     if size == 8 and kept[-1]:
-        d[-1] *= 2
+        dims[-1] *= 2
     elif size == 8:
-        d.append(2)
+        dims.append(2)
         kept.append(True)
-    elif const_rank == 4 and d[0] == 1:
-        del d[0]
-    return d, kept
+    elif const_rank == 4 and dims[0] == 1:
+        del dims[0]
+    return dims, kept
 
 
 def leaf(size, src, dst, const_rank):
-    """The branch, its calls, and the counts of one call."""
-    v, z = 256 // min(size, 4), 2 if size == 1 else 1
+    """Return the branch, the number of helper calls, and the counts of one call."""
+    lanes = 256 // min(size, 4)
+    index_registers = 2 if size == 1 else 1
     if src == dst:
         return "copy", 1, {"data_copy": 1}
     if size != 8 and max(src) == 1:
-        loops = -(-prod(dst) // v)
+        loops = -(-prod(dst) // lanes)
         return "duplicate", 1, {"load_brc": 1, "store_aligned": loops, "update_mask": loops}
-    d, kept = _normalise(size, src, dst, const_rank)
-    n, dyn = len(d), "" if 2 <= const_rank <= 4 else "dyn_"
+    dims, kept = _normalise(size, src, dst, const_rank)
+    rank = len(dims)
+    dyn = "" if 2 <= const_rank <= 4 else "dyn_"
     if kept[-1]:
-        ending, counts = _nlast(d[-4:], n, v, z, dyn)
+        ending, counts = _nlast(dims[-4:], rank, lanes, index_registers, dyn)
     else:
-        ending, counts = _last(d[-4:], n, kept[-2], v, z, dyn)
+        ending, counts = _last(dims[-4:], rank, kept[-2], lanes, index_registers, dyn)
     if "store_unaligned" in counts:
         counts["store_unaligned_post"] = 1
     family = "nlast" if kept[-1] else "last"
-    if n <= 4:
-        return f"{family}{n}_{ending}", 1, counts
+    if rank <= 4:
+        return f"{family}{rank}_{ending}", 1, counts
     name = f"{family}n_dyn_{ending.removeprefix('dyn_')}" if dyn else "nlast5_b64_gather"
-    return name, prod(d[:-4]), counts
+    return name, prod(dims[:-4]), counts
 
 
 def evaluate(frame):
-    """Frame to frame, with every counter."""
+    """Return the frame with the branch, every counter and the cycles added."""
     out = {name: [0] * len(frame) for name in ("branch", "helper_calls", *COUNTERS, "cycles")}
-    branches, all_calls, all_cycles = out["branch"], out["helper_calls"], out["cycles"]
+    branches = out["branch"]
+    all_calls = out["helper_calls"]
+    all_cycles = out["cycles"]
     queries = (frame[name].to_list() for name in ("dtype", "src", "dst", "const_rank"))
     for i, (dtype, src, dst, const_rank) in enumerate(zip(*queries, strict=True)):
         size = SIZES[dtype]
         branches[i], calls, counts = leaf(size, src, dst, const_rank)
-        prices, latency, issue = PRICES[size], 0, 0
+        prices = PRICES[size]
+        latency = 0
+        issue = 0
         for name, count in counts.items():
             out[name][i] = count = count * calls
             if count and name in prices:
                 wait, throughput = prices[name]
                 issue += throughput * count
-                latency = wait if wait > latency else latency
-        all_calls[i], all_cycles[i] = calls, 20 + latency + issue
+                if wait > latency:
+                    latency = wait
+        all_calls[i] = calls
+        all_cycles[i] = 20 + latency + issue
     return frame.hstack(pl.DataFrame(out))

@@ -1,4 +1,4 @@
-"""The released commit as a rival. It runs in a process of its own, and waits for its turn."""
+"""Runs the released commit as a rival, in a process of its own that waits for each call."""
 
 import functools
 import io
@@ -17,7 +17,7 @@ ROOT = Path(__file__).parents[2]
 
 @functools.cache
 def installed():
-    """A folder with that commit's `tilewright` in it, or None if this clone lacks the commit."""
+    """Return a folder that holds the released package, or None if this clone lacks the commit."""
     target = ROOT / "build" / COMMIT
     if not target.exists():
         command = ["git", "-C", ROOT, "archive", COMMIT, "engine", "kernels", "datasets"]
@@ -40,23 +40,28 @@ def installed():
 
 
 def environment():
-    """For a process that imports the released code. It cannot load today's numba extension."""
+    """Return the variables for a process that imports the released package.
+
+    That package cannot load today's numba extension, so the warning about it is silenced.
+    """
     paths = os.pathsep.join([str(installed()), str(ROOT / "bench")])
     return {"PYTHONPATH": paths, "PYTHONWARNINGS": "ignore:Numba extension"}
 
 
-class Released:
+class ReleasedProcess:
+    """A child process that has imported the released package."""
+
     def __init__(self):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
         command = [sys.executable, "-P", __file__]
         self._process = subprocess.Popen(command, env=os.environ | environment(), **pipes)
 
-    def prepared(self, factory, *arguments, **options):
-        """`factory(...)` makes a function there. Returns one here that calls it."""
-        key = self._ask((factory, arguments, options))
-        return lambda: self._ask(key)
+    def remote_call(self, factory, *arguments, **options):
+        """Build a function in the child with `factory(...)`, and return one that calls it."""
+        key = self._exchange((factory, arguments, options))
+        return lambda: self._exchange(key)
 
-    def _ask(self, request):
+    def _exchange(self, request):
         pickle.dump(request, self._process.stdin)
         self._process.stdin.flush()
         return pickle.load(self._process.stdout)
@@ -66,6 +71,7 @@ class Released:
 
 
 def serve():
+    """Answer requests in the child. A tuple builds a function, and an integer calls one."""
     functions = []
     while sys.stdin.buffer.peek():
         request = pickle.load(sys.stdin.buffer)

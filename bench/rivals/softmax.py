@@ -1,9 +1,14 @@
-"""Softmax in BF16 on the SG2262. None of these checks a row, or looks for overflow."""
+"""The softmax model for BF16 on the SG2262, with no check of a row and none for overflow."""
 
 import numba
 import numpy as np
 
-LANES, EU_BLOCK, EU_PER_CORE, BYTES, GHZ, GB_PER_S = 16, 16, 512.0, 2, 1.5, 2000.0
+LANES = 16
+EU_BLOCK = 16
+EU_PER_CORE = 512.0
+BYTES = 2
+GHZ = 1.5
+GB_PER_S = 2000.0
 OUTPUTS = {
     "vec_theo": np.int64,
     "vec_real": np.int64,
@@ -15,6 +20,7 @@ OUTPUTS = {
 
 
 def whole_arrays(batch, q, k):
+    """Compute the outputs in plain NumPy, with a temporary array for each operation."""
     theo = ((q + LANES - 1) & -LANES) * (37 * ((k + EU_BLOCK - 1) & -EU_BLOCK) + 41)
     t_vec = theo * batch / EU_PER_CORE / GHZ / BYTES / 1e3
     traffic = 2 * BYTES * batch * q * k
@@ -24,13 +30,15 @@ def whole_arrays(batch, q, k):
 
 
 def in_chunks(batch, q, k, out, chunk=8192):
-    """Cache-sized chunks, masks for the padding, and no temporary arrays."""
+    """Compute the outputs into `out`, in cache-sized chunks and with no temporary arrays."""
     scratch = np.empty(chunk, np.int64)
     for start in range(0, len(q), chunk):
         rows = slice(start, start + chunk)
-        b, height, width = batch[rows], q[rows], k[rows]
+        batches = batch[rows]
+        height = q[rows]
+        width = k[rows]
         theo, real, t_vec, traffic, t_lmem, total = (out[name][rows] for name in OUTPUTS)
-        work = scratch[: len(b)]
+        work = scratch[: len(batches)]
         np.add(width, EU_BLOCK - 1, out=work)
         work &= -EU_BLOCK
         work *= 37
@@ -41,12 +49,12 @@ def in_chunks(batch, q, k, out, chunk=8192):
         np.multiply(width, 37, out=real)
         real += 41
         real *= height
-        np.multiply(theo, b, out=work)
+        np.multiply(theo, batches, out=work)
         np.divide(work, EU_PER_CORE, out=t_vec)
         t_vec /= GHZ
         t_vec /= BYTES
         t_vec /= 1e3
-        np.multiply(b, height, out=traffic)
+        np.multiply(batches, height, out=traffic)
         traffic *= width
         traffic *= 2 * BYTES
         np.divide(traffic, GB_PER_S, out=t_lmem)
@@ -57,7 +65,7 @@ def in_chunks(batch, q, k, out, chunk=8192):
 
 @numba.njit(nogil=True, error_model="numpy")
 def divisions_alone(issued, traffic, divisors, t_vec, t_lmem):
-    """The limit: the six divisions that exactness requires, and nothing else."""
+    """Do only the six divisions that exactness requires, which is a lower bound on the time."""
     units, ghz, size, bandwidth = divisors
     for i in range(len(issued)):
         t_vec[i] = issued[i] / units / ghz / size / 1e3
@@ -66,6 +74,6 @@ def divisions_alone(issued, traffic, divisors, t_vec, t_lmem):
 
 @numba.njit(nogil=True)
 def traffic_alone(batch, q, k, theo, real, t_vec, traffic, t_lmem, total):
-    """The other limit: three columns read and six written."""
+    """Only read three columns and write six, which is another lower bound on the time."""
     for i in range(len(q)):
         theo[i] = real[i] = t_vec[i] = traffic[i] = t_lmem[i] = total[i] = batch[i] + q[i] + k[i]

@@ -1,3 +1,4 @@
+# A request whose elementwise epilogue needs a scenario. Its route is blaze_custom.
 version: 1
 chip: ascend950
 needs:

@@ -1,3 +1,4 @@
+# A request that the Blaze library covers as it is. Its route is blaze_native.
 version: 1
 chip: ascend950
 needs:

@@ -1,3 +1,4 @@
+# A request whose softmax no scenario can supply. Its route is unsupported.
 version: 1
 chip: ascend950
 needs:
