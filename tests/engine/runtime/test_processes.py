@@ -124,21 +124,30 @@ def test_an_edit_to_a_helper_in_another_file_takes_effect(source):
 
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_long_search_draws_a_bar_and_stops_at_ctrl_c(threads):
-    """Without the interrupt, this search would take minutes."""
-    sizes = "batch: 64, q_len: 4194304, kv_len: 4194304, qk_dim: 128, v_dim: 128, causal: true"
+    """The search has close to the most candidates allowed, so it far outlasts five redraws."""
+    sizes = "q_len: 4194304, kv_len: 4194304, qk_dim: 128, v_dim: 128, causal: true"
     hardware = "dtype: bf16, out_bytes: 2, lmem_capacity_bytes: 1152921504606846976"
-    spec = write("spec.yaml", f"model: attention\ninputs: {{{sizes}, {hardware}}}")
+    axes = "{batch: {from: 1, to: 64}}"
+    spec = write("spec.yaml", f"model: attention\naxes: {axes}\ninputs: {{{sizes}, {hardware}}}")
     tw.best(spec, fix={"tile_q": 16, "tile_k": 32})  # This compiles the loop in advance.
 
     reader, terminal = pty.openpty()
-    command = [*COMMAND, "best", spec, f"--threads={threads}"]
-    with subprocess.Popen(command, stderr=terminal, env=os.environ | {"TERM": "xterm"}) as process:
+    with subprocess.Popen(
+        [*COMMAND, "best", spec, f"--threads={threads}"],
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+        # A test run that was started in the background passes an ignored SIGINT to its children.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
         os.close(terminal)
-        drawn = b""
-        while drawn.count(b"attention search") < 5:
-            drawn += os.read(reader, 4096)
-        process.send_signal(signal.SIGINT)
-        assert process.wait(60) == 130
+        try:
+            drawn = b""
+            while drawn.count(b"attention search") < 5:
+                drawn += os.read(reader, 4096)
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()  # Otherwise a failing test would wait for the whole search.
     assert b"%" in drawn
     assert b"Interrupted." in os.read(reader, 1 << 16)
     os.close(reader)
