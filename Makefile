@@ -1,22 +1,34 @@
 PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
-PIP := $(BIN)/python -m pip install --quiet --no-compile
+OLDEST := build/oldest
+# A file's tests share kernels and servers, so each file stays in one process.
+IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test lint typecheck layers linked-tree bench studies track fuzz docs mutate clean
+.PHONY: run test oldest lint typecheck layers linked-tree bench studies track fuzz docs mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
 	$(BIN)/tilewright sweep examples/softmax.yaml -o out/softmax --overwrite
 	$(BIN)/python examples/questions.py out
 
-# The tests, and every benchmark once at a small size. A file's tests share kernels and servers,
-# so each file stays in one process.
+# The tests, and every benchmark once at a small size.
 test: $(READY)
-	BENCH_SIZE=small TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(BIN)/pytest tests bench \
-		--benchmark-disable --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
+	BENCH_SIZE=small TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache \
+		$(BIN)/pytest tests bench --benchmark-disable $(IN_PARALLEL)
+
+# Tests that use every dependency, run with the lowest versions that pyproject.toml allows.
+# TESTS=tests runs all of the tests with those versions.
+oldest: TESTS ?= tests/datasets tests/test_formats.py tests/engine/tuners tests/engine/cost/report \
+	tests/engine/cli/test_cli.py tests/engine/cli/test_help.py \
+	tests/engine/cost/calibrate/test_calibrate.py::test_attentions_constants_are_recovered \
+	tests/engine/cost/codegen/test_vector_arithmetic.py tests/engine/golden/test_compare.py \
+	tests/engine/numerics/test_casts.py tests/engine/triton/test_from_triton.py \
+	tests/engine/runtime/test_cluster.py::test_a_space_gives_the_same_bytes
+oldest: $(OLDEST)/.ready
+	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(OLDEST)/bin/pytest $(TESTS) $(IN_PARALLEL)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -60,9 +72,22 @@ mutate: $(READY)
 clean:
 	rm -rf .venv build out *.egg-info
 
-# uv installs four times as fast. It does not read pip's settings, so pip takes over where it fails.
+# $(call install,FOLDER,REQUIREMENTS) makes a virtual environment. uv installs four times as fast as
+# pip, but it does not read pip's settings, so pip takes over where uv fails.
+define install
+	$(PYTHON) -m venv $(1)
+	$(1)/bin/pip install --quiet uv && $(1)/bin/uv pip install --quiet --python $(1)/bin/python $(2) \
+		|| $(1)/bin/pip install --quiet --no-compile $(2)
+endef
+
 $(READY): pyproject.toml
-	$(PYTHON) -m venv .venv
-	$(PIP) uv && $(BIN)/uv pip install --quiet --python $(BIN)/python --editable ".[dev]" \
-		|| $(PIP) --editable ".[dev]"
+	$(call install,.venv,--editable ".[dev]")
+	touch $@
+
+# Each "name>=version" of pyproject.toml becomes the constraint "name==version". Kernel Tuner is left
+# out of this environment because it requires newer versions.
+$(OLDEST)/.ready: pyproject.toml
+	mkdir -p $(OLDEST)
+	grep -oE '[a-z_-]+(\[\w+\])?>=[0-9.]+' $< | sed -E 's/\[.*\]//; s/>=/==/' > $(OLDEST)/versions.txt
+	$(call install,$(OLDEST),--constraint $(OLDEST)/versions.txt --editable ".[test]")
 	touch $@
