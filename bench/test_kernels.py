@@ -22,7 +22,7 @@ from workloads import row_scaling as row_scaling_spec
 def whole_table(model, cases, rows):
     """Return the hardware, and all the rows of a table as one piece of work."""
     source = make_job(model, cases, None, None).source
-    return source.hardware, next(source.tasks([range(rows)], rows))()
+    return source.hardware, next(source.loaders([range(rows)], rows))()
 
 
 def softmax_outputs(rows):
@@ -73,7 +73,7 @@ def grid_kernel(spec):
     outputs = [results["branch"], results["cycles"]]
     kernel = VectorSpace(space, ModelBinding(source.hardware), outputs, [], space.size, ["cycles"])
     labels = results["branch"].kind.labels
-    points = space.frame(range(space.size))
+    points = space.points(range(space.size))
 
     def run():
         _, found = kernel.evaluate(points)

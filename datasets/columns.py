@@ -73,7 +73,7 @@ class Repeated:
     def dtype(self) -> np.dtype[Any]:
         return self.values.dtype
 
-    def holding(self, values: Array) -> "Repeated":
+    def with_values(self, values: Array) -> "Repeated":
         """Return the same pattern of runs over other values."""
         return Repeated(values, self.stride, self.start, self.rows)
 

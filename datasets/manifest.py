@@ -16,7 +16,7 @@ from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import Location, open_file
 
 FORMAT_VERSION = 1
-DAMAGE = (OSError, UnicodeDecodeError, pa.ArrowException)
+DAMAGE_ERRORS = (OSError, UnicodeDecodeError, pa.ArrowException)
 """The exceptions that pyarrow raises on a damaged Parquet file."""
 PART_NAME = re.compile(r"part-(\d{5,})\.parquet")
 
@@ -133,8 +133,8 @@ def status_metadata(statuses: Counter[str]) -> dict[bytes, str]:
 def read_part(path: Location) -> Part | None:
     """Read the footer of a part, or return None for a Parquet file that tilewright did not write.
 
-    A file that is not readable Parquet raises one of `DAMAGE`, and a part in a newer format raises
-    `InputError`.
+    A file that is not readable Parquet raises one of `DAMAGE_ERRORS`. A part in a newer format
+    raises `InputError`.
     """
     with open_file(path) as file:
         footer = pq.read_metadata(file)

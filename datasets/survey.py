@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tilewright.datasets.errors import InputError, reading
-from tilewright.datasets.manifest import DAMAGE, PART_NAME, Manifest, Part, read_part
+from tilewright.datasets.manifest import DAMAGE_ERRORS, PART_NAME, Manifest, Part, read_part
 from tilewright.datasets.parquet import checksum
 from tilewright.datasets.parquet.structures import MAGIC
 from tilewright.datasets.stores import Location, RemotePath, file_size, open_file, parse_location
@@ -160,10 +160,10 @@ def scan(path: PathLike, *, verify: bool = True) -> "pl.LazyFrame":
         InputError: The path is not a dataset, a part is missing or damaged, or the parts come from
             different sweeps.
     """
-    return complete(path, CheckLevel.CHECKSUM if verify else CheckLevel.FOOTER).scan()
+    return survey_complete(path, CheckLevel.CHECKSUM if verify else CheckLevel.FOOTER).scan()
 
 
-def complete(path: PathLike, check: CheckLevel = CheckLevel.CHECKSUM) -> Survey:
+def survey_complete(path: PathLike, check: CheckLevel = CheckLevel.CHECKSUM) -> Survey:
     """Return the inventory of a dataset, or raise `InputError` if it is incomplete."""
     inventory = survey(parse_location(path), check)
     if missing := inventory.shortfall():
@@ -227,7 +227,7 @@ def _inspect_files(
             return None
         try:
             return _inspect_file(file, check) if file.is_file() else None
-        except DAMAGE:
+        except DAMAGE_ERRORS:
             return _FileDamage.UNREADABLE
 
     is_remote = bool(files) and isinstance(files[0], RemotePath)
@@ -249,7 +249,7 @@ def _inspect_file(path: Location, check: CheckLevel) -> _Inspection:
     verified whatever the level of `check`.
     """
     if check is CheckLevel.FOOTER:
-        with contextlib.suppress(*DAMAGE, InputError):
+        with contextlib.suppress(*DAMAGE_ERRORS, InputError):
             if part := read_part(path):
                 return part
 
@@ -272,7 +272,7 @@ def _has_readable_rows(file: pa.NativeFile) -> bool:
             batch.validate(full=True)
             rows += len(batch)
         return bool(rows == reader.metadata.num_rows)
-    except DAMAGE:
+    except DAMAGE_ERRORS:
         return False
 
 

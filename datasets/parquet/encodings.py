@@ -168,7 +168,7 @@ def _split_into_planes(axes: Sequence[Values], low: int, high: int) -> list[Comp
 def _byte_plane(values: Values, shift: int) -> Values:
     """Return the byte of each value that starts at bit `shift`."""
     if isinstance(values, Repeated):
-        return values.holding((values.values.astype(np.int64) >> shift).astype(np.uint8))
+        return values.with_values((values.values.astype(np.int64) >> shift).astype(np.uint8))
     if shift == 0:
         return values.view(np.uint8) if values.itemsize == 1 else expanded(values, np.uint8)
     plane = allocate(len(values), np.uint8)

@@ -105,11 +105,11 @@ def _cost_first_rows(job: Job, threads: int) -> _Preview:
     is_table = isinstance(job.source, TableSource)
     candidates = job.source.candidates
     tried = candidates if is_table else min(candidates, _MAX_PREVIEW_CANDIDATES)
-    tasks = job.source.tasks(blocks_of(range(tried)))
+    loaders = job.source.loaders(blocks_of(range(tried)))
 
     tables: list[pa.Table] = []
     statuses: Counter[str] = Counter()
-    for block in ordered_map(lambda task: job.rows(task()), tasks, threads if is_table else 1):
+    for block in ordered_map(lambda load: job.rows(load()), loaders, threads if is_table else 1):
         if statuses.total() <= MAX_PRINTED_ROWS:
             tables.append(block.table().slice(0, MAX_PRINTED_ROWS))
         statuses += count_statuses(block)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from tilewright.core.blocks import blocks_of
 from tilewright.cost.space.spec import Spec
 from tilewright.cost.sweep import writing
-from tilewright.cost.sweep.frames import to_polars, with_enums
+from tilewright.cost.sweep.frames import restore_enums, to_polars
 from tilewright.cost.sweep.job import Job
 from tilewright.cost.sweep.opening import is_single_file, open_cases, open_spec, output_path
 from tilewright.cost.sweep.sources import PART_ROWS, SpaceSource, SweepSource, TableSource
@@ -58,12 +58,12 @@ def evaluate(
     block_rows = min(max(rows_per_thread, _MIN_ROWS_PER_THREAD), PART_ROWS)
     if rows <= block_rows:
         threads = 1
-    loaders = source.tasks(blocks_of(range(rows), block_rows), block_rows)
+    loaders = source.loaders(blocks_of(range(rows), block_rows), block_rows)
     frames = ordered_map(lambda load: to_polars(job.rows(load()).table()), loaders, threads)
     result = next(frames)
     for frame in frames:
         result.vstack(frame, in_place=True)
-    return with_enums(result, cases, [*source.hardware.kinds, *job.model.results])
+    return restore_enums(result, cases, [*source.hardware.kinds, *job.model.results])
 
 
 def sweep(

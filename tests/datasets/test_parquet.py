@@ -107,8 +107,8 @@ def test_axes_constants_and_narrow_integers(rows, nullable):
     run_values = [-(2**40), 5, 5, 9]
     narrow = np.array([index * 13 % 60_000 for index in indices], np.uint16)
     columns = {
-        "slow": Flat(slow.holding(slow.values * 1000 - 2500)),
-        "runs": Flat(runs.holding(np.array(run_values)[runs.values])),
+        "slow": Flat(slow.with_values(slow.values * 1000 - 2500)),
+        "runs": Flat(runs.with_values(np.array(run_values)[runs.values])),
         "label": Flat(slow, labels=pa.array(list("abcdefg")), label_type=pa.int8()),
         "true": Flat(Repeated.constant(True, rows)),
         "axes": Extents((slow, 1, fast), rows),

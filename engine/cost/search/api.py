@@ -18,7 +18,7 @@ from tilewright.cost.search.results import Ranking
 from tilewright.cost.search.stored import StoredRanking
 from tilewright.cost.sweep import writing
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
-from tilewright.cost.sweep.frames import to_polars, with_enums
+from tilewright.cost.sweep.frames import restore_enums, to_polars
 from tilewright.cost.sweep.opening import output_path
 from tilewright.cost.sweep.summary import Summary
 from tilewright.datasets.arrays import Array
@@ -139,7 +139,7 @@ def best(
         model, cases, options, fix=fix, chip=chip, columns=columns, out=out, overwrite=overwrite
     )
     model_columns = [*result.plan.spec.hardware.kinds, *result.plan.model.results]
-    return with_enums(to_polars(result.requested_table()), cases, model_columns)
+    return restore_enums(to_polars(result.requested_table()), cases, model_columns)
 
 
 def search(

@@ -135,13 +135,13 @@ class CandidateGrid:
 
     def pack_rows(self, nest: Nest, rows: range | Array) -> PackedRows:
         """Pack those of these rows that pass the spec's `where`."""
-        frame = self.rows.frame(rows).filtered()
-        kept_rows = frame.kept + rows.start if isinstance(rows, range) else rows[frame.kept]
+        points = self.rows.points(rows).filtered()
+        kept_rows = points.kept + rows.start if isinstance(rows, range) else rows[points.kept]
         problems = self._problems_of(kept_rows)
         # The rows of a single problem share their axis sizes, which are then stored only once.
         is_one_problem = len(problems) > 0 and problems[0] == problems[-1]
         axis_sizes = self.axis_sizes[problems[:1] if is_one_problem else problems]
-        arrays = pack(nest, self.binding, frame.block(), self.axes, list(axis_sizes.T))
+        arrays = pack(nest, self.binding, points.block(), self.axes, list(axis_sizes.T))
         return PackedRows(arrays=arrays, rows=kept_rows, problems=problems)
 
     def segments(self, nest: Nest, chunk: range, max_size: int) -> tuple[PackedRows, Array]:
@@ -171,7 +171,7 @@ class CandidateGrid:
         Every tiling field is present, with its default wherever it has no value.
         """
         model = self.model
-        columns = self.rows.frame(rows).block().columns
+        columns = self.rows.points(rows).block().columns
         for name, axis_words in words.items():
             kind = model.arguments[name].kind
             if kind is REAL:

@@ -104,7 +104,7 @@ class SearchPlan:
         blocks: list[Block] = []
         count = 0
         for window in blocks_of(range(min(space.size, MAX_COUNTED_POINTS))):
-            blocks.append(space.frame(window).filtered().block())
+            blocks.append(space.points(window).filtered().block())
             count += blocks[-1].rows
             if space.size > MAX_COUNTED_POINTS or count > MAX_PROBLEMS:
                 raise InputError(

@@ -37,7 +37,7 @@ class _RankingSource:
         rows = self._table.slice(indices.start, len(indices))
         return Block({name: rows[name].combine_chunks() for name in rows.column_names}, len(rows))
 
-    def tasks(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
+    def loaders(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
         return (partial(self.block, indices) for indices in blocks)
 
     def probe(self, rows: int) -> list[Block]:

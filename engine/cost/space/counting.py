@@ -46,7 +46,7 @@ def count_rows(space: Space, thorough: bool) -> RowCount:
     max_points = MAX_COUNTED_POINTS if thorough else _BATCH_POINTS
     if subspace.size <= max_points:
         batches = blocks_of(range(subspace.size), _BATCH_POINTS)
-        passed = sum(subspace.frame(indices).filtered().rows for indices in batches)
+        passed = sum(subspace.points(indices).filtered().rows for indices in batches)
         return RowCount(rows=passed * (space.size // subspace.size), exact=True)
 
     drawn = shuffled_points(subspace, Shuffle(subspace.sizes, seed=0), range(_BATCH_POINTS))

@@ -106,7 +106,7 @@ class Space:
         """Return how many consecutive points share a position along the dimension."""
         return math.prod(self.sizes[dimension + 1 :])
 
-    def frame(self, indices: range | Array) -> "PointBatch":
+    def points(self, indices: range | Array) -> "PointBatch":
         """Return the points with these indices, before `where` is applied."""
 
         def positions(dimension: int) -> Values:

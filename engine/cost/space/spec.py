@@ -347,7 +347,7 @@ class _SpaceReader:
                 if name in self._model.results and not space.resolve(name):
                     raise condition.error(f"{name!r} is an output; filter the result with polars")
         # Evaluating every expression on no rows finds unknown names and mismatched kinds.
-        space.frame(range(0)).filtered().block()
+        space.points(range(0)).filtered().block()
 
     def _check_axes_are_used(self, space: Space, axes: Mapping[str, YamlNode]) -> None:
         used = space.used_names

@@ -108,7 +108,7 @@ class AxisColumn:
         own_positions = self._own_positions(positions, rows)
         if isinstance(own_positions, Repeated):
             cycle = self._look_up(own_positions.values)
-            return {name: own_positions.holding(values) for name, values in cycle.items()}
+            return {name: own_positions.with_values(values) for name, values in cycle.items()}
         return dict(self._look_up(own_positions))
 
     def _look_up(self, positions: Array) -> dict[str, Array]:

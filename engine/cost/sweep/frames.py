@@ -141,7 +141,7 @@ def _has_one_label(column: pa.ChunkedArray) -> bool:
     )
 
 
-def with_enums(result: "pl.DataFrame", cases: Any, read: Collection[str]) -> "pl.DataFrame":
+def restore_enums(result: "pl.DataFrame", cases: Any, read: Collection[str]) -> "pl.DataFrame":
     """Restore the Enum type, which Arrow loses, of each column that is only copied from `cases`.
 
     `read` names the columns that the model reads or writes. They keep their new types.

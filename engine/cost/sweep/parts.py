@@ -87,7 +87,7 @@ def _block_ranges(job: Job, number: int) -> list[range]:
 def _read_table_parts(job: Job, numbers: Sequence[int]) -> Iterator[_PartInput]:
     """Read the table once from its start, and yield the rows of each of these parts."""
     all_ranges = (indices for number in numbers for indices in _block_ranges(job, number))
-    loaders = job.source.tasks(all_ranges)
+    loaders = job.source.loaders(all_ranges)
     for number in numbers:
         block_count = len(_block_ranges(job, number))
         yield _PartInput(number, table_rows=[load() for load in islice(loaders, block_count)])
@@ -97,7 +97,7 @@ def _run_part(
     job: Job, work: Callable[[int, Iterable[InputRows]], R], part: _PartInput, advance: Advance
 ) -> R:
     ranges = _block_ranges(job, part.number)
-    inputs = part.table_rows or (load() for load in job.source.tasks(ranges))
+    inputs = part.table_rows or (load() for load in job.source.loaders(ranges))
 
     def inputs_with_progress() -> Iterator[InputRows]:
         for indices, input_rows in zip(ranges, inputs, strict=True):

@@ -105,7 +105,7 @@ class SweepSource(Protocol):
     def count(self, thorough: bool) -> RowCount:
         """Count or estimate the result's rows. A thorough count may take seconds."""
 
-    def tasks(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
+    def loaders(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
         """Yield a loader for each range of candidates. The ranges must be in ascending order."""
 
     def probe(self, rows: int) -> Sequence[InputRows]:
@@ -114,7 +114,7 @@ class SweepSource(Protocol):
 
 def all_blocks(source: SweepSource) -> Iterator[RowLoader]:
     """Return a loader for each BLOCK_ROWS candidates of the whole source."""
-    return source.tasks(blocks_of(range(source.candidates)))
+    return source.loaders(blocks_of(range(source.candidates)))
 
 
 class SpaceSource:
@@ -176,9 +176,9 @@ class SpaceSource:
         """Return the candidates with these indices."""
         if self._shuffle:
             return shuffled_points(self.space, self._shuffle, indices)
-        return self.space.frame(indices)
+        return self.space.points(indices)
 
-    def tasks(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
+    def loaders(self, blocks: Iterable[range]) -> Iterator[RowLoader]:
         return (partial(self.points, indices) for indices in blocks)
 
     def probe(self, rows: int) -> Sequence[InputRows]:
@@ -230,7 +230,7 @@ class TableSource:
     def count(self, thorough: bool) -> RowCount:
         return RowCount(rows=self.candidates, exact=True)
 
-    def tasks(self, blocks: Iterable[range], size: int = BLOCK_ROWS) -> Iterator[RowLoader]:
+    def loaders(self, blocks: Iterable[range], size: int = BLOCK_ROWS) -> Iterator[RowLoader]:
         """Read the table in batches of `size` rows, and skip those that are not among `blocks`."""
         batches = self._table.batches(size)
         for indices in blocks:

@@ -8,8 +8,8 @@ from functools import cached_property
 import polars as pl
 
 from tilewright.datasets.errors import InputError, first_line, unknown
-from tilewright.datasets.manifest import DAMAGE, Manifest
-from tilewright.datasets.survey import Survey, complete
+from tilewright.datasets.manifest import DAMAGE_ERRORS, Manifest
+from tilewright.datasets.survey import Survey, survey_complete
 from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.declaration import RANK, Model
 from tilewright.models.registry import find_model
@@ -20,7 +20,7 @@ def reading_rows(path: object) -> Iterator[None]:
     """Turn a failure to decode rows into `InputError`. A sound footer does not rule damage out."""
     try:
         yield
-    except (*DAMAGE, pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
+    except (*DAMAGE_ERRORS, pl.exceptions.ComputeError, pl.exceptions.PanicException) as error:
         raise InputError(
             f"{path}: the dataset cannot be read, and may be damaged: {first_line(error)}"
         ) from None
@@ -37,7 +37,7 @@ class StoredDataset:
 
     @staticmethod
     def open(path: PathLike) -> "StoredDataset":
-        survey = complete(path)
+        survey = survey_complete(path)
         assert survey.manifest
         with reading_rows(path):
             model = find_model(survey.manifest.model)

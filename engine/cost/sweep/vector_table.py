@@ -12,7 +12,13 @@ from tilewright.core.kinds import INTEGER, SHAPE
 from tilewright.core.literals import INT64_MAX
 from tilewright.cost.codegen.vector.building import VectorLoopRequest
 from tilewright.cost.codegen.vector.formula import TracedFormula
-from tilewright.cost.codegen.vector.graph import EITHER, UNKNOWN, Untraceable, ValueRange, Variable
+from tilewright.cost.codegen.vector.graph import (
+    BOOLEAN_RANGE,
+    UNKNOWN,
+    Untraceable,
+    ValueRange,
+    Variable,
+)
 from tilewright.cost.codegen.vector.loop import vector_loop
 from tilewright.cost.codegen.vector.path import TracePath
 from tilewright.cost.codegen.vector.values import TracedValue, pick, require
@@ -104,7 +110,7 @@ def _guess_bounds(column: Array) -> ValueRange:
 def _unbounded_variable(column: Array) -> Variable:
     """Return a variable that can hold any value of the column's dtype."""
     if column.dtype == bool:
-        bounds = EITHER
+        bounds = BOOLEAN_RANGE
     elif column.dtype.kind == "i":
         limits = np.iinfo(column.dtype)
         bounds = ValueRange(int(limits.min), int(limits.max))

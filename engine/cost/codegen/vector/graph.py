@@ -59,7 +59,7 @@ class ValueRange(NamedTuple):
 
 UNKNOWN = ValueRange(-math.inf, math.inf)
 """The range of a float that may have any value, including NaN."""
-EITHER = ValueRange(0, 1)
+BOOLEAN_RANGE = ValueRange(0, 1)
 """The range of a boolean that may be false or true."""
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from tilewright.core.comparisons import COMPARISONS
 from tilewright.core.literals import INT64_MAX
-from tilewright.cost.codegen.vector.graph import EITHER, UNKNOWN, ValueRange
+from tilewright.cost.codegen.vector.graph import BOOLEAN_RANGE, UNKNOWN, ValueRange
 from tilewright.kernels.arithmetic import is_power_of_two
 
 OPERATORS: dict[str, Callable[[Any, Any], Any]] = {
@@ -42,12 +42,12 @@ def corner_range(op: str, a: ValueRange, b: ValueRange) -> ValueRange:
 def comparison_range(op: str, a: ValueRange, b: ValueRange) -> ValueRange:
     """Return the range of a comparison's outcome, which is one value if the ranges decide it."""
     if UNKNOWN in (a, b):
-        return EITHER
+        return BOOLEAN_RANGE
     if op in ("==", "!="):
         overlap = a.low <= b.high and b.low <= a.high
         are_same_constant = a.low == a.high == b.low == b.high
         if overlap and not are_same_constant:
-            return EITHER
+            return BOOLEAN_RANGE
     holds = COMPARISONS[op]
     return ValueRange.spanning(int(holds(a.low, b.high)), int(holds(a.high, b.low)))
 

@@ -37,7 +37,7 @@ numbers = st.recursive(leaves, lambda parts: combine(NUMBER_FORMS, parts), max_l
 @given(combine(OUTER_FORMS, numbers))
 def test_integers_are_exact_at_any_size(text):
     spec = {"model": "softmax", "axes": AXES, "inputs": {"batch": 1, "dtype": "bf16"}}
-    batch = make_job(spec, cases=None, chip=None, columns=None).source.space.frame(range(16))
+    batch = make_job(spec, cases=None, chip=None, columns=None).source.space.points(range(16))
     expression = parse_expression(text, YamlNode("", "spec", None))
     points = itertools.product(*AXES.values())
     try:
