@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 OLDEST := build/oldest
+WITH_TORCH := build/torch
+TORCH ?= torch==2.13.0
 # A file's tests share kernels and servers, so each file stays in one process.
 IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadscope-reorder
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
@@ -17,7 +19,7 @@ run: $(READY)
 # The tests, and every benchmark once at a small size.
 test: $(READY)
 	BENCH_SIZE=small TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache \
-		$(BIN)/pytest tests bench --benchmark-disable $(IN_PARALLEL)
+		$(BIN)/pytest tests bench -m "not integration" --benchmark-disable $(IN_PARALLEL)
 
 # Tests that use every dependency, run with the lowest versions that pyproject.toml allows.
 # TESTS=tests runs all of the tests with those versions.
@@ -28,7 +30,12 @@ oldest: TESTS ?= tests/datasets tests/test_formats.py tests/engine/tuners tests/
 	tests/engine/numerics/test_casts.py tests/engine/triton/test_from_triton.py \
 	tests/engine/runtime/test_cluster.py::test_a_space_gives_the_same_bytes
 oldest: $(OLDEST)/.ready
-	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(OLDEST)/bin/pytest $(TESTS) $(IN_PARALLEL)
+	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(OLDEST)/bin/pytest $(TESTS) -m "not integration" \
+		$(IN_PARALLEL)
+
+# The tests that need torch, or that take long against another tool such as Triton's compiler.
+integration: $(WITH_TORCH)/.ready
+	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(WITH_TORCH)/bin/pytest tests -m integration $(IN_PARALLEL)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -90,4 +97,9 @@ $(OLDEST)/.ready: pyproject.toml
 	mkdir -p $(OLDEST)
 	grep -oE '[a-z_-]+(\[\w+\])?>=[0-9.]+' $< | sed -E 's/\[.*\]//; s/>=/==/' > $(OLDEST)/versions.txt
 	$(call install,$(OLDEST),--constraint $(OLDEST)/versions.txt --editable ".[test]")
+	touch $@
+
+$(WITH_TORCH)/.ready: pyproject.toml
+	$(call install,$(WITH_TORCH),--editable ".[dev]")
+	$(WITH_TORCH)/bin/pip install --quiet --no-compile "$(TORCH)"
 	touch $@
