@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.core.validation_gate import unit_of
-from tilewright.cost.calibrate.timings import groups_of
+from tilewright.cost.calibrate.timings import group_rows
 from tilewright.cost.sweep.stored import StoredDataset, reading_rows
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.columns import Block
@@ -121,7 +121,9 @@ class ExportRows:
 
     def problems(self, most: int) -> Iterator[ExportProblem]:
         table, model = self._gathered(), self.stored.model
-        groups = sorted(groups_of(table[PROBLEM_ID].to_numpy()), key=lambda rows: rows[:1].tolist())
+        groups = sorted(
+            group_rows(table[PROBLEM_ID].to_numpy()), key=lambda rows: rows[:1].tolist()
+        )
         if len(groups) > most:
             raise InputError(f"{len(groups):,} problems; the limit for this format is {most:,}")
         names = [n for n in (*model.settable, "chip") if n in self.stored.given]

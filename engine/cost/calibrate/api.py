@@ -1,4 +1,4 @@
-"""The functions behind `tw.calibrate` and `tw.score`."""
+"""Implements `tw.calibrate` and `tw.score`."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -6,32 +6,34 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.core.kinds import INTEGER, REAL, SHAPE, Choice
-from tilewright.core.text_layout import plural, printable, table
-from tilewright.cost.calibrate import fitting
-from tilewright.cost.calibrate.chip_file import MARK, chip_text
+from tilewright.core.kinds import INTEGER
+from tilewright.cost.calibrate.chip_file import FIRST_LINE, chip_text
+from tilewright.cost.calibrate.fitting import Calibrator, rows_with_a_cost
 from tilewright.cost.calibrate.predicting import Predictor
-from tilewright.cost.calibrate.scoring import FIGURES, Score, figure_cells, scored
+from tilewright.cost.calibrate.record import calibration_record, summary_text
+from tilewright.cost.calibrate.scoring import Score, score_predictions
 from tilewright.cost.calibrate.timings import Timings, read_timings
+from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.text import PathLike
 from tilewright.models.binding import ModelBinding
-from tilewright.models.declaration import Input
 from tilewright.models.registry import find_model
 from tilewright.runtime.threads import thread_count
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Calibration:
-    """What `calibrate` wrote. `path` can be given as a chip."""
+    """The result of `calibrate`. Printing it gives a summary."""
 
     path: Path
+    """The chip file that was written, which any function accepts as its `chip`."""
     validated: bool
     constants: dict[str, float]
     undetermined: list[str]
+    """The constants that the timings say too little about."""
     score: Score | None
-    """Cross-validated by problem. None if there is only one."""
+    """The score, cross-validated by problem. It is None if the timings hold only one problem."""
     _text: str
 
     def __str__(self) -> str:
@@ -43,29 +45,31 @@ class Calibration:
 def score(
     model: str, timings: Any, *, chip: PathLike | None = None, time_column: str = "time_us"
 ) -> Score:
-    """How good a model's picks and times are, by measurements.
+    """Compare a model's picks and predicted times with measured times.
 
     Args:
-        model: A model's name.
-        timings: A table of its inputs and measured times, in any form that `evaluate` takes.
-        chip: By default, the model's own. Rows whose `chip` column names another are left out.
-        time_column: Its name may end in _s, _ms, _us or _ns.
+        model: The name of a model.
+        timings: A table of the model's inputs and measured times, in any form that `evaluate`
+            takes. Rows whose `chip` column names another chip are left out.
+        chip: The name of a bundled chip or the path of a chip file. Each model has a default.
+        time_column: The column of measured times. A suffix _s, _ms, _us or _ns gives their unit.
     """
-    read = read_timings(model, timings, chip, time_column)
-    predictor = Predictor(read)
-    predicted = predictor.times({})
-    if len(fitting.costed(read)) < len(read):
-        warn("They are picked last, and still count for their problems' fastest times.")
-    _warn(read, predicted)
-    return scored(read, predicted, predictor.in_order(predicted))
+    measured = read_timings(model, timings, chip, time_column)
+    predictor = Predictor(measured)
+    predicted = predictor.predict()
+    if len(rows_with_a_cost(measured)) < len(measured):
+        warn("Rows without a cost are ranked last, but can still be their problem's fastest.")
+    _warn_if_misleading(measured, predicted)
+    return score_predictions(measured, predicted, predictor.ranking(predicted))
 
 
-def _warn(timings: Timings, predicted: Any) -> None:
-    seen = timings.hardware.default.calibrations.get(timings.model.name)
-    if seen and seen.sha256 == timings.sha256:
-        warn(f"The chip was fitted to {timings.label}, so these figures flatter it.")
+def _warn_if_misleading(timings: Timings, predicted: Array) -> None:
+    calibration = timings.hardware.default.calibrations.get(timings.model.name)
+    if calibration and calibration.sha256 == timings.sha256:
+        warn(f"The chip was fitted to {timings.label}, so these figures are optimistic.")
     if np.array_equal(predicted, timings.times):
         warn(f"{timings.label}: these times are the model's own predictions, not measurements.")
+    # This warns of rows that lie outside the ranges on which the chip was calibrated.
     ModelBinding(timings.hardware).validated(timings.block)
 
 
@@ -83,95 +87,63 @@ def calibrate(
     """Fit the constants that a model marks as fittable, and write a new chip file.
 
     Args:
-        model, timings, time_column: As for `score`.
+        model: The name of a model.
+        timings: A table of the model's inputs and measured times, as for `score`.
         out: The chip file to write.
-        chip: The one to start from. Few measurements move it only as far as they can justify.
-        correction: Let a model that has one learn a correction too, or with few rows keep the
-            chip's. False gives the bare formula.
-        threads: By default, one for each core. The result does not depend on it.
+        chip: The chip to start from. Its constants move only as far as the timings justify.
+        time_column: The column of measured times, as for `score`.
+        correction: If the model supports a learned correction, learn one as well, or keep the
+            chip's when there are too few rows. False leaves the formula uncorrected.
+        threads: The number of threads (default: one for each core). It does not affect the result.
         overwrite: Replace a chip file that `calibrate` wrote.
     """
     if not any(parameter.fit for parameter in find_model(model).parameters):
         raise InputError(f"the {model} model marks no constant as fittable")
-    file, threads = TextFile(out, MARK, overwrite), thread_count(threads)
+    file = TextFile(out, FIRST_LINE, overwrite)
+    threads = thread_count(threads)
     if file.path.suffix.lower() not in (".yaml", ".yml"):
-        raise InputError(f"-o writes a chip file, which ends in .yaml, not {file.path}")
-    read = fitting.costed(read_timings(model, timings, chip, time_column))
-    if not read.is_comparable:
-        unit = read.model.objective_unit
-        raise InputError(f"{model} predicts {unit}, so name a column of those with --time-column")
-    if np.array_equal(Predictor(read).times({}), read.times):
-        raise InputError(f"{read.label}: {time_column} holds this chip's own predictions")
-    calibrator = fitting.Calibrator(read, correction)
-    fitted, start = calibrator.run(threads), calibrator.start
-    whole = {name: read.model.arguments[name].kind is INTEGER for name in start}
-    constants = {n: int(v) if whole[n] else v for n, v in fitted.fit.constants.items()}
+        raise InputError(f"-o is {file.path}, but the name of a chip file must end in .yaml")
+    measured = rows_with_a_cost(read_timings(model, timings, chip, time_column))
+    _check_can_fit(measured, time_column)
+
+    calibrator = Calibrator(measured, correction)
+    fit = calibrator.run(threads)
+    constants = {
+        name: int(value) if measured.model.arguments[name].kind is INTEGER else value
+        for name, value in fit.constants.values.items()
+    }
+    start = calibrator.start_constants
     changed = {name: value for name, value in constants.items() if value != start[name]}
-    record = _record(read, calibrator.problems, fitted)
-    file.write(
-        chip_text(read.hardware.default, file.path.stem, read.model, changed, fitted.trees, record)
-    )
-    if undetermined := fitted.fit.undetermined:
-        warn(f"The data cannot determine {', '.join(undetermined)}; they lean on the old chip.")
+    record = calibration_record(measured, fit)
+    start_chip = measured.hardware.default
+    file.write(chip_text(start_chip, file.path.stem, measured.model, changed, fit.trees, record))
+
+    undetermined = fit.constants.undetermined
+    if undetermined:
+        warn(
+            f"The timings cannot determine {', '.join(undetermined)}, so the fit relies on the "
+            "starting chip's values there."
+        )
     if calibrator.keeps_correction:
-        warn("These are too few rows to learn a correction from, so the chip's own stays.")
+        warn("There are too few rows to learn a correction from, so the chip's own stays.")
     return Calibration(
         path=file.path,
         validated=record["validated"],
         constants=constants,
         undetermined=undetermined,
-        score=fitted.score,
-        _text=_summary(file.path, read, start, fitted, record),
+        score=fit.score,
+        _text=summary_text(file.path, measured.model, start, fit, record),
     )
 
 
-def _record(timings: Timings, problems: int, fitted: fitting.Fitted) -> dict[str, Any]:
-    binding, block, model = ModelBinding(timings.hardware), timings.block, timings.model
-    ranges, labels = {}, {}
-    for name, column in model.settable.items():
-        if column.kind is SHAPE or not (name in block.columns or isinstance(column, Input)):
-            continue
-        values = binding.any_values(column, block, binding.slots(block))
-        if isinstance(column.kind, Choice):
-            labels[name] = list(map(column.kind.from_code, np.unique(values)))
-        elif column.kind in (INTEGER, REAL) and (sizes := np.maximum(values, 0)).any():
-            ranges[name] = [sizes.min().item(), sizes.max().item()]
-    figures = fitted.score.figures() if fitted.score else {}
-    error = figures.get("median_error")
-    is_close = error is not None and error <= fitting.MOST_ERROR
-    return {
-        "validated": is_close and problems >= fitting.LEAST_PROBLEMS,
-        "data": f"{plural(len(timings), 'timing')} in {Path(timings.label).name}",
-        "sha256": timings.sha256,
-        "rows": len(timings),
-        "problems": problems,
-        "ranges": ranges,
-        "labels": labels,
-        "cross_validated": {n: round(x, 4) for n, x in figures.items() if x is not None},
-        "undetermined": fitted.fit.undetermined,
-    }
-
-
-def _summary(
-    path: Path, timings: Timings, start: dict[str, Any], fitted: fitting.Fitted, record: Any
-) -> str:
-    units, loose = timings.model.arguments, fitted.fit.undetermined
-    rows = [
-        (name, f"{start[name]:g}", f"{value:g}", units[name].unit, "undetermined" * (name in loose))
-        for name, value in fitted.fit.constants.items()
-    ]
-    counts = f"{record['data']}, of {plural(record['problems'], 'problem')}"
-    parts = [printable(f"Wrote {path}, from {counts}")]
-    parts.append(table([("constant", "was", "fitted", "unit", ""), *rows], (1, 2), "  "))
-    if fitted.score:
-        scores = table([FIGURES, figure_cells(fitted.score.figures())], range(len(FIGURES)), "  ")
-        parts.append(f"On problems that were left out in turn\n{scores}")
-    if fitted.formula_error is not None:
-        parts.append(
-            f"Without its learned correction, the median error is {fitted.formula_error:.1%}."
+def _check_can_fit(timings: Timings, time_column: str) -> None:
+    model = timings.model
+    if not timings.has_objective_unit:
+        raise InputError(
+            f"{model.name} predicts {model.objective_unit}, but {time_column} holds times; "
+            f"name a column of {model.objective_unit} with --time-column"
         )
-    needs = (
-        f"{fitting.LEAST_PROBLEMS} problems and a median error of at most {fitting.MOST_ERROR:.0%}"
-    )
-    verdict = "is validated" if record["validated"] else f"stays unvalidated: that takes {needs}"
-    return "\n\n".join([*parts, f"For {timings.model.name}, the chip {verdict}."])
+    if np.array_equal(Predictor(timings).predict(), timings.times):
+        raise InputError(
+            f"{timings.label}: {time_column} holds this chip's own predictions, not measurements"
+        )

@@ -1,4 +1,4 @@
-"""The text of a calibrated chip: the starting chip's, with new constants and their record."""
+"""Writes a calibrated chip as YAML: the starting chip, with new constants and their provenance."""
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,55 +14,27 @@ from tilewright.datasets.text import canonical_name
 from tilewright.models.declaration import TREES, Model, Parameter
 from tilewright.models.registry import all_models, known_chip_fields
 
-MARK = "# Written by tilewright calibrate."
+FIRST_LINE = "# Written by tilewright calibrate."
+"""`--overwrite` replaces only a file that starts with this."""
 
 
-class _Text(str):
+class _VerbatimScalar(str):
     """A scalar as it was typed, which is written back unquoted wherever YAML allows."""
 
 
 class _Dumper(yaml.SafeDumper):
+    """A YAML writer that uses no anchors, and keeps the spelling of a `_VerbatimScalar`."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
-    def typed(self, text: _Text) -> yaml.Node:
+    def represent_verbatim(self, text: _VerbatimScalar) -> yaml.Node:
         resolver: Any = self
         tag = resolver.resolve(yaml.ScalarNode, text, (True, False))
         return self.represent_scalar("tag:yaml.org,2002:str" if "null" in tag else tag, text)
 
 
-_Dumper.add_representer(_Text, _Dumper.typed)
-
-
-def _plain(node: YamlNode) -> Any:
-    if isinstance(node.value, dict):
-        return {name: _plain(value) for name, value in node.value.items()}
-    return list(map(_plain, node.value)) if isinstance(node.value, list) else _Text(node.value)
-
-
-def _lines(entries: Mapping[str, Any], fields: Mapping[str, ChipField]) -> Iterator[str]:
-    """Each constant has its unit beside it."""
-    for name, value in entries.items():
-        field, is_flat = fields.get(name), not isinstance(value, dict | list)
-        if field and field.parts:
-            lines = _lines(value, {part.name: part for part in field.parts})
-            yield f"\n{name}:\n" + textwrap.indent("\n".join(lines), "  ")
-            continue
-        style = False if is_flat or name == "sources" else None
-        text = yaml.dump(
-            {name: value},
-            None,
-            _Dumper,
-            default_flow_style=style,
-            sort_keys=False,
-            width=300,
-            allow_unicode=True,
-        )
-        yield f"{text.rstrip():<38}  # {field.unit}" if field and is_flat else text.rstrip()
-
-
-def _by_proper_name(entries: Mapping[str, Any]) -> dict[str, Any]:
-    return {canonical_name(name): value for name, value in entries.items()}
+_Dumper.add_representer(_VerbatimScalar, _Dumper.represent_verbatim)
 
 
 def chip_text(
@@ -73,30 +45,80 @@ def chip_text(
     trees: Sequence[RegressionTree],
     record: Mapping[str, Any],
 ) -> str:
-    old = _by_proper_name(_plain(parse_document(read_document(start.path), start.path)))
+    """Return the file of a chip that is `start`, but for the changed constants and the trees."""
+    document = parse_document(read_document(start.path), start.path)
+    old = _with_canonical_keys(_to_python(document))
     constants = {key: value for key, value in old.items() if key in start.constants}
-    sources, fields = dict(start.sources), set()
-    for key, value in {**changed, **({TREES: trees} if model.features else {})}.items():
-        parameter = model.arguments[key]
-        assert isinstance(parameter, Parameter)
-        if section := parameter.section:
-            constants[section] = _by_proper_name(constants[section])
-        (constants[section] if section else constants)[CORRECTION if key == TREES else key] = value
-        sources[section or key] = f"fitted to {record['data']}"
-        fields.add(section or key)
-    touched = {m.name for m in all_models() if fields & {field.name for field in m.chip_fields}}
-    records = {m: r for m, r in dict(old.get("calibrations") or {}).items() if m not in touched}
+
+    new_values: dict[str, Any] = dict(changed)
+    if model.features:
+        new_values[TREES] = trees
+    changed_fields = [_store(constants, model, key, value) for key, value in new_values.items()]
+    sources = dict(start.sources) | dict.fromkeys(changed_fields, f"fitted to {record['data']}")
+
+    # Another model's calibration no longer holds if a field that it reads has changed.
+    records = dict(old.get("calibrations") or {})
+    for other in all_models():
+        if any(field.name in changed_fields for field in other.chip_fields):
+            records.pop(other.name, None)
     records[model.name] = dict(record)
-    source = str(old.get("source", ""))
-    about = {
+
+    general_source = str(old.get("source", ""))
+    metadata = {
         "version": FORMAT_VERSION,
         "name": name,
         **{key: old[key] for key in ("description", "architecture", "source") if old.get(key)},
         "based_on": start.based_on or start.name,
-        "sources": {key: text for key, text in sources.items() if text not in ("", source)},
+        "sources": {key: text for key, text in sources.items() if text not in ("", general_source)},
         "validated": record["validated"],
-        "measurements": "; ".join(f"{m}: {each.get('data')}" for m, each in records.items()),
+        "measurements": "; ".join(f"{key}: {each.get('data')}" for key, each in records.items()),
         "calibrations": records,
     }
-    parts = ("\n".join(_lines(each, known_chip_fields())) for each in (about, constants))
-    return f"{MARK}\n" + "\n\n".join(parts) + "\n"
+    fields = known_chip_fields()
+    lines = [FIRST_LINE, *_yaml_lines(metadata, fields), "", *_yaml_lines(constants, fields)]
+    return "\n".join(lines) + "\n"
+
+
+def _store(constants: dict[str, Any], model: Model, name: str, value: Any) -> str:
+    """Put a parameter's value among a chip's constants, and return its top-level key."""
+    parameter = model.arguments[name]
+    assert isinstance(parameter, Parameter)
+    holder = constants
+    if parameter.section:
+        holder = _with_canonical_keys(constants[parameter.section])
+        constants[parameter.section] = holder
+    holder[CORRECTION if name == TREES else name] = value
+    return parameter.section or name
+
+
+def _to_python(node: YamlNode) -> Any:
+    if isinstance(node.value, dict):
+        return {name: _to_python(value) for name, value in node.value.items()}
+    if isinstance(node.value, list):
+        return [_to_python(item) for item in node.value]
+    return _VerbatimScalar(node.value)
+
+
+def _with_canonical_keys(entries: Mapping[str, Any]) -> dict[str, Any]:
+    return {canonical_name(name): value for name, value in entries.items()}
+
+
+def _yaml_lines(entries: Mapping[str, Any], fields: Mapping[str, ChipField]) -> Iterator[str]:
+    """Yield the YAML of each entry, with a constant's unit in a comment beside it."""
+    for name, value in entries.items():
+        field = fields.get(name)
+        if field and field.parts:
+            lines = _yaml_lines(value, {part.name: part for part in field.parts})
+            yield f"\n{name}:\n" + textwrap.indent("\n".join(lines), "  ")
+            continue
+        is_scalar = not isinstance(value, dict | list)
+        text = yaml.dump(
+            {name: value},
+            Dumper=_Dumper,
+            # None puts each innermost list or mapping on one line.
+            default_flow_style=False if is_scalar or name == "sources" else None,
+            sort_keys=False,
+            width=300,
+            allow_unicode=True,
+        ).rstrip()
+        yield f"{text:<38}  # {field.unit}" if field and is_scalar else text

@@ -1,4 +1,8 @@
-"""Fitting a formula's constants: robust least squares on the logarithms of times and constants."""
+"""Fits a formula's constants by robust least squares on the logarithms of times and constants.
+
+A prior pulls each constant towards the starting chip's value, so that a constant moves only as far
+as the timings justify.
+"""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -10,21 +14,29 @@ from tilewright.cost.calibrate.predicting import Constants
 from tilewright.datasets.arrays import Array
 from tilewright.models.declaration import Parameter
 
-PRIOR = 0.25
-"""Each constant's logarithm is expected within this of the starting chip's."""
-_STEP = 0.02
-_FIRST_NOISE, _LEAST_NOISE = 0.05, 0.002
-_NO_COST = 5.0
-"""The residual of a row that some constants leave without a cost."""
+_PRIOR_SIGMA = 0.25
+"""The standard deviation of a constant's logarithm around the starting chip's."""
+_RELATIVE_STEP = 0.02
+"""The step of the finite differences, as a share of the constant."""
+_INITIAL_NOISE = 0.05
+_MIN_NOISE = 0.002
+_MEDIAN_TO_SIGMA = 1.4826
+"""The ratio of a normal distribution's standard deviation to its median absolute deviation."""
+_LOG_ERROR_WITHOUT_COST = 5.0
+"""The error charged for a row to which the trial constants give no cost."""
 
 
-class Fit(NamedTuple):
-    constants: dict[str, float]
+class FittedConstants(NamedTuple):
+    """The result of fitting a formula's constants."""
+
+    values: dict[str, float]
     undetermined: list[str]
-    """Those of which the data remove less than half of the prior's uncertainty."""
+    """The constants for which the timings remove less than half of the prior's uncertainty."""
 
 
-class _Problem:
+class _LeastSquaresProblem:
+    """The residuals of a fit and their Jacobian, as functions of the constants' logarithms."""
+
     def __init__(
         self,
         parameters: Sequence[Parameter],
@@ -33,41 +45,61 @@ class _Problem:
         times: Array,
         weights: Array,
     ) -> None:
-        self._names, self._predict = [p.name for p in parameters], predict
-        self._is_whole = np.array([p.kind is INTEGER for p in parameters])
-        self._limits = np.array([p.fit for p in parameters], float).T
-        self.bounds = np.log(self._limits)
-        self.first = np.log(np.clip([start[name] for name in self._names], *self._limits))
-        self._logs, self._weights, self.noise = np.log(times), np.sqrt(weights), _FIRST_NOISE
+        self._names = [parameter.name for parameter in parameters]
+        self._is_integer = np.array([parameter.kind is INTEGER for parameter in parameters])
+        limits = np.array([parameter.fit for parameter in parameters], float)
+        self._lowest = limits[:, 0]
+        self._highest = limits[:, 1]
+        self._predict = predict
+        self._log_times = np.log(times)
+        self._root_weights = np.sqrt(weights)
 
-    def _held(self, values: Array) -> Array:
-        return np.clip(np.where(self._is_whole, np.rint(values), values), *self._limits)  # type: ignore[no-any-return]
+        start_values = [start[name] for name in self._names]
+        self.start_logs = np.log(np.clip(start_values, self._lowest, self._highest))
+        self.log_bounds = np.log(limits.T)
+        self.noise = _INITIAL_NOISE
+        """The assumed standard deviation of the log errors."""
 
-    def constants(self, x: Array) -> dict[str, float]:
-        return dict(zip(self._names, self._held(np.exp(x)).tolist(), strict=True))
+    def _nearest_allowed(self, values: Array) -> Array:
+        rounded = np.where(self._is_integer, np.rint(values), values)
+        return np.clip(rounded, self._lowest, self._highest)  # type: ignore[no-any-return]
 
-    def errors(self, x: Array) -> Array:
-        return np.nan_to_num(np.log(self._predict(self.constants(x))) - self._logs, nan=_NO_COST)  # type: ignore[no-any-return]
+    def constants(self, logs: Array) -> dict[str, float]:
+        return dict(zip(self._names, self._nearest_allowed(np.exp(logs)).tolist(), strict=True))
 
-    def residuals(self, x: Array) -> Array:
-        """In units of the noise. Squared, they are Cauchy's loss, so outliers pull little."""
-        errors = self.errors(x) / (2 * self.noise)
+    def log_errors(self, logs: Array) -> Array:
+        errors: Array = np.log(self._predict(self.constants(logs))) - self._log_times
+        return np.nan_to_num(errors, nan=_LOG_ERROR_WITHOUT_COST)
+
+    def residuals(self, logs: Array) -> Array:
+        """Return a residual for each row, and then the prior's for each constant.
+
+        The square of a row's residual is the Cauchy loss, so outliers have little influence.
+        """
+        errors = self.log_errors(logs) / (2 * self.noise)
         robust = 2 * np.copysign(np.sqrt(np.log1p(errors * errors)), errors)
-        return np.concatenate([self._weights * robust, (x - self.first) / PRIOR])
+        prior = (logs - self.start_logs) / _PRIOR_SIGMA
+        return np.concatenate([self._root_weights * robust, prior])
 
-    def jacobian(self, x: Array) -> Array:
-        """A whole number moves by at least 1."""
-        values, base, columns = self._held(np.exp(x)), self.errors(x), []
-        steps = np.maximum(_STEP * values, self._is_whole)
-        moved = self._held(np.where(values + steps > self._limits[1], -steps, steps) + values)
-        for i in range(len(x)):
-            other = np.where(np.arange(len(x)) == i, np.log(moved), x)
-            columns.append((self.errors(other) - base) / np.log(moved[i] / values[i]))
-        size = np.maximum(np.abs(base) / (2 * self.noise), 1e-6)
-        slope = size / (1 + size * size) / np.sqrt(np.log1p(size * size)) / self.noise
-        return np.vstack(
-            [np.transpose(columns) * (self._weights * slope)[:, None], np.eye(len(x)) / PRIOR]
-        )
+    def jacobian(self, logs: Array) -> Array:
+        """Differentiate `residuals` by finite differences. An integer moves by at least 1."""
+        values = self._nearest_allowed(np.exp(logs))
+        errors = self.log_errors(logs)
+        steps = np.maximum(_RELATIVE_STEP * values, np.where(self._is_integer, 1, 0))
+        steps = np.where(values + steps > self._highest, -steps, steps)
+        moved = self._nearest_allowed(values + steps)
+
+        error_slopes = []
+        for i, moved_log in enumerate(np.log(moved)):
+            trial = logs.copy()
+            trial[i] = moved_log
+            error_slopes.append((self.log_errors(trial) - errors) / np.log(moved[i] / values[i]))
+
+        # The chain rule multiplies those by the slope of each residual with respect to its error.
+        size = np.maximum(np.abs(errors) / (2 * self.noise), 1e-6)
+        loss_slopes = size / (1 + size * size) / np.sqrt(np.log1p(size * size)) / self.noise
+        row_slopes = np.transpose(error_slopes) * (self._root_weights * loss_slopes)[:, None]
+        return np.vstack([row_slopes, np.eye(len(logs)) / _PRIOR_SIGMA])
 
 
 def fit_constants(
@@ -76,22 +108,36 @@ def fit_constants(
     predict: Callable[[Constants], Array],
     times: Array,
     weights: Array,
-) -> Fit:
-    """The noise is estimated again for each round, so the loss narrows as the fit improves."""
-    from scipy.optimize import least_squares  # slow to import, and `score` has no use for it
+) -> FittedConstants:
+    """Return the values of `parameters` with which `predict` comes closest to `times`.
 
-    problem = _Problem(parameters, start, predict, times, weights)
-    x = problem.first
-    for least in (_FIRST_NOISE, _LEAST_NOISE, _LEAST_NOISE):
-        few = _FIRST_NOISE * len(x) / (len(x) + len(times))  # few rows can be fitted too well
-        problem.noise = max(1.4826 * float(np.median(np.abs(problem.errors(x)))), least, few)
-        options = {"bounds": problem.bounds, "ftol": 1e-4, "max_nfev": 15}
-        x = least_squares(problem.residuals, x, problem.jacobian, **options).x
-    slopes = problem.jacobian(x)
-    spreads = np.sqrt(np.diag(np.linalg.inv(slopes.T @ slopes)))
-    found = {name: float(f"{value:.5g}") for name, value in problem.constants(x).items()}
-    unseen = {
-        n for n, column in zip(found, slopes[: len(times)].T, strict=True) if not column.any()
-    }
-    undetermined = [name for name, spread in zip(found, spreads, strict=True) if spread > PRIOR / 2]
-    return Fit(found | {name: start[name] for name in unseen}, undetermined)
+    Each of three rounds estimates the noise again, so the loss narrows as the fit improves.
+    """
+    from scipy.optimize import least_squares  # This is slow to import, and `score` does not use it.
+
+    problem = _LeastSquaresProblem(parameters, start, predict, times, weights)
+    logs = problem.start_logs
+    # A few rows can be fitted too well, and their errors would then understate the noise.
+    small_sample_noise = _INITIAL_NOISE * len(logs) / (len(logs) + len(times))
+    for min_noise in (_INITIAL_NOISE, _MIN_NOISE, _MIN_NOISE):
+        observed_noise = _MEDIAN_TO_SIGMA * float(np.median(np.abs(problem.log_errors(logs))))
+        problem.noise = max(observed_noise, min_noise, small_sample_noise)
+        logs = least_squares(
+            problem.residuals,
+            logs,
+            problem.jacobian,
+            bounds=problem.log_bounds,
+            ftol=1e-4,
+            max_nfev=15,
+        ).x
+
+    jacobian = problem.jacobian(logs)
+    sigmas = np.sqrt(np.diag(np.linalg.inv(jacobian.T @ jacobian)))
+    values = {}
+    undetermined = []
+    for i, (name, value) in enumerate(problem.constants(logs).items()):
+        affects_a_row = jacobian[: len(times), i].any()
+        values[name] = float(f"{value:.5g}") if affects_a_row else start[name]
+        if sigmas[i] > _PRIOR_SIGMA / 2:
+            undetermined.append(name)
+    return FittedConstants(values=values, undetermined=undetermined)

@@ -1,4 +1,4 @@
-"""A model's results for fixed rows, again and again under other constants."""
+"""Evaluates a model on the same rows many times, each time with other constants."""
 
 from collections.abc import Mapping, Sequence
 
@@ -15,49 +15,57 @@ Constants = Mapping[str, float]
 
 
 class Predictor:
+    """A model bound to the rows of a table of timings. It keeps the results of its last run."""
+
     def __init__(self, timings: Timings, with_features: bool = False) -> None:
-        self._model, self._block = timings.model, timings.block
-        self._ties = self._model.tilings.ties if self._model.tilings else ()
-        features = self._model.features if with_features else ()
-        self._evaluator = ScalarEvaluator(
-            timings.hardware, [self._model.objective, *self._ties, *features]
-        )
-        columns = self._model.status, *self._evaluator.outputs
+        model = timings.model
+        self._model = model
+        self._block = timings.block
+        self._tie_breakers = model.tilings.ties if model.tilings else ()
+        features = model.features if with_features else ()
+        outputs = [model.objective, *self._tie_breakers, *features]
+        self._evaluator = ScalarEvaluator(timings.hardware, outputs)
         self._results: dict[str, Array] = {
-            column.name: np.empty(len(timings), storage(column.kind)) for column in columns
+            column.name: np.empty(len(timings), storage(column.kind))
+            for column in (model.status, *self._evaluator.outputs)
         }
 
-    def times(self, constants: Constants, trees: Sequence[RegressionTree] | None = None) -> Array:
-        """NaN where there is no cost. What is not given stays as it last was."""
+    def predict(
+        self, constants: Constants | None = None, trees: Sequence[RegressionTree] | None = None
+    ) -> Array:
+        """Return each row's predicted time, or NaN if it has no cost.
+
+        The constants and the trees stay in force until a later call replaces them.
+        """
+        model = self._model
         tables = self._evaluator.binding.tables
-        for name, value in constants.items():
+        for name, value in (constants or {}).items():
             tables[name][:] = value
-        if trees is not None and self._model.features:
-            tables[TREES][:] = flattened(trees, self._model.features)
+        if trees is not None and model.features:
+            tables[TREES][:] = flattened(trees, model.features)
         self._evaluator.fill(self._block, list(self._results.values()))
-        despite = self._model.results[self._model.objective].despite
-        has_cost = np.array([True, *(status in despite for status in self._model.statuses)])
-        times = self._results[self._model.objective]
-        return np.where(has_cost[self.statuses] & (times > 0), times, np.nan)
+
+        tolerated = model.results[model.objective].despite
+        status_has_cost = np.array([True, *(status in tolerated for status in model.statuses)])
+        times = self._results[model.objective]
+        return np.where(status_has_cost[self.statuses] & (times > 0), times, np.nan)
 
     @property
     def statuses(self) -> Array:
         return self._results["status"]
 
     def columns(self, names: Sequence[str]) -> Array:
-        """A row for each input or output, as of the last call of `times`."""
-        binding, block = self._evaluator.binding, self._block
-        found = np.empty((len(names), block.rows))
-        for row, name in zip(found, names, strict=True):
-            column = self._model.arguments.get(name)
-            row[:] = (
-                binding.any_values(column, block, binding.slots(block))
-                if column
-                else self._results[name]
-            )
-        return found
+        """Return a matrix with a row for each of these inputs or outputs."""
+        binding = self._evaluator.binding
+        matrix = np.empty((len(names), self._block.rows))
+        for i, name in enumerate(names):
+            if argument := self._model.arguments.get(name):
+                matrix[i] = binding.any_values(argument, self._block, binding.slots(self._block))
+            else:
+                matrix[i] = self._results[name]
+        return matrix
 
-    def in_order(self, times: Array) -> Array:
-        """The rows as `best` would rank them, with the illegal ones last."""
-        ties = self.columns([*self._ties, *self._model.tiling_fields])
-        return np.lexsort((*ties[::-1], times, self.statuses != 0))
+    def ranking(self, times: Array) -> Array:
+        """Return the rows in the order in which `best` would rank them, the illegal ones last."""
+        tie_breakers = self.columns([*self._tie_breakers, *self._model.tiling_fields])
+        return np.lexsort((*tie_breakers[::-1], times, self.statuses != 0))

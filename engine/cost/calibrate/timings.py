@@ -1,4 +1,4 @@
-"""A user's table of measured times, as rows of a model."""
+"""Reads a user's table of measured times as rows of a model."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,17 +27,19 @@ from tilewright.models.registry import find_model
 MAX_ROWS = 2_000_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Timings:
+    """Some configurations of one model on one chip, each with its measured time."""
+
     hardware: Hardware
     label: str
     sha256: str
     block: Block
-    """Only the columns that the model reads."""
+    """The columns that the model reads."""
     times: Array
-    """In the unit of the model's objective, if that is a time."""
-    is_comparable: bool
-    """Whether they are in the objective's unit."""
+    """The measurements, converted to the unit of the model's objective if that is a time."""
+    has_objective_unit: bool
+    """False if the measurements are times but the model predicts something else, such as cycles."""
 
     @property
     def model(self) -> Model:
@@ -46,102 +48,143 @@ class Timings:
     def __len__(self) -> int:
         return self.block.rows
 
-    def only(self, rows: Array) -> "Timings":
-        """By their numbers, or by a mask."""
+    def select(self, rows: Array) -> "Timings":
+        """Return some of the rows, given either their numbers or a mask."""
         places = to_arrow(np.arange(len(self))[rows])
         columns = {name: take(self.block.arrow(name), places) for name in self.block.columns}
         return replace(self, block=Block(columns, len(places)), times=self.times[rows])
 
     @cached_property
     def problems(self) -> Array:
-        """Each row's, numbered from 0."""
-        return _numbered(problem_ids(self.model, self.block))
+        """The number of each row's problem, from 0."""
+        return _dense_numbers(problem_ids(self.model, self.block))
 
     @cached_property
     def tilings(self) -> Array:
-        return _numbered(tiling_ids(self.model, self.block))
+        """The number of each row's tiling, from 0."""
+        return _dense_numbers(tiling_ids(self.model, self.block))
 
     @cached_property
     def families(self) -> Array:
-        """Problems that differ only in flags are so alike that they count as one."""
-        kinds, block = self.hardware.kinds, self.block
-        columns = {name: c for name, c in block.columns.items() if kinds[name] is not BOOLEAN}
-        return _numbered(problem_ids(self.model, Block(columns, block.rows)))
+        """The number of each row's *family*, which holds the problems that differ only in flags.
+
+        Those are so alike that cross-validation must hold them out together.
+        """
+        columns = {
+            name: column
+            for name, column in self.block.columns.items()
+            if self.hardware.kinds[name] is not BOOLEAN
+        }
+        return _dense_numbers(problem_ids(self.model, Block(columns, len(self))))
+
+    @property
+    def family_count(self) -> int:
+        return int(self.families.max()) + 1
 
 
-def _numbered(ids: Array) -> Array:
+def _dense_numbers(ids: Array) -> Array:
     return np.unique(ids, return_inverse=True)[1]
 
 
-def groups_of(numbers: Array) -> list[Array]:
-    """The rows that have each number."""
+def group_rows(numbers: Array) -> list[Array]:
+    """Return, for each distinct number in rising order, the rows that have it."""
     order = np.argsort(numbers, kind="stable")
     return np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1)
 
 
-def read_timings(model_name: str, source: Any, chip: PathLike | None, column: str) -> Timings:
+def read_timings(model_name: str, source: Any, chip: PathLike | None, time_column: str) -> Timings:
+    """Read a table of timings, without the rows that have no time or are for another chip."""
     model = find_model(model_name)
     hardware = Hardware(model, chip_for(model, chip), Path())
-    if canonical_name(column) in hardware.kinds:
-        raise InputError(f"--time-column: {quote(column)} is an input of {model.name}")
-    kinds = hardware.kinds | {"chip": Text(), column: REAL}
+    if canonical_name(time_column) in hardware.kinds:
+        raise InputError(
+            f"--time-column: {quote(time_column)} is an input of {model.name}, not a measured time"
+        )
+    kinds = hardware.kinds | {"chip": Text(), time_column: REAL}
     table = open_rows(source, model, kinds)
-    _check(table, model, column, list(kinds))
+    _check_table(table, model, time_column, list(kinds))
     batch = next(table.batches(max(1, table.rows)))
     columns = read_columns(batch, kinds, model.required)
-    times, own, unit = _times(batch, columns[column], column), unit_of(column), model.objective_unit
-    scale = MICROSECONDS[own] / MICROSECONDS[unit] if own and is_time(unit) else 1
-    block = Block({name: c for name, c in columns.items() if name in model.settable}, table.rows)
-    is_comparable = is_time(unit) or not own
-    timings = Timings(hardware, table.label, table.digest(), block, times * scale, is_comparable)
-    is_ours = _on_chip(columns.get("chip"), hardware.default, timings)
-    if blanks := np.count_nonzero(np.isnan(times) & is_ours):
-        warn(f"{table.label}: left out {plural(int(blanks), 'row')} with no {column}.")
-    timings = timings.only(is_ours & ~np.isnan(times))
+
+    times = _read_times(batch, columns[time_column], time_column)
+    measured_unit = unit_of(time_column)
+    predicts_time = is_time(model.objective_unit)
+    if measured_unit and predicts_time:
+        times = times * (MICROSECONDS[measured_unit] / MICROSECONDS[model.objective_unit])
+    inputs = {name: column for name, column in columns.items() if name in model.settable}
+    timings = Timings(
+        hardware=hardware,
+        label=table.label,
+        sha256=table.digest(),
+        block=Block(inputs, table.rows),
+        times=times,
+        has_objective_unit=predicts_time or not measured_unit,
+    )
+
+    is_on_chip = _is_on_chip(columns.get("chip"), hardware.default, timings)
+    if blanks := int(np.count_nonzero(np.isnan(times) & is_on_chip)):
+        warn(f"{table.label}: left out {plural(blanks, 'row')} with no {time_column}.")
+    timings = timings.select(is_on_chip & ~np.isnan(times))
     if not len(timings):
-        raise InputError(f"{table.label}: no row has a {column} for {hardware.default.name}")
-    model.announce_defaults(block.columns)
-    return _without_repeats(timings)
+        raise InputError(f"{table.label}: no row has a {time_column} for {hardware.default.name}")
+    model.announce_defaults(inputs)
+    return _merge_repeats(timings)
 
 
-def _check(table: Table, model: Model, column: str, known: list[str]) -> None:
-    check_columns(table, model, known, model.required)
-    if column not in table.schema.names:
-        timed = [name for name in table.schema.names if unit_of(name)]
-        hint = f", such as {quote(timed[0])}" if timed else ""
-        raise InputError(f"{table.label}: no column {column!r}; name one with --time-column{hint}")
+def _check_table(table: Table, model: Model, time_column: str, known_names: list[str]) -> None:
+    check_columns(table, model, known_names, model.required)
+    if time_column not in table.schema.names:
+        with_time_unit = [name for name in table.schema.names if unit_of(name)]
+        hint = f", such as {quote(with_time_unit[0])}" if with_time_unit else ""
+        raise InputError(
+            f"{table.label}: no column {time_column!r}; name one with --time-column{hint}"
+        )
     if table.rows > MAX_ROWS:
-        raise InputError(f"{table.label}: {table.rows:,} rows; the limit is {MAX_ROWS:,}")
+        raise InputError(f"{table.label} has {table.rows:,} rows, but the limit is {MAX_ROWS:,}")
 
 
-def _times(batch: Batch, array: pa.Array, column: str) -> Array:
-    """NaN for a blank."""
+def _read_times(batch: Batch, array: pa.Array, column: str) -> Array:
+    """Return a column of times, with NaN for each blank."""
     times = np.where(to_numpy(array.is_null()), np.nan, to_numpy(array))
-    for row in np.flatnonzero((times < 1e-30) | (times > 1e30))[:1]:
-        problem = f"a time is from 1e-30 to 1e30, not {times[row]:g}; leave a failed run blank"
-        raise InputError(f"{batch.locate(int(row), column)}: {problem}")
+    is_out_of_range = (times < 1e-30) | (times > 1e30)
+    if is_out_of_range.any():
+        row = int(np.argmax(is_out_of_range))
+        raise InputError(
+            f"{batch.locate(row, column)}: a time must be from 1e-30 to 1e30, not {times[row]:g}; "
+            "leave a failed run blank"
+        )
     return times
 
 
-def _on_chip(labels: pa.Array | None, chip: Chip, timings: Timings) -> Array:
-    if labels is None:
+def _is_on_chip(chip_column: pa.Array | None, chip: Chip, timings: Timings) -> Array:
+    """Return which rows name this chip, the chip that it is based on, or no chip at all."""
+    if chip_column is None:
         return np.ones(len(timings), bool)
-    names = {canonical_name(name) for name in (chip.name, chip.path.stem, chip.based_on)}
-    texts = labels.dictionary.to_pylist()
-    others = [text for text in texts if canonical_name(text.removesuffix(".yaml")) not in names]
-    is_ours = np.array([*(text not in others for text in texts), True])
-    is_ours = is_ours[to_numpy(labels.indices, blank=-1)]
-    if left := int(np.count_nonzero(~is_ours)):
-        which = f"another chip than {chip.name} ({', '.join(map(quote, others[:5]))})"
-        warn(f"{timings.label}: left out {plural(left, 'row')} for {which}; --chip chooses.")
-    return is_ours
+    own_names = {canonical_name(name) for name in (chip.name, chip.path.stem, chip.based_on)}
+    labels = chip_column.dictionary.to_pylist()
+    others = [
+        each for each in labels if canonical_name(each.removesuffix(".yaml")) not in own_names
+    ]
+    is_own_label = np.array([*(each not in others for each in labels), True])  # The last is blank.
+    is_on_chip = is_own_label[to_numpy(chip_column.indices, blank=-1)]
+    if left_out := int(np.count_nonzero(~is_on_chip)):
+        warn(
+            f"{timings.label}: left out {plural(left_out, 'row')} for another chip than "
+            f"{chip.name} ({', '.join(map(quote, others[:5]))}); choose the chip with --chip."
+        )
+    return is_on_chip
 
 
-def _without_repeats(timings: Timings) -> Timings:
-    rows = _numbered(row_ids(timings.model, timings.block))
-    if rows.max() + 1 == len(rows):
+def _merge_repeats(timings: Timings) -> Timings:
+    """Replace the rows of each configuration that was timed several times with their median."""
+    configurations = _dense_numbers(row_ids(timings.model, timings.block))
+    if configurations.max() + 1 == len(timings):
         return timings
-    groups = groups_of(rows)
     warn(f"{timings.label}: a configuration that is timed several times counts by its median.")
-    times = [np.median(timings.times[g]) if len(g) > 1 else timings.times[g[0]] for g in groups]
-    return replace(timings.only(np.array([group[0] for group in groups])), times=np.array(times))
+    groups = group_rows(configurations)
+    first_rows = np.array([rows[0] for rows in groups])
+    times = timings.times[first_rows]
+    for i, rows in enumerate(groups):
+        if len(rows) > 1:
+            times[i] = np.median(timings.times[rows])
+    return replace(timings.select(first_rows), times=times)

@@ -1,3 +1,5 @@
+"""Checks `calibrate` on timings with known constants, and `score` against a plain calculation."""
+
 import hashlib
 import json
 from pathlib import Path
@@ -12,37 +14,35 @@ import tilewright as tw
 from support import DATA, REFERENCE, ROOT, printed, refusal, write
 
 MATMULS = DATA / "h200_timings/matmul.parquet"
-GUESSES = ROOT / "examples/hopper.yaml"
+UNFITTED_CHIP = ROOT / "examples/hopper.yaml"
 TILING = ["tile_m", "tile_n", "tile_k", "warps", "stages"]
 
 
-def sizes(chance, count, **limits):
-    return {
-        n: np.exp(chance.uniform(*np.log(ends), count)).astype(int) for n, ends in limits.items()
-    }
+def log_uniform_sizes(rng, count, **limits):
+    return {n: np.exp(rng.uniform(*np.log(ends), count)).astype(int) for n, ends in limits.items()}
 
 
-def synthetic(model, cases, truth, chance):
-    """3% noise, and one row in twenty is wildly off."""
+def synthetic(model, cases, truth, rng):
+    """Return the times that `truth` gives, with 3% noise and an outlier in one row of twenty."""
     rows = tw.evaluate(model, pl.DataFrame(cases).with_columns(**truth)).filter(status="ok")
-    noise = np.exp(chance.normal(0, 0.03, len(rows)))
-    noise *= np.where(chance.random(len(rows)) < 0.05, chance.choice([0.2, 3, 10], len(rows)), 1)
+    noise = np.exp(rng.normal(0, 0.03, len(rows)))
+    noise *= np.where(rng.random(len(rows)) < 0.05, rng.choice([0.2, 3, 10], len(rows)), 1)
     return rows.select(*cases, time_us=pl.col("total_us") * noise)
 
 
 def test_attentions_constants_are_recovered():
-    chance = np.random.default_rng(0)
-    cases = sizes(
-        chance, 1500, batch=(8, 512), q_len=(1, 2048), kv_len=(64, 8192), qk_dim=(16, 512)
+    rng = np.random.default_rng(0)
+    cases = log_uniform_sizes(
+        rng, 1500, batch=(8, 512), q_len=(1, 2048), kv_len=(64, 8192), qk_dim=(16, 512)
     )
-    cases |= sizes(chance, 1500, v_dim=(16, 256), tile_q=(1, 256), tile_k=(4, 512))
+    cases |= log_uniform_sizes(rng, 1500, v_dim=(16, 256), tile_q=(1, 256), tile_k=(4, 512))
     truth = {
         "frequency_ghz": 1.1,
         "tiu_frequency_ghz": 1.3,
         "dram_gb_per_s": 3000.0,
         "overlap": 0.5,
     }
-    timings = synthetic("attention", cases | {"dtype": "bf16", "out_bytes": 2}, truth, chance)
+    timings = synthetic("attention", cases | {"dtype": "bf16", "out_bytes": 2}, truth, rng)
     fitted = tw.calibrate("attention", timings, "mine.yaml")
     assert {name: fitted.constants[name] for name in truth} == pytest.approx(truth, rel=0.06)
     assert fitted.validated
@@ -53,16 +53,16 @@ def test_attentions_constants_are_recovered():
 
 
 def test_matmuls_constants_are_recovered(caplog):
-    chance = np.random.default_rng(0)
-    cases = sizes(chance, 2000, m=(16, 8192), n=(16, 8192), k=(16, 8192))
-    cases |= {name: chance.choice([16, 32, 64, 128, 256], 2000) for name in ("base_m", "base_n")}
-    cases["base_k"] = chance.choice([16, 32, 64], 2000)
+    rng = np.random.default_rng(0)
+    cases = log_uniform_sizes(rng, 2000, m=(16, 8192), n=(16, 8192), k=(16, 8192))
+    cases |= {name: rng.choice([16, 32, 64, 128, 256], 2000) for name in ("base_m", "base_n")}
+    cases["base_k"] = rng.choice([16, 32, 64], 2000)
     cases |= {
-        "k_l1": cases["base_k"] * chance.choice([1, 2, 4], 2000),
+        "k_l1": cases["base_k"] * rng.choice([1, 2, 4], 2000),
         "dtype": "bf16",
         "out_bytes": 2,
     }
-    cases["l0_buffers"] = chance.choice([1, 2], 2000)
+    cases["l0_buffers"] = rng.choice([1, 2], 2000)
     truth = {
         "frequency_ghz": 1.3,
         "l2_rate": 70,
@@ -70,7 +70,7 @@ def test_matmuls_constants_are_recovered(caplog):
         "dram_gb_per_s": 1000.0,
         "launch_us": 6.0,
     }
-    fitted = tw.calibrate("matmul", synthetic("matmul", cases, truth, chance), "mine.yaml")
+    fitted = tw.calibrate("matmul", synthetic("matmul", cases, truth, rng), "mine.yaml")
     assert {name: fitted.constants[name] for name in truth} == pytest.approx(truth, rel=0.08)
     assert "ub_rate" in fitted.undetermined
     assert "ub_rate" in caplog.text
@@ -98,9 +98,11 @@ def test_few_published_rows_validate_nothing_and_other_chips_are_left_out(caplog
 
 def test_scores_against_a_plain_calculation():
     timings = pl.read_parquet(MATMULS)
-    rows = tw.evaluate("gpu_matmul", timings, chip=GUESSES).rename({"time_us_input": "measured"})
+    rows = tw.evaluate("gpu_matmul", timings, chip=UNFITTED_CHIP).rename(
+        {"time_us_input": "measured"}
+    )
     found = json.loads(
-        printed("score", "gpu_matmul", "--timings", MATMULS, "--chip", GUESSES, "--json")
+        printed("score", "gpu_matmul", "--timings", MATMULS, "--chip", UNFITTED_CHIP, "--json")
     )
     problems = [p.sort("time_us", "shared_used", *TILING) for p in rows.partition_by("m", "n", "k")]
     for top in (1, 5, 10):
@@ -117,11 +119,11 @@ def test_scores_against_a_plain_calculation():
     assert list(found["best_fixed"]["tiling"].values()) == tiling
     assert found["best_fixed"]["top1"] == pytest.approx(best)
     in_ms = timings.select(*timings.columns[:8], time_ms=pl.col("time_us") / 1e3).reverse()
-    again = tw.score("gpu_matmul", in_ms, chip=GUESSES, time_column="time_ms").figures()
+    again = tw.score("gpu_matmul", in_ms, chip=UNFITTED_CHIP, time_column="time_ms").figures()
     assert again == pytest.approx({name: found[name] for name in again})
 
 
-def test_a_measured_shortlist_moves_the_present_chip(caplog):
+def test_a_measured_shortlist_improves_the_bundled_chip(caplog):
     timings = pl.read_parquet(MATMULS).with_columns(pl.col("time_us") * 1.4 + 3)
     picks = tw.best("gpu_matmul", timings.select("m", "n", "k").unique(maintain_order=True), top=5)
     assert "own predictions" in refusal(tw.calibrate, "gpu_matmul", picks, "mine.yaml")
@@ -138,8 +140,8 @@ def test_a_measured_shortlist_moves_the_present_chip(caplog):
 
 def test_a_learned_correction_helps_on_unseen_problems():
     timings = pl.read_parquet(DATA / "h200_timings/attention.parquet")
-    fitted = tw.calibrate("gpu_attention", timings, "mine.yaml", chip=GUESSES)
-    bare = tw.calibrate("gpu_attention", timings, "bare.yaml", chip=GUESSES, correction=False)
+    fitted = tw.calibrate("gpu_attention", timings, "mine.yaml", chip=UNFITTED_CHIP)
+    bare = tw.calibrate("gpu_attention", timings, "bare.yaml", chip=UNFITTED_CHIP, correction=False)
     assert fitted.score.median_error < 0.7 * bare.score.median_error
     rows = pl.DataFrame(fitted.score.problems).filter("softmax").select("top1", "top5")
     assert (np.exp(np.log(rows).mean(axis=0)) >= [0.96, 0.99]).all()
@@ -149,10 +151,11 @@ def test_a_learned_correction_helps_on_unseen_problems():
 
 
 @pytest.mark.skipif(not REFERENCE.exists(), reason="the full sets are not here")
-def test_the_bundled_chip_is_what_calibrate_gives_and_meets_its_marks():
+def test_the_bundled_chip_is_what_calibrate_gives_and_meets_its_targets():
     file = REFERENCE / "h200_timings/matmul.parquet"
-    fitted = tw.calibrate("gpu_matmul", file, "mine.yaml", chip=GUESSES)
-    assert (fitted.score.top1 >= 0.96, fitted.score.top5 >= 0.99) == (True, True)
+    fitted = tw.calibrate("gpu_matmul", file, "mine.yaml", chip=UNFITTED_CHIP)
+    assert fitted.score.top1 >= 0.96
+    assert fitted.score.top5 >= 0.99
     assert fitted.score.median_error <= 0.07
     bundled = yaml.safe_load((ROOT / "engine/chips/h200.yaml").read_text())["gpu_matmul"]
     assert fitted.constants == pytest.approx({n: bundled[n] for n in fitted.constants}, rel=0.05)
