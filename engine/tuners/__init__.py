@@ -1,4 +1,4 @@
-"""Handing datasets to tuners, and pruning Triton's autotuner: see docs/guides/tuners.md."""
+"""Exports datasets to tuners, and prunes Triton's autotuner. See docs/guides/tuners.md."""
 
 from typing import TYPE_CHECKING
 

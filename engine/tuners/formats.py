@@ -1,4 +1,4 @@
-"""One problem as Kernel Tuner's cache, as T4 results, and as an Optuna study."""
+"""Formats a problem's rows as a Kernel Tuner cache, as T4 results or as an Optuna study."""
 
 import json
 from collections.abc import Iterable
@@ -9,31 +9,38 @@ from tilewright.core.validation_gate import MICROSECONDS, is_time
 from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.tuners.rows import ROW_ID, ExportProblem, ExportRows
 
-MARK, FORMAT_VERSION = "tilewright.export", 1
+METADATA_KEY = "tilewright.export"
+"""The key under which an export records its own metadata."""
+FORMAT_VERSION = 1
 _NO_OVERHEADS = {"compile_time": 0, "verification_time": 0, "benchmark_time": 0}
 
 
-def record(rows: ExportRows) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, **rows.about, "validated": rows.stored.manifest.validated}
+def export_metadata(rows: ExportRows) -> dict[str, Any]:
+    return {"version": FORMAT_VERSION, **rows.metadata, "validated": rows.stored.manifest.validated}
 
 
 def _milliseconds(rows: ExportRows, value: float) -> float:
     if not is_time(rows.unit):
-        raise InputError(f"this format holds times, and {rows.value} has no unit of time")
+        raise InputError(f"this format holds times, and {rows.value_column} has no unit of time")
     return value * MICROSECONDS[rows.unit] / 1e3
 
 
-def _fields(rows: ExportRows, problem: ExportProblem) -> dict[str, list[Any]]:
-    """The values that each tiling field takes."""
-    values = {name: {row[name] for row in problem.rows} for name in rows.tiling}
-    return {name: sorted(found, key=lambda v: (v is None, v)) for name, found in values.items()}
+def _values_by_field(rows: ExportRows, problem: ExportProblem) -> dict[str, list[Any]]:
+    """Return the sorted values that each tiling field takes in the problem's rows."""
+    values = {}
+    for name in rows.tiling_fields:
+        distinct = {row[name] for row in problem.rows}
+        values[name] = sorted(distinct, key=lambda value: (value is None, value))
+    return values
 
 
-def kernel_tuner(rows: ExportRows, problem: ExportProblem) -> str:
-    """Kernel Tuner repairs a file that does not end in three braces, so `cache` comes last."""
+def kernel_tuner_json(rows: ExportRows, problem: ExportProblem) -> str:
+    """Return the text of a cache file that Kernel Tuner can replay."""
     cache = {}
     for row in problem.rows:
-        entry = {name: row[name] for name in rows.tiling} | {ROW_ID: row[ROW_ID]} | _NO_OVERHEADS
+        entry = (
+            {name: row[name] for name in rows.tiling_fields} | {ROW_ID: row[ROW_ID]} | _NO_OVERHEADS
+        )
         if row["value"] is None:
             entry |= {
                 "time": "InvalidConfig",
@@ -42,67 +49,77 @@ def kernel_tuner(rows: ExportRows, problem: ExportProblem) -> str:
             }
         else:
             entry["time"] = _milliseconds(rows, row["value"])
-        cache[",".join(str(row[name]) for name in rows.tiling)] = entry
-    model, device = rows.stored.model, problem.about.get("chip") or rows.stored.chip
-    sizes = [problem.about.get(name) for name in model.required if name not in model.tiling_fields]
+        cache[",".join(str(row[name]) for name in rows.tiling_fields)] = entry
+    model = rows.stored.model
+    device = problem.metadata.get("chip") or rows.stored.chip
+    sizes = [
+        problem.metadata.get(name) for name in model.required if name not in model.tiling_fields
+    ]
     document = {
-        MARK: record(rows) | {"unit": "ms", "problem": problem.about},
-        "device_name": device if rows.measured else f"{device} (predicted by tilewright)",
+        METADATA_KEY: export_metadata(rows) | {"unit": "ms", "problem": problem.metadata},
+        "device_name": device if rows.measured_column else f"{device} (predicted by tilewright)",
         "kernel_name": model.name,
         "problem_size": [size for size in sizes if isinstance(size, int)][:3],
-        "tune_params_keys": rows.tiling,
-        "tune_params": _fields(rows, problem),
+        "tune_params_keys": rows.tiling_fields,
+        "tune_params": _values_by_field(rows, problem),
         "objective": "time",
+        # This must be last, since Kernel Tuner alters a file that does not end in three braces.
         "cache": cache,
     }
     return json.dumps(document)
 
 
-def t4(rows: ExportRows, problem: ExportProblem) -> str:
-    """A prediction is named `predicted_time`, and has no `runtimes`."""
-    name, results = "time" if rows.measured else "predicted_time", []
+def t4_json(rows: ExportRows, problem: ExportProblem) -> str:
+    """Return T4 results, in which a prediction is named `predicted_time` and has no `runtimes`."""
+    name = "time" if rows.measured_column else "predicted_time"
+    results = []
     for row in problem.rows:
         times = [] if row["value"] is None else [_milliseconds(rows, row["value"])]
         results.append(
             {
-                "configuration": {field: row[field] for field in rows.tiling},
-                "times": {"runtimes": times} if rows.measured else {},
+                "configuration": {field: row[field] for field in rows.tiling_fields},
+                "times": {"runtimes": times} if rows.measured_column else {},
                 "invalidity": "correct" if times else "constraints",
-                "correctness": len(times),
+                "correctness": 1 if times else 0,
                 "objectives": [name],
                 "measurements": [{"name": name, "value": time, "unit": "ms"} for time in times],
                 ROW_ID: row[ROW_ID],
                 "status": row["status"],
             }
         )
-    about = record(rows) | {"unit": "ms", "problem": problem.about}
-    return json.dumps({MARK: about, "schema_version": "1.0.0", "results": results})
+    metadata = export_metadata(rows) | {"unit": "ms", "problem": problem.metadata}
+    return json.dumps({METADATA_KEY: metadata, "schema_version": "1.0.0", "results": results})
 
 
 def write_studies(rows: ExportRows, problems: Iterable[ExportProblem], path: Path) -> None:
-    """A study for each problem, in one SQLite file. An illegal row is a failed trial."""
+    """Write a study for each problem to one SQLite file. An illegal row is a failed trial."""
     try:
         import optuna
         from sqlalchemy import event
     except ImportError:
         raise missing_extra("--to optuna", "optuna") from None
     storage = optuna.storages.RDBStorage(f"sqlite:///{path}")
+    # The file is staged, so no commit needs to wait for the disk. Disposing of the open connections
+    # makes the listener apply to all that follow.
     event.listen(storage.engine, "connect", lambda db, _: db.execute("PRAGMA synchronous = OFF"))
-    storage.engine.dispose()  # the file is staged, so no commit needs to wait for the disk
-    states, verbosity = optuna.trial.TrialState, optuna.logging.get_verbosity()
+    storage.engine.dispose()
+    verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)
     try:
         for problem in problems:
             name = f"{rows.stored.model.name}-{problem.id}"
             study = optuna.create_study(storage=storage, study_name=name, direction="minimize")
-            study.set_user_attr(MARK, record(rows) | {"problem": problem.about})
-            choices = _fields(rows, problem).items()
-            spaces: Any = {n: optuna.distributions.CategoricalDistribution(v) for n, v in choices}
+            study.set_user_attr(METADATA_KEY, export_metadata(rows) | {"problem": problem.metadata})
+            distributions: Any = {
+                field: optuna.distributions.CategoricalDistribution(values)
+                for field, values in _values_by_field(rows, problem).items()
+            }
+            states = optuna.trial.TrialState
             study.add_trials(
                 optuna.trial.create_trial(
                     state=states.FAIL if row["value"] is None else states.COMPLETE,
-                    params={field: row[field] for field in rows.tiling},
-                    distributions=spaces,
+                    params={field: row[field] for field in rows.tiling_fields},
+                    distributions=distributions,
                     value=row["value"],
                     user_attrs={ROW_ID: row[ROW_ID], "status": row["status"]},
                 )

@@ -1,4 +1,4 @@
-"""A dataset's rows as a tuner wants them: chosen, and with ids and a split."""
+"""Selects the rows of a dataset for an export, and gives them ids and a train/test split."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -21,46 +21,53 @@ from tilewright.datasets.stores import open_file
 from tilewright.models.cases import stored_names
 from tilewright.models.identity import mixed, problem_ids, row_ids
 
-ROW_ID, PROBLEM_ID, SPLIT = "row_id", "problem_id", "split"
-MAX_HELD_ROWS = 5_000_000
+ROW_ID = "row_id"
+PROBLEM_ID = "problem_id"
+SPLIT = "split"
+_MAX_ROWS_IN_MEMORY = 5_000_000
 
 
 class ExportProblem(NamedTuple):
-    """Its rows are in the dataset's order, and have the tiling, `value`, `status` and `row_id`."""
+    """One problem of an export."""
 
-    about: dict[str, Any]
+    metadata: dict[str, Any]
+    """The problem's id, its split and its inputs."""
     rows: list[dict[str, Any]]
+    """Each tiling with its `row_id`, `status` and `value`, which is None if it is illegal."""
 
     @property
     def id(self) -> int:
-        return int(self.about[PROBLEM_ID])
+        return int(self.metadata[PROBLEM_ID])
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ExportRows:
+    """The rows of a dataset that an export holds, in the dataset's order."""
+
     stored: StoredDataset
-    measured: str | None
+    measured_column: str | None
     top: int | None
-    illegal: bool
+    keeps_illegal: bool
     test_share: float | None
     seed: int
 
     @property
-    def value(self) -> str:
-        return self.measured or self.stored.model.objective
+    def value_column(self) -> str:
+        return self.measured_column or self.stored.model.objective
 
     @property
     def unit(self) -> str:
-        if self.measured:
-            return unit_of(self.measured.removesuffix("_input")) or ""
+        if self.measured_column:
+            return unit_of(self.measured_column.removesuffix("_input")) or ""
         return self.stored.model.objective_unit
 
     @cached_property
-    def about(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
+        """What the exported values are, and where they come from."""
         manifest = self.stored.manifest
         return {
-            "values": "measured" if self.measured else "predicted",
-            "value_column": self.value,
+            "values": "measured" if self.measured_column else "predicted",
+            "value_column": self.value_column,
             "unit": self.unit,
             "model": manifest.model,
             "model_version": manifest.model_version,
@@ -68,70 +75,91 @@ class ExportRows:
         }
 
     @cached_property
-    def tiling(self) -> list[str]:
+    def tiling_fields(self) -> list[str]:
         return [name for name in self.stored.model.tiling_fields if name in self.stored.given]
 
-    def _labelled(self, table: pa.Table) -> pa.Table:
-        model, names = self.stored.model, self.stored.given
-        block = Block({name: table[name].combine_chunks() for name in names}, len(table))
-        ids = {ROW_ID: row_ids(model, block), PROBLEM_ID: problem_ids(model, block)}
+    def tables(self) -> Iterator[pa.Table]:
+        """Return the rows as tables. They are streamed, unless `top` requires comparing them."""
+        return iter([self._whole_table()]) if self.top else self._batches()
+
+    def problems(self, max_problems: int) -> Iterator[ExportProblem]:
+        """Yield the rows of each problem. A tiling that occurs twice takes its later row."""
+        table = self._whole_table()
+        if not len(table):
+            return
+        groups = sorted(group_rows(table[PROBLEM_ID].to_numpy()), key=lambda rows: rows[0])
+        if len(groups) > max_problems:
+            raise InputError(
+                f"the dataset has {len(groups):,} problems, but the limit for this format is "
+                f"{max_problems:,}"
+            )
+        names = [PROBLEM_ID] if self.test_share is None else [PROBLEM_ID, SPLIT]
+        for name in (*self.stored.model.settable, "chip"):
+            if name in self.stored.given and name not in self.tiling_fields:
+                names.append(name)
+        problem_columns = table.select(names)
+
+        values = pc.if_else(self._is_legal(table), table[self.value_column], None)
+        row_columns = table.select([*self.tiling_fields, ROW_ID, "status"])
+        row_columns = row_columns.append_column("value", values).combine_chunks()
+        for rows in groups:
+            (metadata,) = problem_columns.slice(rows[0], 1).to_pylist()
+            rows_by_id = {row[ROW_ID]: row for row in row_columns.take(rows).to_pylist()}
+            yield ExportProblem(metadata=metadata, rows=list(rows_by_id.values()))
+
+    def _with_ids(self, table: pa.Table) -> pa.Table:
+        """Put the ids and the split first, and rename any column that clashes with an added one."""
+        model = self.stored.model
+        inputs = {name: table[name].combine_chunks() for name in self.stored.given}
+        block = Block(inputs, len(table))
+        added = {ROW_ID: row_ids(model, block), PROBLEM_ID: problem_ids(model, block)}
         if self.test_share is not None:
-            draws = mixed(ids[PROBLEM_ID].view(np.uint64) ^ mixed(np.array([self.seed], np.uint64)))
-            ids[SPLIT] = np.where(draws / 2.0**64 < self.test_share, "test", "train")
-        kept = stored_names(table.column_names, [ROW_ID, PROBLEM_ID, SPLIT, *self.about])
-        return pa.table(ids | {new: table[old] for old, new in kept.items()})
+            seed_hash = mixed(np.array([self.seed], np.uint64))
+            draws = mixed(added[PROBLEM_ID].view(np.uint64) ^ seed_hash) / 2.0**64
+            added[SPLIT] = np.where(draws < self.test_share, "test", "train")
+        new_names = stored_names(table.column_names, [ROW_ID, PROBLEM_ID, SPLIT, *self.metadata])
+        return pa.table(added | {new: table[old] for old, new in new_names.items()})
+
+    def _values(self, table: pa.Table) -> pa.ChunkedArray:
+        return table[self.value_column].cast(pa.float64(), safe=False)
 
     def _is_legal(self, table: pa.Table) -> Array:
-        """With measurements, a row counts if it has one, whatever the model thinks of it."""
-        is_known = pc.is_finite(table[self.value].cast(pa.float64(), safe=False)).fill_null(False)
-        is_ok = pc.equal(table["status"].cast(pa.string()), "ok")
-        return to_numpy((is_known if self.measured else pc.and_(is_known, is_ok)).combine_chunks())
+        """Return which rows have a value. A measured row is legal whatever the model's status."""
+        is_legal = pc.is_finite(self._values(table)).fill_null(False)
+        if not self.measured_column:
+            is_legal = pc.and_(is_legal, pc.equal(table["status"].cast(pa.string()), "ok"))
+        return to_numpy(is_legal.combine_chunks())
 
     def _batches(self) -> Iterator[pa.Table]:
         for part in self.stored.survey.parts:
-            missing = part.rows
+            rows_read = 0
             with reading_rows(part.path), open_file(part.path) as data:
                 for batch in pq.ParquetFile(data).iter_batches(BLOCK_ROWS):
                     batch.validate(full=True)
-                    table, missing = self._labelled(pa.table(batch)), missing - len(batch)
-                    yield table if self.illegal else table.filter(self._is_legal(table))
-            if missing:
-                raise InputError(f"{part.path}: damaged; it lacks the {part.rows:,} rows it claims")
+                    rows_read += len(batch)
+                    table = self._with_ids(pa.table(batch))
+                    yield table if self.keeps_illegal else table.filter(self._is_legal(table))
+            if rows_read != part.rows:
+                raise InputError(
+                    f"{part.path} is damaged: it claims {part.rows:,} rows, but holds {rows_read:,}"
+                )
 
-    def _best(self, table: pa.Table) -> pa.Table:
-        values = table[self.value].cast(pa.float64(), safe=False).to_numpy()
-        order = np.lexsort((values, ~self._is_legal(table), table[PROBLEM_ID].to_numpy()))
-        problems = table[PROBLEM_ID].to_numpy()[order]
-        ranks = np.arange(len(order)) - np.searchsorted(problems, problems)
+    def _top_of_each_problem(self, table: pa.Table) -> pa.Table:
+        problems = table[PROBLEM_ID].to_numpy()
+        order = np.lexsort((self._values(table).to_numpy(), ~self._is_legal(table), problems))
+        sorted_problems = problems[order]
+        ranks = np.arange(len(order)) - np.searchsorted(sorted_problems, sorted_problems)
         return table.take(np.sort(order[ranks < self.top]))
 
-    def _gathered(self) -> pa.Table:
-        held: list[pa.Table] = []
+    def _whole_table(self) -> pa.Table:
+        tables = []
         for table in self._batches():
-            held = [self._best(pa.concat_tables([*held, table]))] if self.top else [*held, table]
-            if sum(map(len, held)) > MAX_HELD_ROWS:
+            tables.append(table)
+            if self.top:
+                tables = [self._top_of_each_problem(pa.concat_tables(tables))]
+            if sum(map(len, tables)) > _MAX_ROWS_IN_MEMORY:
                 raise InputError(
-                    f"{self.stored.survey.path}: over the limit of {MAX_HELD_ROWS:,} rows for "
-                    "this kind of export; choose fewer with --top"
+                    f"{self.stored.survey.path} has more than the limit of "
+                    f"{_MAX_ROWS_IN_MEMORY:,} rows for this kind of export; keep fewer with --top"
                 )
-        return pa.concat_tables(held)
-
-    def tables(self) -> Iterator[pa.Table]:
-        return iter([self._gathered()]) if self.top else self._batches()
-
-    def problems(self, most: int) -> Iterator[ExportProblem]:
-        table, model = self._gathered(), self.stored.model
-        groups = sorted(
-            group_rows(table[PROBLEM_ID].to_numpy()), key=lambda rows: rows[:1].tolist()
-        )
-        if len(groups) > most:
-            raise InputError(f"{len(groups):,} problems; the limit for this format is {most:,}")
-        names = [n for n in (*model.settable, "chip") if n in self.stored.given]
-        names = [PROBLEM_ID, *[SPLIT] * (self.test_share is not None), *names]
-        about = table.select([name for name in names if name not in self.tiling])
-        own = table.select([*self.tiling, ROW_ID, "status"])
-        values = pc.if_else(self._is_legal(table), table[self.value], None)
-        own = own.append_column("value", values).combine_chunks()
-        for rows in filter(len, groups):
-            unique = {row[ROW_ID]: row for row in own.take(rows).to_pylist()}
-            yield ExportProblem(about.slice(rows[0], 1).to_pylist()[0], list(unique.values()))
+        return pa.concat_tables(tables)

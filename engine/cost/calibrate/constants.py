@@ -62,7 +62,7 @@ class _LeastSquaresProblem:
 
     def _nearest_allowed(self, values: Array) -> Array:
         rounded = np.where(self._is_integer, np.rint(values), values)
-        return np.clip(rounded, self._lowest, self._highest)  # type: ignore[no-any-return]
+        return np.clip(rounded, self._lowest, self._highest)
 
     def constants(self, logs: Array) -> dict[str, float]:
         return dict(zip(self._names, self._nearest_allowed(np.exp(logs)).tolist(), strict=True))

@@ -1,1 +1,5 @@
-"""A dataset as one web page. `view` chooses rows, `aggregates` reduces them, `figures` draws."""
+"""Draws a dataset as one web page.
+
+`view` chooses the rows, `aggregates` reduces them, `figures` plots them, `sections` adds the text,
+and `page` writes the HTML.
+"""

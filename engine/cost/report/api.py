@@ -1,4 +1,4 @@
-"""The function behind `tw.report`."""
+"""Implements `tw.report`."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -21,28 +21,31 @@ def report(
     time_column: str | None = None,
     overwrite: bool = False,
 ) -> Path:
-    """Draw a dataset as one web page that works offline, in memory that its size does not affect.
+    """Draw a dataset as one web page that works offline, and return the page's path.
+
+    The rows are streamed, so a dataset may be larger than memory.
 
     Args:
-        dataset: What `sweep` or `best` wrote, as a folder or a Parquet file.
+        dataset: The folder or the Parquet file that `sweep` or `best` wrote.
         out: The `.html` file to write.
-        x, y: Columns of numbers. By default the first tiling fields, or the axes that vary most.
-        where: Values that choose the slice to draw. Other inputs of the problem are held at those
-            of its first legal row.
-        time_column: Measured times. By default `time_us` or `measured_us`, if you gave one.
+        x: The numeric column for the horizontal axis (default: the first tiling field that varies,
+            or else the axis that varies most).
+        y: The numeric column for the vertical axis (default: the next such column).
+        where: Values that choose the slice to draw. The problem's other inputs are held at their
+            values in the slice's first legal row.
+        time_column: The column of measured times (default: your `measured_us` or `time_us`).
         overwrite: Replace an earlier report.
     """
     try:
-        from tilewright.cost.report.page import MARK
-        from tilewright.cost.report.sections import Report
+        from tilewright.cost.report.page import GENERATOR_TAG
+        from tilewright.cost.report.sections import DatasetReport
     except ImportError:
         raise missing_extra("report", "plot") from None
-    file = TextFile(out, MARK, overwrite)
+    file = TextFile(out, GENERATOR_TAG, overwrite)
     if file.path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(f"-o writes an .html file, not {file.path}")
+        raise InputError(f"-o is {file.path}, but the name of a report must end in .html")
     with reading_rows(dataset):
-        page = Report(
-            choose_view(StoredDataset.open(dataset), x, y, where or {}, time_column)
-        ).html()
-    file.write(page)
+        view = choose_view(StoredDataset.open(dataset), x, y, where or {}, time_column)
+        html = DatasetReport(view).html()
+    file.write(html)
     return file.path

@@ -1,117 +1,142 @@
-"""What a report says about a view."""
+"""Builds the sections of a report: their text, their plots and their tables."""
 
-from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 
 from tilewright.core.text_layout import plural
 from tilewright.core.validation_gate import MICROSECONDS, Gate, is_time, unit_of
 from tilewright.cost.report import aggregates, figures
-from tilewright.cost.report.aggregates import COST, REGION, Lines
-from tilewright.cost.report.page import ReportSection, page
-from tilewright.cost.report.view import View, collected, legal_rows
+from tilewright.cost.report.aggregates import COST, REGION, CostLines
+from tilewright.cost.report.page import ReportSection, page_html
+from tilewright.cost.report.view import View, collect, legal_rows
 
 
-class Report:
+class DatasetReport:
+    """The report on one view of a dataset."""
+
     def __init__(self, view: View) -> None:
-        self._view, self._unit = view, view.stored.model.objective_unit
-        least = collected(view.rows.select(pl.col(view.cost).min())).item()
-        baseline = "the cheapest row of the slice" * is_time(self._unit)
-        self._gate, self._has_rows = Gate(view.validated, baseline, least, self._unit), bool(least)
-        self._label = f"predicted {self._gate.heading(view.cost, self._unit)}"
-
-    def _gated(self, frame: pl.DataFrame, name: str = COST) -> pl.DataFrame:
-        """No hidden time reaches the page, even as data."""
-        factor = self._gate.ratio(1.0, self._unit) if self._gate.hides(self._unit) else 1.0
-        return frame.with_columns(pl.col(name) * factor)
+        self._view = view
+        self._unit = view.stored.model.objective_unit
+        lowest_cost = collect(view.rows.select(pl.col(view.cost).min())).item()
+        self._has_rows = bool(lowest_cost)
+        baseline = "the cheapest row of the slice" if is_time(self._unit) else ""
+        self._gate = Gate(view.validated, baseline, lowest_cost, self._unit)
+        self._cost_label = f"predicted {self._gate.heading(view.cost, self._unit)}"
 
     def html(self) -> str:
-        view, stored = self._view, self._view.stored
-        legal = stored.survey.statuses["ok"]
-        lead = [f"{plural(stored.survey.rows, 'row')}, of which {legal:,} are legal."]
-        lead += [self._gate.closing()]
-        lead += [f"The slice drawn is {view.slice_text}."] * bool(view.pinned)
-        sections = [*self._costs(), self._pareto()] if self._has_rows else []
-        sections += [self._rejections(), self._measured() if self._has_rows else None]
-        title = f"{stored.survey.path.resolve().name}: {stored.model.name} on {stored.chip}"
-        return page(title, lead, filter(None, sections))
+        view = self._view
+        survey = view.stored.survey
+        introduction = [
+            f"{plural(survey.rows, 'row')}, of which {survey.statuses['ok']:,} are legal.",
+            self._gate.closing(),
+        ]
+        if view.slice_values:
+            introduction.append(f"The slice drawn is {view.slice_text}.")
 
-    def _costs(self) -> Iterator[ReportSection]:
+        if self._has_rows:
+            sections = [*self._cost_sections(), *self._pareto_sections()]
+            sections += [self._rejection_section(), self._measured_section()]
+        else:
+            sections = [self._rejection_section()]
+        title = f"{survey.path.resolve().name}: {view.stored.model.name} on {view.stored.chip}"
+        return page_html(title, introduction, sections)
+
+    def _for_display(self, frame: pl.DataFrame, column: str = COST) -> pl.DataFrame:
+        """Make an unvalidated chip's times relative, so that not even the page's data hold them."""
+        factor = self._gate.ratio(1.0, self._unit) if self._gate.hides(self._unit) else 1.0
+        return frame.with_columns(pl.col(column) * factor)
+
+    def _cost_sections(self) -> list[ReportSection]:
         view = self._view
         if not view.axes:
-            yield ReportSection("Cost", "No column of numbers varies, so there is no axis to draw.")
-            return
-        cells = self._gated(aggregates.cost_map(view))
+            text = "No column of numbers varies, so there is no axis to draw."
+            return [ReportSection("Cost", text)]
+        cells = self._for_display(aggregates.cost_map(view))
         if len(view.axes) == 2 and len(cells):
-            grid = figures.Map(cells, *view.axes)
-            text = "Each cell has the least cost of its rows."
+            return [self._map_section(cells), self._cliff_section(cells)]
+        return [self._cliff_section(cells)]
+
+    def _map_section(self, cells: pl.DataFrame) -> ReportSection:
+        view = self._view
+        cost_map = figures.CostMap(cells, *view.axes)
+        text = "Each cell shows the lowest cost among its rows."
+        plots = [cost_map.cost_plot(self._cost_label)]
+        if view.region:
             text += (
-                f" White lines part the regions of {view.region}, which the other map names."
-                * bool(view.region)
+                f" White lines separate the regions of {view.region}, which the other map names."
             )
-            plots = [grid.costs(self._label), *([grid.regions()] if view.region else [])]
-            yield ReportSection(f"Cost over {' and '.join(view.axes)}", text, plots)
-        plots, rows = [], []
-        for along in view.axes if len(cells) else ():
-            found = aggregates.lines(view, cells, along)
-            found = found._replace(points=self._gated(found.points))
-            cliffs = aggregates.cliffs(found)
-            plots.append(figures.line_plot(found, cliffs, self._label))
-            rows += [(cliff["surprise"], _cliff_row(found, cliff)) for cliff in cliffs.to_dicts()]
-        steepest = [row for _, row in sorted(rows, reverse=True)[: aggregates.CLIFFS]]
-        text = "Steps on these lines at which the cost falls, or grows faster than the size."
-        yield ReportSection(
-            "Cliffs", text, plots, [("step", "at", "cost", view.region or ""), *steepest]
+            plots.append(cost_map.region_plot())
+        return ReportSection(f"Cost over {' and '.join(view.axes)}", text, plots)
+
+    def _cliff_section(self, cells: pl.DataFrame) -> ReportSection:
+        view = self._view
+        plots = []
+        ranked_rows = []
+        for axis in view.axes if len(cells) else ():
+            lines = aggregates.cost_lines(view, cells, axis)
+            lines = lines._replace(points=self._for_display(lines.points))
+            cliffs = aggregates.cliffs(lines)
+            plots.append(figures.line_plot(lines, cliffs, self._cost_label))
+            for cliff in cliffs.to_dicts():
+                ranked_rows.append((cliff["steepness"], _cliff_row(lines, cliff)))
+        steepest = [row for _, row in sorted(ranked_rows, reverse=True)[: aggregates.MAX_CLIFFS]]
+        return ReportSection(
+            title="Cliffs",
+            text="A cliff is a step at which the cost falls, or grows faster than the size.",
+            figures=plots,
+            rows=[("step", "at", "cost", view.region or ""), *steepest],
         )
 
-    def _pareto(self) -> ReportSection | None:
-        view, tilings = self._view, self._view.stored.model.tilings
-        footprint = tilings and tilings.footprint
+    def _pareto_sections(self) -> list[ReportSection]:
+        view = self._view
+        tilings = view.stored.model.tilings
+        footprint = tilings.footprint if tilings else None
         if not footprint or footprint not in view.stored.schema:
-            return None
-        cells = self._gated(aggregates.scatter(view.rows, footprint, view.cost), "y")
-        front = self._gated(aggregates.front(view, footprint))
-        text = "On the front, nothing is cheaper without more of the buffer."
-        return ReportSection(
-            "Cost against buffer use", text, [figures.pareto(cells, front, footprint, self._label)]
-        )
+            return []
+        cells = self._for_display(aggregates.scatter(view.rows, footprint, view.cost), "y")
+        front = self._for_display(aggregates.pareto_front(view, footprint))
+        plot = figures.pareto_plot(cells, front, footprint, self._cost_label)
+        text = "A row is on the Pareto front if no other is cheaper without using more buffer."
+        return [ReportSection("Cost against buffer use", text, [plot])]
 
-    def _rejections(self) -> ReportSection:
+    def _rejection_section(self) -> ReportSection:
         stored = self._view.stored
-        counts = {name: n for name, n in stored.survey.statuses.most_common() if name != "ok"}
+        title = "Reasons for rejection"
+        counts = dict(stored.survey.statuses.most_common())
+        counts.pop("ok", None)
         if not counts:
-            return ReportSection("Reasons for rejection", "No row breaks a rule.")
-        rows = [(name, f"{n:,}", stored.model.statuses.get(name, "")) for name, n in counts.items()]
-        plots = [figures.bars(counts)]
-        return ReportSection(
-            "Reasons for rejection",
-            "Over the whole dataset.",
-            plots,
-            [("status", "rows", "rule"), *rows],
-        )
+            return ReportSection(title, "No row breaks a rule.")
+        rows = [("status", "rows", "rule")]
+        for status, count in counts.items():
+            rows.append((status, f"{count:,}", stored.model.statuses.get(status, "")))
+        text = "The counts cover the whole dataset."
+        return ReportSection(title, text, [figures.bar_chart(counts)], rows)
 
-    def _measured(self) -> ReportSection:
-        view, title = self._view, "Predicted against measured"
+    def _measured_section(self) -> ReportSection:
+        view = self._view
+        title = "Predicted against measured"
         if not view.measured:
-            return ReportSection(
-                title, "This dataset has no measured times. Name them with --time-column."
-            )
-        cells = aggregates.scatter(
-            legal_rows(view.stored, view.everything), view.measured, view.cost
-        )
+            text = "This dataset has no measured times. Name them with --time-column."
+            return ReportSection(title, text)
+        cells = aggregates.scatter(legal_rows(view.stored, view.all_rows), view.measured, view.cost)
         unit = unit_of(view.measured.removesuffix("_input"))
-        has_one_unit = bool(unit) and is_time(self._unit) and not self._gate.hides(self._unit)
-        if has_one_unit:
-            cells = cells.with_columns(
-                pl.col("x") * MICROSECONDS[str(unit)] / MICROSECONDS[self._unit]
-            )
-        across = f"measured {view.measured} ({self._unit if has_one_unit else unit or 'as given'})"
-        plot = figures.against(self._gated(cells, "y"), across, self._label, has_one_unit)
-        return ReportSection(title, "Over the whole dataset; darker points hold more rows.", [plot])
+        has_one_unit = False
+        if unit and is_time(self._unit) and not self._gate.hides(self._unit):
+            cells = cells.with_columns(pl.col("x") * MICROSECONDS[unit] / MICROSECONDS[self._unit])
+            unit = self._unit
+            has_one_unit = True
+        measured_label = f"measured {view.measured} ({unit or 'as given'})"
+        cells = self._for_display(cells, "y")
+        plot = figures.parity_plot(cells, measured_label, self._cost_label, has_one_unit)
+        text = "The plot covers the whole dataset, and darker points hold more rows."
+        return ReportSection(title, text, [plot])
 
 
-def _cliff_row(found: Lines, cliff: dict[str, object]) -> tuple[str, ...]:
-    regions = dict.fromkeys(map(str, (cliff["old_region"], cliff[REGION])))
-    step = f"{found.along} {cliff['from']:g} to {cliff['to']:g}"
-    at = f"{found.at}={cliff['line']:g}" if found.at else ""
-    return step, at, f"{cliff['ratio']:.2f}x", " to ".join(regions)
+def _cliff_row(lines: CostLines, cliff: dict[str, Any]) -> tuple[str, ...]:
+    step = f"{lines.axis} {cliff['from']:g} to {cliff['to']:g}"
+    line = f"{lines.held_axis}={cliff['line']:g}" if lines.held_axis else ""
+    region = str(cliff[REGION])
+    if cliff["old_region"] != cliff[REGION]:
+        region = f"{cliff['old_region']} to {region}"
+    return step, line, f"{cliff['ratio']:.2f}x", region

@@ -1,5 +1,6 @@
-"""Each format is read back by the real package."""
+"""Checks each export by reading it back with the tuner's own package."""
 
+import hashlib
 import json
 from pathlib import Path
 
@@ -24,7 +25,8 @@ def fastest(rows, m):
 
 
 def test_kernel_tuner_replays_a_cache_and_finds_its_optimum():
-    kernel_tuner, rows = pytest.importorskip("kernel_tuner"), dataset()
+    kernel_tuner = pytest.importorskip("kernel_tuner")
+    rows = dataset()
     assert "960 rows in 2 files" in printed(
         "export", "rows", "--to", "kernel-tuner", "-o", "kt", "--illegal"
     )
@@ -32,7 +34,8 @@ def test_kernel_tuner_replays_a_cache_and_finds_its_optimum():
         cache = json.loads(file.read_text())
         assert "predicted" in cache["device_name"]
         results, _ = kernel_tuner.tune_cache(str(file), quiet=True)
-        found, best = min(results, key=lambda r: r["time"]), fastest(rows, cache["problem_size"][0])
+        found = min(results, key=lambda result: result["time"])
+        best = fastest(rows, cache["problem_size"][0])
         assert len(results) == 402
         assert [found[name] for name in TILING] == [best[name] for name in TILING]
         assert found["time"] == pytest.approx(best["time_us"] / 1e3)
@@ -46,9 +49,8 @@ def test_t4_fits_its_schema_and_keeps_measured_apart():
     tw.sweep("gpu_matmul", "rows", cases=timings)
     for name, column in (("predicted_time", None), ("time", "time_us_input")):
         tw.tuners.export("rows", "t4", f"{name}.json", time_column=column)
-        pytest.importorskip("jsonschema").validate(
-            found := json.loads(Path(f"{name}.json").read_text()), schema
-        )
+        found = json.loads(Path(f"{name}.json").read_text())
+        pytest.importorskip("jsonschema").validate(found, schema)
         assert found["results"][0]["measurements"][0]["name"] == name
     assert found["results"][0]["times"]["runtimes"] == [pytest.approx(timings["time_us"][0] / 1e3)]
     assert "time_us is a prediction" in refusal(
@@ -57,7 +59,8 @@ def test_t4_fits_its_schema_and_keeps_measured_apart():
 
 
 def test_optuna_loads_a_study_and_goes_on():
-    optuna, rows = pytest.importorskip("optuna"), dataset()
+    optuna = pytest.importorskip("optuna")
+    rows = dataset()
     printed("export", "rows", "--to", "optuna", "-o", "s.db", "--top", 20)
     for name in optuna.get_all_study_names("sqlite:///s.db"):
         study = optuna.load_study(study_name=name, storage="sqlite:///s.db")
@@ -87,8 +90,6 @@ def test_ids_are_stable_and_splits_go_by_problem():
 
 
 def test_an_id_by_the_documented_rule():
-    import hashlib
-
     def mixed(x):
         x = x + 0x9E3779B97F4A7C15 & 2**64 - 1
         x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9 & 2**64 - 1

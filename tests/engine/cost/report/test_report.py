@@ -1,3 +1,5 @@
+"""Checks the data inside a report's plots against the dataset that it draws."""
+
 import base64
 import json
 import re
@@ -21,7 +23,7 @@ HEAD = {"batch": 64, "q_len": 1024, "kv_len": 4096, "qk_dim": 128, "v_dim": 128,
 
 
 def plots(path="r.html"):
-    """Each plot's traces."""
+    """Return the traces of each plot in a report."""
 
     def decoded(value):
         if "bdata" not in value:
@@ -29,7 +31,8 @@ def plots(path="r.html"):
         array = np.frombuffer(base64.b64decode(value["bdata"]), value["dtype"])
         return array.reshape(json.loads(f"[{value.get('shape', -1)}]"))
 
-    text, decoder = Path(path).read_text(), json.JSONDecoder(object_hook=decoded)
+    text = Path(path).read_text()
+    decoder = json.JSONDecoder(object_hook=decoded)
     starts = re.finditer(r'newPlot\(\s*"plot-\d+-\d+",\s*', text)
     return [decoder.raw_decode(text, start.end())[0] for start in starts]
 
@@ -37,7 +40,8 @@ def plots(path="r.html"):
 def test_the_map_its_regions_and_the_cliffs():
     tw.sweep(GRID, "rows")
     printed("report", "rows", "-o", "r.html", "dtype=i8", "--x", "cols")
-    rows, (costs, regions, *_) = tw.scan("rows").filter(dtype="int8").collect(), plots()
+    rows = tw.scan("rows").filter(dtype="int8").collect()
+    costs, regions, *_ = plots()
     assert np.array_equal(costs[0]["customdata"][..., 2].ravel(), rows["cycles"])
     assert {trace["name"] for trace in regions[1:]} == set(rows["branch"])
     assert re.search(
@@ -46,9 +50,11 @@ def test_the_map_its_regions_and_the_cliffs():
     assert "--overwrite" in refusal(tw.report, "rows", "r.html")
     assert "no legal row" in refusal(tw.report, "rows", "x.html", where={"rows": 99})
     assert "did you mean 'cols'" in refusal(tw.report, "rows", "x.html", x="col")
+    assert "must be a column of numbers" in refusal(tw.report, "rows", "x.html", x="dtype")
+    assert "are both 'cols'" in refusal(tw.report, "rows", "x.html", x="cols", y="cols")
 
 
-def test_the_front_the_rejections_and_the_gate():
+def test_the_front_the_rejections_and_relative_times():
     tw.sweep({"model": "attention", "inputs": HEAD | {"out_bytes": 2}, "tilings": "all"}, "rows")
     tw.report("rows", "r.html")
     *_, (_, front), (bars,) = plots()
