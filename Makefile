@@ -9,7 +9,8 @@ IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadsco
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test oldest lint typecheck layers linked-tree bench studies track fuzz docs mutate clean
+.PHONY: run test oldest integration lint typecheck layers linked-tree bench studies track fuzz \
+	docs mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite

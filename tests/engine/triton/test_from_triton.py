@@ -146,6 +146,7 @@ def test_bad_arguments_and_a_missing_triton_are_refused(monkeypatch):
     assert "tilewright[triton]" in refusal(tw.golden.from_triton, scale)
 
 
+@pytest.mark.integration
 def test_torch_tensors():
     torch = pytest.importorskip("torch")
     x = torch.arange(20, dtype=torch.bfloat16, requires_grad=True)
