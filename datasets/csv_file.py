@@ -14,6 +14,9 @@ import pyarrow.compute as pc
 from tilewright.datasets.arrays import is_list, is_text
 
 _SPREADSHEET_FORMULA_START = r"^([=+\-@\t\r])"
+_SIGNED_NUMBER = r"^[+\-]\d+([.,]\d+)?([eE][+\-]?\d+)?$"
+_NEEDS_QUOTES = r'[",\r\n]|^#'
+"""Without quotes, a `#` at the start of a line would make it a comment."""
 
 
 def write_csv(path: Path, schema: pa.Schema, tables: Iterable[pa.Table]) -> None:
@@ -72,9 +75,10 @@ def _concatenate(*texts: pa.Array | str) -> pa.Array:
 
 def _quote_if_needed(text: pa.Array) -> pa.Array:
     quoted = _concatenate('"', pc.replace_substring(text, '"', '""'), '"')
-    return pc.if_else(pc.match_substring_regex(text, r'[",\r\n]'), quoted, text)
+    return pc.if_else(pc.match_substring_regex(text, _NEEDS_QUOTES), quoted, text)
 
 
 def _escape_formulas(text: pa.Array) -> pa.Array:
     """Put an apostrophe before any text that a spreadsheet would run as a formula."""
-    return pc.replace_substring_regex(text, _SPREADSHEET_FORMULA_START, r"'\1")
+    escaped = pc.replace_substring_regex(text, _SPREADSHEET_FORMULA_START, r"'\1")
+    return pc.if_else(pc.match_substring_regex(text, _SIGNED_NUMBER), text, escaped)

@@ -6,7 +6,7 @@ A dataset has no index file. Any one part says which sweep wrote it and how many
 import json
 import re
 from collections import Counter
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 import pyarrow as pa
@@ -23,6 +23,7 @@ PART_NAME = re.compile(r"part-(\d{5,})\.parquet")
 _MIN_PART_DIGITS = 5
 _MANIFEST_KEY = b"tilewright"
 _STATUSES_KEY = b"tilewright.statuses"
+_VALIDATED_KEY = b"tilewright.rows_validated"
 _MALFORMED_METADATA_ERRORS = (
     ArithmeticError,
     AttributeError,
@@ -113,6 +114,26 @@ def _changed_keys(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     return [key for key in old | new if old.get(key) != new.get(key)]
 
 
+@dataclass
+class RowTotals:
+    """What a footer records about the rows of its file, so that a summary reads no rows."""
+
+    statuses: Counter[str] = field(default_factory=Counter)
+    """The number of rows that have each status."""
+    validated: bool = True
+    """False if a row is known not to be validated."""
+
+    def add(self, other: "RowTotals") -> None:
+        self.statuses.update(other.statuses)
+        self.validated = self.validated and other.validated
+
+    def metadata(self) -> dict[bytes, str]:
+        return {
+            _STATUSES_KEY: json.dumps(self.statuses),
+            _VALIDATED_KEY: json.dumps(self.validated),
+        }
+
+
 @dataclass(frozen=True)
 class Part:
     """One Parquet file of a dataset, as its footer describes it."""
@@ -121,13 +142,7 @@ class Part:
     manifest: Manifest
     index: int
     rows: int
-    statuses: Counter[str]
-    """The number of rows that have each status."""
-
-
-def status_metadata(statuses: Counter[str]) -> dict[bytes, str]:
-    """Return the footer entry that counts a part's rows by status, so a summary reads no rows."""
-    return {_STATUSES_KEY: json.dumps(statuses)}
+    totals: RowTotals
 
 
 def read_part(path: Location) -> Part | None:
@@ -152,12 +167,15 @@ def read_part(path: Location) -> Part | None:
 
 
 def _parse_part(path: Location, document: dict[str, Any], footer: pq.FileMetaData) -> Part | None:
-    manifest = Manifest(**{field.name: document[field.name] for field in fields(Manifest)})
+    manifest = Manifest(**{each.name: document[each.name] for each in fields(Manifest)})
     index = document["part"]
     if not (0 <= index < manifest.parts and _has_required_entries(manifest)):
         return None
-    statuses = Counter(json.loads(footer.metadata[_STATUSES_KEY]))
-    return Part(path=path, manifest=manifest, index=index, rows=footer.num_rows, statuses=statuses)
+    totals = RowTotals(
+        statuses=Counter(json.loads(footer.metadata[_STATUSES_KEY])),
+        validated=manifest.validated and footer.metadata.get(_VALIDATED_KEY) != b"false",
+    )
+    return Part(path=path, manifest=manifest, index=index, rows=footer.num_rows, totals=totals)
 
 
 def _has_required_entries(manifest: Manifest) -> bool:

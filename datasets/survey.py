@@ -14,7 +14,14 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tilewright.datasets.errors import InputError, reading
-from tilewright.datasets.manifest import DAMAGE_ERRORS, PART_NAME, Manifest, Part, read_part
+from tilewright.datasets.manifest import (
+    DAMAGE_ERRORS,
+    PART_NAME,
+    Manifest,
+    Part,
+    RowTotals,
+    read_part,
+)
 from tilewright.datasets.parquet import checksum
 from tilewright.datasets.parquet.structures import MAGIC
 from tilewright.datasets.stores import Location, RemotePath, file_size, open_file, parse_location
@@ -91,7 +98,14 @@ class Survey:
     @property
     def statuses(self) -> Counter[str]:
         """The number of rows that have each status."""
-        return sum((part.statuses for part in self.parts), Counter())
+        return self.totals.statuses
+
+    @property
+    def totals(self) -> RowTotals:
+        totals = RowTotals()
+        for part in self.parts:
+            totals.add(part.totals)
+        return totals
 
     @property
     def size_bytes(self) -> int:

@@ -32,7 +32,8 @@ def open_table(path: Path, expected: Collection[str], also_known: Collection[str
 
     `expected` names the columns whose values the caller parses itself. A column whose name differs
     from one of them only in case or spacing is renamed to it. The names in `expected` and in
-    `also_known` serve to find the header of a CSV file.
+    `also_known` serve to find the header of a CSV file. Those in `also_known` are computed with, so
+    their numbers may be spelt in any way.
     """
     require_file(path)
     with reading(path), path.open("rb") as file:

@@ -6,6 +6,7 @@ other block, such as one with comments, short rows, or cells that span lines.
 
 import csv
 import io
+import re
 from collections.abc import Collection, Iterator
 from itertools import chain
 from pathlib import Path
@@ -17,7 +18,7 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from tilewright.datasets.arrays import Array, to_arrow, to_numpy
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.tables.header import find_header
 from tilewright.datasets.tables.inference import ColumnTypeInference
 from tilewright.datasets.tables.table import (
@@ -27,7 +28,13 @@ from tilewright.datasets.tables.table import (
     read_block,
     read_line,
 )
-from tilewright.datasets.text import DOS_END_OF_FILE, detect_encoding, open_text
+from tilewright.datasets.text import DOS_END_OF_FILE, canonical_name, detect_encoding, open_text
+
+_COMMENT = re.compile(r'^[ \t]*(#(?!N/A|[A-Z/0]+[!?])|"#[^"\n]*"[,;\t| ]*$)', re.MULTILINE)
+"""A line that starts with `#`, or such a line as a spreadsheet saves it, in quotes and padded.
+
+A spreadsheet's error value, such as `#N/A` or `#REF!`, is data.
+"""
 
 
 class _CsvBlock(NamedTuple):
@@ -62,17 +69,29 @@ class CsvTable(FileTable):
         self._min_cells = max(expected_indices, default=-1) + 1
 
         allow_decimal_comma = self._header.delimiter != ","
+        computed_with = set(map(canonical_name, also_known))
         inferences = [
             ColumnTypeInference(
-                keep_as_text=name in expected, allow_decimal_comma=allow_decimal_comma
+                keep_as_text=name in expected,
+                keep_spelling=canonical_name(name) not in computed_with,
+                allow_decimal_comma=allow_decimal_comma,
             )
             for name in names
         ]
         self.rows = 0
+        self._commented_rows: set[int] = set()
+        """The numbers of the comment lines that would be whole rows without their `#`."""
         for block in self._read_blocks():
             self.rows += len(block.lines)
             for inference, column in zip(inferences, block.columns, strict=True):
                 inference.observe(column)
+
+        if self._commented_rows:
+            warn(
+                f"{self.label}: skipped the rows that start with '#' as comments "
+                f"({len(self._commented_rows):,}, from line {min(self._commented_rows)}). "
+                "To keep such a row, put its first cell in quotes."
+            )
 
         # Drop a column with no name and no values, which a delimiter at the edge of a line makes.
         self._kept_columns = {
@@ -119,6 +138,8 @@ class CsvTable(FileTable):
         # Arrow would take a quote that follows a space as part of the cell's text.
         if ends_inside_quotes or f'{delimiter} "' in text or '  "' in text:
             return None
+        if "#" in text and _COMMENT.search(text):
+            return None
 
         names = [str(index) for index in range(len(self._header.names))]
         data = text.encode()
@@ -145,16 +166,25 @@ class CsvTable(FileTable):
         later_lines = iter(lambda: read_line(file, self.label), "")
         # The reader asks for a line past the end of the file only if a quote is still open.
         past_the_end = iter(["\n"])
+        row_start = 0
+
+        def lines_without_comments() -> Iterator[str]:
+            """Blank each comment before it is split, since it may hold an unmatched quote."""
+            for index, line in enumerate(chain(io.StringIO(text), later_lines, past_the_end)):
+                if index == row_start and _COMMENT.match(line):
+                    self._note_comment(line, first_line + index)
+                    line = "\n"
+                yield line
+
         reader = csv.reader(
-            chain(io.StringIO(text), later_lines, past_the_end),
-            delimiter=self._header.delimiter,
-            skipinitialspace=True,
+            lines_without_comments(), delimiter=self._header.delimiter, skipinitialspace=True
         )
 
         rows = []
         lines = []
         while reader.line_num < line_count:
-            line = first_line + reader.line_num
+            row_start = reader.line_num
+            line = first_line + row_start
             try:
                 cells = next(reader)
             except csv.Error as error:
@@ -169,8 +199,13 @@ class CsvTable(FileTable):
         columns = [pa.array(column, pa.string()) for column in zip(*rows, strict=True)]
         return _CsvBlock(columns, np.array(lines), next_line=first_line + reader.line_num)
 
+    def _note_comment(self, text: str, line: int) -> None:
+        cells = [cell for cell in text.split(self._header.delimiter) if cell.strip()]
+        if len(cells) >= max(2, self._min_cells):
+            self._commented_rows.add(line)
+
     def _fit_to_header(self, cells: list[str], line: int) -> list[str]:
-        """Return exactly one cell for each column. A comment line becomes a blank row.
+        """Return exactly one cell for each column.
 
         A row may leave off trailing cells, but not that of an expected column.
         """
@@ -178,8 +213,7 @@ class CsvTable(FileTable):
         if len(cells) != width:
             cells = _rejoin_shapes(cells, self._header.delimiter)
 
-        is_comment = 0 < len(cells) < width and cells[0].startswith("#")
-        if is_comment or not "".join(cells).strip():
+        if not "".join(cells).strip():
             return [""] * width
         if len(cells) < self._min_cells or "".join(cells[width:]).strip():
             noun = "cell" if len(cells) == 1 else "cells"

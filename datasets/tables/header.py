@@ -31,6 +31,7 @@ class _HeaderScore(NamedTuple):
     known_names: int
     filled_cells: int
     """This is counted only for a line that has no known name."""
+    is_uncommented: bool = False
 
 
 def find_header(file: TextIO, label: str, expected: Collection[str]) -> CsvHeader:
@@ -54,7 +55,7 @@ def find_header(file: TextIO, label: str, expected: Collection[str]) -> CsvHeade
             names = _split_line(line, delimiter)
             if names and canonical_name(names[0].lstrip("#")) in known:
                 names[0] = names[0].lstrip("# ")  # numpy.savetxt writes its header as a comment.
-            score = _score_names(names, known)
+            score = _score_names(names, known)._replace(is_uncommented=not line.startswith("#"))
             if any(names) and score > best_score:
                 best_header = CsvHeader(line=number, delimiter=delimiter, names=names)
                 best_score = score

@@ -1,10 +1,13 @@
 """Inferring the type of a CSV column from all of its values.
 
-This is for the columns that no model reads, and that only pass through to the result.
+This is for the columns that no model reads. One that only passes through to the result gets a type
+only if its values would be written back as the same text, so `3.10` and `TRUE` stay text.
 """
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+from tilewright.datasets.csv_file import csv_cells
 
 # A number has no leading zero and no more digits than its type holds, so that `007` and a long
 # identifier stay text.
@@ -28,11 +31,13 @@ _TYPE_BY_PATTERN = {
 class ColumnTypeInference:
     """The types that one column could still have, given the values seen so far."""
 
-    def __init__(self, keep_as_text: bool, allow_decimal_comma: bool) -> None:
+    def __init__(self, keep_as_text: bool, keep_spelling: bool, allow_decimal_comma: bool) -> None:
+        """`keep_spelling` allows only a type whose values are written as they were read."""
+        self._keep_spelling = keep_spelling
         self._patterns = list(_TYPE_BY_PATTERN)
         if keep_as_text:
             self._patterns.clear()
-        elif not allow_decimal_comma:
+        elif keep_spelling or not allow_decimal_comma:
             self._patterns.remove(_DECIMAL_COMMA_FLOAT)
         self.has_values = False
 
@@ -43,7 +48,18 @@ class ColumnTypeInference:
         self.has_values = True
         if self._patterns:
             values = column.unique().drop_null()
-            self._patterns = [pattern for pattern in self._patterns if _all_fit(values, pattern)]
+            self._patterns = [each for each in self._patterns if self._all_fit(values, each)]
+
+    def _all_fit(self, values: pa.Array, pattern: str) -> bool:
+        if not pc.all(pc.match_substring_regex(values, f"^(?:{pattern})$")).as_py():
+            return False
+        if pattern in (_AMBIGUOUS_COMMA, _DECIMAL_COMMA_FLOAT):
+            return True
+        try:
+            typed = values.cast(_TYPE_BY_PATTERN[pattern])
+        except pa.ArrowInvalid:  # Not every number of nineteen digits fits in 64 bits.
+            return False
+        return not self._keep_spelling or bool(csv_cells(typed).equals(values))
 
     @property
     def type(self) -> pa.DataType:
@@ -57,14 +73,3 @@ class ColumnTypeInference:
         if self._patterns and self._patterns[0] == _DECIMAL_COMMA_FLOAT:
             column = pc.replace_substring(column, ",", ".")
         return column.cast(self.type)
-
-
-def _all_fit(values: pa.Array, pattern: str) -> bool:
-    if not pc.all(pc.match_substring_regex(values, f"^(?:{pattern})$")).as_py():
-        return False
-    if pattern == _INTEGER:
-        try:
-            values.cast(pa.int64())
-        except pa.ArrowInvalid:  # Not every number of nineteen digits fits in 64 bits.
-            return False
-    return True

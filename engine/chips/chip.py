@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from tilewright.chips.coverage import Coverage, read_coverage
 from tilewright.chips.fields import ChipField
 from tilewright.core.literals import BadValue, parse_boolean
 from tilewright.core.yaml_tree import check_version, parse_document, read_document
-from tilewright.datasets.errors import InputError, quote, unknown
+from tilewright.datasets.errors import quote, unknown
 from tilewright.datasets.text import user_path
 
 FORMAT_VERSION = 1
@@ -58,32 +58,16 @@ class Chip:
     def __getitem__(self, name: str) -> Any:
         return self.constants[name]
 
-    def require(self, fields: Iterable[ChipField], model: str) -> None:
-        """Raise `InputError` unless the chip has all of the fields that a model needs."""
-        for required in fields:
-            if required.name not in self.constants:
-                raise InputError(
-                    f"{self.path}: missing field {required.name!r} ({required.unit}), "
-                    f"which the {model} model needs"
-                )
+    def first_missing(self, fields: Iterable[ChipField]) -> ChipField | None:
+        """Return the first of these fields that the chip lacks, if there is one."""
+        return next((each for each in fields if each.name not in self.constants), None)
 
-    def digest(self) -> str:
-        """Return a SHA-256 of the constants alone, which comments and layout do not affect."""
-        return hashlib.sha256(json.dumps(self.constants, sort_keys=True).encode()).hexdigest()
-
-
-@functools.lru_cache(maxsize=256)
-def as_seen_by(chip: Chip, model: str) -> Chip:
-    """Return the chip with `validated` as it applies to one model.
-
-    A calibrated chip is validated only for the models that have a validated calibration.
-    """
-    if not chip.calibrations:
-        return chip
-    coverage = chip.calibrations.get(model)
-    if coverage is not None and coverage.validated:
-        return chip
-    return replace(chip, validated=False)
+    def digest(self, fields: Iterable[ChipField] | None = None) -> str:
+        """Return a SHA-256 of some or all constants, which comments and layout do not affect."""
+        constants = self.constants
+        if fields is not None:
+            constants = {each.name: constants[each.name] for each in fields}
+        return hashlib.sha256(json.dumps(constants, sort_keys=True).encode()).hexdigest()
 
 
 def bundled_chips() -> dict[str, Path]:
@@ -116,18 +100,18 @@ def find_chip(name_or_path: str, folder: Path) -> Path:
 def load_chip(path: Path, known_fields: Mapping[str, ChipField]) -> Chip:
     """Read a chip file, and check every constant that it has.
 
-    No constant is required here. Each model calls `Chip.require` for those that it needs.
+    No constant is required here. Each model checks for those that it needs.
     """
     if path.parent == _BUNDLED_FOLDER:
         # These are known to be UTF-8, so a command need not wait for the detector to load.
         text = path.read_text(encoding="utf-8")
     else:
         text = read_document(path)
-    return _parse_chip(text, path, tuple(known_fields.values()))
+    return parse_chip(text, path, tuple(known_fields.values()))
 
 
 @functools.lru_cache(maxsize=64)
-def _parse_chip(text: str, path: Path, known_fields: tuple[ChipField, ...]) -> Chip:
+def parse_chip(text: str, path: Path, known_fields: tuple[ChipField, ...]) -> Chip:
     """Parse a chip file, with a cache: parsing prices takes longer than costing 100,000 rows."""
     readers = {known.name: known.read for known in known_fields}
     nodes = parse_document(text, path).fields([*_METADATA_FIELDS, *readers], required=["validated"])

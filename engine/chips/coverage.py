@@ -10,12 +10,11 @@ from typing import Any
 from tilewright.core.literals import parse_boolean, parse_real
 from tilewright.core.yaml_tree import YamlNode
 
-_FAR_FACTOR = 2
-"""A size is far outside the measured range once it is this factor beyond either end."""
 _RECORD_FIELDS = (
     "validated",
     "data",
     "sha256",
+    "constants_sha256",
     "rows",
     "problems",
     "ranges",
@@ -24,7 +23,6 @@ _RECORD_FIELDS = (
     "undetermined",
 )
 _REQUIRED_FIELDS = ("validated", "sha256", "ranges", "labels")
-"""The fields that are read. The others are in the record for people."""
 
 
 @dataclass(frozen=True)
@@ -34,33 +32,42 @@ class Coverage:
     validated: bool
     sha256: str
     """The digest of the timings."""
+    constants_sha256: str | None
+    """The digest of the constants that were scored. A record may have none."""
     ranges: Mapping[str, tuple[float, float]]
     """The smallest and the largest measured value of each numeric input."""
     labels: Mapping[str, list[str]]
-    """The measured values of each input that is a label."""
+    """The measured values of each input that is a label or a flag."""
 
-    def is_far(self, name: str, sizes: Any) -> Any:
-        """Return whether a size, or each one of an array, is far outside an input's range.
+    def covers(self, name: str) -> bool:
+        """Return whether the record says which values of a column were measured."""
+        return name in self.ranges or name in self.labels
 
-        A size that is not positive stands for a missing value, and is never far.
+    def is_outside(self, name: str, sizes: Any) -> Any:
+        """Return whether each size of an array is outside the measured range of an input.
+
+        A size that is not positive stands for a missing value, and is recorded as 0.
         """
         low, high = self.ranges[name]
-        return (sizes > 0) & ((sizes / _FAR_FACTOR >= high) | (sizes <= low / _FAR_FACTOR))
+        sizes = sizes.clip(min=0)
+        return (sizes < low) | (sizes > high)
 
     def words(self, name: str, value: object) -> str:
         """Return the clause that tells the user that an input's value is not covered."""
         if name in self.labels:
             return f"{name}={value} was not measured (only {', '.join(self.labels[name])})"
         low, high = self.ranges[name]
-        return f"{name}={value} is far outside the measured {low:,.0f} to {high:,.0f}"
+        return f"{name}={value} is outside the measured {low:,.12g} to {high:,.12g}"
 
 
 def read_coverage(node: YamlNode) -> Coverage:
     """Read one model's record from the `calibrations` of a chip file."""
     fields = node.fields(_RECORD_FIELDS, required=_REQUIRED_FIELDS)
+    constants_sha256 = fields.get("constants_sha256")
     return Coverage(
         validated=fields["validated"].read(parse_boolean),
         sha256=fields["sha256"].text(),
+        constants_sha256=constants_sha256.text() if constants_sha256 else None,
         ranges={name: _read_range(entry) for name, entry in fields["ranges"].entries().items()},
         labels={name: _read_labels(entry) for name, entry in fields["labels"].entries().items()},
     )

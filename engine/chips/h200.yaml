@@ -14,6 +14,7 @@ calibrations:
     validated: true
     data: 48,240 timings of Triton 3.6.0 on an H200
     sha256: d99b5fcbc42f6dba1c63cb78e81e50966fd1b72c23f9472de6f8dd37d60dc3f4
+    constants_sha256: 6e15e793d0714e3e8274e209ec2a2e113c4b35a457b50cecc910933b0b9836e9
     rows: 48240
     problems: 120
     ranges:
@@ -33,6 +34,7 @@ calibrations:
     validated: true
     data: 2,304 timings of Triton 3.6.0 on an H200
     sha256: 6c9bb0233a385e7b94f2580061636539244d9f46922fe6d6085557c044ef1a9e
+    constants_sha256: ef63a6520ae5b51e93c355017b9f6b63d1d42f0fab3cc9407a37635cd8e4b4e6
     rows: 2304
     problems: 32
     ranges:

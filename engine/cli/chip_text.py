@@ -1,21 +1,21 @@
 """Formats what the `chips` command prints."""
 
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
-from tilewright.chips.chip import TEMPLATE, Chip, as_seen_by, bundled_chips, find_chip, load_chip
+from tilewright.chips.chip import TEMPLATE, Chip, bundled_chips
 from tilewright.core.text_layout import printable, table
 from tilewright.core.yaml_tree import read_document
 from tilewright.models.declaration import Model
 from tilewright.models.doc_table import INDENT
+from tilewright.models.hardware import as_seen_by, open_chip, require_fields, supported_models
 from tilewright.models.registry import all_models, known_chip_fields
 
 
 def chip_list() -> str:
     """Return one line for each bundled chip."""
     rows = [("chip", "models", "validated", "description")]
-    for chip in map(_load, bundled_chips()):
+    for chip in map(open_chip, bundled_chips()):
         rows.append((chip.name, _model_names(chip), _validation_text(chip), chip.description))
     hint = "Run `tilewright chips CHIP` for a chip's constants and their sources."
     return f"{table(rows)}\n\n{hint}"
@@ -23,11 +23,11 @@ def chip_list() -> str:
 
 def chip_details(reference: str) -> str:
     """Return a chip's constants, with their units and their numbered sources."""
-    chip = _load(reference)
-    if not _supported_models(chip):
+    chip = open_chip(reference)
+    if not supported_models(chip):
         # This raises an error that names a field missing for the model that the chip is nearest.
         nearest = max(all_models(), key=lambda model: _count_fields_present(chip, model))
-        chip.require(nearest.chip_fields, nearest.name)
+        require_fields(chip, nearest.chip_fields, nearest.name)
 
     sources = list(dict.fromkeys(chip.sources.values()))
     title = f"{chip.name}: {chip.description}" if chip.description else chip.name
@@ -44,34 +44,21 @@ def chip_details(reference: str) -> str:
 
 def chip_template(reference: str | None) -> str:
     """Return the text of a chip's file, or of a blank chip file."""
-    return read_document(_load(reference).path if reference else TEMPLATE)
-
-
-def _load(reference: str) -> Chip:
-    return load_chip(find_chip(reference, Path()), known_chip_fields())
+    return read_document(open_chip(reference).path if reference else TEMPLATE)
 
 
 def _count_fields_present(chip: Chip, model: Model) -> int:
     return sum(field.name in chip.constants for field in model.chip_fields)
 
 
-def _supported_models(chip: Chip) -> list[Model]:
-    """Return the models for which the chip has every field."""
-    return [
-        model
-        for model in all_models()
-        if _count_fields_present(chip, model) == len(model.chip_fields)
-    ]
-
-
 def _model_names(chip: Chip) -> str:
-    return ", ".join(model.name for model in _supported_models(chip))
+    return ", ".join(model.name for model in supported_models(chip))
 
 
 def _validation_text(chip: Chip) -> str:
     """Return "yes", "no", or the names of the only models for which the chip is validated."""
-    supported = _supported_models(chip)
-    validated = [model.name for model in supported if as_seen_by(chip, model.name).validated]
+    supported = supported_models(chip)
+    validated = [model.name for model in supported if as_seen_by(chip, model).validated]
     if not validated:
         return "no"
     if len(validated) == len(supported):

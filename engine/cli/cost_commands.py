@@ -62,8 +62,8 @@ _Fix = Annotated[
     list[str] | None,
     typer.Option(
         metavar="NAME=VALUE",
-        help="Hold a tiling field at this value. Repeat the option to hold several "
-        "(default: search the model's usual values).",
+        help="Fix one tiling input, such as tile_m=128, instead of searching it. Repeat the "
+        "option to fix several (default: search them all).",
     ),
 ]
 _Device = Annotated[
@@ -120,7 +120,8 @@ def sweep(
 ) -> None:
     """Predict the cost of every configuration in a spec or a table.
 
-    `tilewright models MODEL` lists the columns that a model reads and writes.
+    `tilewright models MODEL` lists the columns that a model reads and writes. To cost one
+    configuration from NAME=VALUE words, use `tilewright explain`.
 
     \b
     Examples:
@@ -185,7 +186,7 @@ def best(
     """Find the fastest legal tilings of one problem or of many.
 
     Describe one problem with NAME=VALUE words, or many with --cases or a spec. If the words leave
-    out the dtype or the output's size, a usual value is assumed and reported.
+    out `dtype` or `out_bytes`, a usual value is assumed and printed.
 
     \b
     Examples:

@@ -37,7 +37,7 @@ def dataset_details(location: str) -> str:
         ("rows", f"{dataset.rows:,} so far" if shortfall else f"{dataset.rows:,}"),
         ("status", status_text(dataset.statuses)),
         ("files", f"{size_text(dataset.size_bytes)} in {plural(len(dataset.parts), 'part')}"),
-        ("costs", caveat(manifest.validated)),
+        ("costs", caveat(dataset.totals.validated)),
     ]
     for stray in dataset.foreign[:_MAX_STRAY_FILES]:
         facts.append(("stray", f"{stray.name} is not part of the dataset"))

@@ -96,7 +96,7 @@ def _read_one_problem(
     problem |= assumed
     missing = [name for name in model.required if name not in (*problem, *model.tiling_fields)]
     if missing:
-        needed = " ".join(f"{name}=..." for name in missing)
+        needed = " ".join(f"{name}=VALUE" for name in missing)
         raise InputError(f"{model.name} needs {needed}, or a table of problems in --cases")
     if tiling:
         warn(f"The search keeps this part of the tiling fixed: {settings_text(tiling)}.")

@@ -12,8 +12,8 @@ Chip = Annotated[
     str | None,
     typer.Option(
         metavar="NAME|FILE",
-        help="Use this bundled chip or chip file (default: the chip that the input file names, or "
-        "else the model's own).",
+        help="Use this bundled chip or chip file (default: the model's own, unless a spec or "
+        "a contract names one).",
     ),
 ]
 Cases = Annotated[
@@ -21,7 +21,7 @@ Cases = Annotated[
     typer.Option(
         metavar="FILE",
         help="Read one case from each row of this CSV, Parquet, Arrow or JSON Lines file "
-        "(default: the other arguments say what to run).",
+        "(default: read no table).",
     ),
 ]
 Threads = Annotated[

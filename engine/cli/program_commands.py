@@ -230,7 +230,7 @@ _FailingSource = Annotated[
 _Command = Annotated[
     list[str],
     typer.Argument(
-        metavar="-- COMMAND...",
+        metavar="-- COMMAND",
         help="The command that tests one case folder. It must fail on the whole program.",
     ),
 ]

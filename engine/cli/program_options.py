@@ -15,7 +15,7 @@ ProgramPath = Annotated[
 Sizes = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[NAME=VALUE]...",
+        metavar="NAME=VALUE",
         help="Set one of the program's sizes or scalars, as in m=128, or a tensor's dtype and "
         "shape, as in x=fp16[32,64].",
     ),

@@ -4,16 +4,16 @@ from collections import Counter
 from typing import NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from tilewright.core.blocks import blocks_of
 from tilewright.core.text_layout import plural, status_text, table
 from tilewright.core.validation_gate import Gate, caveat, is_time
 from tilewright.cost.api import make_job
-from tilewright.cost.sweep.job import Job, count_statuses
+from tilewright.cost.sweep.job import Job
 from tilewright.cost.sweep.sources import TableSource
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.errors import warn
+from tilewright.datasets.manifest import RowTotals
 from tilewright.models.declaration import VALIDATED, Model
 from tilewright.models.doc_table import INDENT
 from tilewright.runtime.threads import ordered_map, thread_count
@@ -77,6 +77,7 @@ class _Preview(NamedTuple):
     """The count of each status: in the whole of a table, or in these rows of a space."""
     is_complete: bool
     """Whether these are all the rows of the sweep."""
+    is_validated: bool
 
 
 def preview_text(
@@ -85,13 +86,10 @@ def preview_text(
     """Return the first rows of a sweep as a table, and warn of whatever the table leaves out."""
     threads = thread_count(threads)
     job = make_job(spec, cases, chip, columns, threads, progress=True)
-    rows, statuses, is_complete = _cost_first_rows(job, threads)
+    rows, statuses, is_complete, is_validated = _cost_first_rows(job, threads)
     if not is_complete:
         warn_of_unprinted_rows(len(rows))
 
-    is_validated = job.source.hardware.validated
-    if VALIDATED in job.names and pc.any(pc.invert(rows[VALIDATED])).as_py():
-        is_validated = False
     if not columns:
         rows = _drop_uninformative_columns(job.model, rows)
 
@@ -108,19 +106,22 @@ def _cost_first_rows(job: Job, threads: int) -> _Preview:
     loaders = job.source.loaders(blocks_of(range(tried)))
 
     tables: list[pa.Table] = []
-    statuses: Counter[str] = Counter()
-    for block in ordered_map(lambda load: job.rows(load()), loaders, threads if is_table else 1):
-        if statuses.total() <= MAX_PRINTED_ROWS:
+    totals = RowTotals(validated=job.source.hardware.validated)
+    for block, block_totals in ordered_map(job.counted_rows, loaders, threads if is_table else 1):
+        if totals.statuses.total() <= MAX_PRINTED_ROWS:
             tables.append(block.table().slice(0, MAX_PRINTED_ROWS))
-        statuses += count_statuses(block)
-        if statuses.total() > MAX_PRINTED_ROWS and not is_table:
+        totals.add(block_totals)
+        if totals.statuses.total() > MAX_PRINTED_ROWS and not is_table:
             break
+    statuses = totals.statuses
 
     rows = pa.concat_tables(tables).slice(0, MAX_PRINTED_ROWS)
     is_complete = tried == candidates and len(rows) == statuses.total()
     if not is_table:
         statuses = Counter(rows["status"].to_pylist())
-    return _Preview(rows=rows, statuses=statuses, is_complete=is_complete)
+    return _Preview(
+        rows=rows, statuses=statuses, is_complete=is_complete, is_validated=totals.validated
+    )
 
 
 def _drop_uninformative_columns(model: Model, rows: pa.Table) -> pa.Table:

@@ -5,6 +5,7 @@ Arrow type of that kind. A blank cell becomes a null.
 """
 
 import math
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -173,6 +174,26 @@ class Real(_SingletonKind):
         return None
 
 
+class Measurement(Real):
+    """A measured number, where a tuner's mark for a failed run reads as a blank.
+
+    Triton and Optuna record a failure as infinity, and Kernel Tuner as the name of its error.
+    """
+
+    _FAILURE = re.compile(
+        r"\w*(failed|invalid|error)config(\(\))?|fail(ed|ure)?|error|time ?out|oom"
+        r"|#?n/?a|none|null|-+",
+        re.IGNORECASE,
+    )
+
+    def parse(self, text: str, decimal_marks: str = ".") -> float:
+        return math.nan if self._FAILURE.fullmatch(text) else super().parse(text, decimal_marks)
+
+    def read(self, array: pa.Array, dot_is_decimal: bool = True) -> pa.Array:
+        numbers = super().read(array, dot_is_decimal)
+        return pc.if_else(pc.is_finite(numbers), numbers, None)
+
+
 class Boolean(_SingletonKind):
     """A value that is true or false."""
 
@@ -220,6 +241,7 @@ class Shape(_SingletonKind):
 
 INTEGER = Integer()
 REAL = Real()
+MEASUREMENT = Measurement()
 BOOLEAN = Boolean()
 SHAPE = Shape()
 

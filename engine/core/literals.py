@@ -67,10 +67,15 @@ class BadValue(InputError):
 
 
 def plain(text: str) -> str:
-    """Trim text, and replace the dashes, quotes and spaces of word processors with ASCII ones."""
-    if not text.isascii():
-        text = re.sub(r"[^\S\t\n]", " ", text.translate(_ASCII_REPLACEMENTS))
-    return text.strip()
+    """Trim text, and make its punctuation plain."""
+    return plain_punctuation(text).strip()
+
+
+def plain_punctuation(text: str) -> str:
+    """Replace the dashes, quotes and spaces of word processors with ASCII ones."""
+    if text.isascii():
+        return text
+    return re.sub(r"[^\S\t\n]", " ", text.translate(_ASCII_REPLACEMENTS))
 
 
 def _normalise(text: str) -> str:

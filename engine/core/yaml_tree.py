@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
-from tilewright.core.literals import BadValue, parse_integer, plain
+from tilewright.core.literals import BadValue, parse_integer, plain_punctuation
 from tilewright.datasets.errors import InputError, first_line, quote, reading, unknown
 from tilewright.datasets.text import (
     DOS_END_OF_FILE,
@@ -31,6 +31,9 @@ MAX_VALUES = 200_000
 _TAB_WIDTH = 8
 _MAX_UNQUOTED_KEY_CHARACTERS = 59
 _SCALAR_TAGS = ("str", "int", "float", "bool")
+_MERGE_KEY = "<<"
+_PREFIXED_INTEGER = re.compile(r"[-+]?0(x(_?[0-9a-fA-F]){1,64}|o(_?[0-7]){1,64}|b(_?[01]){1,64})")
+_QUOTED_STRING = re.compile(r"""((?<![^\s\[{,:])(?:"(?:[^"\\]|\\.)*"|'(?:[^']|'')*'))""")
 _NULL_SPELLINGS = ("~", "null", "Null", "NULL")
 _TOO_DEEP = f"the data is nested deeper than the limit of {MAX_DEPTH} levels"
 
@@ -50,6 +53,8 @@ class YamlNode:
     """The line number, or None for the root and for data that came from Python."""
     field: str = ""
     """The keys that lead to the node, joined by dots."""
+    is_quoted: bool = False
+    """Whether a scalar stands in quotes, or is a Python string."""
 
     def error(self, message: str) -> InputError:
         """Return an error that has the node's location before the message."""
@@ -146,7 +151,8 @@ def read_document(path: Path, max_bytes: int = MAX_BYTES) -> str:
 def parse_document(text: str, path: Path, tidy: bool = True) -> YamlNode:
     """Parse the text of a YAML file. `path` only names the file in errors.
 
-    With `tidy`, tab indentation and typographic quotes, dashes and spaces are first made plain.
+    With `tidy`, tab indentation and typographic quotes, dashes and spaces are first made plain,
+    except within a string in plain quotes.
     """
     lines = text.rstrip(DOS_END_OF_FILE).split("\n")
     if tidy:
@@ -177,7 +183,9 @@ def parse_document(text: str, path: Path, tidy: bool = True) -> YamlNode:
 def _tidy_line(line: str) -> str:
     """Return a line with plain punctuation, indented with spaces since YAML forbids tabs there."""
     indent = line[: len(line) - len(line.lstrip())]
-    return " " * len(indent.expandtabs(_TAB_WIDTH)) + plain(line)
+    pieces = _QUOTED_STRING.split(line)  # The quoted strings have the odd indices.
+    pieces[::2] = map(plain_punctuation, pieces[::2])
+    return " " * len(indent.expandtabs(_TAB_WIDTH)) + "".join(pieces).strip()
 
 
 def _find_ambiguous_comma(line: str) -> str | None:
@@ -238,8 +246,7 @@ class _YamlTreeBuilder:
         elif event.tag and not _is_scalar_tag(event):
             raise location.error(f"the tag {quote(event.tag)} is not supported")
         elif isinstance(event, yaml.ScalarEvent):
-            is_null = not event.style and event.value in _NULL_SPELLINGS
-            node = replace(location, value="" if is_null else event.value.strip())
+            node = replace(location, value=_scalar_text(event), is_quoted=bool(event.style))
         elif isinstance(event, yaml.SequenceStartEvent):
             node = replace(location, value=self._build_items(field, depth + 1))
         else:
@@ -263,7 +270,7 @@ class _YamlTreeBuilder:
                 raise key_node.error(f"{quote(key)} is given twice")
             value = self._build_node(next(self._events), _child_field(field, key), depth)
             entries[key] = replace(value, line=key_node.line)
-        return entries
+        return _merged(entries, field) if _MERGE_KEY in entries else entries
 
     def _child_events(self) -> Iterator[Any]:
         """Yield the next event, until the current list or mapping ends."""
@@ -271,6 +278,31 @@ class _YamlTreeBuilder:
             if isinstance(event, yaml.CollectionEndEvent):
                 return
             yield event
+
+
+def _scalar_text(event: Any) -> str:
+    """Return a scalar's text, with a null as a blank and an integer such as `0x40` in decimal."""
+    text: str = event.value
+    if event.style in ("'", '"') and text.strip():
+        return text
+    if not event.style and text in _NULL_SPELLINGS:
+        return ""
+    return str(int(text, 0)) if _PREFIXED_INTEGER.fullmatch(text) else text.strip()
+
+
+def _merged(entries: dict[str, YamlNode], field: str) -> dict[str, YamlNode]:
+    """Replace the key `<<` with the entries of the mapping, or the mappings, that it names.
+
+    A mapping's own entries win over merged ones, and an earlier merged mapping over a later one.
+    """
+    taken = set(map(canonical_name, entries))
+    merged = {}
+    for source in entries.pop(_MERGE_KEY).items():
+        for key, node in source.entries().items():
+            if canonical_name(key) not in taken:
+                taken.add(canonical_name(key))
+                merged[key] = replace(node, field=_child_field(field, key))
+    return merged | entries
 
 
 def _is_scalar_tag(event: Any) -> bool:
@@ -312,4 +344,4 @@ def from_python(value: object, file: str, field: str = "", depth: int = 0) -> Ya
         return replace(blank, value=entries)
     if isinstance(value, list | tuple | range):
         return replace(blank, value=[from_python(item, file, field, depth + 1) for item in value])
-    return replace(blank, value=str(value).strip())
+    return replace(blank, value=str(value).strip(), is_quoted=isinstance(value, str))

@@ -1,7 +1,7 @@
 """The elementwise functions: the value of each, its domain, and how far a device may be from it.
 
-To add a function, add an entry to `FUNCTIONS`. It then becomes an operation of the same name, with
-a tolerance. Choose the constructor by the shape of the function's graph:
+To add a function, add an entry to `_DEFINITIONS`. It then becomes an operation of the same name,
+with a tolerance. Choose the constructor by the shape of the function's graph:
 
 - `monotone` if it only rises or only falls, like `log`
 - `unimodal` if it has one minimum or maximum, like `gelu`

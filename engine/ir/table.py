@@ -1,6 +1,6 @@
 """The table of every operation that an op can name.
 
-To add an elementwise function of floats, add one entry to `FUNCTIONS` in `functions.py`. To add
+To add an elementwise function of floats, add an entry to `_DEFINITIONS` in `functions.py`. To add
 any other operation, add an `Operation` to the list at the end of the module where it belongs:
 
 - `elementwise.py`: the functions, fused multiply-add, comparison and selection

@@ -11,12 +11,10 @@ from typing import Any
 import numpy as np
 
 from tilewright.chips.chip import Chip
-from tilewright.chips.coverage import Coverage
 from tilewright.core.dtypes import DTYPES, DType
 from tilewright.core.kinds import BOOLEAN, REAL, Choice, Kind
 from tilewright.datasets.arrays import Array, to_numpy
-from tilewright.datasets.columns import Block, Flat, Repeated
-from tilewright.datasets.errors import warn
+from tilewright.datasets.columns import Block
 from tilewright.models.declaration import Input, Parameter
 from tilewright.models.hardware import Hardware
 
@@ -59,13 +57,8 @@ class ModelBinding:
         self.model = model
         self._chip_numbers = {label: number for number, label in enumerate(hardware.chips, start=1)}
         self._dtypes = DTYPES if model.dtype_input else DTYPES[:1]
-        self._is_chip_validated = np.array([chip.validated for chip in chips])
-        self._coverages = {
-            number: chip.calibrations[model.name]
-            for number, chip in enumerate(chips)
-            if model.name in chip.calibrations
-        }
-        self._warned_columns: set[str] = set()
+        self.chips = chips
+        """The chips, by their numbers."""
 
         self.tables: dict[str, Array] = {}
         """The values of each parameter, indexed by slot."""
@@ -82,7 +75,7 @@ class ModelBinding:
             dtype_codes = np.full(block.rows, self._default_dtype_code(), np.int8)
         if "chip" not in block.columns:
             return dtype_codes
-        return self._row_chips(block) * np.int32(len(self._dtypes)) + dtype_codes
+        return self.row_chips(block) * np.int32(len(self._dtypes)) + dtype_codes
 
     def slot(self, chip: str | None, dtype_code: int | None) -> int:
         """Return the slot of one row. None stands for the default chip or the default dtype."""
@@ -95,8 +88,10 @@ class ModelBinding:
         name = self.model.dtype_input
         return default_code(self.model.arguments[name]) if name else 0
 
-    def _row_chips(self, block: Block) -> Array:
-        """Return the number of each row's chip, from the block's `chip` column."""
+    def row_chips(self, block: Block) -> Array:
+        """Return the number of each row's chip."""
+        if "chip" not in block.columns:
+            return np.full(block.rows, _DEFAULT_CHIP, np.int32)
         column = block.arrow("chip")
         numbers = [self._chip_numbers[label] for label in column.dictionary.to_pylist()]
         numbers.append(_DEFAULT_CHIP)  # A blank has the index -1, and so selects this entry.
@@ -124,45 +119,3 @@ class ModelBinding:
             return self.tables[column.name][slots]
         default = 0 if column.default is None else default_code(column)
         return np.array([default], storage(column.kind))
-
-    @property
-    def has_coverage(self) -> bool:
-        """Whether a chip is calibrated, in which case `validated` depends on a row's inputs."""
-        return bool(self._coverages)
-
-    def validated(self, block: Block) -> Flat:
-        """Return whether each row's chip has been checked against measurements of similar rows."""
-        if "chip" in block.columns:
-            chips = self._row_chips(block)
-        elif self.has_coverage:
-            chips = np.array([_DEFAULT_CHIP], np.int32)
-        else:
-            return Flat(Repeated.constant(self._is_chip_validated[_DEFAULT_CHIP], block.rows))
-
-        is_validated = np.full(block.rows, self._is_chip_validated[chips])
-        for number, coverage in self._coverages.items():
-            for name in (*coverage.ranges, *coverage.labels):
-                if name in block.columns and name in self.model.arguments:
-                    is_validated &= ~self._find_uncovered(coverage, name, block, chips == number)
-        return Flat(is_validated)
-
-    def _find_uncovered(self, coverage: Coverage, name: str, block: Block, on_chip: Array) -> Array:
-        """Mark the rows on a chip whose value of `name` its calibration does not cover.
-
-        The first such value in each column is reported in a warning.
-        """
-        column = self.model.arguments[name]
-        values = self.values(column, block, self.slots(block))
-        if isinstance(column.kind, Choice):
-            measured = coverage.labels.get(name, column.kind.labels)
-            is_unmeasured = np.array([label not in measured for label in column.kind.labels])
-            is_uncovered = is_unmeasured[values] & on_chip
-        else:
-            is_uncovered = coverage.is_far(name, values) & on_chip
-
-        if is_uncovered.any() and name not in self._warned_columns:
-            self._warned_columns.add(name)
-            first_value = column.kind.from_code(values[is_uncovered.argmax()])
-            reason = coverage.words(name, first_value)
-            warn(f"{reason}, so the calibration does not cover such rows.")
-        return is_uncovered  # type: ignore[no-any-return]

@@ -17,7 +17,7 @@ from tilewright.chips.fields import ChipField
 from tilewright.core.dtypes import DType
 from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, ElementType, Kind
 from tilewright.core.literals import BadValue
-from tilewright.datasets.errors import unknown, warn
+from tilewright.datasets.errors import InputError, unknown, warn
 from tilewright.datasets.text import canonical_name
 from tilewright.kernels import jit
 from tilewright.models.records import FieldPaths, returned_field_paths
@@ -119,9 +119,13 @@ class Parameter(Column):
         """Return the parameter's value on this chip, for rows of this dtype."""
         if self.lookup:
             return self.lookup(chip, dtype)
-        if self.section:
-            return chip[self.section][self.name]
-        return chip[self.name]
+        constants = chip[self.section] if self.section else chip.constants
+        if self.name not in constants:
+            raise InputError(
+                f"{chip.path}: the parameter {self.name!r} is not a field of this chip; add it to "
+                "the file and to the model's `chip_fields`, or give the parameter a `lookup`"
+            )
+        return constants[self.name]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -187,6 +191,7 @@ class Model:
         self._check_arguments()
         self._check_inputs()
         self._check_outputs()
+        self._check_record()
 
     def _error(self, message: str) -> ValueError:
         return ValueError(f"model {self.name}: {message}")
@@ -242,6 +247,16 @@ class Model:
             raise self._error(f"the objective {self.objective!r} is not one of the outputs")
         if self.tilings and self.tilings.screen and self.results[self.objective].kind is not REAL:
             raise self._error(f"the objective {self.objective!r} must be a REAL to use a `screen`")
+
+    def _check_record(self) -> None:
+        """Refuse a record that would be read by position although its names say otherwise."""
+        paths = returned_field_paths(self.formula)
+        if all(self.result_paths.get(name, path) == path for name, path in paths.items()):
+            return
+        raise self._error(
+            f"the formula returns the fields {', '.join(paths)}, but the declaration needs "
+            f"{', '.join(self.results)}"
+        )
 
     # These members give views of the declared columns.
 

@@ -149,15 +149,19 @@ _OUTPUTS = [
     _output("dram_us", REAL, "us", "predicted time of the DRAM traffic"),
     _output("formula_us", REAL, "us", "launch_us + the overlapped time of sm_us and dram_us"),
     _output(
-        CORRECTION, REAL, "factor", "multiplier on formula_us that was learned from measured times"
+        CORRECTION,
+        REAL,
+        "factor",
+        "multiplier on formula_us that was learned from measured times; it never takes the time "
+        "below that of DRAM or of the tensor cores",
     ),
     _output("time_us", REAL, "us", "predicted total time: formula_us * correction"),
     _output(
         "bottleneck",
         Choice(timing.BOTTLENECKS),
         "",
-        "launch or dram if it takes longer than the SMs, and otherwise what limits a step: "
-        "tensor, shared, load, vector or latency",
+        "the term whose easing would save the most time: tensor, shared, load, vector, latency, "
+        "dram or launch",
     ),
 ]
 
@@ -269,7 +273,7 @@ _MATMUL_SECTION = _ChipSection(
 )
 GPU_MATMUL = Model(
     name="gpu_matmul",
-    version=1,
+    version=2,
     summary="A Triton matmul on a Hopper GPU: its occupancy, memory traffic and time",
     chip="h200",
     chip_fields=_MATMUL_SECTION.chip_fields(),
@@ -322,7 +326,7 @@ _ATTENTION_SECTION = _ChipSection(
 )
 GPU_ATTENTION = Model(
     name="gpu_attention",
-    version=1,
+    version=2,
     summary="Unmasked Triton attention on a Hopper GPU: its occupancy and time",
     chip="h200",
     chip_fields=_ATTENTION_SECTION.chip_fields(),

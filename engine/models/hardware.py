@@ -1,14 +1,19 @@
 """Loads the chips that one run of a model uses."""
 
+import functools
 import os
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tilewright.chips.chip import Chip, as_seen_by, bundled_chips, find_chip, load_chip
+from tilewright.chips.chip import Chip, bundled_chips, find_chip, load_chip
+from tilewright.chips.fields import ChipField
 from tilewright.core.kinds import Kind, Text
 from tilewright.core.literals import BadValue
+from tilewright.datasets.errors import InputError, warn
 from tilewright.models.declaration import Model
-from tilewright.models.registry import known_chip_fields
+from tilewright.models.registry import all_models, known_chip_fields
 
 MAX_CHIPS = 1000
 
@@ -19,10 +24,81 @@ def chip_for(model: Model, reference: str | os.PathLike[str] | None, folder: Pat
     `reference` is the name of a bundled chip, the path of a file, or None for the model's default.
     A relative path is looked for in `folder` first.
     """
-    path = find_chip(model.chip if reference is None else os.fspath(reference), folder)
-    chip = load_chip(path, known_chip_fields())
-    chip.require(model.chip_fields, model.name)
-    return as_seen_by(chip, model.name)
+    chip = open_chip(model.chip if reference is None else reference, folder)
+    require_fields(chip, model.chip_fields, model.name)
+    if chip.validated and _is_edited(chip, model):
+        warn(
+            f"{chip.path}: a constant differs from those that {model.name} was scored with, so "
+            "its costs are not validated."
+        )
+    return as_seen_by(chip, model)
+
+
+def open_chip(reference: str | os.PathLike[str], folder: Path = Path()) -> Chip:
+    """Load a bundled chip by its name, or a chip file by its path."""
+    return load_chip(find_chip(os.fspath(reference), folder), known_chip_fields())
+
+
+def supported_models(chip: Chip) -> list[Model]:
+    """Return the models for which the chip has every field."""
+    return [model for model in all_models() if not chip.first_missing(model.chip_fields)]
+
+
+def require_fields(chip: Chip, fields: Sequence[ChipField], model_name: str) -> None:
+    """Raise `InputError` unless the chip has all of the fields that a model needs."""
+    missing = chip.first_missing(fields)
+    if missing is None:
+        return
+    fault = f"missing field {missing.name!r} ({missing.unit})"
+    others = ", ".join(model.name for model in supported_models(chip))
+    if not others:
+        raise InputError(f"{chip.path}: {fault}, which the {model_name} model needs")
+    message = f"the chip {chip.name} has no {model_name} model; its models are {others}"
+    if chip.path not in bundled_chips().values():
+        raise InputError(f"{chip.path}: {message}. For {model_name}, add the {fault}")
+    suitable = [name for name in bundled_chips() if not open_chip(name).first_missing(fields)]
+    if suitable:
+        message += f". For {model_name}, choose {' or '.join(suitable)}"
+    raise InputError(message)
+
+
+@functools.lru_cache(maxsize=256)
+def as_seen_by(chip: Chip, model: Model) -> Chip:
+    """Return the chip with `validated` as it applies to one model.
+
+    A calibrated chip is validated only for a model that has a validated calibration, and only while
+    that model's constants are those that were scored.
+    """
+    if not chip.calibrations:
+        return chip
+    coverage = chip.calibrations.get(model.name)
+    if coverage and coverage.validated and not _is_edited(chip, model):
+        return chip
+    return replace(chip, validated=False)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_edited(chip: Chip, model: Model) -> bool:
+    scored = scored_digest(chip, model)
+    return scored is not None and scored != chip.digest(model.chip_fields)
+
+
+def scored_digest(chip: Chip, model: Model) -> str | None:
+    """Return the digest of the constants with which a model was scored, if it is known.
+
+    A record without a digest is trusted if `calibrate` wrote it, which `based_on` shows. Otherwise
+    the file is a copy of a bundled chip, which is recognised by the digest of its timings.
+    """
+    coverage = chip.calibrations.get(model.name)
+    if coverage is None:
+        return None
+    if coverage.constants_sha256 or chip.based_on:
+        return coverage.constants_sha256
+    for name in bundled_chips():
+        bundled = open_chip(name).calibrations.get(model.name)
+        if bundled and bundled.sha256 == coverage.sha256:
+            return bundled.constants_sha256
+    return None
 
 
 class Hardware:
@@ -58,6 +134,10 @@ class Hardware:
     def validated(self) -> bool:
         """Whether every chip has been checked against measurements."""
         return all(chip.validated for chip in (self.default, *self.chips.values()))
+
+    def unread(self, names: Sequence[str]) -> list[str]:
+        """Return those of a table's columns that the model does not read."""
+        return [name for name in names if name not in self.kinds]
 
     def describe(self) -> dict[str, Any]:
         """Return what a dataset records of each chip, under "default" or "chip=LABEL"."""

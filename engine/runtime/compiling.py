@@ -20,7 +20,8 @@ from tilewright.runtime.loop_source import ArrayType, Signature
 def compile_loop(dispatcher: Any, signature: Signature, label: str) -> None:
     """Compile a numba dispatcher for one signature. `label` names the loop in messages.
 
-    Raises `InputError` if a formula's result does not have the declared length and types.
+    Raises `InputError` if a formula's result does not have the declared length and types, or if it
+    calls a function that is not a formula.
     """
     try:
         with _listen_to_compiler(dispatcher, label), _pause_garbage_collection():
@@ -28,6 +29,10 @@ def compile_loop(dispatcher: Any, signature: Signature, label: str) -> None:
     except numba.core.errors.TypingError as error:
         if bad_result := re.search(f"{BAD_RESULT}.*", str(error)):
             raise InputError(f"cannot compile the {label}: {bad_result[0]}") from None
+        if plain_call := re.search(r"Untyped global name '(\w+)'.*'function'", str(error)):
+            raise InputError(
+                f"cannot compile the {label}: the function {plain_call[1]!r} lacks @formula"
+            ) from None
         raise
 
 

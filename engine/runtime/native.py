@@ -58,7 +58,7 @@ class Native(Generic[P, R]):
     def _wrapper_source(self) -> LoopSource:
         parameters = ", ".join(self._parameters)
         return LoopSource(
-            label=f"kernel {self._formula.__name__}",
+            label=f"routine {self._formula.__name__}",
             source=_WRAPPER_SOURCE.format(decorator=CPU_DECORATOR, parameters=parameters),
             functions={"formula": self._formula},
             is_standalone=self._is_standalone,

@@ -123,6 +123,10 @@ def _write(rows: ExportRows, format_name: str, path: Path, overwrite: bool) -> E
     expected_suffix = SUFFIX_BY_FORMAT[format_name]
     if suffix != expected_suffix:
         raise InputError(f"{path}: this format needs a folder or a {expected_suffix} file")
+    if format_name == "kernel_tuner" and path.suffix != expected_suffix:
+        raise InputError(
+            f"{path}: Kernel Tuner opens only a name that ends in .json, in lower case"
+        )
     check_destination(path, overwrite, is_exported_file)
     with new_file(path) as temporary:
         writer.write_file(temporary)

@@ -1,22 +1,29 @@
 """Formats a problem's rows as a Kernel Tuner cache, as T4 results or as an Optuna study."""
 
+import itertools
 import json
+import math
+import shutil
+import tempfile
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
 from tilewright.core.validation_gate import MICROSECONDS, is_time
-from tilewright.datasets.errors import InputError, missing_extra
-from tilewright.tuners.rows import ROW_ID, ExportProblem, ExportRows
+from tilewright.datasets.errors import InputError, missing_extra, warn
+from tilewright.tuners.rows import ROW_ID, ExportProblem, ExportRows, sorted_values
 
 METADATA_KEY = "tilewright.export"
 """The key under which an export records its own metadata."""
 FORMAT_VERSION = 1
 _NO_OVERHEADS = {"compile_time": 0, "verification_time": 0, "benchmark_time": 0}
+_INVALID = {"time": "InvalidConfig", "__error__": "InvalidConfig"}
+_MAX_CACHE_ENTRIES = 200_000
+"""A cache is completed with an entry for every combination of values only up to this size."""
 
 
 def export_metadata(rows: ExportRows) -> dict[str, Any]:
-    return {"version": FORMAT_VERSION, **rows.metadata, "validated": rows.stored.manifest.validated}
+    return {"version": FORMAT_VERSION, **rows.metadata, "validated": rows.stored.validated}
 
 
 def _milliseconds(rows: ExportRows, value: float) -> float:
@@ -27,29 +34,42 @@ def _milliseconds(rows: ExportRows, value: float) -> float:
 
 def _values_by_field(rows: ExportRows, problem: ExportProblem) -> dict[str, list[Any]]:
     """Return the sorted values that each tiling field takes in the problem's rows."""
-    values = {}
-    for name in rows.tiling_fields:
-        distinct = {row[name] for row in problem.rows}
-        values[name] = sorted(distinct, key=lambda value: (value is None, value))
-    return values
+    return {name: sorted_values({row[name] for row in problem.rows}) for name in rows.tiling_fields}
+
+
+def _cache_entries(
+    rows: ExportRows, problem: ExportProblem, values: dict[str, list[Any]]
+) -> dict[str, Any]:
+    """Return an entry for each row, and an invalid one for each other combination of the values.
+
+    Kernel Tuner's simulation mode stops at the first combination that a cache lacks.
+    """
+    entries = {}
+    for row in problem.rows:
+        if row["value"] is None:
+            result = _INVALID | {"status": row["status"]}
+        else:
+            result = {"time": _milliseconds(rows, row["value"])}
+        entries[tuple(row[name] for name in values)] = {ROW_ID: row[ROW_ID], **result}
+
+    combinations = math.prod(map(len, values.values()))
+    if combinations <= _MAX_CACHE_ENTRIES:
+        for tiling in itertools.product(*values.values()):
+            entries.setdefault(tiling, _INVALID | {"status": "not_exported"})
+    elif combinations > len(entries):
+        warn(
+            f"Problem {problem.id} has {combinations:,} combinations of values, over the limit of "
+            f"{_MAX_CACHE_ENTRIES:,} for a complete cache. Replay it with tune_cache."
+        )
+    return {
+        ",".join(map(str, tiling)): dict(zip(values, tiling, strict=True)) | _NO_OVERHEADS | entry
+        for tiling, entry in entries.items()
+    }
 
 
 def kernel_tuner_json(rows: ExportRows, problem: ExportProblem) -> str:
-    """Return the text of a cache file that Kernel Tuner can replay."""
-    cache = {}
-    for row in problem.rows:
-        entry = (
-            {name: row[name] for name in rows.tiling_fields} | {ROW_ID: row[ROW_ID]} | _NO_OVERHEADS
-        )
-        if row["value"] is None:
-            entry |= {
-                "time": "InvalidConfig",
-                "__error__": "InvalidConfig",
-                "status": row["status"],
-            }
-        else:
-            entry["time"] = _milliseconds(rows, row["value"])
-        cache[",".join(str(row[name]) for name in rows.tiling_fields)] = entry
+    """Return the text of a cache file that Kernel Tuner can replay, or append to."""
+    values = _values_by_field(rows, problem)
     model = rows.stored.model
     device = problem.metadata.get("chip") or rows.stored.chip
     sizes = [
@@ -61,12 +81,12 @@ def kernel_tuner_json(rows: ExportRows, problem: ExportProblem) -> str:
         "kernel_name": model.name,
         "problem_size": [size for size in sizes if isinstance(size, int)][:3],
         "tune_params_keys": rows.tiling_fields,
-        "tune_params": _values_by_field(rows, problem),
+        "tune_params": values,
         "objective": "time",
-        # This must be last, since Kernel Tuner alters a file that does not end in three braces.
-        "cache": cache,
+        "cache": _cache_entries(rows, problem, values),
     }
-    return json.dumps(document)
+    # To append, Kernel Tuner cuts three characters off the file, and expects to be inside `cache`.
+    return json.dumps(document).removesuffix("}") + "\n}"
 
 
 def t4_json(rows: ExportRows, problem: ExportProblem) -> str:
@@ -93,6 +113,14 @@ def t4_json(rows: ExportRows, problem: ExportProblem) -> str:
 
 def write_studies(rows: ExportRows, problems: Iterable[ExportProblem], path: Path) -> None:
     """Write a study for each problem to one SQLite file. An illegal row is a failed trial."""
+    # Optuna takes a URL, in which characters such as `?` and `%` of the user's path have a meaning.
+    with tempfile.TemporaryDirectory() as folder:
+        database = Path(folder) / "studies.db"
+        _fill_database(rows, problems, database)
+        shutil.copyfile(database, path)
+
+
+def _fill_database(rows: ExportRows, problems: Iterable[ExportProblem], path: Path) -> None:
     try:
         import optuna
         from sqlalchemy import event
@@ -109,10 +137,11 @@ def write_studies(rows: ExportRows, problems: Iterable[ExportProblem], path: Pat
         for problem in problems:
             name = f"{rows.stored.model.name}-{problem.id}"
             study = optuna.create_study(storage=storage, study_name=name, direction="minimize")
-            study.set_user_attr(METADATA_KEY, export_metadata(rows) | {"problem": problem.metadata})
+            metadata = {"problem": problem.metadata, "choices": rows.choices}
+            study.set_user_attr(METADATA_KEY, export_metadata(rows) | metadata)
             distributions: Any = {
                 field: optuna.distributions.CategoricalDistribution(values)
-                for field, values in _values_by_field(rows, problem).items()
+                for field, values in rows.choices.items()
             }
             states = optuna.trial.TrialState
             study.add_trials(

@@ -1,42 +1,30 @@
 """Implements `tw.tuners.triton_pruner`, which keeps the configs that a model predicts are best."""
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from tilewright.core.dtypes import parse_dtype
-from tilewright.core.literals import BadValue
-from tilewright.cost.sweep.job import Job
+from tilewright.cost.search.results import rows_of
+from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.cost.sweep.opening import open_rows
-from tilewright.cost.sweep.sources import TableSource
-from tilewright.datasets.arrays import to_numpy
-from tilewright.datasets.errors import InputError, quote, unknown, warn
+from tilewright.cost.sweep.sources import TableSource, block_of
+from tilewright.datasets.arrays import to_arrow
+from tilewright.datasets.columns import Block
+from tilewright.datasets.errors import InputError, capture_warnings, quote, unknown, warn
 from tilewright.datasets.text import PathLike, canonical_name
-from tilewright.models.declaration import Model
+from tilewright.kernels.gpu.hardware import MAX_PARAMETER
+from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
+from tilewright.models.validation import Validator
+from tilewright.tuners import legality
+from tilewright.tuners.arguments import InputGetter, is_b_k_major, model_inputs, whole_numbers
 
-InputGetter = str | Callable[[Mapping[str, Any]], Any]
-"""The name of a kernel's argument, or a function of the dict of all its arguments."""
-
-_LAUNCH_OPTION_NAMES = {"warps": ("num_warps",), "stages": ("num_stages",)}
-_USUAL_ARGUMENT_NAMES: dict[str, dict[str, tuple[str, ...]]] = {
-    "gpu_matmul": {
-        "tile_m": ("block_m", "block_size_m", "bm"),
-        "tile_n": ("block_n", "block_size_n", "bn"),
-        "tile_k": ("block_k", "block_size_k", "bk"),
-    },
-    "gpu_attention": {
-        "tile_q": ("block_q", "block_m", "block_size_m"),
-        "tile_k": ("block_kv", "block_n", "block_size_n", "block_k"),
-        "q": ("q_len", "seqlen_q", "n_ctx"),
-        "k": ("kv_len", "seqlen_k", "n_ctx"),
-        "head_dim": ("block_dmodel",),
-    },
-}
-"""For each model and input, what Triton kernels tend to call it, in order of preference."""
+_SHARED_LIMIT = "shared_bytes_per_program"
+Row = dict[str, Any]
 
 
 def triton_pruner(
@@ -51,7 +39,8 @@ def triton_pruner(
 
     Args:
         model: The name of a model.
-        top: How many configs to leave for the autotuner to time.
+        top: How many tilings to leave for the autotuner to time. Configs that differ only in what
+            the model does not read count as one. A legal config without a cost is always kept.
         chip: The name of a bundled chip or the path of a chip file. Each model has a default.
         names: For an input of the model, the name of the kernel's argument that gives it, or a
             function of the dict of arguments. Usual names such as M and BLOCK_SIZE_M need no
@@ -66,15 +55,20 @@ def triton_pruner(
         if name not in cost_model.settable:
             raise InputError(f"triton_pruner: {unknown('input', name, cost_model.settable)}")
 
+    given_notices: set[str] = set()
+
     def prune(configs: Sequence[Any], named_args: Mapping[str, Any], **keywords: Any) -> list[Any]:
-        rows = []
-        for config in configs:
-            arguments = {**named_args, **keywords, **config.all_kwargs()}
-            rows.append(_model_inputs(cost_model, getters, arguments) | fixed)
-        kept = [configs[i] for i in _fastest_rows(hardware, rows, top)]
-        if not kept:
-            warn(f"{cost_model.name} gives none of these configs a cost, so all are kept.")
-        return kept or list(configs)
+        launches = [{**named_args, **keywords, **config.all_kwargs()} for config in configs]
+        if not launches:
+            return []
+        with capture_warnings() as notices:
+            rows = _costed_rows(hardware, getters, fixed, launches)
+            kept = _choose(hardware, rows, configs, top, is_b_k_major(launches[0]))
+        for notice in notices:  # An autotuner prunes again for every new shape.
+            if notice not in given_notices:
+                given_notices.add(notice)
+                warn(notice)
+        return kept
 
     return prune
 
@@ -84,54 +78,68 @@ def check_top(top: int) -> None:
         raise InputError(f"top must be a whole number of at least 1, not {quote(top)}")
 
 
-def _model_inputs(
-    model: Model, getters: Mapping[str, InputGetter], arguments: Mapping[str, Any]
-) -> dict[str, Any]:
-    """Return the model's inputs for one launch, with None for a required one that is not found."""
-    by_name = {canonical_name(name): value for name, value in arguments.items()}
-    usual_names = _LAUNCH_OPTION_NAMES | _USUAL_ARGUMENT_NAMES.get(model.name, {})
-    row: dict[str, Any] = dict.fromkeys(model.required)
-    if model.dtype_input:
-        row[model.dtype_input] = _first_dtype(arguments)
-    for name in model.required:
-        for spelling in (name, *usual_names.get(name, ())):
-            if isinstance(by_name.get(spelling), int | np.integer):
-                row[name] = by_name[spelling]
-                break
-    for name, getter in getters.items():
-        if callable(getter):
-            row[name] = getter(arguments)
-        elif getter in arguments:
-            row[name] = arguments[getter]
-        else:
-            raise InputError(f"triton_pruner, {name}: {unknown('argument', getter, arguments)}")
-    return row
-
-
-def _first_dtype(arguments: Mapping[str, Any]) -> str | None:
-    """Return the element type of the first argument that has a known one."""
-    for value in arguments.values():
-        # A tensor descriptor keeps its tensor in `base`.
-        dtype = getattr(getattr(value, "base", None), "dtype", None) or getattr(value, "dtype", "")
-        try:
-            return parse_dtype(str(dtype).rpartition(".")[2]).name
-        except BadValue:
-            continue
-    return None
-
-
-def _fastest_rows(hardware: Hardware, rows: list[dict[str, Any]], top: int) -> list[int]:
-    """Return the numbers of up to `top` rows with a cost, the legal and fast ones first."""
+def _costed_rows(
+    hardware: Hardware,
+    getters: Mapping[str, InputGetter],
+    fixed: Mapping[str, Any],
+    launches: Sequence[Mapping[str, Any]],
+) -> list[Row]:
+    """Return the inputs, parameters and outputs of each launch, and warn of what is ignored."""
     model = hardware.model
+    cases = []
+    for arguments in launches:
+        unread = {
+            name: value
+            for name, value in whole_numbers(arguments).items()
+            if canonical_name(name) not in hardware.kinds and name not in getters.values()
+        }
+        cases.append({**unread, **model_inputs(model, getters, arguments), **fixed})
     for name in model.required:
-        if any(row[name] is None for row in rows):
+        if any(case[name] is None for case in cases):
             raise InputError(
                 f"triton_pruner: no argument gives {name}; "
                 f"pass names={{{name!r}: ...}} or {name}=..."
             )
-    source = TableSource(open_rows(rows, model, hardware.kinds), hardware)
-    table = Job(source, [model.objective]).sample(len(rows)).table().combine_chunks()
-    costs = table[model.objective].cast("float64").to_numpy()
-    is_illegal = to_numpy(table["status"].chunk(0).indices) != 0
-    order = np.lexsort((costs, is_illegal))
-    return [i for i in order[:top].tolist() if not np.isnan(costs[i])]
+
+    source = TableSource(open_rows(cases, model, hardware.kinds), hardware)
+    (input_rows,) = source.probe(len(cases))
+    block = block_of(input_rows)
+    evaluator = ScalarEvaluator(hardware, model.results, len(cases))
+    Validator(evaluator.binding, source.unread).validated(block)
+    rows = rows_of(evaluator, block)
+    if model not in (GPU_MATMUL, GPU_ATTENTION):
+        return rows
+
+    # `legality` decides what fits in shared memory, so the model is asked to cost every size.
+    unlimited = {_SHARED_LIMIT: to_arrow(np.full(block.rows, MAX_PARAMETER))}
+    costs = rows_of(evaluator, Block({**block.columns, **unlimited}, block.rows))
+    return [
+        cost | {_SHARED_LIMIT: row[_SHARED_LIMIT]} for row, cost in zip(rows, costs, strict=True)
+    ]
+
+
+def _choose(
+    hardware: Hardware, rows: Sequence[Row], configs: Sequence[Any], top: int, is_k_major: bool
+) -> list[Any]:
+    """Return the configs of the `top` fastest tilings, and then the legal ones without a cost."""
+    model = hardware.model
+    is_triton_model = model in (GPU_MATMUL, GPU_ATTENTION)
+    configs_by_rank = defaultdict(list)
+    uncosted = []
+    for row, config in sorted(zip(rows, configs, strict=True), key=lambda pair: str(pair[1])):
+        if is_triton_model and not legality.is_legal(row, is_k_major):
+            continue
+        if row[model.objective] is not None:
+            breaks_a_rule = row["status"] != "ok" and not is_triton_model
+            inputs = str([row.get(name) for name in model.settable])
+            configs_by_rank[breaks_a_rule, row[model.objective], inputs].append(config)
+        elif is_triton_model:
+            uncosted.append(config)
+
+    fastest = [config for rank in sorted(configs_by_rank)[:top] for config in configs_by_rank[rank]]
+    if not fastest and not uncosted:
+        warn(f"{model.name} finds none of these configs legal, so all are kept.")
+        return list(configs)
+    if uncosted:
+        warn(f"{model.name} cannot cost some of the configs, so they are kept: {uncosted[0]}.")
+    return fastest + uncosted

@@ -1,6 +1,6 @@
 """Selects the rows of a dataset for an export, and gives them ids and a train/test split."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -13,18 +13,26 @@ import pyarrow.parquet as pq
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.core.validation_gate import unit_of
 from tilewright.cost.calibrate.timings import group_rows
+from tilewright.cost.space.spec import DEFAULT_SPACE
 from tilewright.cost.sweep.stored import StoredDataset, reading_rows
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import open_file
+from tilewright.kernels.steps import nth
 from tilewright.models.cases import stored_names
+from tilewright.models.declaration import arguments_of
 from tilewright.models.identity import mixed, problem_ids, row_ids
 
 ROW_ID = "row_id"
 PROBLEM_ID = "problem_id"
 SPLIT = "split"
 _MAX_ROWS_IN_MEMORY = 5_000_000
+
+
+def sorted_values(values: Iterable[Any]) -> list[Any]:
+    """Return the values of a tiling field in ascending order, with a blank last."""
+    return sorted(values, key=lambda value: (value is None, value))
 
 
 class ExportProblem(NamedTuple):
@@ -78,6 +86,42 @@ class ExportRows:
     def tiling_fields(self) -> list[str]:
         return [name for name in self.stored.model.tiling_fields if name in self.stored.given]
 
+    @cached_property
+    def choices(self) -> dict[str, list[Any]]:
+        """The values that each tiling field was chosen from, whichever rows are exported.
+
+        Those are the values in the whole dataset and, if it was searched, the default ones.
+        """
+        choices = {}
+        for name in self.tiling_fields:
+            with reading_rows(self.stored.survey.path):
+                stored = self.stored.survey.scan().select(name).unique().collect()[name]
+            choices[name] = sorted_values({*stored.to_list(), *self._default_values(name)})
+        return choices
+
+    def _default_values(self, field: str) -> list[Any]:
+        """Return the values that a search tried for a field, if all problems have the same."""
+        model = self.stored.model
+        spec = self.stored.manifest.spec
+        given = [*spec.get("fix", ()), *spec.get("inputs", ())]
+        for axis in spec.get("axes", ()):
+            given += axis["columns"] if axis["values"] != DEFAULT_SPACE else []
+        is_searched = ("best" in spec or "tilings" in spec) and field not in given
+        axis_values = model.tilings.axes.get(field) if model.tilings else None
+        if not (is_searched and axis_values) or arguments_of(axis_values):
+            return []
+        steps = axis_values()
+        kind = model.arguments[field].kind
+        return [kind.from_code(nth(steps, index)) for index in range(steps.size)]
+
+    def failed_runs(self) -> int:
+        """Count the rows that have no measured time, if measured times are being exported."""
+        if not self.measured_column:
+            return 0
+        with reading_rows(self.stored.survey.path):
+            column = self.stored.survey.scan().select(self.measured_column).collect().to_arrow()
+        return int(self._values(column).null_count)
+
     def tables(self) -> Iterator[pa.Table]:
         """Return the rows as tables. They are streamed, unless `top` requires comparing them."""
         return iter([self._whole_table()]) if self.top else self._batches()
@@ -99,7 +143,7 @@ class ExportRows:
                 names.append(name)
         problem_columns = table.select(names)
 
-        values = pc.if_else(self._is_legal(table), table[self.value_column], None)
+        values = pc.if_else(self._is_legal(table), self._values(table), None)
         row_columns = table.select([*self.tiling_fields, ROW_ID, "status"])
         row_columns = row_columns.append_column("value", values).combine_chunks()
         for rows in groups:
@@ -121,7 +165,10 @@ class ExportRows:
         return pa.table(added | {new: table[old] for old, new in new_names.items()})
 
     def _values(self, table: pa.Table) -> pa.ChunkedArray:
-        return table[self.value_column].cast(pa.float64(), safe=False)
+        column = table[self.value_column]
+        if self.measured_column:
+            return pa.chunked_array([self.stored.measured_times(self.measured_column, column)])
+        return column.cast(pa.float64(), safe=False)
 
     def _is_legal(self, table: pa.Table) -> Array:
         """Return which rows have a value. A measured row is legal whatever the model's status."""

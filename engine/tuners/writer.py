@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from tilewright.core.text_layout import plural
 from tilewright.datasets.csv_file import write_csv
 from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.single_file import first_bytes, has_metadata_key
@@ -119,6 +120,9 @@ class ExportWriter:
         counts = self.rows_by_split
         if not counts.total():
             raise InputError(f"{rows.stored.survey.path}: no legal row has a {rows.value_column}")
+        if failed := rows.failed_runs():
+            fate = "marked as failed" if rows.keeps_illegal else "left out"
+            warn(f"No {rows.value_column} was measured in {plural(failed, 'row')}: {fate}.")
         if rows.test_share and not (counts["test"] and counts["train"]):
             warn("Every problem fell on one side of the split; try another --seed.")
 
@@ -128,17 +132,24 @@ def exported_files(folder: Path) -> list[Path]:
     index = folder / _INDEX_FILE
     with suppress(OSError, ValueError, LookupError, TypeError):
         entries = json.loads(index.read_text())["files"]
-        return [index, *(folder / Path(entry["file"]).name for entry in entries)]
+        files = [folder / Path(entry["file"]).name for entry in entries]
+        return [index, *(file for file in files if not _is_appended_cache(file))]
     return []
 
 
 def is_exported_file(path: Path) -> bool:
     """Return whether an export wrote this file, and may therefore replace it.
 
-    An Optuna study does not count, since a tuner may have added its own trials to it.
+    An Optuna study does not count, since a tuner may have added its own trials to it. Nor does a
+    cache to which Kernel Tuner has added results.
     """
     json_start = f'{{"{METADATA_KEY}"'.encode()
     csv_start = f"{ROW_ID},{PROBLEM_ID},".encode()
     if first_bytes(path).startswith((json_start, csv_start)):
-        return True
+        return not _is_appended_cache(path)
     return has_metadata_key(path, METADATA_KEY.encode())
+
+
+def _is_appended_cache(path: Path) -> bool:
+    """Return whether Kernel Tuner has appended to a file. It starts each entry on a new line."""
+    return path.suffix == ".json" and path.is_file() and b'\n"' in path.read_bytes()

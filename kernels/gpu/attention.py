@@ -13,14 +13,17 @@ from tilewright.kernels.gpu import hardware
 from tilewright.kernels.gpu.hardware import (
     COST_RULE,
     MMA_DEPTH,
+    MMA_DEPTH_BYTES,
     REGISTER_BYTES,
     WARP_MMA_ROWS,
     WARP_THREADS,
     WGMMA_ROWS,
     GpuChip,
     is_cost,
+    uses_wgmma,
 )
 from tilewright.kernels.gpu.kernel import (
+    DEPTH_RULE,
     MAX_STAGES,
     MAX_TILE,
     SIZE_RULE,
@@ -31,6 +34,7 @@ from tilewright.kernels.gpu.kernel import (
     ProgramResources,
     StepWork,
     is_size,
+    is_tile_depth,
     is_tile_side,
     is_warp_count,
     shared_buffers,
@@ -53,7 +57,7 @@ BAD_Q = STATUSES.add("q", SIZE_RULE)
 BAD_K = STATUSES.add("k", SIZE_RULE)
 BAD_HEAD_DIM = STATUSES.add("head_dim", f"must be from 1 to {MAX_TILE:,}")
 BAD_TILE_Q = STATUSES.add("tile_q", TILE_RULE)
-BAD_TILE_K = STATUSES.add("tile_k", TILE_RULE)
+BAD_TILE_K = STATUSES.add("tile_k", DEPTH_RULE)
 BAD_WARPS = STATUSES.add("warps", WARPS_RULE)
 BAD_STAGES = STATUSES.add("stages", STAGES_RULE)
 SHARED = STATUSES.add("shared", "the tiles do not fit in shared memory")
@@ -100,10 +104,10 @@ PLACEHOLDER_LAUNCH = AttentionLaunch(
 
 
 @formula
-def padded_head_dim(head_dim: int) -> int:
-    """Return the width of a tile that holds a head: a power of two, and at least MMA_DEPTH."""
+def padded_head_dim(head_dim: int, element_bytes: int) -> int:
+    """Return the width of a tile that holds a head: a power of two that a product can sum over."""
     width = MMA_DEPTH
-    while width < head_dim:
+    while width < head_dim or width * element_bytes < MMA_DEPTH_BYTES:
         width *= 2
     return width
 
@@ -166,14 +170,14 @@ def attention_work(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -
     """Describe the work of a valid launch."""
     heads, q, k, head_dim, _, tile_q, tile_k, warps, stages = launch
     element_bytes = gpu.element_bytes
-    width = padded_head_dim(head_dim)
+    width = padded_head_dim(head_dim, element_bytes)
     threads = WARP_THREADS * warps
     steps = cdiv(k, tile_k)
     scores = tile_q * tile_k
     kv_tile_bytes = 2 * element_bytes * tile_k * width
     q_tile_bytes = element_bytes * tile_q * width
 
-    is_wgmma = tile_q >= WGMMA_ROWS
+    is_wgmma = uses_wgmma(tile_q, warps)
     if is_wgmma:
         layout = wgmma_layout(costs, launch, kv_tile_bytes, q_tile_bytes)
     else:
@@ -214,7 +218,7 @@ def attention_work(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -
 
 
 @formula
-def check_values(costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
+def check_values(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
     """Return the status of the first value that is out of its range, or OK."""
     if not is_cost(costs.score_cycles):
         return BAD_SCORE_CYCLES
@@ -232,7 +236,7 @@ def check_values(costs: SoftmaxCosts, launch: AttentionLaunch) -> int:
         return BAD_HEAD_DIM
     if not is_tile_side(launch.tile_q):
         return BAD_TILE_Q
-    if not is_tile_side(launch.tile_k):
+    if not is_tile_depth(launch.tile_k, gpu.element_bytes):
         return BAD_TILE_K
     if not is_warp_count(launch.warps):
         return BAD_WARPS
@@ -258,7 +262,7 @@ def gpu_attention(
     """Return the cost of one attention problem under one tiling."""
     status = gpu.status
     if status == OK:
-        status = check_values(softmax_costs, launch)
+        status = check_values(gpu, softmax_costs, launch)
     if status != OK:
         launch = PLACEHOLDER_LAUNCH
 

@@ -19,6 +19,8 @@ WGMMA_ROWS = 64
 """The rows of the output that a warp group computes in one wgmma instruction."""
 MMA_DEPTH = 16
 """The elements that one tensor-core instruction sums over."""
+MMA_DEPTH_BYTES = 32
+"""The bytes of each operand's row that it sums over, which is the least that Triton compiles."""
 COPY_BYTES = 16
 """The bytes that a thread copies into shared memory at once."""
 
@@ -129,6 +131,12 @@ PLACEHOLDER_REGISTERS = Registers._make(0.0 for _ in Registers._fields)
 def is_cost(value: float) -> bool:
     """Return whether `value` is valid for a fitted delay or coefficient."""
     return 0 <= value <= MAX_PARAMETER
+
+
+@formula
+def uses_wgmma(tile_rows: int, warps: int) -> bool:
+    """Return whether Triton multiplies a tile with wgmma, which takes a whole warp group."""
+    return tile_rows >= WGMMA_ROWS and warps * WARP_THREADS >= WARP_GROUP_THREADS
 
 
 @formula

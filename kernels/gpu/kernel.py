@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tilewright.kernels.arithmetic import is_power_of_two
-from tilewright.kernels.gpu.hardware import MMA_DEPTH
+from tilewright.kernels.gpu.hardware import MMA_DEPTH, MMA_DEPTH_BYTES
 from tilewright.kernels.jit import formula
 
 MAX_SIZE = 2**31 - 1
@@ -13,6 +13,7 @@ MAX_STAGES = 16
 
 SIZE_RULE = "must be from 1 to 2^31 - 1"
 TILE_RULE = f"must be a power of two from {MMA_DEPTH} to {MAX_TILE:,}"
+DEPTH_RULE = f"{TILE_RULE}, and at least {MMA_DEPTH_BYTES} for an 8-bit dtype"
 WARPS_RULE = f"must be a power of two from 1 to {MAX_WARPS}"
 STAGES_RULE = f"must be from 1 to {MAX_STAGES}"
 
@@ -75,6 +76,12 @@ def is_size(size: int) -> bool:
 @formula
 def is_tile_side(side: int) -> bool:
     return MMA_DEPTH <= side <= MAX_TILE and is_power_of_two(side)
+
+
+@formula
+def is_tile_depth(depth: int, element_bytes: int) -> bool:
+    """Return whether a product can sum over a tile's side of this length."""
+    return is_tile_side(depth) and depth * element_bytes >= MMA_DEPTH_BYTES
 
 
 @formula

@@ -17,8 +17,10 @@ from tilewright.kernels.gpu.hardware import (
     WGMMA_ROWS,
     GpuChip,
     is_cost,
+    uses_wgmma,
 )
 from tilewright.kernels.gpu.kernel import (
+    DEPTH_RULE,
     MAX_STAGES,
     SIZE_RULE,
     STAGES_RULE,
@@ -28,6 +30,7 @@ from tilewright.kernels.gpu.kernel import (
     ProgramResources,
     StepWork,
     is_size,
+    is_tile_depth,
     is_tile_side,
     is_warp_count,
     shared_buffers,
@@ -50,7 +53,7 @@ BAD_N = STATUSES.add("n", SIZE_RULE)
 BAD_K = STATUSES.add("k", SIZE_RULE)
 BAD_TILE_M = STATUSES.add("tile_m", TILE_RULE)
 BAD_TILE_N = STATUSES.add("tile_n", TILE_RULE)
-BAD_TILE_K = STATUSES.add("tile_k", TILE_RULE)
+BAD_TILE_K = STATUSES.add("tile_k", DEPTH_RULE)
 BAD_WARPS = STATUSES.add("warps", WARPS_RULE)
 BAD_STAGES = STATUSES.add("stages", STAGES_RULE)
 SHARED = STATUSES.add("shared", "`stages` copies of both operand tiles do not fit in shared memory")
@@ -116,7 +119,7 @@ def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
     steps = cdiv(k, tile_k)
     staged_bytes = operand_tile_bytes(gpu, launch)
 
-    is_wgmma = tile_m >= WGMMA_ROWS
+    is_wgmma = uses_wgmma(tile_m, warps)
     if is_wgmma:
         # Each slab of 64 rows reads B from shared memory, and each column of warps reads A.
         b_reads = tile_m / WGMMA_ROWS
@@ -164,7 +167,7 @@ def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
 
 
 @formula
-def check_values(launch: MatmulLaunch) -> int:
+def check_values(gpu: GpuChip, launch: MatmulLaunch) -> int:
     """Return the status of the first value that is out of its range, or OK."""
     if not is_cost(launch.reread):
         return BAD_REREAD
@@ -178,7 +181,7 @@ def check_values(launch: MatmulLaunch) -> int:
         return BAD_TILE_M
     if not is_tile_side(launch.tile_n):
         return BAD_TILE_N
-    if not is_tile_side(launch.tile_k):
+    if not is_tile_depth(launch.tile_k, gpu.element_bytes):
         return BAD_TILE_K
     if not is_warp_count(launch.warps):
         return BAD_WARPS
@@ -205,7 +208,7 @@ def gpu_matmul(gpu: GpuChip, trees: Trees, launch: MatmulLaunch) -> GpuCost:
     """Return the cost of one matmul under one tiling."""
     status = gpu.status
     if status == OK:
-        status = check_values(launch)
+        status = check_values(gpu, launch)
     if status == OK:
         status = check_fit(gpu, launch)
     else:

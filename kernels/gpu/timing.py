@@ -23,10 +23,17 @@ from tilewright.kernels.gpu.kernel import KernelWork, ProgramResources
 from tilewright.kernels.jit import formula
 
 BOTTLENECKS = ("tensor", "shared", "load", "vector", "latency", "dram", "launch")
-"""The labels of `bottleneck`. The first five are the fields of `PipeCycles`, in the same order."""
+"""The terms of the time, which are also the labels of `bottleneck`."""
+TENSOR = BOTTLENECKS.index("tensor")
+SHARED = BOTTLENECKS.index("shared")
+LOAD = BOTTLENECKS.index("load")
+VECTOR = BOTTLENECKS.index("vector")
 LATENCY = BOTTLENECKS.index("latency")
 DRAM = BOTTLENECKS.index("dram")
 LAUNCH = BOTTLENECKS.index("launch")
+NO_TERM = -1
+EASED_SHARE = 0.9
+"""To find the bottleneck, each term in turn is *eased*: its costs are cut to this share."""
 
 FEATURES = (
     "resident",
@@ -103,6 +110,12 @@ class GpuCost(NamedTuple):
 
 
 @formula
+def weight(term: int, eased: int) -> float:
+    """Return the factor on the costs of a term, while the term `eased` is being eased."""
+    return EASED_SHARE if term == eased else 1.0
+
+
+@formula
 def overlap(a: float, b: float) -> float:
     """Return the time of two activities that overlap imperfectly, as the 4-norm of their times.
 
@@ -164,7 +177,7 @@ def miss_share(kernel: KernelWork) -> float:
 
 
 @formula
-def pipe_cycles(gpu: GpuChip, kernel: KernelWork, registers: int) -> PipeCycles:
+def pipe_cycles(gpu: GpuChip, kernel: KernelWork, registers: int, eased: int) -> PipeCycles:
     """Return the cycles of one step of one program, whose threads need `registers` each."""
     rates = gpu.rates
     delays = gpu.delays
@@ -173,25 +186,27 @@ def pipe_cycles(gpu: GpuChip, kernel: KernelWork, registers: int) -> PipeCycles:
 
     # The tensor cores' rates are for 2-byte elements. Other types are scaled by their width.
     tensor_rate = rates.wgmma_rate if program.is_wgmma else rates.mma_rate
-    tensor = step.multiply_adds * gpu.element_bytes / 2 / tensor_rate
-    shared = step.shared_traffic_bytes / rates.shared_rate
+    tensor = step.multiply_adds * gpu.element_bytes / 2 / tensor_rate * weight(TENSOR, eased)
+    shared = step.shared_traffic_bytes / rates.shared_rate * weight(SHARED, eased)
 
     busy_sms = min(kernel.programs, gpu.capacities.sms)
     l2_cycles = step.fetched_bytes * busy_sms / rates.l2_rate
-    load = step.staged_bytes / rates.load_rate + l2_cycles
+    load = (step.staged_bytes / rates.load_rate + l2_cycles) * weight(LOAD, eased)
 
     spilled_registers = max(0, registers - MAX_REGISTERS_PER_THREAD) * program.threads
-    vector = step.vector_cycles + spilled_registers * delays.spill_cycles
+    vector = (step.vector_cycles + spilled_registers * delays.spill_cycles) * weight(VECTOR, eased)
 
     # The time that a program takes over a step once its operands have arrived. Its vector work is
     # spread over its warp groups.
     mma_chain = 0.0 if program.is_wgmma else step.depth / MMA_DEPTH * delays.mma_cycles
-    compute = mma_chain + step.serial_cycles + vector * WARP_GROUP_THREADS / program.threads
+    compute = (mma_chain + step.serial_cycles) * weight(LATENCY, eased)
+    compute += vector * WARP_GROUP_THREADS / program.threads
     compute += overlap(tensor, shared)
 
     # A buffer is loaded and then consumed, and `stages - 1` such round trips are under way at once.
     # With a single stage, nothing overlaps.
-    round_trip = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel)) + compute
+    load_latency = delays.hit_cycles + delays.miss_cycles * math.sqrt(miss_share(kernel))
+    round_trip = load_latency * weight(LATENCY, eased) + compute
     wait = round_trip / (program.stages - 1) if program.stages > 1 else round_trip + load + compute
     return PipeCycles(
         tensor=tensor, shared=shared, load=load, vector=vector, latency=overlap(compute, wait)
@@ -207,41 +222,61 @@ def step_cycles(gpu: GpuChip, pipes: PipeCycles, programs: int) -> float:
 
 
 @formula
-def wave_cycles(gpu: GpuChip, kernel: KernelWork, pipes: PipeCycles, programs: int) -> float:
+def wave_cycles(
+    gpu: GpuChip, kernel: KernelWork, pipes: PipeCycles, programs: int, eased: int
+) -> float:
     """Return the cycles of a wave of `programs` programs on one SM, or 0 for an empty wave."""
     program = kernel.program
     fill_steps = min(program.stages - 1, kernel.steps)
     fill_cycles = kernel.step.staged_bytes * fill_steps / gpu.rates.fill_rate
     edge_cycles = programs * program.edge_bytes / gpu.rates.store_rate
-    overhead_cycles = gpu.delays.program_cycles + fill_cycles + edge_cycles
+    overhead_cycles = gpu.delays.program_cycles * weight(LATENCY, eased)
+    overhead_cycles += fill_cycles * weight(LOAD, eased)
+    overhead_cycles += edge_cycles * weight(LOAD, eased)
     return kernel.steps * step_cycles(gpu, pipes, programs) + overhead_cycles if programs else 0.0
 
 
 @formula
-def busiest_sm_us(
-    gpu: GpuChip, kernel: KernelWork, pipes: PipeCycles, occupancy: Occupancy
-) -> float:
+def busiest_sm_us(gpu: GpuChip, kernel: KernelWork, occupancy: Occupancy, eased: int) -> float:
     """Return the time of the busiest SM's full waves and its last, partial wave."""
+    pipes = pipe_cycles(gpu, kernel, occupancy.registers, eased)
     full_waves = quotient(occupancy.busiest_programs, occupancy.resident)
     programs_left = occupancy.busiest_programs - full_waves * occupancy.resident
-    cycles = full_waves * wave_cycles(gpu, kernel, pipes, occupancy.resident)
-    cycles += wave_cycles(gpu, kernel, pipes, programs_left)
+    cycles = full_waves * wave_cycles(gpu, kernel, pipes, occupancy.resident, eased)
+    cycles += wave_cycles(gpu, kernel, pipes, programs_left, eased)
     return cycles / gpu.rates.frequency_ghz / 1e3
 
 
 @formula
-def bottleneck(gpu: GpuChip, pipes: PipeCycles, programs: int, sm_us: float, dram_us: float) -> int:
-    """Return the index in BOTTLENECKS of what limits a kernel with `programs` programs on an SM.
+def total_us(gpu: GpuChip, sm_us: float, dram_us: float, eased: int) -> float:
+    """Return the time of the launch, and of the SMs' work overlapped with the DRAM traffic."""
+    launch_us = gpu.delays.launch_us * weight(LAUNCH, eased)
+    return launch_us + overlap(sm_us, dram_us * weight(DRAM, eased))
 
-    That is the launch or DRAM if either takes longer than the SMs do. Otherwise it is the busiest
-    pipe, or the latency if there are too few programs to keep that pipe busy.
-    """
-    if max(gpu.delays.launch_us, dram_us) > sm_us:
-        return DRAM if dram_us > gpu.delays.launch_us else LAUNCH
-    busiest = 0
-    for pipe in range(1, LATENCY):
-        busiest = pipe if pipes[pipe] > pipes[busiest] else busiest
-    return LATENCY if pipes.latency > programs * pipes[busiest] else busiest
+
+@formula
+def bottleneck(
+    gpu: GpuChip, kernel: KernelWork, occupancy: Occupancy, sm_us: float, dram_us: float
+) -> int:
+    """Return the index in BOTTLENECKS of the term whose easing would save the most time."""
+    best_term = TENSOR
+    least_us = math.inf
+    for term in range(len(BOTTLENECKS)):
+        eased_sm_us = busiest_sm_us(gpu, kernel, occupancy, term) if term < DRAM else sm_us
+        eased_us = total_us(gpu, eased_sm_us, dram_us, term)
+        if eased_us < least_us:
+            best_term = term
+            least_us = eased_us
+    return best_term
+
+
+@formula
+def floor_us(
+    gpu: GpuChip, kernel: KernelWork, occupancy: Occupancy, pipes: PipeCycles, dram_us: float
+) -> float:
+    """Return the time that the DRAM traffic, or the busiest SM's tensor cores, need alone."""
+    tensor_cycles = float(occupancy.busiest_programs) * kernel.steps * pipes.tensor
+    return max(dram_us, tensor_cycles / gpu.rates.frequency_ghz / 1e3)
 
 
 @formula
@@ -269,16 +304,17 @@ def kernel_cost(
 ) -> GpuCost:
     """Return the cost of a kernel. `input_features` are the inputs that the `trees` may test."""
     occupancy = kernel_occupancy(gpu, kernel)
-    pipes = pipe_cycles(gpu, kernel, occupancy.registers)
+    pipes = pipe_cycles(gpu, kernel, occupancy.registers, NO_TERM)
     first_wave_programs = min(occupancy.resident, occupancy.busiest_programs)
 
-    sm_us = busiest_sm_us(gpu, kernel, pipes, occupancy)
+    sm_us = busiest_sm_us(gpu, kernel, occupancy, NO_TERM)
     dram_us = kernel.dram_bytes / gpu.rates.reached_dram_gb_per_s / 1e3
-    formula_us = gpu.delays.launch_us + overlap(sm_us, dram_us)
+    formula_us = total_us(gpu, sm_us, dram_us, NO_TERM)
     dram_ratio = dram_us / sm_us
 
     features = output_features(kernel, occupancy, dram_ratio, formula_us) + input_features
     factor = correction(trees, features)
+    least_us = floor_us(gpu, kernel, occupancy, pipes, dram_us)
     issued_multiply_adds = float(kernel.programs) * kernel.steps * kernel.step.multiply_adds
     return GpuCost(
         status=status,
@@ -302,7 +338,7 @@ def kernel_cost(
         sm_us=sm_us,
         dram_us=dram_us,
         formula_us=formula_us,
-        correction=factor,
-        time_us=formula_us * factor,
-        bottleneck=bottleneck(gpu, pipes, first_wave_programs, sm_us, dram_us),
+        correction=max(factor, least_us / formula_us),
+        time_us=max(formula_us * factor, least_us),
+        bottleneck=bottleneck(gpu, kernel, occupancy, sm_us, dram_us),
     )

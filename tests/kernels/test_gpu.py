@@ -26,7 +26,22 @@ def test_matmul_equals_the_oracle():
         formula_us = oracle.matmul_us(CHIP, **{name: row[name] for name in cases.columns})
         assert row["formula_us"] == pytest.approx(formula_us, rel=1e-12)
         factor = oracle.correction(CHIP["gpu_matmul"]["correction"], row)
-        assert row["time_us"] == pytest.approx(formula_us * factor, rel=1e-12)
+        time_us = max(formula_us * factor, oracle.floor_us(CHIP, row))
+        assert row["time_us"] == pytest.approx(time_us, rel=1e-12)
+
+
+def test_no_pick_is_faster_than_its_dram_traffic():
+    shapes = [{"m": m, "n": n, "k": 14336} for m in (1, 8, 64) for n in (8192, 14336, 18944, 65536)]
+    picks = tw.best("gpu_matmul", shapes, top=5)
+    assert (picks["time_us"] >= picks["dram_us"]).all()
+    product = picks["formula_us"] * picks["correction"]
+    assert picks["time_us"].to_list() == pytest.approx(product.to_list())
+
+
+def test_a_product_near_the_peak_rate_is_bound_by_the_tensor_cores():
+    (pick,) = tw.best("gpu_matmul", {"m": 4096, "n": 8192, "k": 8192}).to_dicts()
+    assert 2 * 4096 * 8192 * 8192 / pick["time_us"] / 1e6 > 650  # TFLOPS
+    assert pick["bottleneck"] == "tensor"
 
 
 INVALID_ATTENTION_VALUES = {
@@ -154,13 +169,13 @@ def test_attention_without_softmax_has_no_vector_work_and_is_faster():
     assert 0.6 < products_only["outputs"]["time_us"] / with_softmax["outputs"]["time_us"] < 0.85
 
 
-def test_other_types_and_far_sizes_are_outside_the_calibration(caplog):
+def test_other_types_and_sizes_are_outside_the_calibration(caplog):
     rows = tw.evaluate(
-        "gpu_matmul", TILE | GEMM | {"dtype": ["bf16", "fp16", "bf16"], "m": [9000, 9, 99_999]}
+        "gpu_matmul", TILE | GEMM | {"dtype": ["bf16", "fp16", "bf16"], "m": [7000, 9, 99_999]}
     )
     assert rows["validated"].to_list() == [True, False, False]
     assert "dtype=float16 was not measured (only bfloat16)" in caplog.text
-    assert "m=99999 is far outside the measured 1 to 7,339" in caplog.text
+    assert "m=99999 is outside the measured 1 to 7,339" in caplog.text
     text = str(tw.explain("gpu_matmul", dtype="fp8", **GEMM, **TILE))
     assert "was not measured" in text
     assert "relative" in text

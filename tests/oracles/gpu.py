@@ -4,7 +4,7 @@
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 ELEMENT_BYTES = {"fp8": 1, "int8": 1, "bf16": 2, "fp16": 2, "fp32": 4}
 TILE_SIDES = (16, 32, 64, 128, 256, 512, 1024)
@@ -117,15 +117,34 @@ def _step_cycles(fitted, pipes, programs):
     return norm4(*busy, pipes["latency"])
 
 
-def _bottleneck(fitted, pipes, programs, sm_us, dram_us):
-    # In both tables, the first entry wins a tie.
-    times = {"sms": sm_us, "launch": fitted["launch_us"], "dram": dram_us}
-    longest = max(times, key=times.get)
-    if longest != "sms":
-        return longest
-    cycles = {pipe: programs * pipes[pipe] for pipe in ("tensor", "shared", "load", "vector")}
-    cycles["latency"] = pipes["latency"]
-    return max(cycles, key=cycles.get)
+def _bottleneck(chip, fitted, kernel):
+    """Make the hardware behind each term a tenth cheaper, and return the term that gains most."""
+
+    def faster(constants, *names):
+        return constants | {name: constants[name] / 0.9 for name in names}
+
+    def shorter(constants, *names):
+        return constants | {name: constants[name] * 0.9 for name in names}
+
+    delays = ("hit_cycles", "miss_cycles", "mma_cycles", "program_cycles")
+    less_vector = replace(kernel, vector_cycles=kernel.vector_cycles * 0.9)
+    less_serial = replace(kernel, serial_cycles=kernel.serial_cycles * 0.9)
+    eased = {
+        "tensor": (faster(chip, "wgmma_rate"), faster(fitted, "mma_rate"), kernel),
+        "shared": (faster(chip, "shared_rate"), fitted, kernel),
+        "load": (chip, faster(fitted, "load_rate", "l2_rate", "fill_rate", "store_rate"), kernel),
+        "vector": (chip, shorter(fitted, "spill_cycles"), less_vector),
+        "latency": (chip, shorter(fitted, *delays), less_serial),
+        "dram": (chip, faster(fitted, "reached_dram_gb_per_s"), kernel),
+        "launch": (chip, shorter(fitted, "launch_us"), kernel),
+    }
+    return min(eased, key=lambda term: _timing(*eased[term])["formula_us"])
+
+
+def floor_us(chip, row):
+    """Return the longer of a row's DRAM time and the time of the busiest SM's tensor cores."""
+    steps = len(range(0, row["programs"], chip["sms"])) * row["steps"]
+    return max(row["dram_us"], steps * row["tensor_cycles"] / chip["frequency_ghz"] / 1e3)
 
 
 def _timing(chip, fitted, kernel):
@@ -162,7 +181,6 @@ def _timing(chip, fitted, kernel):
         "sm_us": sm_us,
         "dram_us": dram_us,
         "formula_us": fitted["launch_us"] + norm4(sm_us, dram_us),
-        "bottleneck": _bottleneck(fitted, pipes, waves[0], sm_us, dram_us),
     }
 
 
@@ -181,7 +199,7 @@ def matmul_us(chip, m, n, k, tile_m, tile_n, tile_k, warps, stages):
     b_tile_bytes = element_bytes * tile_k * tile_n
     staged_bytes = a_tile_bytes + b_tile_bytes
 
-    is_wgmma = tile_m >= SLAB_ROWS
+    is_wgmma = tile_m >= SLAB_ROWS and warps >= 4
     if is_wgmma:
         a_reads = max(1, 16 * warps // tile_m)
         b_reads = tile_m // SLAB_ROWS
@@ -228,7 +246,7 @@ def _attention_step(element_bytes, width, tile_q, tile_k, warps):
     traffic_bytes = k_tile_bytes + v_tile_bytes  # Both tiles are written once.
     scores = 0
 
-    if tile_q >= SLAB_ROWS:
+    if tile_q >= SLAB_ROWS and warps >= 4:
         slabs = tile_q // SLAB_ROWS
         groups_per_slab = max(1, warps // 4 // slabs)
         for _slab in range(slabs):
@@ -250,8 +268,8 @@ def _attention_step(element_bytes, width, tile_q, tile_k, warps):
 
 def _attention_kernel(fitted, heads, q, k, head_dim, softmax, dtype, tile_q, tile_k, warps, stages):
     element_bytes = ELEMENT_BYTES[dtype]
-    width = min(side for side in TILE_SIDES if side >= head_dim)
-    is_wgmma = tile_q >= SLAB_ROWS
+    width = min(side for side in TILE_SIDES if side >= max(head_dim, 32 / element_bytes))
+    is_wgmma = tile_q >= SLAB_ROWS and warps >= 4
     traffic_bytes, scores = _attention_step(element_bytes, width, tile_q, tile_k, warps)
 
     programs = 0
@@ -303,7 +321,7 @@ def attention(chip, **row):
         "k": SIZES,
         "head_dim": range(1, 1025),
         "tile_q": TILE_SIDES,
-        "tile_k": TILE_SIDES,
+        "tile_k": [side for side in TILE_SIDES if side * ELEMENT_BYTES.get(row["dtype"], 0) >= 32],
         "warps": WARP_COUNTS,
         "stages": range(1, 17),
     }
@@ -317,15 +335,19 @@ def attention(chip, **row):
         return {"status": "shared", "shared_used": kernel.shared_used}
 
     outputs = _timing(chip, fitted, kernel)
-    width = min(side for side in TILE_SIDES if side >= row["head_dim"])
+    width = min(
+        side for side in TILE_SIDES if side >= max(row["head_dim"], 32 / kernel.element_bytes)
+    )
     padded_queries = len(lengths(row["q"], row["tile_q"])) * row["tile_q"]
     padded_keys = kernel.steps * row["tile_k"]
     useful_share = row["q"] * row["k"] * row["head_dim"] / (padded_queries * padded_keys * width)
     factor = correction(fitted["correction"], row | outputs)
+    factor = max(factor, floor_us(chip, outputs) / outputs["formula_us"])
     has_idle_warps = row["warps"] > 4 and row["tile_q"] / row["warps"] < 8
     return outputs | {
         "status": "idle_warps" if has_idle_warps else "ok",
         "padding_waste": 1 - useful_share,
+        "bottleneck": _bottleneck(chip, fitted, kernel),
         "correction": factor,
         "time_us": outputs["formula_us"] * factor,
     }

@@ -19,6 +19,7 @@ from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.text import PathLike
 from tilewright.models.binding import ModelBinding
 from tilewright.models.registry import find_model
+from tilewright.models.validation import Validator
 from tilewright.runtime.threads import thread_count
 
 
@@ -70,7 +71,7 @@ def _warn_if_misleading(timings: Timings, predicted: Array) -> None:
     if np.array_equal(predicted, timings.times):
         warn(f"{timings.label}: these times are the model's own predictions, not measurements.")
     # This warns of rows that lie outside the ranges on which the chip was calibrated.
-    ModelBinding(timings.hardware).validated(timings.block)
+    Validator(ModelBinding(timings.hardware)).validated(timings.block)
 
 
 def calibrate(

@@ -6,13 +6,14 @@ from typing import Any
 
 import yaml
 
-from tilewright.chips.chip import FORMAT_VERSION, Chip
+from tilewright.chips.chip import FORMAT_VERSION, Chip, parse_chip
 from tilewright.chips.fields import ChipField
 from tilewright.chips.trees import CORRECTION, RegressionTree
 from tilewright.core.yaml_tree import YamlNode, parse_document, read_document
 from tilewright.datasets.text import canonical_name
 from tilewright.models.declaration import TREES, Model, Parameter
-from tilewright.models.registry import all_models, known_chip_fields
+from tilewright.models.hardware import scored_digest, supported_models
+from tilewright.models.registry import known_chip_fields
 
 FIRST_LINE = "# Written by tilewright calibrate."
 """`--overwrite` replaces only a file that starts with this."""
@@ -56,12 +57,12 @@ def chip_text(
     changed_fields = [_store(constants, model, key, value) for key, value in new_values.items()]
     sources = dict(start.sources) | dict.fromkeys(changed_fields, f"fitted to {record['data']}")
 
-    # Another model's calibration no longer holds if a field that it reads has changed.
-    records = dict(old.get("calibrations") or {})
-    for other in all_models():
-        if any(field.name in changed_fields for field in other.chip_fields):
-            records.pop(other.name, None)
-    records[model.name] = dict(record)
+    fields = known_chip_fields()
+    constant_lines = list(_yaml_lines(constants, fields))
+    unscored_text = "\n".join(["validated: false", *constant_lines])
+    new_chip = parse_chip(unscored_text, start.path, tuple(fields.values()))
+    records = _kept_records(start, old.get("calibrations") or {}, changed_fields)
+    records[model.name] = {**record, "constants_sha256": new_chip.digest(model.chip_fields)}
 
     general_source = str(old.get("source", ""))
     metadata = {
@@ -74,9 +75,21 @@ def chip_text(
         "measurements": "; ".join(f"{key}: {each.get('data')}" for key, each in records.items()),
         "calibrations": records,
     }
-    fields = known_chip_fields()
-    lines = [FIRST_LINE, *_yaml_lines(metadata, fields), "", *_yaml_lines(constants, fields)]
-    return "\n".join(lines) + "\n"
+    return "\n".join([FIRST_LINE, *_yaml_lines(metadata, fields), "", *constant_lines]) + "\n"
+
+
+def _kept_records(
+    start: Chip, old_records: Mapping[str, Any], changed_fields: Sequence[str]
+) -> dict[str, Any]:
+    """Return the earlier calibrations, without those of a model that reads a changed field."""
+    records = dict(old_records)
+    for model in supported_models(start):
+        if any(field.name in changed_fields for field in model.chip_fields):
+            records.pop(model.name, None)
+        elif model.name in records:
+            digest = scored_digest(start, model) or start.digest(model.chip_fields)
+            records[model.name] = {**records[model.name], "constants_sha256": digest}
+    return records
 
 
 def _store(constants: dict[str, Any], model: Model, name: str, value: Any) -> str:

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.core.kinds import INTEGER, REAL, SHAPE, Choice
+from tilewright.core.kinds import SHAPE
 from tilewright.core.text_layout import plural, printable, table
 from tilewright.cost.calibrate.fitting import MIN_PROBLEMS, CalibrationFit
 from tilewright.cost.calibrate.scoring import METRICS, metric_cells
 from tilewright.cost.calibrate.timings import Timings
 from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import Input, Model
+from tilewright.models.validation import labels_of
 
 MAX_VALIDATED_ERROR = 0.10
 """The largest cross-validated median error with which a chip counts as validated."""
@@ -45,12 +46,11 @@ def _covered_inputs(timings: Timings) -> dict[str, Any]:
         if column.kind is SHAPE or not (name in block.columns or isinstance(column, Input)):
             continue
         values = binding.any_values(column, block, binding.slots(block))
-        if isinstance(column.kind, Choice):
-            labels[name] = [column.kind.from_code(code) for code in np.unique(values)]
-        elif column.kind in (INTEGER, REAL):
+        if all_labels := labels_of(column):
+            labels[name] = [all_labels[int(code)] for code in np.unique(values)]
+        elif name in block.columns or not (isinstance(column, Input) and column.like):
             sizes = np.maximum(values, 0)
-            if sizes.any():
-                ranges[name] = [sizes.min().item(), sizes.max().item()]
+            ranges[name] = [sizes.min().item(), sizes.max().item()]
     return {"ranges": ranges, "labels": labels}
 
 

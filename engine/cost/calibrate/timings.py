@@ -1,5 +1,6 @@
 """Reads a user's table of measured times as rows of a model."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.chips.chip import Chip
-from tilewright.core.kinds import BOOLEAN, REAL, Text
+from tilewright.core.kinds import BOOLEAN, MEASUREMENT, Text
 from tilewright.core.text_layout import plural
 from tilewright.core.validation_gate import MICROSECONDS, is_time, unit_of
 from tilewright.cost.sweep.opening import open_rows
@@ -18,11 +19,13 @@ from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.datasets.tables import Batch, Table
 from tilewright.datasets.text import PathLike, canonical_name
+from tilewright.models.binding import ModelBinding
 from tilewright.models.cases import check_columns, read_columns
 from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.identity import problem_ids, row_ids, tiling_ids
 from tilewright.models.registry import find_model
+from tilewright.models.validation import Validator
 
 MAX_ROWS = 2_000_000
 
@@ -100,13 +103,14 @@ def read_timings(model_name: str, source: Any, chip: PathLike | None, time_colum
         raise InputError(
             f"--time-column: {quote(time_column)} is an input of {model.name}, not a measured time"
         )
-    kinds = hardware.kinds | {"chip": Text(), time_column: REAL}
+    kinds = hardware.kinds | {"chip": Text(), time_column: MEASUREMENT}
     table = open_rows(source, model, kinds)
     _check_table(table, model, time_column, list(kinds))
     batch = next(table.batches(max(1, table.rows)))
+    times = _read_times(batch, time_column)
+    del kinds[time_column]
     columns = read_columns(batch, kinds, model.required)
 
-    times = _read_times(batch, columns[time_column], time_column)
     measured_unit = unit_of(time_column)
     predicts_time = is_time(model.objective_unit)
     if measured_unit and predicts_time:
@@ -122,9 +126,13 @@ def read_timings(model_name: str, source: Any, chip: PathLike | None, time_colum
     )
 
     is_on_chip = _is_on_chip(columns.get("chip"), hardware.default, timings)
-    if blanks := int(np.count_nonzero(np.isnan(times) & is_on_chip)):
-        warn(f"{table.label}: left out {plural(blanks, 'row')} with no {time_column}.")
-    timings = timings.select(is_on_chip & ~np.isnan(times))
+    if failed := int(np.count_nonzero(np.isnan(times) & is_on_chip)):
+        warn(
+            f"{table.label}: left out {plural(failed, 'row')} with no {time_column} (failed runs)."
+        )
+    unread = [name for name in hardware.unread(list(columns)) if name != time_column]
+    is_modelled = _is_modelled(timings, {name: columns[name] for name in unread})
+    timings = timings.select(is_on_chip & is_modelled & ~np.isnan(times))
     if not len(timings):
         raise InputError(f"{table.label}: no row has a {time_column} for {hardware.default.name}")
     model.announce_defaults(inputs)
@@ -143,8 +151,9 @@ def _check_table(table: Table, model: Model, time_column: str, known_names: list
         raise InputError(f"{table.label} has {table.rows:,} rows, but the limit is {MAX_ROWS:,}")
 
 
-def _read_times(batch: Batch, array: pa.Array, column: str) -> Array:
-    """Return a column of times, with NaN for each blank."""
+def _read_times(batch: Batch, column: str) -> Array:
+    """Return a column of times, with NaN for each run that failed."""
+    (array,) = read_columns(batch.only(column), {column: MEASUREMENT}, ()).values()
     times = np.where(to_numpy(array.is_null()), np.nan, to_numpy(array))
     is_out_of_range = (times < 1e-30) | (times > 1e30)
     if is_out_of_range.any():
@@ -154,6 +163,22 @@ def _read_times(batch: Batch, array: pa.Array, column: str) -> Array:
             "leave a failed run blank"
         )
     return times
+
+
+def _is_modelled(timings: Timings, unread: Mapping[str, pa.Array]) -> Array:
+    """Return which rows time the problem that the model costs, and warn of the others."""
+    validator = Validator(ModelBinding(timings.hardware), unread)
+    is_modelled = np.ones(len(timings), bool)
+    for gap in validator.gaps(Block({**timings.block.columns, **unread}, len(timings))):
+        if not gap.is_ignored:
+            continue
+        if gap.rows.all():
+            warn(f"{timings.label}: {gap.reason}, so the fit holds only for such kernels.")
+        else:
+            left_out = plural(int(np.count_nonzero(gap.rows)), "row")
+            warn(f"{timings.label}: left out {left_out}, because {gap.reason}.")
+            is_modelled &= ~gap.rows
+    return is_modelled
 
 
 def _is_on_chip(chip_column: pa.Array | None, chip: Chip, timings: Timings) -> Array:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tilewright.core.text_layout import cell, plural, table
+from tilewright.cost.explain.broadcast_advice import advice_section
 from tilewright.cost.explain.broadcast_ledger import ledger_section
 from tilewright.cost.explain.broadcast_path import (
     BroadcastAxis,
@@ -16,8 +17,8 @@ from tilewright.cost.explain.explanation import ExplanationSection
 from tilewright.cost.explain.query import Query, Results
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.arithmetic import ABSENT
-from tilewright.kernels.broadcast.shape import VECTOR_BYTES, is_fixed, outline
-from tilewright.models.doc_table import INDENT, paragraph
+from tilewright.kernels.broadcast.shape import is_fixed, outline
+from tilewright.models.doc_table import INDENT
 
 _EARLY_BRANCHES = ("scalar", "copy", "duplicate")
 """The code paths that are chosen before the shape is normalised, in the order of their tests."""
@@ -89,7 +90,7 @@ def sections(query: Query, results: Results) -> list[ExplanationSection]:
         _shape_section(axes),
         _path_section(query, results["branch"], axes, path),
         ledger_section(query, results, path.formulas if path else {}),
-        _advice_section(query, results),
+        advice_section(query, results, Formula(query).results),
     ]
 
 
@@ -175,44 +176,3 @@ def _size_legend(sizes: Mapping[str, int], rank: int) -> str:
         f"Gathering a register of data takes z = {plural(sizes['z'], 'register')} of indices.",
     ]
     return "\n".join(INDENT + line for line in lines)
-
-
-def _advice_section(query: Query, results: Results) -> ExplanationSection:
-    """Suggest the least padding of the last axis that is cheaper, up to one register's worth."""
-    call = _call_of(query)
-    formula = Formula(query)
-    max_extent = call.dst[-1] + VECTOR_BYTES // call.element_bytes
-    is_last_axis_kept = call.src[-1] == call.dst[-1]
-
-    for extent in range(call.dst[-1] + 1, max_extent + 1):
-        src = [*call.src[:-1], extent] if is_last_axis_kept else call.src
-        dst = [*call.dst[:-1], extent]
-        padded = formula.results({"src": src, "dst": dst})
-        if padded["status"] == "ok" and padded["cycles"] < results["cycles"]:
-            advice = {
-                "src": src,
-                "dst": dst,
-                "last_axis": extent,
-                "branch": padded["branch"],
-                "cycles": padded["cycles"],
-                "cycles_saved": results["cycles"] - padded["cycles"],
-                "bytes_added": (math.prod(dst) - math.prod(call.dst)) * call.element_bytes,
-                "src_bytes_added": (math.prod(src) - math.prod(call.src)) * call.element_bytes,
-            }
-            return ExplanationSection(
-                key="advice", data=advice, title="Advice", text=_advice_text(advice)
-            )
-
-    text = paragraph(f"Padding does not help: no last axis up to {max_extent:,} is cheaper.")
-    return ExplanationSection(key="advice", data=None, title="Advice", text=text)
-
-
-def _advice_text(advice: Mapping[str, Any]) -> str:
-    growth = f"{advice['bytes_added']:,} bytes to dst"
-    if advice["src_bytes_added"]:
-        growth += f" and {advice['src_bytes_added']:,} to src"
-    return paragraph(
-        f"Pad the last axis to {advice['last_axis']:,}. The code path {advice['branch']} then "
-        f"takes a predicted {advice['cycles']:,} cycles. That saves {advice['cycles_saved']:,} "
-        f"cycles, and adds {growth}."
-    )

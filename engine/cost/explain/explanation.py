@@ -136,6 +136,7 @@ class Explanation:
         has_reference = not self._gate.baseline.endswith(SELF_REFERENCE)
         if time and has_reference and not self._gate.validated:
             ratio = self._gate.cell(self.row[time.name], time.unit)
+            lines.append(f"{INDENT}The model is not validated, so trust ratios more than times.")
             lines.append(f"{INDENT}The predicted {time.name} is {ratio} relative to:")
             lines.append(f"{INDENT}{INDENT}{printable(self._gate.baseline)}")
         return "\n".join(lines)

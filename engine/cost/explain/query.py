@@ -8,6 +8,8 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from tilewright.chips.chip import Chip
@@ -15,11 +17,13 @@ from tilewright.core.dtypes import DTYPES, DType, parse_dtype
 from tilewright.core.kinds import SHAPE, Kind
 from tilewright.core.literals import BadValue, parse_integer, plain
 from tilewright.core.text_layout import cell
+from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError, quote, unknown
 from tilewright.datasets.text import canonical_name
-from tilewright.models.binding import code_of
+from tilewright.models.binding import ModelBinding, code_of
 from tilewright.models.declaration import Input, Model, arguments_of
-from tilewright.models.hardware import chip_for
+from tilewright.models.hardware import Hardware, chip_for
+from tilewright.models.validation import Validator
 
 Results = dict[str, Any]
 """The status and the outputs of one configuration, by name."""
@@ -53,19 +57,19 @@ class Query:
         names = {extent for shape in shapes for extent in shape if isinstance(extent, str)}
         return sorted(names, key=lambda name: (name.lower(), name))
 
-    @property
+    @cached_property
     def calibration_gaps(self) -> list[str]:
-        """A description of each value that the chip's calibration does not cover."""
-        coverage = self.chip.calibrations.get(self.model.name)
-        if not coverage:
+        """A description of each value that the measurements behind the chip do not cover."""
+        if not (self.chip.validated or self.model.name in self.chip.calibrations):
             return []
-        gaps = []
-        for name, value in self.given.items():
-            is_far = name in coverage.ranges and coverage.is_far(name, value)
-            is_unmeasured = name in coverage.labels and value not in coverage.labels[name]
-            if is_far or is_unmeasured:
-                gaps.append(coverage.words(name, value))
-        return gaps
+        kinds = {name: self.model.settable[name].kind for name in self.given}
+        columns = {
+            name: kind.from_values([self.given[name]])
+            for name, kind in kinds.items()
+            if kind is not SHAPE
+        }
+        validator = Validator(ModelBinding(Hardware(self.model, self.chip, Path())))
+        return [gap.reason for gap in validator.gaps(Block(columns, 1))]
 
     @property
     def validated(self) -> bool:
@@ -120,7 +124,7 @@ def read_query(
     values = parse_settings(model, settings)
     missing = [name for name in model.required if name not in values]
     if missing:
-        message = f"{model.name} needs {', '.join(f'{name}=...' for name in missing)}"
+        message = f"{model.name} needs {', '.join(f'{name}=VALUE' for name in missing)}"
         if missing[-1] in model.tiling_fields:
             message += "; the `best` command can find a tiling"
         raise InputError(message)

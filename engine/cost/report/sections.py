@@ -119,7 +119,8 @@ class DatasetReport:
         if not view.measured:
             text = "This dataset has no measured times. Name them with --time-column."
             return ReportSection(title, text)
-        cells = aggregates.scatter(legal_rows(view.stored, view.all_rows), view.measured, view.cost)
+        rows = view.stored.with_times(legal_rows(view.stored, view.all_rows), view.measured)
+        cells = aggregates.scatter(rows, view.measured, view.cost)
         unit = unit_of(view.measured.removesuffix("_input"))
         has_one_unit = False
         if unit and is_time(self._unit) and not self._gate.hides(self._unit):

@@ -14,7 +14,6 @@ from tilewright.core.literals import BadValue, parse_boolean, parse_real, parse_
 from tilewright.core.text_layout import cell
 from tilewright.cost.sweep.stored import StoredDataset
 from tilewright.datasets.errors import InputError, quote
-from tilewright.models.declaration import VALIDATED
 
 _MIN_SLICE_ROWS = 16
 _REGION_COLUMNS = ("branch", "bottleneck")
@@ -83,9 +82,6 @@ def choose_view(
             slice_values |= first_problem
             rows = narrowed
 
-    validated = stored.manifest.validated
-    if validated and VALIDATED in stored.schema:
-        validated = collect(all_rows.select(pl.col(VALIDATED).all())).item()
     stored_outputs = [name for name in stored.model.results if name in stored.schema]
     return View(
         stored=stored,
@@ -95,7 +91,7 @@ def choose_view(
         slice_values=slice_values,
         region=next((name for name in _REGION_COLUMNS if name in stored_outputs), None),
         measured=_measured_column(stored, time_column),
-        validated=validated,
+        validated=stored.validated,
     )
 
 
@@ -196,6 +192,6 @@ def _measured_column(stored: StoredDataset, typed: str | None) -> str | None:
     if typed:
         return stored.measured(typed)
     for name in _USUAL_MEASURED_COLUMNS:
-        if name in stored.given and stored.schema[name].is_numeric():
+        if name in stored.given:
             return name
     return None

@@ -25,7 +25,7 @@ from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.stores import Location
 from tilewright.datasets.text import PathLike
-from tilewright.models.declaration import REJECTIONS
+from tilewright.models.declaration import REJECTIONS, VALIDATED
 from tilewright.models.registry import model_version
 from tilewright.runtime.executor import open_executor
 from tilewright.runtime.threads import thread_count
@@ -224,7 +224,8 @@ def _write(
     result: SearchResult, options: SearchOptions, path: Location, overwrite: bool
 ) -> Summary:
     recorded_options = {"top": options.top, "pareto": options.pareto}
-    job = StoredRanking(result.plan.spec, result.requested_table(), recorded_options)
+    is_validated = all(result.table[VALIDATED].to_pylist())
+    job = StoredRanking(result.plan.spec, result.requested_table(), recorded_options, is_validated)
     return writing.write(
         job,
         path,

@@ -50,6 +50,7 @@ def _spec_from_cases(model_name: Any, cases: Any, chip: PathLike | None) -> Spec
         description=description,
         has_problems=True,
         searched=searched,
+        unread=tuple(hardware.unread(problems.names)),
     )
 
 

@@ -9,10 +9,10 @@ import pyarrow as pa
 
 from tilewright.cost.space.counting import RowCount
 from tilewright.cost.space.spec import Spec
-from tilewright.cost.sweep.job import Job
+from tilewright.cost.sweep.job import Job, count_statuses
 from tilewright.cost.sweep.sources import PART_ROWS, InputRows, RowLoader, block_of
 from tilewright.datasets.columns import Block
-from tilewright.datasets.manifest import Manifest
+from tilewright.datasets.manifest import Manifest, RowTotals
 
 
 class _RankingSource:
@@ -28,6 +28,7 @@ class _RankingSource:
         self.candidates = len(table)
         self.names: list[str] = []
         self.derived: list[str] = []
+        self.unread: list[str] = []
         self.never_blank: list[str] = []
 
     def count(self, thorough: bool) -> RowCount:
@@ -47,12 +48,19 @@ class _RankingSource:
 class StoredRanking(Job):
     """A job whose rows are a ranking's. Its manifest records the search's `options`."""
 
-    def __init__(self, spec: Spec, table: pa.Table, options: dict[str, Any]) -> None:
+    def __init__(
+        self, spec: Spec, table: pa.Table, options: dict[str, Any], is_validated: bool
+    ) -> None:
+        """`is_validated` says whether every row is, even if the table leaves that column out."""
         super().__init__(_RankingSource(spec, table, spec.description | {"best": options}), None)
         self.names = table.column_names
+        self._is_validated = is_validated
 
-    def rows(self, piece: InputRows) -> Block:
-        return block_of(piece)
+    def rows(self, input_rows: InputRows, totals: RowTotals | None = None) -> Block:
+        block = block_of(input_rows)
+        if totals is not None:
+            totals.add(RowTotals(count_statuses(block), self._is_validated))
+        return block
 
     def scalar_reason(self) -> str | None:
         return "the rows are a search's picks"

@@ -129,8 +129,18 @@ def read_axis(name: str, node: YamlNode, kind: Kind | None) -> Dimension:
     for item in items[1:]:
         if _looks_like_digit_group(item.text()):
             raise item.error(f"{quote(item.value)} is ambiguous: leave out thousands separators")
-    kind = kind or _infer_kind([item.text() for item in items])
+    if kind is None:
+        kind = _infer_kind([item.text() for item in items])
+        if kind in (INTEGER, REAL) and any(map(_is_quoted_label, items)):
+            kind = Text()
     return ListedDimension.of_values(name, kind, [item.read(kind.parse) for item in items])
+
+
+def _is_quoted_label(node: YamlNode) -> bool:
+    """Return whether a value is in quotes and would change as a number, as `"3.10"` would."""
+    text = node.text()
+    kind = INTEGER if text.lstrip("-").isdigit() else REAL
+    return node.is_quoted and _can_parse(kind, text) and str(kind.parse(text)) != text
 
 
 def _as_scalar_node(node: YamlNode) -> YamlNode:

@@ -28,6 +28,8 @@ from tilewright.models.registry import find_model
 
 FORMAT_VERSION = 1
 MAX_AXES = 64
+DEFAULT_SPACE = "the default space"
+"""What a dataset records as the values of a tiling field that the spec leaves to the model."""
 _FIELDS = (
     *("version", "model", "chip", "axes", "inputs"),
     *("where", "problems", "tilings", "sample", "columns"),
@@ -67,13 +69,15 @@ class Spec:
     """The tiling fields left to the model's default space. In `space` each has a placeholder."""
     tilings: str | None = None
     """The `tilings` field: "legal", "all", or None if the spec has none."""
+    unread: tuple[str, ...] = ()
+    """The columns of the problems and the axes on which no input of the model depends."""
 
 
 def placeholder(model: Model, field: str) -> ListedDimension:
     """Return a dimension of one arbitrary value, for a tiling field that a search will fill in."""
     kind = model.arguments[field].kind
     value = kind.labels[0] if isinstance(kind, Choice) else kind.parse("1")
-    return ListedDimension({field: kind.from_values([value])}, 1, "the default space")
+    return ListedDimension({field: kind.from_values([value])}, 1, DEFAULT_SPACE)
 
 
 def rename_tiling_columns(problems: ListedDimension, model: Model) -> ListedDimension:
@@ -124,7 +128,13 @@ def read_spec(
         has_problems=not all_fields["problems"].is_blank,
         searched=reader.searched,
         tilings=tilings,
+        unread=_unread_columns(space, hardware),
     )
+
+
+def _unread_columns(space: Space, hardware: Hardware) -> tuple[str, ...]:
+    used = space.roots(name for name in space.names if name in hardware.kinds)
+    return tuple(name for name in hardware.unread(space.names) if name not in used)
 
 
 def _read_tilings(node: YamlNode, model: Model) -> str:

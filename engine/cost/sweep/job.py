@@ -17,6 +17,7 @@ from tilewright.cost.sweep.sources import (
     PART_ROWS,
     CostedBlock,
     InputRows,
+    RowLoader,
     SpaceSource,
     SweepSource,
     TableRows,
@@ -33,10 +34,11 @@ from tilewright.datasets.columns import (
     expanded,
     stored_values,
 )
-from tilewright.datasets.manifest import Manifest
+from tilewright.datasets.manifest import Manifest, RowTotals
 from tilewright.datasets.parquet.writer import Encoder
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import VALIDATED
+from tilewright.models.validation import Validator
 
 _MAX_VECTOR_BLOCK_BYTES = 64 << 20
 """A vector loop's columns are narrow, so its blocks may grow to a whole part or to this size."""
@@ -60,6 +62,7 @@ class Job:
         self._evaluator = ScalarEvaluator(
             source.hardware, columns or model.results, source.candidates
         )
+        self.validator = Validator(self._evaluator.binding, source.unread)
         dropped = {name for name in source.derived if columns and name not in columns}
         kept = [name for name in source.names if name not in dropped]
         self._stored_names = stored_names(kept, [*model.results, VALIDATED])
@@ -85,12 +88,7 @@ class Job:
         if not isinstance(source, SpaceSource):
             return "the source is a table"
         binding = self._evaluator.binding
-        # Besides the stored columns, `validated` needs the chip and any column that it may test.
-        needed = [
-            name
-            for name in source.names
-            if name in self._stored_names or name == "chip" or binding.has_coverage
-        ]
+        needed = source.names if self.validator.reads_inputs else list(self._stored_names)
         try:
             return VectorSpace(
                 source.space, binding, self._evaluator.outputs, needed, source.candidates
@@ -126,18 +124,30 @@ class Job:
         """Whether a row could raise `InputError`. It is false if tracing has ruled that out."""
         return isinstance(self._vector_space, str) or self._vector_space.may_fall_back
 
-    def rows(self, input_rows: InputRows) -> Block:
-        """Cost some rows, and return their input columns, `status`, the outputs and `validated`."""
+    def rows(self, input_rows: InputRows, totals: RowTotals | None = None) -> Block:
+        """Cost some rows, and return their input columns, `status`, the outputs and `validated`.
+
+        The rows are also added to `totals`, if that is given.
+        """
         inputs, results = self._cost(input_rows)
         columns: dict[str, Column] = {
             stored_name: inputs.columns[name] for name, stored_name in self._stored_names.items()
         }
         columns |= self._evaluator.result_columns(results, inputs.rows)
         # This call also warns of rows that no measurement covers, so it is always made.
-        validated = self._evaluator.binding.validated(inputs)
+        validated = self.validator.validated(inputs)
         if self._stores_validated:
             columns[VALIDATED] = validated
-        return Block(columns, inputs.rows)
+        block = Block(columns, inputs.rows)
+        if totals is not None:
+            is_validated = bool(stored_values(validated.values).all())
+            totals.add(RowTotals(count_statuses(block), is_validated))
+        return block
+
+    def counted_rows(self, load: RowLoader) -> tuple[Block, RowTotals]:
+        """Load and cost some rows, and return them with their totals."""
+        totals = RowTotals()
+        return self.rows(load(), totals), totals
 
     def _cost(self, input_rows: InputRows) -> CostedBlock:
         """Use a vector loop if there is one and it accepts every row, and else the scalar loop."""

@@ -4,7 +4,6 @@ A *part* is one Parquet file. It holds the rows of a fixed range of candidates, 
 worker can produce it without the others.
 """
 
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from itertools import islice
@@ -13,11 +12,10 @@ from typing import NamedTuple, TypeVar
 import pyarrow as pa
 
 from tilewright.core.blocks import blocks_of
-from tilewright.cost.sweep.job import Job, count_statuses
+from tilewright.cost.sweep.job import Job
 from tilewright.cost.sweep.sources import InputRows, TableSource
-from tilewright.datasets.columns import Block
 from tilewright.datasets.folder import DatasetFolder
-from tilewright.datasets.manifest import status_metadata
+from tilewright.datasets.manifest import RowTotals
 from tilewright.runtime.executor import Executor, batch_size
 from tilewright.runtime.progress import Advance
 
@@ -27,9 +25,9 @@ R = TypeVar("R")
 
 
 class WriteTotals(NamedTuple):
-    """The rows by status and the size on disk of one or more parts, or of a single file."""
+    """The rows and the size on disk of one or more parts, or of a single file."""
 
-    statuses: Counter[str]
+    rows: RowTotals
     size_bytes: int
 
 
@@ -45,23 +43,14 @@ def write_part(
     job: Job, folder: DatasetFolder, number: int, inputs: Iterable[InputRows]
 ) -> WriteTotals:
     """Cost the rows of one part, and add its file to the folder."""
-    statuses: Counter[str] = Counter()
+    totals = RowTotals()
 
     def write(sink: pa.NativeFile) -> None:
-        groups = job.encoder.groups(cost_blocks(job, inputs, statuses))
-        metadata = job.manifest.metadata(number)
-        job.encoder.write(sink, groups, metadata, lambda: status_metadata(statuses))
+        groups = job.encoder.groups(job.rows(input_rows, totals) for input_rows in inputs)
+        job.encoder.write(sink, groups, job.manifest.metadata(number), totals.metadata)
 
     size_bytes = folder.add(job.manifest.file_name(number), write)
-    return WriteTotals(statuses=statuses, size_bytes=size_bytes)
-
-
-def cost_blocks(job: Job, inputs: Iterable[InputRows], statuses: Counter[str]) -> Iterator[Block]:
-    """Yield the result for each block of input rows, and add its rows to `statuses`."""
-    for input_rows in inputs:
-        block = job.rows(input_rows)
-        statuses.update(count_statuses(block))
-        yield block
+    return WriteTotals(rows=totals, size_bytes=size_bytes)
 
 
 def map_parts(

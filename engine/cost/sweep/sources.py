@@ -87,6 +87,8 @@ class SweepSource(Protocol):
     """The input columns."""
     derived: list[str]
     """The input columns that are stored only if all outputs are, or if `columns` names them."""
+    unread: list[str]
+    """The input columns on which no input of the model depends."""
     never_blank: list[str]
     """The input columns that hold no null."""
     candidates: int
@@ -128,6 +130,7 @@ class SpaceSource:
         self.description = spec.description
         self.names = space.names
         self.derived = list(space.inputs)
+        self.unread = list(spec.unread)
         self.never_blank = [name for name in space.inputs if name in spec.hardware.model.required]
         for dimension in space.dimensions:
             self.never_blank += [name for name in dimension.names if not dimension.has_blanks(name)]
@@ -212,6 +215,7 @@ class TableSource:
         self.hardware = hardware
         self.names: list[str] = table.schema.names
         self.derived: list[str] = []
+        self.unread = hardware.unread(self.names)
         self.never_blank = hardware.model.required
         self.candidates = table.rows
         if "chip" in self.names:

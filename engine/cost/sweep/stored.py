@@ -6,12 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import polars as pl
+import pyarrow as pa
 
-from tilewright.datasets.errors import InputError, first_line, unknown
+from tilewright.core.kinds import MEASUREMENT
+from tilewright.core.literals import BadValue
+from tilewright.datasets.errors import InputError, first_line, quote, unknown
 from tilewright.datasets.manifest import DAMAGE_ERRORS, Manifest
 from tilewright.datasets.survey import Survey, survey_complete
 from tilewright.datasets.text import PathLike, canonical_name
-from tilewright.models.declaration import RANK, Model
+from tilewright.models.declaration import RANK, VALIDATED, Model
 from tilewright.models.registry import find_model
 
 
@@ -64,6 +67,14 @@ class StoredDataset:
         """The columns of the spec's axes and problems. A sweep of a table has none."""
         return [name for axis in self.manifest.spec.get("axes", ()) for name in axis["columns"]]
 
+    @cached_property
+    def validated(self) -> bool:
+        """Whether measurements back the costs of every row."""
+        if not self.survey.totals.validated or VALIDATED not in self.schema:
+            return self.survey.totals.validated
+        with reading_rows(self.survey.path):  # A footer need not record this, so the rows decide.
+            return bool(self.survey.scan().select(pl.col(VALIDATED).all()).collect().item())
+
     @property
     def chip(self) -> str:
         """The name of the default chip."""
@@ -86,6 +97,21 @@ class StoredDataset:
             if f"{name}_input" in self.given:
                 message += f"; your own column of that name is stored as {name}_input"
             raise InputError(message)
-        if not self.schema[name].is_numeric():
-            raise InputError(f"--time-column: {name} holds {self.schema[name]}, not numbers")
         return name
+
+    def with_times(self, rows: pl.LazyFrame, name: str) -> pl.LazyFrame:
+        """Return some of the dataset's rows with a measured column as numbers, if it is text."""
+        if self.schema[name].is_numeric():
+            return rows
+        column = pl.col(name).cast(pl.String)
+        with reading_rows(self.survey.path):
+            texts = rows.select(column.unique()).collect()
+        times = self.measured_times(name, texts.to_arrow()[name]).to_pylist()
+        return rows.with_columns(column.replace_strict(texts[name], times, return_dtype=pl.Float64))
+
+    def measured_times(self, name: str, column: pa.ChunkedArray) -> pa.Array:
+        """Read values of a measured column, which may be text, with a null for each failed run."""
+        try:
+            return MEASUREMENT.read(column.combine_chunks())
+        except BadValue as error:
+            raise InputError(f"--time-column: the column {quote(name)}: {error}") from None

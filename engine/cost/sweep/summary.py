@@ -20,7 +20,7 @@ class Summary:
     size_bytes: int
     """The size of all the files. After a dry run, it is an estimate."""
     validated: bool
-    """Whether every chip used has been checked against measurements."""
+    """Whether measurements back the costs of every row. A dry run judges by a sample of rows."""
     statuses: dict[str, int] = field(default_factory=dict)
     """The number of rows with each status, most frequent first. It is empty after a dry run."""
     new_rows: int = 0

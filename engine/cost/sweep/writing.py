@@ -1,7 +1,6 @@
 """Runs a job into a dataset folder or a single file."""
 
 import time
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,9 +12,9 @@ import pyarrow as pa
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.cost.sweep import sizing
 from tilewright.cost.sweep.csv_lines import csv_lines
-from tilewright.cost.sweep.job import Job, count_statuses
+from tilewright.cost.sweep.job import Job
 from tilewright.cost.sweep.opening import is_single_file
-from tilewright.cost.sweep.parts import WriteTotals, cost_blocks, map_parts, write_part
+from tilewright.cost.sweep.parts import WriteTotals, map_parts, write_part
 from tilewright.cost.sweep.sources import InputRows, RowLoader, all_blocks, block_of
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets import single_file
@@ -28,7 +27,7 @@ from tilewright.datasets.folder import (
     open_folder,
     warn_of_strays,
 )
-from tilewright.datasets.manifest import status_metadata
+from tilewright.datasets.manifest import RowTotals
 from tilewright.datasets.parquet.writer import EncodedRowGroup
 from tilewright.datasets.stores import Location, RemotePath
 from tilewright.datasets.survey import CheckLevel, Survey, survey
@@ -68,7 +67,16 @@ def dry_run(job: Job, path: Location | None) -> Summary:
         if size_bytes > free_bytes:
             warn(f"This would not fit: the disk of {path} has {size_text(free_bytes)} free.")
     summary = _initial_summary(job, path)
-    return replace(summary, size_bytes=size_bytes, rows=count.rows, exact=count.exact)
+    sampled = RowTotals(validated=summary.validated)
+    for input_rows in job.source.probe(BLOCK_ROWS) if summary.validated else ():
+        job.rows(input_rows, sampled)
+    return replace(
+        summary,
+        size_bytes=size_bytes,
+        rows=count.rows,
+        exact=count.exact,
+        validated=sampled.validated,
+    )
 
 
 def write(job: Job, path: Location, options: WriteOptions) -> Summary:
@@ -94,49 +102,49 @@ def _write_file(job: Job, path: Path, options: WriteOptions) -> Summary:
         buffered(temporary) as sink,
         progress_bar(job.model.name, job.source.candidates, 0, options.progress) as advance,
     ):
-        statuses = write_rows(job, sink, options.threads, advance)
-    written = WriteTotals(statuses=statuses, size_bytes=path.stat().st_size)
+        totals = write_rows(job, sink, options.threads, advance)
+    written = WriteTotals(rows=totals, size_bytes=path.stat().st_size)
     return _final_summary(summary, written, Survey(path), start_time)
 
 
-def _write_csv(job: Job, sink: pa.NativeFile, threads: int, advance: Advance) -> Counter[str]:
-    """Write the whole result as CSV, and return its rows by status."""
+def _write_csv(job: Job, sink: pa.NativeFile, threads: int, advance: Advance) -> RowTotals:
+    """Write the whole result as CSV, and return the totals of its rows."""
 
-    def format_block(load: RowLoader) -> tuple[pa.Buffer, Counter[str]]:
-        block = job.rows(load())
-        return csv_lines(block, job.source.candidates), count_statuses(block)
+    def format_block(load: RowLoader) -> tuple[pa.Buffer, RowTotals]:
+        block, block_totals = job.counted_rows(load)
+        return csv_lines(block, job.source.candidates), block_totals
 
-    statuses: Counter[str] = Counter()
+    totals = RowTotals()
     sink.write(csv_header(job.names))
-    for lines, block_statuses in ordered_map(format_block, all_blocks(job.source), threads):
+    for lines, block_totals in ordered_map(format_block, all_blocks(job.source), threads):
         sink.write(lines)
-        statuses.update(block_statuses)
+        totals.add(block_totals)
         advance(BLOCK_ROWS)
-    return statuses
+    return totals
 
 
-def _write_parquet(job: Job, sink: pa.NativeFile, threads: int, advance: Advance) -> Counter[str]:
-    """Write the row groups of all the parts to one file, and return its rows by status."""
-    statuses: Counter[str] = Counter()
+def _write_parquet(job: Job, sink: pa.NativeFile, threads: int, advance: Advance) -> RowTotals:
+    """Write the row groups of all the parts to one file, and return the totals of its rows."""
+    totals = RowTotals()
 
     def encode_part(
         number: int, inputs: Iterable[InputRows]
-    ) -> tuple[list[EncodedRowGroup], Counter[str]]:
-        part_statuses: Counter[str] = Counter()
-        groups = list(job.encoder.groups(cost_blocks(job, inputs, part_statuses)))
-        return groups, part_statuses
+    ) -> tuple[list[EncodedRowGroup], RowTotals]:
+        part_totals = RowTotals()
+        blocks = (job.rows(input_rows, part_totals) for input_rows in inputs)
+        return list(job.encoder.groups(blocks)), part_totals
 
     def all_groups() -> Iterator[EncodedRowGroup]:
         numbers = range(job.manifest.parts)
         executor = ThreadExecutor(threads)  # Unlike a cluster, threads keep the order.
-        for groups, part_statuses in map_parts(job, numbers, encode_part, executor, advance):
-            statuses.update(part_statuses)
+        for groups, part_totals in map_parts(job, numbers, encode_part, executor, advance):
+            totals.add(part_totals)
             yield from groups
 
     # The file describes itself as a dataset of one part.
     manifest = replace(job.manifest, part_span=max(1, job.source.candidates))
-    job.encoder.write(sink, all_groups(), manifest.metadata(0), lambda: status_metadata(statuses))
-    return statuses
+    job.encoder.write(sink, all_groups(), manifest.metadata(0), totals.metadata)
+    return totals
 
 
 def _write_folder(job: Job, path: Location, options: WriteOptions, executor: Executor) -> Summary:
@@ -207,14 +215,14 @@ def _write_missing_parts(
     if done:
         missing = [number for number in missing if number not in done]
 
-    statuses: Counter[str] = Counter()
+    totals = RowTotals()
     size_bytes = 0
     skipped = len(done) * manifest.part_span
     with progress_bar(job.model.name, manifest.candidates, skipped, progress) as advance:
         for part in map_parts(job, missing, partial(write_part, job, folder), executor, advance):
-            statuses.update(part.statuses)
+            totals.add(part.rows)
             size_bytes += part.size_bytes
-    return WriteTotals(statuses=statuses, size_bytes=size_bytes)
+    return WriteTotals(rows=totals, size_bytes=size_bytes)
 
 
 def _initial_summary(job: Job, path: Location | None) -> Summary:
@@ -236,12 +244,15 @@ def _final_summary(
     initial: Summary, written: WriteTotals, kept: Survey, start_time: float
 ) -> Summary:
     """Add what this run wrote, and the parts that it kept from an earlier one, to the summary."""
-    statuses = written.statuses + kept.statuses
+    totals = kept.totals
+    totals.add(written.rows)
+    statuses = totals.statuses
     return replace(
         initial,
         rows=statuses.total(),
         size_bytes=written.size_bytes + kept.size_bytes,
         statuses=dict(statuses.most_common()),
-        new_rows=written.statuses.total(),
+        validated=initial.validated and totals.validated,
+        new_rows=written.rows.statuses.total(),
         seconds=time.perf_counter() - start_time,
     )

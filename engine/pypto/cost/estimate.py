@@ -114,7 +114,7 @@ class CostEstimate:
         ]
         if self.unpriced:
             paragraphs.append(
-                "* The total is too low, since the vendor's tables give no price for: "
+                "* The total is too low, because no price is known for: "
                 f"{'; '.join(self.unpriced)}."
             )
         paragraphs.append(f"Costs are {caveat(self.chip.validated)}.")

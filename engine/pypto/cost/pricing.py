@@ -99,7 +99,7 @@ class OpPricer:
             case "free":
                 return 0
             case "unpriced":
-                vector.note_unpriced(f"{op.name}, at the vendor's nominal 1 cycle")
+                vector.note_unpriced(f"{op.name} (counted as 1 cycle)")
                 return 1
             case "fill":
                 if not op.type.shape or self._is_global(op.result):

@@ -72,7 +72,10 @@ class VectorPricer:
     def _price(self, instruction: str, variant: Format | str) -> Price:
         table = self._chip["microapi_costs"]
         if instruction.lower() not in table:
-            raise InputError(f"{self._chip.path}: missing field 'microapi_costs.{instruction}'")
+            raise InputError(
+                f"the program uses the instruction {instruction!r}, but {self._chip.path} has no "
+                f"field 'microapi_costs.{instruction}' to price it"
+            )
         price = price_of(table, instruction, str(variant))
         if price.status != "table":
             self.note_unpriced(f"{instruction} in {variant}")

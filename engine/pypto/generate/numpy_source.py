@@ -24,7 +24,8 @@ _CORRECTLY_ROUNDED = {
     "concat": "np.concatenate([{}, {}], axis=-1)",
 }
 """The ops that NumPy and ml_dtypes round correctly in the operands' own float dtype."""
-_NEED_FLOAT64 = {"exp": "np.exp({})", "log": "np.log({})", "rsqrt": "1 / np.sqrt({})"}
+_FLOAT64_EXPRESSIONS = {"exp": "np.exp({})", "log": "np.log({})", "rsqrt": "1 / np.sqrt({})"}
+"""The ops that must be computed in float64, and rounded afterwards, to equal the golden."""
 _COMPARISON_OPERATORS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ROUNDING_FUNCTIONS = {
     "rint": "np.rint",
@@ -124,7 +125,7 @@ def _unrounded_expression(op: Op, operands: Sequence[str]) -> str:
         case "cast":
             return _cast_expression(op, operands[0])
         case _:
-            template = _CORRECTLY_ROUNDED.get(op.name) or _NEED_FLOAT64[op.name]
+            template = _CORRECTLY_ROUNDED.get(op.name) or _FLOAT64_EXPRESSIONS[op.name]
             return f"({template.format(*widened)})"
 
 

@@ -136,7 +136,7 @@ def test_a_chip_axis_sweeps_over_chips():
 
 @pytest.mark.parametrize(
     ("chip", "fragment"),
-    [("sg2226", "did you mean 'sg2262'"), ("no.yaml", "no chip file"), ("ascend950", "'lanes'")],
+    [("sg2226", "did you mean 'sg2262'"), ("no.yaml", "no chip file"), ("h200", "no softmax")],
 )
 def test_an_unknown_or_unsuitable_chip_is_refused(chip, fragment):
     assert fragment in refusal(tw.evaluate, "softmax", CASE, chip=chip)

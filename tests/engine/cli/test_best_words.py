@@ -65,8 +65,8 @@ def test_a_table_still_needs_its_dtype():
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("matmul", "matmul needs m=... n=... k=..., or a table of problems in --cases"),
-        ("matmul m=512 n=4096", "matmul needs k=..."),
+        ("matmul", "matmul needs m=VALUE n=VALUE k=VALUE, or a table of problems in --cases"),
+        ("matmul m=512 n=4096", "matmul needs k=VALUE"),
         ("matmul m=1 n=1 k=1 dtpye=fp16", "unknown input 'dtpye'; did you mean 'dtype'"),
         ("matmull m=1 n=1 k=1", "did you mean 'matmul'"),
         ("matmul m=1 n=1 k=big", "k: 'big' is not a whole number"),

@@ -9,7 +9,7 @@ import polars as pl
 import pytest
 
 import tilewright as tw
-from support import DATA, printed, refusal
+from support import DATA, printed, refusal, write
 
 TILING = ["tile_m", "tile_n", "tile_k", "warps", "stages"]
 
@@ -82,7 +82,7 @@ def test_ids_are_stable_and_splits_go_by_problem():
     sides = rows.select("problem_id", "m", "split").unique()
     assert len(sides) == 40
     assert 4 <= (sides["split"] == "test").sum() <= 16
-    assert rows.select("values", "unit", "model_version").row(0) == ("predicted", "us", 1)
+    assert rows.select("values", "unit", "model_version").row(0) == ("predicted", "us", 2)
     tw.best("gpu_matmul", {"k": 1024, "n": 4096, "m": [7, 3], "dtype": "bf16"}, top=3, out="best")
     few = pl.read_parquet(tw.tuners.export("best", "parquet", "few", test_share=0.25).files[0])
     keys = ["row_id", "problem_id", "split", "m", *TILING]
@@ -145,3 +145,77 @@ def test_a_real_autotuner_prunes_with_the_hook():
     assert pruned(top=1, k=1024) == pruned(top=1, names={"k": lambda args: args["depth"]})
     assert "no argument gives k" in refusal(pruned)
     assert pruned(k=1024, tile_k=48) == configs
+
+
+@pytest.mark.parametrize("options", [{}, {"top": 7}, {"illegal": True}])
+def test_kernel_tuner_simulates_appends_and_resumes(options):
+    kernel_tuner = pytest.importorskip("kernel_tuner")
+    best = fastest(dataset([3000]), 3000)
+    tw.tuners.export("rows", "kernel-tuner", "cache.json", **options)
+    header = json.loads(Path("cache.json").read_text())
+
+    def simulate(tune_params):
+        results, _ = kernel_tuner.tune_kernel(
+            *(header["kernel_name"], "", header["problem_size"], [], tune_params),
+            block_size_names=["warps"],
+            cache="cache.json",
+            simulation_mode=True,
+            quiet=True,
+        )
+        return min((each for each in results if "__error__" not in each), key=lambda r: r["time"])
+
+    assert simulate(header["tune_params"])["time"] == pytest.approx(best["time_us"] / 1e3)
+
+    # These are the calls with which a run on a device adds a result.
+    added = {name: best[name] for name in TILING} | {"stages": 9}
+    cache = kernel_tuner.util.read_cache("cache.json", open_cache=True)["cache"]
+    key = ",".join(map(str, added.values()))
+    kernel_tuner.util.store_cache(key, added | {"time": 1e-6}, "cache.json", cache)
+    kernel_tuner.util.close_cache("cache.json")
+    assert json.loads(Path("cache.json").read_text())["cache"].keys() == {*header["cache"], key}
+    space = {name: [best[name]] for name in TILING} | {"stages": [best["stages"], 9]}
+    assert simulate(space)["stages"] == 9
+    assert "will not replace" in refusal(
+        tw.tuners.export, "rows", "kernel-tuner", "cache.json", overwrite=True
+    )
+
+
+@pytest.mark.parametrize("folder", ["plain", "what? #1 100% {x}"])
+def test_optuna_resumes_with_the_whole_space(folder):
+    optuna = pytest.importorskip("optuna")
+    space = {
+        "tile_m": [16, 32, 64, 128, 256],
+        "tile_n": [32, 64, 128, 256],
+        "tile_k": [32, 64, 128],
+        "warps": [4, 8],
+        "stages": [2, 3, 4, 5],
+    }
+    tw.best("gpu_matmul", {"m": [8, 3000], "n": 4096, "k": 1024}, top=3, out="rows")
+    exported = tw.tuners.export("rows", "optuna", f"{folder}/s.db")
+    assert sorted(map(str, Path().iterdir())) == sorted([folder, "rows"])
+    exported.path.rename("moved.db")
+
+    def objective(trial):
+        return sum(trial.suggest_categorical(name, values) for name, values in space.items())
+
+    for name in optuna.get_all_study_names("sqlite:///moved.db"):
+        study = optuna.load_study(study_name=name, storage="sqlite:///moved.db")
+        assert study.user_attrs["tilewright.export"]["choices"] == space
+        study.optimize(objective, n_trials=2)
+        assert [trial.state.name for trial in study.trials] == ["COMPLETE"] * 5
+
+
+def test_failed_runs_are_left_out_and_counted(caplog):
+    times = ["12.50", "inf", "RuntimeFailedConfig", "CompilationFailedConfig", "", "9"]
+    lines = [f"64,512,512,64,64,64,4,{stages},{time}" for stages, time in enumerate(times, 1)]
+    write("timings.csv", "\n".join([f"m,n,k,{','.join(TILING)},time_us", *lines]))
+    assert tw.score("gpu_matmul", "timings.csv").rows == 2
+    assert "left out 4 rows" in caplog.text
+
+    tw.sweep("gpu_matmul", "rows", cases="timings.csv")
+    tw.tuners.export("rows", "t4", "t4.json", time_column="time_us_input")
+    results = json.loads(Path("t4.json").read_text())["results"]
+    assert [each["times"]["runtimes"] for each in results] == [[0.0125], [0.009]]
+    assert "measured in 4 rows: left out" in caplog.text
+    write("timings.csv", Path("timings.csv").read_text().replace("inf", "12..5"))
+    assert "row 2 (line 3)" in refusal(tw.score, "gpu_matmul", "timings.csv")

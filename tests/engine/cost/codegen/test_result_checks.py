@@ -1,5 +1,7 @@
 """Every loop refuses a user's formula whose result disagrees with the model's declaration."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
@@ -112,3 +114,28 @@ def test_an_undeclared_label_is_refused_wherever_the_output_is_valid(register, s
 def test_a_label_may_have_any_code_where_the_status_makes_it_null(register):
     register(lambda size: (1, 1.0, size, 7))
     assert tw.evaluate("transfer", CASES)["route"].null_count() == 100
+
+
+class Swapped(NamedTuple):
+    status: int
+    count_of_bursts: int
+    time_us: float
+    route: int
+
+
+def test_a_record_whose_names_contradict_the_declared_order_is_refused(register):
+    def formula(size) -> Swapped:
+        return Swapped(status=0, count_of_bursts=size, time_us=1.0, route=0)
+
+    with pytest.raises(ValueError, match="count_of_bursts, time_us, route, but the declaration"):
+        register(formula)
+
+
+def doubled(size):
+    return 2 * size
+
+
+def test_a_helper_without_the_decorator_is_named(register):
+    register(lambda size: (0, 1.0, doubled(size), 0))
+    with pytest.raises(tw.InputError, match="the function 'doubled' lacks @formula"):
+        tw.evaluate("transfer", CASES)

@@ -89,6 +89,8 @@ def test_advice_is_the_nearest_cheaper_padding(dtype, kept, last):
 
     unpadded = cycles(last)
     paddings = range(last + 1, last + 256 // size + 1)
+    if last * size % 32 == 0:
+        paddings = [extent for extent in paddings if extent * size % 32 == 0]
     best = next((extent for extent in paddings if cycles(extent) < unpadded), None)
     src, dst = shapes(last)
     explanation = tw.explain("broadcast", dtype=dtype, src=src, dst=dst)
@@ -105,6 +107,21 @@ def test_advice_is_the_nearest_cheaper_padding(dtype, kept, last):
         }
         assert advice == advice | expected
         assert f"Pad the last axis to {best}" in str(explanation)
+
+
+def test_advice_that_cannot_help_is_dropped_or_says_so():
+    def advice(rows, last):
+        explanation = tw.explain("broadcast", dtype="float32", src=[rows, 1], dst=[rows, last])
+        return explanation.to_dict()["advice"], " ".join(str(explanation).split())
+
+    data, text = advice(4096, 7168)
+    assert data is None
+    assert "117,456,896 bytes and the unified buffer holds 253,952" in text
+    assert advice(4, 7168)[0] is None  # 7,169 looks cheaper only because it gives up alignment.
+    assert advice(2048, 30)[0] is None  # This fills the buffer, so a padded tile would not fit.
+    data, text = advice(64, 30)
+    assert (data["last_axis"], data["unpriced"][0]) == (32, "load_brc")
+    assert "The saving may be smaller or none" in text
 
 
 def test_softmax_shows_its_steps_and_its_padding():
@@ -156,7 +173,7 @@ def test_only_the_command_assumes_a_usual_dtype(caplog):
     words = [f"{name}={value}" for name, value in inputs.items()]
     assert "This assumes dtype=BF16." in printed("explain", "matmul", *words)
     assert "No dtype is given, so it is taken as BF16." in caplog.text
-    assert "needs dtype=..." in refusal(tw.explain, "matmul", **inputs)
+    assert "needs dtype=VALUE" in refusal(tw.explain, "matmul", **inputs)
 
 
 @pytest.mark.parametrize(
@@ -176,7 +193,7 @@ def test_the_command_reads_words_in_any_usual_spelling(words):
     ("model", "inputs", "words"),
     [
         ("broadcast", EXAMPLE | {"dtpye": "int8"}, "did you mean 'dtype'"),
-        ("broadcast", {"dtype": "int8"}, "needs src=..., dst=..."),
+        ("broadcast", {"dtype": "int8"}, "needs src=VALUE, dst=VALUE"),
         ("broadcast", EXAMPLE | {"dtype": "bf61"}, "dtype: unknown dtype 'bf61'"),
         ("broadcast", EXAMPLE | {"const_rank": 2}, "const_rank=2 breaks the rule"),
         (
