@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -10,6 +11,8 @@ _MAX_QUOTED_CHARACTERS = 70
 _TRUNCATED_CHARACTERS = 60
 _MAX_COMPARED_CHARACTERS = 100
 _MAX_LISTED_OPTIONS = 12
+_ACCESS_DENIED = re.compile(r"ACCESS_DENIED|PERMISSION_DENIED|(status|Code:) 403\b")
+"""How pyarrow reports that S3, Google Cloud Storage or Azure has answered 403."""
 _MAX_REASON_CHARACTERS = 200
 
 _captured_notices: ContextVar[list[str] | None] = ContextVar("captured_notices", default=None)
@@ -88,6 +91,8 @@ def first_line(error: BaseException) -> str:
     """Return the reason that an exception gives, as one short line."""
     if isinstance(error, OSError) and error.strerror:
         return error.strerror
+    if isinstance(error, OSError) and _ACCESS_DENIED.search(str(error)):
+        return "access denied; check the credentials and the permissions of the store"
     lines = str(error).strip().splitlines()
     return lines[0][:_MAX_REASON_CHARACTERS] if lines else type(error).__name__
 

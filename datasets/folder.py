@@ -5,9 +5,7 @@ then renamed into the dataset. In an object store it is sent in one upload.
 """
 
 import contextlib
-import os
 import shutil
-import sys
 import uuid
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -16,6 +14,7 @@ from pathlib import Path
 import pyarrow as pa
 
 from tilewright.datasets.errors import InputError, warn, writing
+from tilewright.datasets.scratch import try_lock
 from tilewright.datasets.staging import require_shared
 from tilewright.datasets.stores import Location, RemotePath
 from tilewright.datasets.survey import STAGING_NAME, CheckLevel, Survey, survey
@@ -169,23 +168,9 @@ def _make_staging_root(dataset: Path) -> Path:
 @contextlib.contextmanager
 def _lock_folder(path: Path) -> Iterator[None]:
     """Keep a second sweep out of the folder. The system drops the lock if its holder dies."""
-    if sys.platform == "win32":
+    with contextlib.ExitStack() as stack:
+        with writing(path):
+            is_locked = stack.enter_context(try_lock(path))
+        if is_locked is False:
+            raise InputError(f"{path}: another sweep is writing to this folder")
         yield
-        return
-    import fcntl
-
-    with writing(path):
-        descriptor = os.open(path, os.O_RDONLY)
-    try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(f"{path}: another sweep is writing to this folder") from None
-        except OSError:
-            pass  # Some network file systems have no locks.
-        yield
-    finally:
-        # Closing alone would not release the lock while a forked child shares the descriptor.
-        with contextlib.suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)

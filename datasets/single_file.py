@@ -2,8 +2,6 @@
 
 import contextlib
 import csv
-import os
-import threading
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
@@ -12,6 +10,8 @@ import pyarrow.parquet as pq
 
 from tilewright.datasets.destination import check_destination
 from tilewright.datasets.errors import writing
+from tilewright.datasets.scratch import scratch_folder
+from tilewright.datasets.staging import clear_abandoned
 from tilewright.datasets.survey import survey
 from tilewright.datasets.text import PathLike, user_path
 
@@ -25,14 +25,12 @@ _MAX_HEADER_CHARACTERS = 1 << 16
 @contextlib.contextmanager
 def new_file(path: Path) -> Iterator[Path]:
     """Yield a temporary path, which replaces `path` if the block ends without an error."""
-    temporary = path.with_name(f".{path.name}.{os.getpid()}-{threading.get_ident()}.tmp")
     with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
+        clear_abandoned(path.parent)
+        with scratch_folder(path.parent) as scratch:
+            temporary = scratch / path.name
             yield temporary
             temporary.replace(path)
-        finally:
-            temporary.unlink(missing_ok=True)
 
 
 class TextFile:

@@ -35,6 +35,18 @@ def _connect(uri: str) -> _StoreConnection:
     return _StoreConnection(filesystem, key.rstrip("/"))
 
 
+def _split_user_info(rest: str) -> tuple[str, str]:
+    """Split what follows `://` into any credentials and the address. A key may also hold an `@`."""
+    authority = rest.partition("/")[0]
+    if "@" in authority:
+        user_info = authority.rpartition("@")[0]
+    elif ":" in authority and "@" in rest:  # The password holds a slash.
+        user_info = rest.partition("@")[0]
+    else:
+        return "", rest
+    return user_info, rest.removeprefix(f"{user_info}@")
+
+
 @dataclass(frozen=True)
 class RemotePath:
     """An object or a prefix in an object store, with the methods of `Path` that datasets need."""
@@ -50,7 +62,7 @@ class RemotePath:
         """Return the URI without its credentials and options, so that it is safe to print."""
         without_options = self.uri.partition("?")[0]
         scheme, _, rest = without_options.partition("://")
-        user_info, _, address = rest.rpartition("@")
+        user_info, address = _split_user_info(rest)
         # In an Azure URI, a name before the `@` that has no password is the container.
         if scheme.startswith("abfs") and user_info and ":" not in user_info:
             address = f"{user_info}@{address}"
@@ -129,7 +141,7 @@ def parse_location(path_or_uri: PathLike) -> Location:
         _connect(remote.uri)
     except (OSError, pa.ArrowException) as error:
         # pyarrow's message may repeat the URI, and with it the credentials.
-        may_leak_credentials = "@" in rest or f"'{scheme}" in str(error)
+        may_leak_credentials = _split_user_info(rest)[0] or f"'{scheme}" in str(error)
         reason = "not a valid URI" if may_leak_credentials else first_line(error)
         raise InputError(f"{remote}: cannot open the store: {reason}") from None
     return remote

@@ -34,6 +34,7 @@ STAGING_NAME = ".tilewright-staging"
 """The name of the folder in which a running sweep writes its parts. An inventory ignores it."""
 
 _MAX_READER_THREADS = 32
+_READ_BYTES = 1 << 24
 _QUEUED_FILES_PER_THREAD = 16
 _MAX_NAMED_PARTS = 5
 """A message names at most this many damaged parts."""
@@ -242,6 +243,7 @@ def _inspect_files(
         try:
             return _inspect_file(file, check) if file.is_file() else None
         except DAMAGE_ERRORS:
+            _require_readable(file)
             return _FileDamage.UNREADABLE
 
     is_remote = bool(files) and isinstance(files[0], RemotePath)
@@ -254,6 +256,13 @@ def _inspect_files(
     with ThreadPoolExecutor(threads) as pool:
         for start in range(0, len(files), batch_size):
             yield from pool.map(inspect, files[start : start + batch_size])
+
+
+def _require_readable(path: Location) -> None:
+    """Raise `InputError` if a file's bytes cannot be fetched, which says nothing of its content."""
+    with reading(path), open_file(path) as file:
+        while file.read(_READ_BYTES):
+            pass
 
 
 def _inspect_file(path: Location, check: CheckLevel) -> _Inspection:

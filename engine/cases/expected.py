@@ -55,6 +55,19 @@ class ExpectedTensor(NamedTuple):
             return np.zeros(self.values.shape, bounds_dtype(self.spec.format))
         return _radius(self.values, self.bounds.low, self.bounds.high)
 
+    def map(self, rearrange: Callable[[Array], Array]) -> "ExpectedTensor":
+        """Return the tensor with the same elements picked from its values and from its bounds."""
+        values = rearrange(self.values)
+        bounds = self.bounds
+        if bounds is None:
+            return ExpectedTensor(self.spec, values)
+        picked = ToleranceBounds(
+            low=rearrange(bounds.low),
+            high=rearrange(bounds.high),
+            rigorous=lambda: rearrange(bounds.rigorous_radius()),
+        )
+        return ExpectedTensor(self.spec, values, picked)
+
 
 def bounds_dtype(element: Format) -> np.dtype[Any]:
     """Return the dtype in which the bounds and radii of this format are stored."""

@@ -1,7 +1,8 @@
 """The folder in which a golden is saved. docs/reference/case-folders.md lists its files."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,8 +19,8 @@ from tilewright.cases.manifest import (
 )
 from tilewright.cases.tensors import InputTensor, TensorSpec
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, first_line, unknown
-from tilewright.datasets.npy import read_npz, write_npz
+from tilewright.datasets.errors import InputError, first_line, reading, unknown
+from tilewright.datasets.npy import npz_names, read_npz, write_npz
 from tilewright.numerics import codec
 from tilewright.numerics.sums import TOLERANCE_RULES
 
@@ -130,6 +131,7 @@ class GoldenFolder:
             entries = dict(self.manifest["tensors"])
             specs = {name: spec_from_entry(name, entry) for name, entry in entries.items()}
             roles = {name: entry["role"] for name, entry in entries.items()}
+            self._device_files = _device_files(entries)
             _check_metadata(self.manifest)
         except KeyError as error:
             raise InputError(
@@ -148,18 +150,32 @@ class GoldenFolder:
             if "initial" in entries[name]:  # The program reads this buffer as well as writing it.
                 self._input_specs[name] = spec
 
-    def read_outputs(self) -> dict[str, ExpectedTensor]:
-        return self._read_expected(OUTPUTS_FILE, self.output_specs)
+    def read_expected(self, name: str) -> ExpectedTensor:
+        """Return an output or an intermediate value. Its rigorous radius is read on demand."""
+        is_output = name in self.output_specs
+        spec = (self.output_specs if is_output else self.intermediate_specs)[name]
+        values = self._read_values(OUTPUTS_FILE if is_output else INTERMEDIATES_FILE, {name: spec})
+        return ExpectedTensor(spec, values[name], _read_bounds(spec, self.path / _TOLERANCE_FILE))
 
-    def read_intermediates(self, names: Iterable[str]) -> dict[str, ExpectedTensor]:
-        specs = {name: self.intermediate_specs[name] for name in names}
-        return self._read_expected(INTERMEDIATES_FILE, specs)
+    def check_device_files(self, dump: Path | None) -> None:
+        """Refuse a device file whose hash is not the manifest's, unless it is the dump itself."""
+        dump = dump.resolve() if dump else None
+        for name, (is_output, sha256) in self._device_files.items():
+            path = self.path.resolve() / name
+            with reading(path):
+                if (is_output and dump in (path, path.parent)) or not path.is_file():
+                    continue
+                with path.open("rb") as file:
+                    is_intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
+            if not is_intact:
+                raise InputError(
+                    f"{self.path / name}: damaged or edited, since its SHA-256 is not the one in "
+                    f"{MANIFEST_FILE}. The dump does not match, but that may be the reason; "
+                    "write the golden again"
+                )
 
-    def read_data(self, outputs: Mapping[str, ExpectedTensor]) -> GoldenData:
-        """Return the golden with its inputs, which only the diagnosis of a mismatch needs.
-
-        `outputs` is the result of `read_outputs`, which the caller already has.
-        """
+    def read_data(self) -> GoldenData:
+        """Return the golden's inputs without its outputs, for the diagnosis of a mismatch."""
         specs = self._input_specs
         values = self._read_values(INPUTS_FILE, specs)
         inputs = {name: InputTensor(spec, values[name]) for name, spec in specs.items()}
@@ -169,7 +185,7 @@ class GoldenFolder:
         for name, source in sources.items():
             if name not in specs or np.shape(source) != specs[name].shape:
                 raise InputError(f"{path}: no input has the name and shape of the array {name!r}")
-        return GoldenData(inputs, outputs, self.manifest, sources=sources)
+        return GoldenData(inputs, {}, self.manifest, sources=sources)
 
     def _read_values(self, file_name: str, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
         if not specs:
@@ -185,16 +201,18 @@ class GoldenFolder:
             values[name] = spec.read(arrays[name], f"{path}, {name}")
         return values
 
-    def _read_expected(
-        self, file_name: str, specs: Mapping[str, TensorSpec]
-    ) -> dict[str, ExpectedTensor]:
-        values = self._read_values(file_name, specs)
-        path = self.path / _TOLERANCE_FILE
-        tolerances = read_npz(path, {key for name in specs for key in _bounds_keys(name)})
-        return {
-            name: ExpectedTensor(spec, values[name], _stored_bounds(spec, tolerances, path))
-            for name, spec in specs.items()
-        }
+
+def _device_files(entries: Mapping[str, Any]) -> dict[str, tuple[bool, str]]:
+    """Return, by the name of each device file, whether it holds an output, and its SHA-256."""
+    files = {}
+    for entry in entries.values():
+        for record, is_output in (
+            (entry, entry["role"] == "output"),
+            (entry.get("initial"), False),
+        ):
+            if record and "sha256" in record:
+                files[Path(record["file"]).name] = (is_output, str(record["sha256"]))
+    return files
 
 
 def _check_metadata(manifest: Mapping[str, Any]) -> None:
@@ -206,16 +224,17 @@ def _check_metadata(manifest: Mapping[str, Any]) -> None:
         raise ValueError("intermediates must be a mapping")
 
 
-def _stored_bounds(
-    spec: TensorSpec, tolerances: Mapping[str, Array], path: Path
-) -> ToleranceBounds | None:
-    """Return a tensor's bounds from the arrays of the tolerance file, or None if it is exact."""
-    keys = _bounds_keys(spec.name)
-    arrays = [tolerances[key] for key in keys if key in tolerances]
-    dtype = bounds_dtype(spec.format)
-    if all(array.shape == spec.shape and array.dtype == dtype for array in arrays):
-        if len(arrays) == len(keys):
-            return ToleranceBounds(*arrays)
-        if len(arrays) == 1:  # An exact tensor stores only its rigorous radius.
-            return None
-    raise InputError(f"{path}: the tolerance of {spec.name!r} is missing or damaged")
+def _read_bounds(spec: TensorSpec, path: Path) -> ToleranceBounds | None:
+    """Return a tensor's bounds from the tolerance file, or None if it is exact."""
+    low_key, high_key, rigorous_key = _bounds_keys(spec.name)
+    stored_keys = {low_key, high_key, rigorous_key}.intersection(npz_names(path))
+    if stored_keys == {rigorous_key}:  # An exact tensor stores only its rigorous radius.
+        return None
+
+    def read(key: str) -> Array:
+        array = read_npz(path, [key]).get(key) if len(stored_keys) == 3 else None
+        if array is None or (array.shape, array.dtype) != (spec.shape, bounds_dtype(spec.format)):
+            raise InputError(f"{path}: the tolerance of {spec.name!r} is missing or damaged")
+        return array
+
+    return ToleranceBounds(read(low_key), read(high_key), rigorous=partial(read, rigorous_key))

@@ -1,7 +1,7 @@
 """`Golden`, the result of running a program with tolerances."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -18,7 +18,7 @@ from tilewright.numerics import codec
 
 
 class FaultHypothesis(NamedTuple):
-    """What some rows of an output would be if the kernel had one particular fault."""
+    """What some elements of an output would be if the kernel had one particular fault."""
 
     cause: str
     """The fault in words, such as "the bias left out"."""
@@ -30,10 +30,13 @@ class GoldenProgram(Protocol):
 
     kind: str
 
+    @property
+    def expert_rows(self) -> Sequence[int]: ...
+
     def files(self, golden: "Golden") -> dict[str, str]: ...
 
     def fault_hypotheses(
-        self, golden: "Golden", name: str, rows: Array
+        self, golden: "Golden", name: str, rows: Array, columns: Array
     ) -> Iterator[FaultHypothesis]: ...
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from tilewright.cases.tensors import TensorSpec
+from tilewright.cases.tensors import StridedView, TensorSpec
 from tilewright.datasets.errors import InputError, first_line, quote, reading, unknown
 from tilewright.numerics.formats import find_format_or_bool
 from tilewright.numerics.layouts import LAYOUTS, Layout
@@ -65,6 +65,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
 def entry_from_spec(spec: TensorSpec, role: str) -> dict[str, Any]:
     """Return the manifest's entry for a tensor whose role is input, output or intermediate."""
     layout = spec.layout
+    view = {"view": spec.view._asdict()} if spec.view else {}
     return {
         "role": role,
         "dtype": spec.format.name,
@@ -73,6 +74,7 @@ def entry_from_spec(spec: TensorSpec, role: str) -> dict[str, Any]:
         "layout": layout.name,
         "transposed": layout.transposed,
         "c0": layout.block_columns(spec.format) if layout.name == "nz" else None,
+        **view,
     }
 
 
@@ -90,4 +92,10 @@ def spec_from_entry(name: str, entry: Mapping[str, Any]) -> TensorSpec:
     if entry["layout"] not in LAYOUTS:
         raise ValueError(f"{name!r} has an {unknown('layout', str(entry['layout']), LAYOUTS)}")
     layout = Layout(entry["layout"], bool(entry["transposed"]), c0)
-    return TensorSpec(name, find_format_or_bool(entry["dtype"]), shape, layout)
+    view = None
+    if "view" in entry:
+        view = StridedView(tuple(entry["view"]["shape"]), tuple(entry["view"]["strides"]))
+        are_counts = all(type(each) is int and each >= 0 for each in (*view.shape, *view.strides))
+        if not (are_counts and all(view.shape) and shape == (view.span,)):
+            raise ValueError(f"the view of {name!r} does not span its shape {quote(shape)}")
+    return TensorSpec(name, find_format_or_bool(entry["dtype"]), shape, layout, view)

@@ -247,10 +247,18 @@ class Program(ABC):
         Nothing else holds the input arrays, so the result may keep them.
         """
 
-    def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
-        """Yield what some rows of the output `name` would be under each likely fault of a kernel.
+    @property
+    def expert_rows(self) -> Sequence[int]:
+        """For a grouped product, the number of rows of the output that belong to each expert."""
+        return ()
 
-        `rows` holds ascending row numbers, counted over all of the output's axes but the last.
+    def fault_hypotheses(
+        self, golden: Golden, name: str, rows: Array, columns: Array
+    ) -> Iterator[FaultHypothesis]:
+        """Yield what a sample of the output `name` would be under each likely fault of a kernel.
+
+        The sample is where some ascending rows and columns cross. The rows are counted over all of
+        the output's axes but the last.
         """
         return iter(())
 

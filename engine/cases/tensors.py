@@ -6,12 +6,12 @@ format uses, such as float32 for bfloat16.
 
 import math
 import re
-import sys
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote, warn
@@ -25,6 +25,28 @@ from tilewright.numerics.layouts import Layout
 _VALID_NAME = re.compile(r"\w[\w.@-]{0,99}")
 
 
+class StridedView(NamedTuple):
+    """How a caller's array lies in a flat tensor that holds all of the memory that it spans."""
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    """The distance between neighbours along each axis, in elements."""
+
+    @staticmethod
+    def of(array: Array) -> "StridedView":
+        return StridedView(array.shape, tuple(stride // array.itemsize for stride in array.strides))
+
+    @property
+    def span(self) -> int:
+        """The number of elements from the array's first to its last."""
+        return 1 + sum((extent - 1) * stride for extent, stride in zip(*self, strict=True))
+
+    def gather(self, flat: Array) -> Array:
+        """Return a contiguous copy of the array's elements."""
+        byte_strides = [stride * flat.itemsize for stride in self.strides]
+        return as_strided(np.ascontiguousarray(flat), self.shape, byte_strides).copy()
+
+
 @dataclass(frozen=True)
 class TensorSpec:
     """The name, format, logical shape and device layout of one tensor."""
@@ -33,6 +55,8 @@ class TensorSpec:
     format: Format
     shape: tuple[int, ...]
     layout: Layout = Layout()  # noqa: RUF009 - a Layout is immutable
+    view: StridedView | None = None
+    """For a flat tensor that stands for a strided argument, where that argument's elements lie."""
 
     def __post_init__(self) -> None:
         if not _VALID_NAME.fullmatch(self.name):
@@ -120,27 +144,10 @@ def as_array(argument: Any, label: str) -> Array:
     An array of NumPy's `void` type is returned as it is, because a .npy file stores the raw bits of
     a type such as bfloat16 in that way.
     """
-    if type(argument).__module__.partition(".")[0] == "torch":
-        return _view_torch_tensor(argument, label)
     is_void = isinstance(argument, np.ndarray) and argument.dtype.type is np.void
     if is_void and not argument.dtype.names:
         return argument  # type: ignore[no-any-return]
     return as_real_array(argument, label)
-
-
-def _view_torch_tensor(tensor: Any, label: str) -> Array:
-    """Return a NumPy array that shares the memory of a torch tensor."""
-    if tensor.device.type != "cpu":
-        raise InputError(f"{label} is on {tensor.device}, not on the CPU; pass {label}.cpu()")
-    element = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
-    tensor = tensor.detach()
-    if element is None or element.is_numpy_native:
-        return np.asarray(tensor.numpy())
-
-    # torch cannot export a type that NumPy lacks, so the bits cross over as integers.
-    torch = sys.modules["torch"]
-    codes = tensor.view(torch.int16 if element.bits == 16 else torch.uint8)
-    return np.asarray(codes.numpy().view(element.dtype))
 
 
 @lru_cache(maxsize=64)

@@ -87,8 +87,11 @@ def _bitcast_evaluator(op: Op, settings: RunSettings) -> OpFunction:
 
 
 def _saturation_format(op: Op) -> Format:
-    """Return the format that `to_integer` saturates to. An 8-bit result wraps from 16 bits."""
-    bits = max(op.type.element.bits, 16)
+    """Return the format that `to_integer` saturates to.
+
+    An 8-bit result wraps from 16 bits, unless the attribute `never_wraps` is set.
+    """
+    bits = op.type.element.bits if op.attrs.get("never_wraps") else max(op.type.element.bits, 16)
     return FORMATS[f"uint{bits}" if op.attrs["unsigned"] else f"int{bits}"]
 
 
@@ -99,15 +102,18 @@ def _to_integer_convention(op: Op) -> Convention:
 def _to_integer_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Convert floats to integers as an NVIDIA GPU does, in the mode of the attribute `rounding`.
 
-    NaN becomes 0, except in a 64-bit result, where it becomes the lowest integer.
+    NaN becomes 0. If the operand or the result has 64 bits, it becomes the top bit alone.
     """
     element = op.type.element
     saturation_format = _saturation_format(op)
     convention = _to_integer_convention(op)
 
+    has_64_bits = 64 in (element.bits, op.operands[0].type.element.bits)
+    nan_result = element.lowest if has_64_bits and saturation_format.bits == element.bits else 0
+
     def evaluate(x: Array) -> Array:
         integers = codec.rounded(x, saturation_format, convention).astype(element.compute_dtype)
-        return np.where(np.isnan(x), element.lowest, integers) if element.bits == 64 else integers
+        return np.where(np.isnan(x), nan_result, integers) if nan_result else integers
 
     return evaluate
 
@@ -115,12 +121,24 @@ def _to_integer_evaluator(op: Op, settings: RunSettings) -> OpFunction:
 def _to_integer_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
     x = intervals.shrink_to_format(x, op.operands[0].type.element)
     saturated = intervals.cast(x, _saturation_format(op), _to_integer_convention(op))
-    return _resize_enclosure(op, settings, result, saturated)
+    interval = _resize_enclosure(op, settings, result, saturated)
+    if not _may_wrap(op):
+        return interval
+    # The compiler assumes that the value fits, so a later op may see all 16 bits or the low 8.
+    lowest, largest = (0, 255) if op.attrs["unsigned"] else (-128, 127)
+    is_outside = (saturated.low < lowest) | (saturated.high > largest)
+    return intervals.where(is_outside, intervals.hull(interval, saturated), interval)
+
+
+def _may_wrap(op: Op) -> bool:
+    return _saturation_format(op).bits > op.type.element.bits
 
 
 CONVERSION_OPERATIONS = [
     Operation("cast", _cast_evaluator, enclosure=_cast_enclosure, cost="cast"),
     Operation("resize", _resize_evaluator, enclosure=_resize_enclosure),
     exact_only_operation("bitcast", _bitcast_evaluator),
-    Operation("to_integer", _to_integer_evaluator, enclosure=_to_integer_enclosure),
+    Operation(
+        "to_integer", _to_integer_evaluator, enclosure=_to_integer_enclosure, rounds=_may_wrap
+    ),
 ]

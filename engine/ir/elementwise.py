@@ -104,7 +104,10 @@ def _function_enclosure(
     element = op.type.element
     aligned = align_interval_ranks(op, operands)
     if element.is_float:
-        return function.enclosure(element, aligned, settings.extra_ulps)
+        interval = function.enclosure(element, aligned, settings.extra_ulps)
+        if relative_error := op.attrs.get("relative_error"):  # The op is a coarse approximation.
+            return intervals.widen_absolute(interval, relative_error * interval.max_magnitude)
+        return interval
 
     # An inexact integer result keeps the function's exact range, provided that it cannot wrap.
     # That range does not describe an integer division, which truncates, or a boolean.

@@ -57,14 +57,7 @@ class ContractEvaluator:
 
     def evaluate(self, spec: TensorSpec) -> ExpectedTensor:
         """Return the whole output, which `spec` describes."""
-        return self._evaluate(spec, np.arange(math.prod(spec.shape[:-1])))
-
-    def evaluate_rows(self, rows: Array) -> ExpectedTensor:
-        """Return the rows of the output that have these ascending numbers, as one matrix."""
-        out = self._contract.out
-        return self._evaluate(TensorSpec(out.name, out.format, (len(rows), self._n)), rows)
-
-    def _evaluate(self, spec: TensorSpec, rows: Array) -> ExpectedTensor:
+        rows = np.arange(math.prod(spec.shape[:-1]))
         values = np.empty(spec.shape, spec.format.compute_dtype)
         bounds: list[Array] = []
         for positions, block in self._blocks(rows):

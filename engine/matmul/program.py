@@ -1,13 +1,12 @@
 """The front end for matmul contracts."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.golden import FaultHypothesis, Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import InputTensor, TensorSpec
@@ -20,6 +19,7 @@ from tilewright.matmul.diagnostics import find_issues
 from tilewright.matmul.epilogue import ELEMENTWISE, OPS
 from tilewright.matmul.faults import likely_faults
 from tilewright.matmul.products import ContractEvaluator
+from tilewright.matmul.sampling import SampledMatmul
 from tilewright.matmul.writing import contract_text
 from tilewright.numerics import codec
 from tilewright.numerics.sums import tolerance_metadata
@@ -99,14 +99,20 @@ class MatmulProgram(Program):
             sources=inputs.sources,
         )
 
-    def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
+    @property
+    def expert_rows(self) -> Sequence[int]:
+        return self.contract.groups
+
+    def fault_hypotheses(
+        self, golden: Golden, name: str, rows: Array, columns: Array
+    ) -> Iterator[FaultHypothesis]:
         self._check_shapes(golden)
-        contract = self._contract_of(golden)
-        arrays = {tensor.spec.name: tensor.values for tensor in golden.input_tensors.values()}
-        for fault in likely_faults(contract, golden):
-            faulty_arrays = {**arrays, **fault.changed_inputs}
-            evaluator = ContractEvaluator(fault.contract, faulty_arrays, rules=(contract.rule,))
-            yield FaultHypothesis(fault.cause, evaluator.evaluate_rows(rows))
+        sample = SampledMatmul(self._contract_of(golden), golden, rows, columns)
+        spec = TensorSpec(name, self.contract.out.format, (len(rows), len(columns)))
+        for fault in likely_faults(sample):
+            arrays = {**sample.arrays, **fault.changed_inputs}
+            evaluator = ContractEvaluator(fault.contract, arrays, rules=(sample.contract.rule,))
+            yield FaultHypothesis(fault.cause, evaluator.evaluate(spec))
 
     def _contract_of(self, golden: Golden) -> Contract:
         """Return the contract with the tolerance rule that the golden was computed under."""
@@ -114,12 +120,9 @@ class MatmulProgram(Program):
 
     def _check_shapes(self, golden: Golden) -> None:
         """Check that a golden fits the contract, which may have been edited since it was saved."""
-        tensors: dict[str, InputTensor | ExpectedTensor] = {
-            **golden.input_tensors,
-            **golden.output_tensors,
-        }
+        tensors = golden.input_tensors
         for name, spec in self.specs.items():
-            if name not in tensors or tensors[name].spec.shape != spec.shape:
+            if name != "out" and (name not in tensors or tensors[name].spec.shape != spec.shape):
                 raise InputError(
                     f"{self.contract.label}: the contract has {spec}, but the golden does not"
                 )

@@ -1,16 +1,25 @@
 """The public `cast`, `encode` and `decode`, and the checks of the arrays that users pass in."""
 
+import sys
 from typing import Any
 
 import numpy as np
 
 from tilewright.core.literals import BadValue
 from tilewright.datasets.arrays import Array, allocate
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, warn
 from tilewright.numerics import codec
 from tilewright.numerics.chunks import for_each_chunk
-from tilewright.numerics.conventions import Convention, resolve_convention
-from tilewright.numerics.formats import FLOAT64, HIFLOAT8, INT8, TFLOAT32, Format, find_format
+from tilewright.numerics.conventions import Convention, Preset, preset_named, resolve_convention
+from tilewright.numerics.formats import (
+    FLOAT64,
+    FORMATS,
+    HIFLOAT8,
+    INT8,
+    TFLOAT32,
+    Format,
+    find_format,
+)
 
 
 def cast(
@@ -28,7 +37,7 @@ def cast(
     Subnormals and the sign of zero are kept wherever the format has them.
 
     Args:
-        x: Real numbers of any NumPy or ml_dtypes type.
+        x: Real numbers of any NumPy or ml_dtypes type, or a torch tensor on the CPU.
         dtype: The target format, as a name or a type.
         rounding: "rint" (ties to even; the default), "round" (ties away from zero), "floor",
             "ceil", "trunc" or "odd". In HiFloat8 and E8M0, ties always go away from zero.
@@ -49,8 +58,32 @@ def cast(
     """
     target = find_format(dtype)
     conventions = resolve_convention(target, rounding, overflow, preset, nan_to_zero)
-    codes = cast_to_codes(as_real_array(x), target, conventions, threads, name="x")
+    array = as_real_array(x)
+    if preset:
+        array = _as_preset_reads(array, target, preset_named(preset), rounding, overflow)
+    codes = cast_to_codes(array, target, conventions, threads, name="x")
     return codec.decoded(codes, target) if target is HIFLOAT8 else codes.view(target.dtype)
+
+
+def _as_preset_reads(
+    array: Array, target: Format, preset: Preset, rounding: str | None, overflow: str | None
+) -> Array:
+    """Apply what a stack does besides rounding once, unless the caller has chosen otherwise."""
+    if target.is_float:
+        is_wide = array.itemsize > 4 or array.dtype.kind in "iu"
+        is_two_steps = target.name in preset.via_float32
+        with np.errstate(over="ignore"):
+            return array.astype(np.float32) if is_wide and is_two_steps and not rounding else array
+    if overflow or not preset.wraps_integers:
+        return array
+    if array.dtype.kind in "iu":
+        return array.astype(target.dtype).astype(target.compute_dtype)
+    values = np.trunc(codec.as_floats(array))
+    is_undefined = ~((values >= target.lowest) & (values < target.largest + 1))
+    if is_undefined.any():
+        element = _describe_first("x", array, is_undefined)
+        warn(f"{element}, whose cast to {target} that stack leaves undefined; it saturates here.")
+    return array
 
 
 def encode(x: Any, dtype: Any = None) -> Array:
@@ -169,7 +202,9 @@ def _overflow_error(element: str, value: float, target: Format) -> InputError:
 def as_real_array(x: Any, name: str = "x") -> Array:
     """Return the argument `name` as an array of real numbers in this machine's byte order."""
     try:
-        array = np.asarray(x)
+        array = _view_torch_tensor(x, name) if _is_torch_tensor(x) else np.asarray(x)
+    except InputError:
+        raise
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from None
 
@@ -179,6 +214,26 @@ def as_real_array(x: Any, name: str = "x") -> Array:
     if not (is_numpy_real or is_ml_real):
         raise InputError(f"{name} must hold real numbers of at most 64 bits, not {dtype}")
     return array if dtype.isnative else array.astype(dtype.newbyteorder())
+
+
+def _is_torch_tensor(x: Any) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(x, torch.Tensor)
+
+
+def _view_torch_tensor(tensor: Any, name: str) -> Array:
+    """Return a NumPy array that shares the memory of a torch tensor."""
+    if tensor.device.type != "cpu":
+        raise InputError(f"{name} is on {tensor.device}, not on the CPU; pass {name}.cpu()")
+    element = FORMATS.get(str(tensor.dtype).removeprefix("torch."))
+    tensor = tensor.detach()
+    if element is None or element.is_numpy_native:
+        return np.asarray(tensor.numpy())
+
+    # torch cannot export a type that NumPy lacks, so the bits cross over as integers.
+    torch = sys.modules["torch"]
+    codes = tensor.view(torch.int16 if element.bits == 16 else torch.uint8)
+    return np.asarray(codes.numpy().view(element.dtype))
 
 
 def format_of(array: Array, name: str) -> Format:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import quote, unknown
 from tilewright.datasets.text import canonical_name
-from tilewright.numerics.formats import E4M3, E8M0, TFLOAT32, Format
+from tilewright.numerics.formats import E4M3, E8M0, FORMATS, TFLOAT32, Format
 
 # The kernels number the rounding modes and the MX scale rules in these orders.
 ROUNDINGS = ("rint", "round", "floor", "ceil", "trunc", "odd")
@@ -39,6 +39,17 @@ class Preset(NamedTuple):
     """The overflow rule for the other 8-bit floats, or None likewise."""
     tf32_rounding: str | None = None
     """The rounding mode for tf32, if it differs from `rounding`."""
+    integer_rounding: str | None = None
+    """The rounding mode for integers, if it differs from `rounding`."""
+    wraps_integers: bool = False
+    """Whether a cast between integers keeps the low bits, as in C, instead of saturating."""
+    via_float32: Collection[str] = ()
+    """The formats to which a wider value is cast through float32, and so is rounded twice."""
+
+
+_NARROW_FLOATS = [
+    name for name, each in FORMATS.items() if each.is_float and each.bits <= 16 and each.has_dtype
+]
 
 
 PRESETS = {
@@ -47,12 +58,17 @@ PRESETS = {
         rounding="rint",
         e4m3_overflow="nonfinite",
         fp8_overflow="nonfinite",
+        integer_rounding="trunc",
+        wraps_integers=True,
     ),
     "torch": Preset(
         source="PyTorch 2.12 (earlier versions follow the preset `numpy`)",
         rounding="rint",
         e4m3_overflow="saturate",
         fp8_overflow="nonfinite",
+        integer_rounding="trunc",
+        wraps_integers=True,
+        via_float32=_NARROW_FLOATS,
     ),
     "triton": Preset(
         source="Triton 3.9 on NVIDIA",
@@ -60,6 +76,8 @@ PRESETS = {
         e4m3_overflow="saturate",
         fp8_overflow="saturate",
         tf32_rounding="trunc",
+        integer_rounding="trunc",
+        wraps_integers=True,
     ),
     "ascend": Preset(
         source="Ascend C, whose SatMode the kernel sets",
@@ -89,6 +107,10 @@ def parse_option(what: str, text: object, options: Collection[str]) -> str:
     return name
 
 
+def preset_named(name: str) -> Preset:
+    return PRESETS[parse_option("preset", name, PRESETS)]
+
+
 def resolve_convention(
     target: Format,
     rounding: str | None = None,
@@ -97,7 +119,7 @@ def resolve_convention(
     nan_to_zero: bool = False,
 ) -> Convention:
     """Return a cast's convention, from the arguments, then the preset, then the defaults."""
-    stack = PRESETS[parse_option("preset", preset, PRESETS)] if preset else None
+    stack = preset_named(preset) if preset else None
     if overflow is not None:
         overflow = parse_option("overflow rule", overflow, OVERFLOWS)
 
@@ -118,6 +140,8 @@ def resolve_convention(
 def _preset_rounding(target: Format, stack: Preset) -> str:
     if target is TFLOAT32 and stack.tf32_rounding:
         return stack.tf32_rounding
+    if not target.is_float and stack.integer_rounding:
+        return stack.integer_rounding
     return stack.rounding
 
 

@@ -113,7 +113,8 @@ class Layout(NamedTuple):
         if self.transposed and self.name != "scales":
             array = array.swapaxes(-1, -2)
         without_padding = tuple(slice(extent) for extent in shape)
-        return np.array(array[without_padding], order="C")
+        is_view = np.may_share_memory(array, stored)
+        return np.array(array[without_padding], order="C", copy=True if is_view else None)
 
     def packed(self, codes: Array, element: Format) -> Array:
         """Return the bytes of an array of codes. Of two 4-bit codes, the first is the low half."""

@@ -49,10 +49,11 @@ def _definitions() -> dict[str, OpDefinition]:
         "sel": OpDefinition(compute_ops.select, TILE),
         "expands": OpDefinition(compute_ops.expand_scalar),
         "cast": OpDefinition(compute_ops.cast),
+        "rsqrt": OpDefinition(compute_ops.rsqrt),
         "matmul": OpDefinition(compute_ops.matmul),
         "matmul_acc": OpDefinition(compute_ops.matmul_acc),
     }
-    for op in ("neg", "abs", "exp", "recip", "sqrt", "rsqrt", "log"):
+    for op in ("neg", "abs", "exp", "recip", "sqrt", "log"):
         table[op] = OpDefinition(partial(compute_ops.unary, op))
     for op in ("add", "sub", "mul", "div", "maximum", "minimum"):
         table[op] = OpDefinition(partial(compute_ops.binary, op))
@@ -83,8 +84,8 @@ _KEYWORD_ALIASES = {
     "a": "lhs",
     "b": "rhs",
 }
-_IGNORED_KEYWORDS = ("high_precision", "c_matrix_nz", "name_hint", "stage")
-"""Hints to the compiler, which do not change a result."""
+_IGNORED_KEYWORDS = ("high_precision", "tmp", "c_matrix_nz", "name_hint", "stage")
+"""Hints and scratch space, which change no result unless the translating function takes them."""
 _SCALAR_PARAMETERS = ("rhs", "scalar", "value")
 _MIN_SUGGESTION_SIMILARITY = 0.8
 
@@ -135,7 +136,7 @@ def _bind_arguments(
             name = next(iter(parameters))
         else:
             name = _KEYWORD_ALIASES.get(keyword, keyword)
-        if keyword in _IGNORED_KEYWORDS or (name == "tmp" and name not in parameters):
+        if name in _IGNORED_KEYWORDS and name not in parameters:
             continue
         if name in arguments:
             raise RuleViolation("unsupported", f"the argument {keyword} is given twice")

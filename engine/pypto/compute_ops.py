@@ -2,7 +2,7 @@
 
 `calls` binds a program's arguments to these functions by their signatures. The parameters after
 `call` therefore have PyPTO's order and names, and any before it are fixed by the table in `calls`.
-A parameter named `tmp` is a scratch tile, which never affects the result.
+A parameter named `tmp` is a scratch tile, which affects only the precision of `rsqrt`.
 """
 
 import operator
@@ -30,6 +30,8 @@ from tilewright.pypto.values import (
 
 CAST_MODES = ("none", *ROUNDINGS)
 """The rounding modes of `cast`, in the order in which PyPTO numbers them."""
+_COARSE_RSQRT_ERROR = 1e-2
+"""The relative error that PyPTO's own test of `rsqrt` allows a device (tests/st/runtime/ops)."""
 _SCALAR_FUNCTIONS: dict[str, Callable[..., Any]] = {
     "add": operator.add,
     "sub": operator.sub,
@@ -111,6 +113,14 @@ def unary(op: str, call: OpCall, tile: Any, tmp: Any = None) -> Any:
         return _SCALAR_FUNCTIONS[op](tile)
     kind = call.check_operands(tile)
     return _emit(call, kind, op, [call.builder.read(tile)])
+
+
+def rsqrt(call: OpCall, tile: Any, tmp: Any = None, high_precision: Any = False) -> Ref:
+    """Translate `rsqrt`, which is coarse unless a scratch tile or `high_precision` refines it."""
+    kind = call.check_operands(tile)
+    is_refined = bool(high_precision) or tmp is not None
+    relative_error = 0 if is_refined else _COARSE_RSQRT_ERROR
+    return _emit(call, kind, "rsqrt", [call.builder.read(tile)], relative_error=relative_error)
 
 
 def compare(call: OpCall, lhs: Any, rhs: Any, cmp_type: Any = 0) -> Ref:

@@ -266,8 +266,10 @@ class PyptoProgram(Program):
             case = case_file_text(entry=self.entry.name, args=arguments)
         return {PROGRAM_FILE: self.source.text, "case.json": case}
 
-    def fault_hypotheses(self, golden: Golden, name: str, rows: Array) -> Iterator[FaultHypothesis]:
-        """Yield what the rows would be if every cast used one other rounding mode."""
+    def fault_hypotheses(
+        self, golden: Golden, name: str, rows: Array, columns: Array
+    ) -> Iterator[FaultHypothesis]:
+        """Yield what the sample would be if every cast used one other rounding mode."""
         runner = self.runner(golden.inputs)
         ops = runner.trace.ops
         modes_in_use = {op.attrs["convention"].rounding for op in ops if op.name == "cast"}
@@ -284,7 +286,8 @@ class PyptoProgram(Program):
             results = runner.interpreter(rule, WarningLog(""), faulty_ops)(
                 runner.initial_values(arrays)
             )
-            expected = _expected_rows(golden.output_tensors[name].spec, results[output_index], rows)
+            spec = tensor_spec(name, runner.trace.outputs[name])
+            expected = _expected_sample(spec, results[output_index], rows, columns)
             yield FaultHypothesis(f"the rounding mode {mode} in every cast", expected)
 
 
@@ -327,12 +330,12 @@ def _with_rounding(cast: Op, mode: str) -> Op:
     return Op(cast.name, cast.operands, cast.results, attrs, cast.location, cast.spelling)
 
 
-def _expected_rows(spec: TensorSpec, result: Any, rows: Array) -> ExpectedTensor:
-    """Return some rows of an interpreter's result, counted over all axes but the last."""
+def _expected_sample(spec: TensorSpec, result: Any, rows: Array, columns: Array) -> ExpectedTensor:
+    """Return the elements of an interpreter's result where some rows and columns cross."""
     width = spec.shape[-1] if spec.shape else 1
-    selected = rearrange(
-        result, lambda array: materialize(array, spec).reshape(-1, width)[None, rows]
+    index = np.ix_(rows, columns)
+    sample = rearrange(
+        result, lambda array: materialize(array, spec).reshape(-1, width)[index][None]
     )
-    return expected_tensor(
-        TensorSpec(spec.name, spec.format, (len(rows), width)), selected, selected
-    )
+    sample_spec = TensorSpec(spec.name, spec.format, (len(rows), len(columns)))
+    return expected_tensor(sample_spec, sample, sample)

@@ -1,7 +1,8 @@
 """The caches of compiled code: one in this process's memory, and one in a folder on disk.
 
 An entry on disk is named by a hash of its *identity*, a text that covers everything the entry was
-built from. An entry is therefore never stale, and nothing has to be invalidated.
+built from. An entry is therefore never stale, and nothing has to be invalidated. Once the folder
+outgrows MAX_CACHE_BYTES, the entries that have gone unused the longest are removed.
 """
 
 import contextlib
@@ -10,6 +11,7 @@ import os
 import sys
 import tempfile
 import threading
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,6 +20,8 @@ from tilewright.datasets.errors import warn
 
 T = TypeVar("T")
 
+MAX_CACHE_BYTES = 256 << 20
+_ENTRY_PREFIX = "tilewright_loop_"
 _CHECKSUM_BYTES = hashlib.sha256().digest_size
 
 _memory_cache: dict[Hashable, Any] = {}
@@ -51,11 +55,12 @@ def load_or_build(identity: str, build: Callable[[], bytes]) -> bytes:
         entry = (cache_folder() / name).read_bytes()
         content = entry[_CHECKSUM_BYTES:]
         if hashlib.sha256(content).digest() == entry[:_CHECKSUM_BYTES]:
+            mark_used(cache_folder() / name)
             return content
 
     content = build()
     try:
-        write_entry(name, hashlib.sha256(content).digest() + content)
+        mark_used(write_entry(name, hashlib.sha256(content).digest() + content))
     except (OSError, RuntimeError):
         warn_unwritable()
     return content
@@ -72,13 +77,14 @@ def cache_folder() -> Path:
 
 def entry_name(identity: str) -> str:
     """Return the name of an entry, which can serve as a file's stem and as a module's name."""
-    return f"tilewright_loop_{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
+    return f"{_ENTRY_PREFIX}{hashlib.sha256(identity.encode()).hexdigest()[:32]}"
 
 
 def write_entry(name: str, content: bytes) -> Path:
     """Write a file into the cache folder atomically, and return its path."""
     path = cache_folder() / name
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    _evict(path.parent)
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         temporary = Path(folder, name)
         temporary.write_bytes(content)
@@ -86,6 +92,30 @@ def write_entry(name: str, content: bytes) -> Path:
         os.utime(temporary, (0, 0))
         temporary.replace(path)
     return path
+
+
+def mark_used(file: Path) -> None:
+    """Record that an entry is in use, unless the folder is read-only."""
+    with contextlib.suppress(OSError):
+        os.utime(file)
+
+
+def _evict(folder: Path) -> None:
+    """Remove the least recently used entries, each with all of its files, until the rest fit."""
+    files_by_entry: dict[str, dict[Path, os.stat_result]] = defaultdict(dict)
+    for file in (*folder.glob(f"{_ENTRY_PREFIX}*"), *folder.glob(f"*/{_ENTRY_PREFIX}*")):
+        with contextlib.suppress(OSError):  # Another process may be evicting too.
+            files_by_entry[file.name.partition(".")[0]][file] = file.stat()
+
+    def last_use(files: dict[Path, os.stat_result]) -> float:
+        return max((max(each.st_mtime, each.st_ctime) for each in files.values()), default=0)
+
+    total_bytes = 0
+    for files in sorted(files_by_entry.values(), key=last_use, reverse=True):
+        total_bytes += sum(each.st_size for each in files.values())
+        for file in files if total_bytes > MAX_CACHE_BYTES else ():
+            with contextlib.suppress(OSError):
+                file.unlink()
 
 
 def warn_unwritable() -> None:

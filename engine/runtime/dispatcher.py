@@ -15,11 +15,13 @@ from tilewright.datasets.errors import InputError
 from tilewright.runtime import cache
 from tilewright.runtime.compiling import compile_loop, numba_types
 from tilewright.runtime.loop_source import LoopSource, Signature
+from tilewright.runtime.machine_code import host_identity
 
 
 def load_dispatcher(loop: LoopSource, signature: Signature) -> Any:
     """Return the loop's dispatcher for this signature, compiling it unless it is in the cache."""
-    module_name = cache.entry_name(f"{loop.identity(signature)} {numba.__version__}")
+    toolchain = f"{host_identity()} numba {numba.__version__}"
+    module_name = cache.entry_name(f"{loop.identity(signature)} {toolchain}")
     try:
         path = _write_source_file(module_name, loop.source)
         dispatcher = loop.define(module_name, path, cache=True, nogil=True)
@@ -32,6 +34,8 @@ def load_dispatcher(loop: LoopSource, signature: Signature) -> Any:
     if not hasattr(dispatcher, "compile"):  # The CUDA simulator runs the source as plain Python.
         return dispatcher
     if _load_without_compiler(dispatcher, signature):
+        for index_file in Path(dispatcher.stats.cache_path).glob(f"{module_name}.*.nbi"):
+            cache.mark_used(index_file)
         return dispatcher
 
     try:

@@ -1,10 +1,15 @@
 """Translating the elementwise operations: those of `arith` and `math`, and some of `tt`."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
+from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import quote
+from tilewright.ir.functions import monotone
 from tilewright.ir.ops import Type, Value
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BOOL, FLOAT32, FORMATS
@@ -18,7 +23,7 @@ from tilewright.triton.checks import (
 )
 from tilewright.triton.emitter import Emitter
 from tilewright.triton.inline_asm import emit_inline_asm
-from tilewright.triton.libdevice import emit_extern, emit_function
+from tilewright.triton.libdevice import emit_extern, emit_float_function
 from tilewright.triton.libdevice_math import FLOAT_FUNCTIONS
 from tilewright.triton.literals import parse_constant
 from tilewright.triton.syntax import unquote
@@ -27,24 +32,17 @@ from tilewright.triton.ttir_types import is_block_pointer
 
 _INT8 = FORMATS["int8"]
 
-# These three tables map a TTIR operation to the IR op that it becomes.
+# The three dicts below map a TTIR operation to the IR op that it becomes.
 _UNARY_FLOAT_OPS = {
     "arith.negf": "neg",
     "math.absf": "abs",
-    "math.floor": "floor",
-    "math.ceil": "ceil",
     "math.exp": "exp",
     "math.exp2": "exp2",
-    "math.log": "log",
-    "math.log2": "log2",
-    "math.sin": "sin",
-    "math.cos": "cos",
-    "math.sqrt": "sqrt",
-    "math.rsqrt": "rsqrt",
-    "math.erf": "erf",
     "math.tanh": "tanh",
     "tt.precise_sqrt": "precise_sqrt",
 }
+_LIBDEVICE_OPS = ("floor", "ceil", "log", "log2", "sin", "cos", "sqrt", "rsqrt", "erf")
+"""The operations of `math` that Triton compiles to the libdevice function of the same name."""
 _BINARY_FLOAT_OPS = {
     "arith.addf": "add",
     "arith.subf": "sub",
@@ -116,6 +114,12 @@ def _float_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
     return emit.op(name, *ttir.operands, result_type=ttir.result_type)
 
 
+def _libdevice_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
+    require_float(ttir.result_type)
+    _require_operands_like_result(ttir)
+    return emit_float_function(emit, name, *ttir.operands)
+
+
 def _integer_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
     require_integer(ttir.result_type)
     _require_operands_like_result(ttir)
@@ -137,8 +141,19 @@ def _float_remainder(emit: Emitter, ttir: TtirOp) -> Value:
     if element.bits < 32:
         a = emit.cast(a, FLOAT32)
         b = emit.cast(b, FLOAT32)
-    quotient = emit_function(emit, FLOAT_FUNCTIONS["trunc"], [emit.op("precise_div", a, b)])
-    return emit.cast(emit.op("fma", emit.op("neg", quotient), b, a), element)
+    quotient = emit.function(FLOAT_FUNCTIONS["trunc"], emit.op("precise_div", a, b))
+    remainder = emit.op("fma", emit.op("neg", quotient), b, a)
+    is_b_infinite = emit.compare("eq", emit.op("abs", b), math.inf)
+    return emit.cast(emit.op("select", is_b_infinite, a, remainder), element)
+
+
+def _clamped(x: Array, low: Array, high: Array) -> Array:
+    """Clamp a NaN to the lower bound. With symmetric bounds, Hopper keeps its sign instead."""
+    is_symmetric_nan = np.isnan(x) & (low == -high)
+    return np.where(is_symmetric_nan, np.copysign(high, x), np.fmin(np.fmax(x, low), high))
+
+
+_CLAMP = monotone("clamp", _clamped, ulps=None, arity=3)
 
 
 def _clamp(emit: Emitter, ttir: TtirOp) -> Value:
@@ -147,7 +162,7 @@ def _clamp(emit: Emitter, ttir: TtirOp) -> Value:
     x, low, high = ttir.operands
     if ttir.attributes.get("propagateNan") == "all":
         return emit.op("minimum", emit.op("maximum", x, low), high)
-    return emit.op("minnum", emit.op("maxnum", x, low), high)
+    return emit.function(_CLAMP, x, low, high)
 
 
 def _constant(emit: Emitter, ttir: TtirOp) -> Value:
@@ -236,6 +251,10 @@ def _float_to_integer(emit: Emitter, ttir: TtirOp, is_unsigned: bool = False) ->
     x = _conversion_operand(ttir)
     require_float(x.type)
     require_integer(ttir.result_type)
+    # The compiler skips a widening before the conversion, which changes what a NaN becomes.
+    narrower = x.origin.operands[0] if x.origin and x.origin.name == "cast" else x
+    if narrower.type.element.is_float and narrower.type.element.bits < x.type.element.bits:
+        x = narrower
     return emit.convert("to_integer", x, ttir.result_type.element, unsigned=is_unsigned)
 
 
@@ -282,6 +301,7 @@ TRANSLATIONS = {
     **{key: _elementwise(partial(_float_op, op), 1) for key, op in _UNARY_FLOAT_OPS.items()},
     **{key: _elementwise(partial(_float_op, op), 2) for key, op in _BINARY_FLOAT_OPS.items()},
     **{key: _elementwise(partial(_integer_op, op), 2) for key, op in _BINARY_INTEGER_OPS.items()},
+    **{f"math.{name}": _elementwise(partial(_libdevice_op, name), 1) for name in _LIBDEVICE_OPS},
     "math.absi": _elementwise(partial(_integer_op, "abs"), 1),
     "math.fma": _elementwise(partial(_float_op, "fma"), 3),
     "arith.remf": _elementwise(_float_remainder, 2),

@@ -1,8 +1,9 @@
 """`from_triton`, which launches a `@triton.jit` function on arrays in this process, with no GPU."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from itertools import combinations
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,6 +12,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from tilewright.cases.case_file import CaseArgument, CaseFile
 from tilewright.cases.golden import Golden
+from tilewright.cases.tensors import StridedView
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.triton.arguments import scalar_argument
@@ -23,6 +25,7 @@ if TYPE_CHECKING:
     from tilewright.triton.compiling import CompiledLaunch
 
 T = TypeVar("T")
+_NEEDS_COPY = "is reversed or overlaps another argument; pass a copy to make a golden"
 _PADDINGS = {"zero": ZERO_PADDING, "nan": NAN_PADDING}
 
 
@@ -33,7 +36,8 @@ def from_triton(
 
     Args:
         kernel: The function. It may be decorated with `triton.heuristics`, and with
-            `triton.autotune`, in which case the first config that pruning keeps is used.
+            `triton.autotune`, in which case the first config that pruning keeps is used. Every call
+            runs the hooks and `reset_to_zero` as Triton's first launch does.
         dot: "fast" rounds each matrix product once from float64. "hopper" gives the products of
             an H100 bit for bit.
         max_passes: The limit on the loop iterations of one program instance.
@@ -65,19 +69,35 @@ class FromTriton(GridLauncher[dict[str, Array]]):
 
     def __init__(self, kernel: Any, dot: str, max_passes: int) -> None:
         try:
-            from tilewright.triton import compiling
+            from tilewright.triton import compiling, decorators
         except ImportError:
             raise missing_extra("from_triton", "triton") from None
         super().__init__(self._run)
         self._file = f"{compiling.unwrap_kernel(kernel).__name__}.ttir"
         self._compile = partial(compiling.compile_launch, kernel)
+        self._decorators = decorators
+        self._has_hooks = decorators.has_hooks(kernel)
         self._options = check_options(grid=1, dot=dot, max_passes=max_passes)
         self.golden = GridLauncher(self._make_golden)
         """`golden[grid](...)` returns the outputs with tolerances, and changes no argument."""
 
     def ttir(self, /, *args: Any, **keywords: Any) -> str:
         """Return the TTIR that the kernel compiles to for these arguments."""
-        return self._compile(args, keywords).text
+        return self._compile_on_copies(args, keywords).text
+
+    def _compile_on_copies(
+        self, args: Sequence[Any], keywords: Mapping[str, Any]
+    ) -> "CompiledLaunch":
+        """Compile a launch whose hooks must not change the caller's arguments."""
+        if not self._has_hooks:
+            return self._compile(args, keywords)
+        copied = self._decorators.copy_argument
+        return self._compile(copied(args), {name: copied(each) for name, each in keywords.items()})
+
+    def _hooked_arrays(self, args: Sequence[Any], keywords: Mapping[str, Any]) -> list[Array]:
+        """Return the memory that a hook could change."""
+        arguments = [*args, *keywords.values()] if self._has_hooks else []
+        return list(self._decorators.host_arrays(arguments))
 
     def _prepare(self, grid: Any, compiled: "CompiledLaunch") -> "_PreparedLaunch":
         sizes = grid(compiled.meta) if callable(grid) else grid
@@ -88,7 +108,16 @@ class FromTriton(GridLauncher[dict[str, Array]]):
         return _PreparedLaunch(program, options, _HostBuffers(compiled.arrays))
 
     def _run(self, grid: Any, /, *args: Any, **keywords: Any) -> dict[str, Array]:
-        compiled = self._compile(args, keywords)
+        arrays = [each for each in self._hooked_arrays(args, keywords) if each.flags.writeable]
+        backups = [array.copy() for array in arrays]
+        try:
+            return self._run_compiled(grid, self._compile(args, keywords))
+        except BaseException:
+            for array, backup in zip(arrays, backups, strict=True):
+                array[...] = backup
+            raise
+
+    def _run_compiled(self, grid: Any, compiled: "CompiledLaunch") -> dict[str, Array]:
         program, options, host = self._prepare(grid, compiled)
         parameters = program.kernel.function.parameters
         values = []
@@ -112,12 +141,23 @@ class FromTriton(GridLauncher[dict[str, Array]]):
         return {name: x for name, x in host.arrays.items() if host.numbers[name] in written}
 
     def _make_golden(self, grid: Any, /, *args: Any, **keywords: Any) -> Golden:
-        compiled = self._compile(args, keywords)
+        # Copies would hide an overlap, or a reversal, from the check in `_golden_input`.
+        arrays = self._hooked_arrays(args, keywords)
+        overlaps = any(np.may_share_memory(a, b) for a, b in combinations(arrays, 2))
+        if overlaps or any(stride < 0 for array in arrays for stride in array.strides):
+            raise InputError(f"an argument {_NEEDS_COPY}")
+        compiled = self._compile_on_copies(args, keywords)
         program, options, host = self._prepare(grid, compiled)
         inputs = dict(compiled.arguments)
         for name in host.arrays:
             inputs[name] = _golden_input(name, compiled.arguments[name], host)
-        return program.golden(inputs, **options._asdict())
+        golden = program.golden(inputs, **options._asdict())
+        outputs = dict(golden.output_tensors)
+        for name, tensor in outputs.items():
+            if not host.arrays[name].flags.c_contiguous:
+                spec = replace(tensor.spec, view=StridedView.of(host.arrays[name]))
+                outputs[name] = tensor._replace(spec=spec)
+        return replace(golden, output_tensors=outputs)
 
 
 @dataclass
@@ -203,13 +243,10 @@ def _golden_input(name: str, argument: Any, host: _HostBuffers) -> Array:
     number = host.numbers[name]
     buffer = host.buffers[number]
     if buffer.name != name or host.addresses[name] != base_address(number):
-        raise InputError(
-            f"{name} is reversed or overlaps another argument; pass a copy to make a golden"
-        )
+        raise InputError(f"{name} {_NEEDS_COPY}")
 
     if _is_descriptor(argument):
-        strides = [stride // array.itemsize for stride in array.strides]
-        whole_array = make_descriptor(0, array.shape, strides)
+        whole_array = make_descriptor(0, *StridedView.of(array))
         is_whole = np.array_equal(_pointer_argument(argument, 0), whole_array)
         if not (array.flags.c_contiguous and is_whole):
             raise InputError(f"a golden needs {name} to describe a whole array, padded with zeros")

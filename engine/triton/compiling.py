@@ -1,7 +1,7 @@
 """Asking Triton for the TTIR that it would compile for a Hopper GPU. No GPU is needed.
 
-This is the only module of the package that imports Triton. It follows the steps of a real launch,
-some of which are private to Triton.
+This module and `decorators` are the only ones that import Triton. They follow the steps of a real
+launch, some of which are private to Triton.
 """
 
 import copy
@@ -20,7 +20,8 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 
 from tilewright.cases.tensors import as_array
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, quote
+from tilewright.datasets.errors import InputError, quote, warn
+from tilewright.triton.decorators import apply_decorators
 
 _HOPPER = GPUTarget(backend="cuda", arch=90, warp_size=32)
 _ttir_cache: "WeakKeyDictionary[Any, dict[str, str]]" = WeakKeyDictionary()
@@ -75,15 +76,17 @@ def unwrap_kernel(kernel: Any) -> Any:
 
 
 def compile_launch(kernel: Any, args: Sequence[Any], keywords: Mapping[str, Any]) -> CompiledLaunch:
-    """Specialise a kernel on its arguments, and compile it as far as TTIR.
+    """Run a kernel's hooks on its arguments, specialise it on them, and compile it to TTIR.
 
     `tl.device_assert` is always compiled in. Triton's own checks for overflow need `debug=True`.
     """
     function = unwrap_kernel(kernel)
     names = function.arg_names
-    keywords = _apply_decorators(kernel, args, dict(keywords))
+    keywords = apply_decorators(kernel, args, dict(keywords))
     # Fusion does not show in TTIR, but Triton 3.9 warns if the option is not set.
     keywords.setdefault("enable_fp_fusion", True)
+    if not keywords.get("enable_reflect_ftz", True):
+        warn("enable_reflect_ftz=False is not modelled, so libdevice still flushes subnormals.")
     checks_overflow = bool(keywords.get("debug", function.debug))
 
     backend = _backend()
@@ -108,24 +111,6 @@ def compile_launch(kernel: Any, args: Sequence[Any], keywords: Mapping[str, Any]
         arguments.update(_flatten(name, bound[name], signature[name]))
     meta = bound | dict(zip(names, args, strict=False)) | keywords
     return CompiledLaunch(text, arguments, meta, options.num_warps)
-
-
-def _apply_decorators(kernel: Any, args: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any]:
-    """Add to `keywords` each heuristic's value, and the first config that an autotuner keeps."""
-    while isinstance(kernel, Autotuner | Heuristics):
-        positional = dict(zip(kernel.arg_names, args, strict=False))
-        if isinstance(kernel, Heuristics):
-            for name, heuristic in kernel.values.items():
-                keywords[name] = heuristic(positional | keywords)
-        else:
-            tuner = copy.copy(kernel)  # Pruning reads the arguments from the tuner itself.
-            tuner.nargs = positional
-            config = tuner.prune_configs(keywords)[0]
-            keywords |= config.all_kwargs()
-            if config.pre_hook:
-                config.pre_hook(positional | keywords)
-        kernel = kernel.fn
-    return keywords
 
 
 def _to_triton(argument: Any, name: str) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
+from tilewright.ir.elementwise import function_operation
+from tilewright.ir.functions import ElementwiseFunction
 from tilewright.ir.ops import BasicBlock, Location, Op, Region, Shape, Type, Value
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
@@ -59,6 +61,11 @@ class Emitter:
             if operands and name != "select":
                 result_type = result_type._replace(pointee=operands[0].type.pointee)
         return self.append(name, operands, [result_type], **attrs)[0]
+
+    def function(self, function: ElementwiseFunction, *operands: Value) -> Value:
+        """Emit a float function that need not be in the IR's table. It keeps the first's type."""
+        operation = function_operation(function)
+        return self.op(function.name, *operands, result_type=operands[0].type, operation=operation)
 
     def constant(self, number: Any, result_type: Type) -> Value:
         """Emit a constant with `number` in every element. An integer wraps to fit."""

@@ -19,7 +19,7 @@ from tilewright.ir.operation import OpFunction, RunSettings
 from tilewright.ir.ops import Op, Type, Value
 from tilewright.numerics import intervals
 from tilewright.numerics.conventions import Convention
-from tilewright.numerics.formats import BOOL, FLOAT32, FLOAT64, INT32
+from tilewright.numerics.formats import BOOL, FLOAT32, INT32
 from tilewright.numerics.intervals import ArrayFunction
 from tilewright.triton.checks import (
     refuse_unsupported,
@@ -29,12 +29,19 @@ from tilewright.triton.checks import (
     require_types,
     types_of,
 )
+from tilewright.triton.directed import emit_directed
 from tilewright.triton.emitter import Emitter
+from tilewright.triton.flushing import emit_flush, emit_flushed
 from tilewright.triton.libdevice_math import (
-    FAST_ABSOLUTE_ERRORS,
+    FAST_DIVISION,
+    FAST_FUNCTIONS,
+    FAST_POWER,
+    FLOAT32_FUNCTIONS,
     FLOAT_FUNCTIONS,
+    FLUSHED_FUNCTIONS,
+    INTEGER_POWER,
     LDEXP,
-    approximate,
+    next_after,
 )
 
 _EmitCall = Callable[[Emitter, Sequence[Value], Type], Value]
@@ -82,12 +89,6 @@ def _check_signature(symbol: str, signature: str, operands: list[Type], result: 
     require_types(operands, [operands[letters.index(letter)] for letter in letters])
 
 
-def emit_function(emit: Emitter, function: ElementwiseFunction, operands: Sequence[Value]) -> Value:
-    """Emit a float function that need not be in the IR's table. It keeps the first one's type."""
-    operation = function_operation(function)
-    return emit.op(function.name, *operands, result_type=operands[0].type, operation=operation)
-
-
 def emit_exact(
     name: str, function: ArrayFunction, emit: Emitter, operands: Sequence[Value], result: Type
 ) -> Value:
@@ -115,14 +116,34 @@ def permute_bytes(a: Array, b: Array, selector: Array, replicates_sign: bool = F
     return np.asarray(result).astype(np.int32)
 
 
-def _float_function(
+def emit_float_function(emit: Emitter, name: str, *operands: Value) -> Value:
+    """Emit one of `FLOAT_FUNCTIONS`, which for float32 flushes as libdevice does."""
+    if operands[0].type.element is not FLOAT32:
+        return emit.function(FLOAT_FUNCTIONS[name], *operands)
+    if name == "fmod":  # This flushes its operands, but not its result.
+        return emit.function(FLOAT_FUNCTIONS[name], *(emit_flush(emit, x) for x in operands))
+    if name in FLUSHED_FUNCTIONS:
+        return emit_flushed(emit, partial(emit.function, FLOAT_FUNCTIONS[name]), operands)
+    return emit.function(FLOAT32_FUNCTIONS[name], *operands)
+
+
+def _float_function(name: str, emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+    return emit_float_function(emit, name, *[emit.cast(x, result.element) for x in operands])
+
+
+def _own_function(
     function: ElementwiseFunction, emit: Emitter, operands: Sequence[Value], result: Type
 ) -> Value:
-    return emit_function(emit, function, [emit.cast(x, result.element) for x in operands])
+    return emit.function(function, *operands)
 
 
-def _ldexp(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
-    return emit_function(emit, LDEXP, operands)
+def _flushing(extern: Extern) -> Extern:
+    """Return a function that flushes its float32 operands and result."""
+
+    def emit_call(emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
+        return emit_flushed(emit, lambda *flushed: extern.emit(emit, flushed, result), operands)
+
+    return extern._replace(emit=emit_call)
 
 
 def _ir_op(name: str, emit: Emitter, operands: Sequence[Value], result: Type) -> Value:
@@ -134,9 +155,7 @@ def _ir_op(name: str, emit: Emitter, operands: Sequence[Value], result: Type) ->
 def _directed_op(
     name: str, rounding: str, emit: Emitter, operands: Sequence[Value], result: Type
 ) -> Value:
-    """Emit float32 arithmetic in a directed rounding mode, by computing it in float64."""
-    wide = emit.op(name, *[emit.cast(x, FLOAT64) for x in operands])
-    return emit.cast(wide, FLOAT32, Convention(rounding, "nonfinite"))
+    return emit_directed(emit, name, rounding, *operands)
 
 
 def _to_integer(
@@ -197,6 +216,7 @@ _ROUNDED_ARITHMETIC = {
     "mul": ("ff->f", "mul"),
     "div": ("ff->f", "precise_div"),
     "sqrt": ("f->f", "precise_sqrt"),
+    "rcp": ("f->f", "recip"),
 }
 """The signature and the IR op of each function that takes a rounding suffix, as `fadd_rz` does."""
 
@@ -209,18 +229,18 @@ def _exact_extern(signature: str, name: str, function: ArrayFunction) -> Extern:
     return Extern(signature, partial(emit_exact, name, function))
 
 
-def _float_extern(function: ElementwiseFunction) -> Extern:
-    return Extern("f" * function.arity + "->f", partial(_float_function, function))
+def _function_extern(signature: str, function: ElementwiseFunction) -> Extern:
+    return Extern(signature, partial(_own_function, function))
 
 
 _NAMED_EXTERNS = {
-    "ldexpf ldexp scalbnf scalbn": Extern("fi->f", _ldexp),
-    "powif powi": Extern("fi->f", partial(_float_function, FLOAT_FUNCTIONS["pow"])),
-    "fmaf fma fmaf_rn fma_rn": _ir_extern("fff->f", "fma"),
-    "frcp_rn drcp_rn": _ir_extern("f->f", "recip"),
-    "frsqrt_rn": _ir_extern("f->f", "rsqrt"),
-    "fast_fdividef": _ir_extern("ff->f", "div"),
-    "nextafterf nextafter": _exact_extern("ff->f", "nextafter", np.nextafter),
+    "ldexpf ldexp scalbnf scalbn": _function_extern("fi->f", LDEXP),
+    "fast_powf": _function_extern("ff->f", FAST_POWER),
+    "powif powi": _function_extern("fi->f", INTEGER_POWER),
+    "fmaf fma fmaf_rn fma_rn": _flushing(_ir_extern("fff->f", "fma")),
+    "frsqrt_rn": _flushing(_ir_extern("f->f", "rsqrt")),
+    "fast_fdividef": _flushing(_function_extern("ff->f", FAST_DIVISION)),
+    "nextafterf nextafter": _exact_extern("ff->f", "nextafter", next_after),
     "llrintf llrint": Extern("f->i", partial(_to_integer, "rint", False)),
     "llroundf llround": Extern("f->i", partial(_to_integer, "round", False)),
     "float_as_int float_as_uint double_as_longlong": Extern("f->i", _reinterpret),
@@ -257,23 +277,27 @@ def _libdevice_externs() -> Iterator[tuple[str, Extern]]:
             yield name, extern
 
     for name, function in FLOAT_FUNCTIONS.items():
-        yield name, _float_extern(function)
-        yield f"{name}f", _float_extern(function)
-    for name, error in FAST_ABSOLUTE_ERRORS.items():
-        yield f"fast_{name}f", _float_extern(approximate(FLOAT_FUNCTIONS[name], error))
+        extern = Extern("f" * function.arity + "->f", partial(_float_function, name))
+        yield name, extern
+        yield f"{name}f", extern
+    for name, function in FAST_FUNCTIONS.items():
+        yield f"fast_{name}f", _flushing(_function_extern("f->f", function))
 
+    directed_modes = {suffix: _ROUNDING_SUFFIXES[suffix] for suffix in ("rz", "rd", "ru")}
     for name, (signature, op) in _ROUNDED_ARITHMETIC.items():
         yield f"d{name}_rn", _ir_extern(signature, op)
-        yield f"f{name}_rn", _ir_extern(signature, op)
-        for suffix in ("rz", "rd", "ru"):
-            directed = partial(_directed_op, op, _ROUNDING_SUFFIXES[suffix])
-            yield f"f{name}_{suffix}", Extern(signature, directed)
+        yield f"f{name}_rn", _flushing(_ir_extern(signature, op))
+        for suffix, mode in directed_modes.items():
+            yield f"f{name}_{suffix}", _flushing(Extern(signature, partial(_directed_op, op, mode)))
+    for suffix, mode in directed_modes.items():
+        yield f"fmaf_{suffix}", _flushing(Extern("fff->f", partial(_directed_op, "fma", mode)))
 
     for suffix, rounding in _ROUNDING_SUFFIXES.items():
-        yield f"double2float_{suffix}", Extern("f->f", partial(_to_float, rounding, False))
+        narrowing = Extern("f->f", partial(_to_float, rounding, False))
+        yield f"double2float_{suffix}", _flushing(narrowing)
         for integer in ("int", "uint", "ll", "ull"):
             is_unsigned = integer.startswith("u")
-            to_integer = Extern("f->i", partial(_to_integer, rounding, is_unsigned))
+            to_integer = _flushing(Extern("f->i", partial(_to_integer, rounding, is_unsigned)))
             to_float = Extern("i->f", partial(_to_float, rounding, is_unsigned))
             for real in ("float", "double"):
                 yield f"{real}2{integer}_{suffix}", to_integer

@@ -20,11 +20,16 @@ from tilewright.ir.functions import (
     unimodal,
 )
 from tilewright.numerics import intervals
+from tilewright.numerics.formats import FLOAT32
 from tilewright.numerics.intervals import ArrayFunction, Interval
+from tilewright.triton.flushing import flushed, may_flush
 
 _GAMMA_RISES_FROM = 1.47
 """Just above the gamma function's minimum on the positive axis, which is at 1.4616."""
 _BESSEL_ABSOLUTE_ERROR = 2.2e-6
+_LGAMMA_ABSOLUTE_ERROR = 2.0**-18
+"""CUDA gives `lgammaf` no bound in ULPs from -10.001 to -2.264, where it has zeros."""
+_UNIT_ROUNDOFF = 2.0**-24
 
 
 def _piecewise_monotone(
@@ -64,7 +69,7 @@ def _of_half_turns(trigonometric: ArrayFunction) -> ElementwiseFunction:
     def on_floats(x: Array) -> Array:
         value = trigonometric(np.pi * np.fmod(x, 2))
         is_zero = (np.fmod(x, 0.5) == 0) & (np.abs(value) < 1e-9)
-        return np.where(is_zero, 0.0, value)
+        return np.where(is_zero, x * 0 if trigonometric is np.sin else 0.0, value)
 
     def enclose(x: Interval) -> Interval:
         if x.is_point:
@@ -75,13 +80,54 @@ def _of_half_turns(trigonometric: ArrayFunction) -> ElementwiseFunction:
     return ElementwiseFunction(f"{trigonometric.__name__}pi", on_floats, enclose, ulps=2)
 
 
+def _with_limit(name: str, at_infinity: float, is_odd: bool = False) -> ArrayFunction:
+    """Return a function of SciPy with C's value at infinity, and with the sign of an odd zero."""
+    function = scipy_function(name)
+
+    def on_floats(x: Array) -> Array:
+        # The Bessel functions of the second kind are not defined below zero.
+        is_infinite = x == np.inf if name.startswith("y") else np.isinf(x)
+        if not is_odd:
+            return np.where(is_infinite, at_infinity, function(x))
+        return np.copysign(1, x) * np.where(is_infinite, at_infinity, function(np.abs(x)))
+
+    return on_floats
+
+
 def _bessel(name: str) -> ElementwiseFunction:
     """Make an oscillating Bessel function, whose error near a zero is absolute."""
 
     def extra_error(exact: Interval, x: Interval) -> Interval:
         return intervals.widen_absolute(exact, _BESSEL_ABSOLUTE_ERROR)
 
-    return replace(_pointwise(name, scipy_function(name), ulps=9), extra_error=extra_error)
+    on_floats = _with_limit(name, at_infinity=0.0, is_odd=name == "j1")
+    return replace(_pointwise(name, on_floats, ulps=9), extra_error=extra_error)
+
+
+def _lgamma() -> ElementwiseFunction:
+    def extra_error(exact: Interval, x: Interval) -> Interval:
+        return intervals.widen_absolute(exact, np.where(x.low < 0, _LGAMMA_ABSOLUTE_ERROR, 0))
+
+    on_floats = _with_limit("gammaln", at_infinity=np.inf)
+    function = _piecewise_monotone("lgamma", on_floats, _gamma_may_break, ulps=8)
+    return replace(function, extra_error=extra_error)
+
+
+def _power_error(
+    unit_error: float, exact: Interval, base: Interval, exponent: Interval
+) -> Interval:
+    """Allow a relative error that grows by `unit_error` for each unit of the exponent."""
+    # No finite float32 result has a base other than 1 and an exponent beyond 2^31.
+    growth = np.exp(np.minimum(exponent.max_magnitude, 2**31) * unit_error)
+    growth = np.where((np.abs(base.low) == 1) & ~base.inexact, 1, np.nan_to_num(growth, nan=1))
+    return Interval(
+        np.minimum(exact.low / growth, exact.low * growth),
+        np.maximum(exact.high / growth, exact.high * growth),
+    )
+
+
+def _positive_difference(a: Array, b: Array) -> Array:
+    return np.where(a <= b, 0.0, a - b)
 
 
 def _spans_zero(x: Interval) -> Array:
@@ -121,8 +167,9 @@ def _ieee_remainder(a: Array, b: Array) -> Array:
     """Return a - n * b, where n is the integer nearest to a / b, with ties to even."""
     divisor = np.abs(b)
     reduced = np.fmod(np.abs(a), 2 * divisor)
-    remainder = np.where(np.isinf(b), np.abs(a), reduced - np.rint(reduced / divisor) * divisor)
-    return np.copysign(1, a) * remainder
+    multiple = np.where(np.isinf(b), 0, np.rint(reduced / divisor) * divisor)
+    remainder = reduced - multiple
+    return np.copysign(1, a) * remainder  # type: ignore[no-any-return]
 
 
 def _logb(x: Array) -> Array:
@@ -160,12 +207,12 @@ _MONOTONE: dict[str, ArrayFunction] = {
     "acosh": np.arccosh,
     "atanh": np.arctanh,
     "erfc": scipy_function("erfc"),
-    "erfinv": scipy_function("erfinv"),
-    "erfcinv": scipy_function("erfcinv"),
+    "erfinv": _with_limit("erfinv", at_infinity=np.nan, is_odd=True),
+    "erfcinv": lambda x: scipy_function("erfcinv")(x) + 0.0,
     "erfcx": scipy_function("erfcx"),
     "normcdf": scipy_function("ndtr"),
     "normcdfinv": scipy_function("ndtri"),
-    "cyl_bessel_i1": scipy_function("i1"),
+    "cyl_bessel_i1": _with_limit("i1", at_infinity=np.inf, is_odd=True),
 }
 FLOAT_FUNCTIONS = {
     **{name: FUNCTIONS[name] for name in _SAME_AS_IN_THE_IR},
@@ -177,18 +224,21 @@ FLOAT_FUNCTIONS = {
     "rint": monotone("rint", np.rint, ulps=None),
     "nearbyint": monotone("nearbyint", np.rint, ulps=None),
     "round": monotone("round", _round_half_away, ulps=None),
-    "saturate": monotone("saturate", lambda x: np.fmin(np.fmax(x, 0), 1), ulps=None),
-    "fdim": monotone("fdim", lambda a, b: np.maximum(a - b, 0), ulps=0, arity=2),
+    "saturate": monotone("saturate", lambda x: np.where(x > 0, np.minimum(x, 1), 0), ulps=None),
+    "fdim": monotone("fdim", _positive_difference, ulps=0, arity=2),
     "cosh": unimodal("cosh", np.cosh, 0, ulps=4),
-    "cyl_bessel_i0": unimodal("i0", scipy_function("i0"), 0, ulps=8),
+    "cyl_bessel_i0": unimodal("i0", _with_limit("i0", at_infinity=np.inf), 0, ulps=8),
     "sinpi": _of_half_turns(np.sin),
     "cospi": _of_half_turns(np.cos),
     "hypot": ElementwiseFunction("hypot", np.hypot, _hypot_range, arity=2, ulps=4),
     "tan": _piecewise_monotone("tan", np.tan, _tan_may_break, ulps=6),
     "rcbrt": _piecewise_monotone("rcbrt", lambda x: 1 / np.cbrt(x), _spans_zero, ulps=4),
     "tgamma": _piecewise_monotone("tgamma", scipy_function("gamma"), _gamma_may_break, ulps=8),
-    "lgamma": _piecewise_monotone("lgamma", scipy_function("gammaln"), _gamma_may_break, ulps=8),
-    "pow": _piecewise_monotone("pow", np.power, _pow_may_break, ulps=8, arity=2),
+    "lgamma": _lgamma(),
+    "pow": replace(
+        _piecewise_monotone("pow", np.power, _pow_may_break, ulps=8, arity=2),
+        extra_error=partial(_power_error, _UNIT_ROUNDOFF / 4),
+    ),
     "atan2": _piecewise_monotone("atan2", np.arctan2, _atan2_may_break, ulps=4, arity=2),
     "fmod": _piecewise_monotone("fmod", np.fmod, _fmod_may_break, ulps=None, arity=2),
     "copysign": _piecewise_monotone(
@@ -200,20 +250,27 @@ FLOAT_FUNCTIONS = {
 }
 """The functions whose operands are all floats, by the name of their float64 form."""
 
-LDEXP = monotone("ldexp", _ldexp, ulps=0, arity=2)
+FLUSHED_FUNCTIONS = ("floor", "ceil", "sqrt", "rsqrt", "fabs", "fmax", "fmin", "saturate", "fdim")
+"""The functions whose float32 form is known to flush both its operands and its result."""
+_UNDEFINED_FOR_SUBNORMALS = ("cbrt", "rcbrt", "logb", "pow")
+"""The code of these float32 functions mixes steps that flush with steps that do not."""
+_EXACT_FOR_SUBNORMALS = ("log", "log2", "log10", "trunc", "rint", "nearbyint", "round", "copysign")
+FLOAT32_FUNCTIONS = {
+    name: may_flush(function, name not in _UNDEFINED_FOR_SUBNORMALS)
+    for name, function in FLOAT_FUNCTIONS.items()
+} | {name: FLOAT_FUNCTIONS[name] for name in _EXACT_FOR_SUBNORMALS}
 
-FAST_ABSOLUTE_ERRORS = {
-    "exp": 2.0**-126,
-    "exp10": 2.0**-126,
-    "log": 2.0**-21,
-    "log2": 2.0**-21,
-    "log10": 2.0**-21,
-    "sin": 2.0**-20,
-    "cos": 2.0**-20,
-    "tan": 2.0**-18,
-    "pow": 0,
-}
-"""The functions that have a `fast_` form in hardware, with the absolute error allowed to it."""
+LDEXP = may_flush(monotone("ldexp", _ldexp, ulps=0, arity=2), is_subnormal_defined=False)
+
+
+def next_after(x: Array, toward: Array) -> Array:
+    """Return the next float. For float32 the step from zero skips the subnormals."""
+    if x.dtype != np.float32:
+        return np.nextafter(x, toward)
+    x = flushed(x)
+    toward = flushed(toward)
+    leaves_zero = (x == 0) & (np.abs(toward) > 0)
+    return np.where(leaves_zero, np.copysign(FLOAT32.least_normal, toward), np.nextafter(x, toward))
 
 
 def approximate(
@@ -231,3 +288,49 @@ def approximate(
         )
 
     return replace(function, ulps=ulps, extra_error=extra_error)
+
+
+def _fast_power(base: Array, exponent: Array) -> Array:
+    return np.exp2(exponent * np.log2(flushed(base)))  # type: ignore[no-any-return]
+
+
+def _fast_power_error(exact: Interval, base: Interval, exponent: Interval) -> Interval:
+    """Allow for the error of the logarithm, which the exponent multiplies."""
+    log_size = np.maximum(*(np.abs(np.log2(end)) for end in base))
+    exponent_error = exponent.max_magnitude * (1 + 2 * log_size) * 4 * _UNIT_ROUNDOFF
+    factor = np.where(np.isfinite(exponent_error), np.exp2(np.minimum(exponent_error, 512)), 1)
+    return Interval(exact.low / factor, exact.high * factor)
+
+
+def _fast_quotient(a: Array, b: Array) -> Array:
+    """Divide as `div.approx` does, in which the reciprocal of a divisor above 2^126 is zero."""
+    return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
+
+
+INTEGER_POWER = may_flush(
+    replace(FLOAT_FUNCTIONS["pow"], extra_error=partial(_power_error, _UNIT_ROUNDOFF))
+)
+"""`powi`, which squares repeatedly, so that each step doubles the error so far."""
+FAST_DIVISION = _piecewise_monotone(
+    "div", _fast_quotient, lambda a, b: _spans_zero(b), ulps=2, arity=2
+)
+_FAST_ABSOLUTE_ERRORS = {
+    "exp": 2.0**-126,
+    "exp10": 2.0**-126,
+    "log": 2.0**-21,
+    "log2": 2.0**-21,
+    "log10": 2.0**-21,
+    "sin": 2.0**-20,
+    "cos": 2.0**-20,
+    "tan": 2.0**-18,
+}
+FAST_FUNCTIONS = {
+    name: approximate(FLOAT_FUNCTIONS[name], error) for name, error in _FAST_ABSOLUTE_ERRORS.items()
+}
+"""The functions of one operand that have a `fast_` form, which the hardware approximates."""
+FAST_POWER = may_flush(
+    replace(
+        _piecewise_monotone("pow", _fast_power, _pow_may_break, ulps=4, arity=2),
+        extra_error=_fast_power_error,
+    )
+)

@@ -17,8 +17,10 @@ from tilewright.ir.ops import Value
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import BFLOAT16, BOOL, FLOAT32, FORMATS, INT32, INT64, TFLOAT32
 from tilewright.triton.checks import refuse_unsupported
-from tilewright.triton.libdevice import emit_exact, emit_function, permute_bytes
-from tilewright.triton.libdevice_math import FLOAT_FUNCTIONS, approximate
+from tilewright.triton.directed import emit_directed
+from tilewright.triton.flushing import emit_flushed
+from tilewright.triton.libdevice import emit_exact, permute_bytes
+from tilewright.triton.libdevice_math import FAST_DIVISION, FLOAT_FUNCTIONS, approximate
 from tilewright.triton.ptx_registers import PtxRegisters, integer_format
 
 _INTEGERS = {f"{kind}{bits}": FORMATS[f"int{bits}"] for kind in "bsu" for bits in (8, 16, 32, 64)}
@@ -29,9 +31,16 @@ _UNSIGNED = [name for name in _INTEGERS if not name.startswith("s")]
 _WORDS = ("b32", "s32", "u32")
 _LOGICAL = [*_INTEGERS, "pred"]
 
-_COMMON_MODIFIERS = {"approx", "full", "ftz", "rn", "lo"}
+_COMMON_MODIFIERS = {"approx", "full", "rn", "lo"}
 """The modifiers that arithmetic may have. The tolerance covers what they change."""
 _ROUNDING_MODES = {"rn": "rint", "rz": "trunc", "rm": "floor", "rp": "ceil"}
+_DIRECTED_OPS = {
+    **{name: name for name in ("add", "sub", "mul", "fma", "recip")},
+    "div": "precise_div",
+    "sqrt": "precise_sqrt",
+}
+"""For each op whose instruction takes a rounding mode, the op that rounds it correctly."""
+_NAN_PROPAGATING_OPS = {"minnum": "minimum", "maxnum": "maximum"}
 _COMPARISONS = {
     **{test: test for test in ("eq", "ne", "lt", "le", "gt", "ge")},
     "lo": "lt",
@@ -87,8 +96,27 @@ def emit_instruction(registers: PtxRegisters, text: str) -> None:
     elements = [_TYPES[types[-1]]] * len(sources)
     if name == "selp":
         elements[-1] = BOOL
-    values = map(registers.read, sources, elements)
-    registers.write(destination, form.translate(registers, opcode, *values))
+    values = list(map(registers.read, sources, elements))
+    registers.write(destination, _translate(form, registers, opcode, values))
+
+
+def _translate(
+    form: _InstructionForm, registers: PtxRegisters, opcode: _Opcode, sources: list[Value]
+) -> Value:
+    """Emit an instruction, with the modifiers `ftz` and `sat`, which mean the same in all."""
+    emit = registers.emit
+    other_modifiers = [each for each in opcode.modifiers if each not in ("ftz", "sat")]
+    compute = partial(form.translate, registers, opcode._replace(modifiers=other_modifiers))
+    if "ftz" in opcode.modifiers:
+        result = emit_flushed(emit, compute, sources)
+    else:
+        result = compute(*sources)
+    if "sat" in opcode.modifiers and result.type.element.is_float:
+        return emit.function(FLOAT_FUNCTIONS["saturate"], result)
+    # A conversion from a float always saturates, so there the modifier changes nothing.
+    if "sat" in opcode.modifiers and not sources[0].type.element.is_float:
+        opcode.refuse()
+    return result
 
 
 def instruction_names() -> list[str]:
@@ -96,9 +124,17 @@ def instruction_names() -> list[str]:
 
 
 def _arithmetic(op: str, registers: PtxRegisters, opcode: _Opcode, *sources: Value) -> Value:
+    emit = registers.emit
+    match opcode.modifiers:
+        case ["NaN"] if op in _NAN_PROPAGATING_OPS:
+            return emit.op(_NAN_PROPAGATING_OPS[op], *sources)
+        case ["approx"] if op == "div" and opcode.types == ["f32"]:
+            return emit.function(FAST_DIVISION, *sources)
+        case ["rz" | "rm" | "rp" as mode] if op in _DIRECTED_OPS and opcode.types == ["f32"]:
+            return emit_directed(emit, _DIRECTED_OPS[op], _ROUNDING_MODES[mode], *sources)
     if not _COMMON_MODIFIERS.issuperset(opcode.modifiers):
         opcode.refuse()
-    return registers.emit.op(op, *sources)
+    return emit.op(op, *sources)
 
 
 def _approximation(
@@ -106,7 +142,7 @@ def _approximation(
 ) -> Value:
     if not _COMMON_MODIFIERS.issuperset(opcode.modifiers):
         opcode.refuse()
-    return emit_function(registers.emit, function, [x])
+    return registers.emit.function(function, x)
 
 
 def _move(registers: PtxRegisters, opcode: _Opcode, x: Value) -> Value:
@@ -212,21 +248,24 @@ def _convert(registers: PtxRegisters, opcode: _Opcode, x: Value) -> Value:
         return emit.cast(emit.cast(x, TFLOAT32, Convention("round", "nonfinite")), FLOAT32)
 
     # A mode that ends in `i`, such as `rzi`, rounds to an integer.
-    modes = [modifier.removesuffix("i") for modifier in opcode.modifiers if modifier != "ftz"]
+    modes = [modifier.removesuffix("i") for modifier in opcode.modifiers]
     rounding = _ROUNDING_MODES.get(modes[0]) if modes else "rint"
     if rounding is None or len(modes) > 1 or len(opcode.types) != 2:
         opcode.refuse()
 
     target = _TYPES[opcode.types[0]]
     if target.is_float and target is source and modes:
-        return emit_function(emit, FLOAT_FUNCTIONS[rounding], [x])
+        return emit.function(FLOAT_FUNCTIONS[rounding], x)
     if target.is_float:
         convention = Convention(rounding, "nonfinite")
         return emit.cast(x, target, convention, unsigned=opcode.is_unsigned(1))
     if source.is_float:
-        is_unsigned = opcode.is_unsigned(0)
-        return emit.convert("to_integer", x, target, rounding=rounding, unsigned=is_unsigned)
-    return registers.reinterpret(x, target, opcode.is_unsigned(1))
+        attrs = {"rounding": rounding, "unsigned": opcode.is_unsigned(0), "never_wraps": True}
+        integer = emit.convert("to_integer", x, target, **attrs)
+    else:
+        integer = registers.reinterpret(x, target, opcode.is_unsigned(1))
+    # A register that is wider than the destination's type gets that type's extension.
+    return emit.resize(integer, INT64) if opcode.types[0] in _SIGNED else integer
 
 
 def _as_op(name: str, types: Collection[str], sources: int, op: str) -> _InstructionForm:

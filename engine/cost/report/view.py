@@ -4,6 +4,7 @@ A report draws the cost over up to two *axes*. A *slice* is the set of rows in w
 other inputs have given values.
 """
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -193,5 +194,7 @@ def _measured_column(stored: StoredDataset, typed: str | None) -> str | None:
         return stored.measured(typed)
     for name in _USUAL_MEASURED_COLUMNS:
         if name in stored.given:
-            return name
+            with contextlib.suppress(InputError):  # The column may hold notes instead of times.
+                stored.with_times(stored.survey.scan(), name)
+                return name
     return None

@@ -278,6 +278,9 @@ def list_problems(table: Table, kinds: Mapping[str, Kind], required: list[str]) 
     all_rows = next(table.batches(max(1, table.rows)))
     columns = read_columns(all_rows, kinds, required)
     for name, column in columns.items():
-        if column.type == pa.string_view():  # Arrow's `take` does not support this type.
+        # Arrow's `take` does not support the view types in which polars keeps text and bytes.
+        if column.type == pa.string_view():
             columns[name] = column.cast(pa.large_string())
+        elif "_view" in str(column.type) and not pa.types.is_dictionary(column.type):
+            columns[name] = pa.array(column.to_pylist())
     return ListedDimension(columns, table.rows, {"sha256": table.digest()})

@@ -3,6 +3,7 @@
 polars loads slowly and the command line seldom needs it, so it is imported only where it is used.
 """
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
     import polars as pl
 
 _CONVERSION_ERRORS = (pa.ArrowException, OverflowError, TypeError, ValueError)
+_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+>")
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def to_table(cases: Any, shapes: Collection[str]) -> pa.Table:
@@ -48,11 +51,19 @@ def _from_polars(cases: "pl.DataFrame | pl.LazyFrame") -> pa.Table:
     import polars as pl
 
     frame = cases if isinstance(cases, pl.DataFrame) else cases.collect()
-    level = pl.CompatLevel.newest()  # At this level, polars hands text over without a copy.
+    return pa.table([_from_series(series.name, series) for series in frame], frame.columns)
+
+
+def _from_series(name: str, series: "pl.Series") -> pa.Array | pa.ChunkedArray:
+    import polars as pl
+
+    if series.dtype == pl.Object:  # Arrow would be given the objects' addresses.
+        return _to_column(name, series.to_list())
     try:
-        return pa.table([series.to_arrow(compat_level=level) for series in frame], frame.columns)
-    except _CONVERSION_ERRORS as error:
-        raise InputError(f"cases: a column has no Arrow type: {first_line(error)}") from None
+        # At the newest level, polars hands text over without a copy.
+        return series.to_arrow(compat_level=pl.CompatLevel.newest())
+    except _CONVERSION_ERRORS:
+        raise InputError(f"cases, column {name!r}: Arrow has no type for {series.dtype}") from None
 
 
 def _from_pandas(cases: Any) -> pa.Table:
@@ -98,6 +109,9 @@ def _is_column(values: Any) -> bool:
 
 def _to_column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
     """Convert a sequence to an Arrow array, or a single value to an array of length 1."""
+    _require_utf8(name, name)
+    if type(values).__module__.startswith("polars.series"):
+        return _from_series(name, values)
     if not _is_column(values):
         values = [values.item() if isinstance(values, np.generic | np.ndarray) else values]
     if isinstance(values, pa.Array | pa.ChunkedArray):
@@ -111,7 +125,25 @@ def _to_column(name: str, values: Any) -> pa.Array | pa.ChunkedArray:
             raise InputError(f"cases, column {name!r}: {first_line(error)}") from None
     # The values are of mixed types or past 64 bits. As text, each is read or refused on its own.
     items = values.tolist() if hasattr(values, "tolist") else values
-    return pa.array([None if item is None else str(item) for item in items], pa.string())
+    return pa.array([None if item is None else _to_text(name, item) for item in items], pa.string())
+
+
+def _to_text(name: str, item: object) -> str:
+    text = str(item)
+    if _ADDRESS.search(text) and not isinstance(item, str):
+        raise InputError(
+            f"cases, column {name!r}: a value of type {type(item).__name__} cannot be stored; "
+            "convert the column to text, or drop it"
+        )
+    _require_utf8(name, text)
+    return text
+
+
+def _require_utf8(name: str, text: str) -> None:
+    if _SURROGATE.search(text):
+        raise InputError(
+            f"cases, column {name!r}: {quote(text)} is not valid Unicode (a lone surrogate)"
+        )
 
 
 def to_polars(table: pa.Table) -> "pl.DataFrame":

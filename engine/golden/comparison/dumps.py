@@ -36,7 +36,7 @@ class _DumpContents(NamedTuple):
 def read_dump(dump: Any, outputs: TensorSpecs, intermediates: TensorSpecs) -> dict[str, Array]:
     """Return the dump's values of every output, and of each intermediate tensor that it holds.
 
-    Each array has the logical shape and the compute dtype of its tensor.
+    Each array has the compute dtype of its tensor, and its logical shape or that of its view.
     """
     specs = {**outputs, **intermediates}
     if isinstance(dump, str | os.PathLike):
@@ -154,6 +154,8 @@ def _to_compute_dtype(spec: TensorSpec, array: Array, label: str) -> Array:
 
 def _to_logical_shape(spec: TensorSpec, values: Array, label: str) -> Array:
     """Return the values in the tensor's shape. They may also come in its stored shape, or flat."""
+    if spec.view and values.shape == spec.view.shape:
+        return values
     stored_shape = spec.layout.stored_shape(spec.shape, spec.format)
     flat_shape = (math.prod(stored_shape),)
     if values.shape != spec.shape and values.shape in (stored_shape, flat_shape):

@@ -12,7 +12,8 @@ from tilewright.datasets.errors import InputError, missing_extra
 from tilewright.datasets.single_file import TextFile
 from tilewright.datasets.text import PathLike
 from tilewright.golden.comparison.judging import GoldenDumpPair, judge_pair, read_pair
-from tilewright.golden.comparison.rules import ComparisonRule
+from tilewright.golden.comparison.rules import ComparisonRule, in_blocks
+from tilewright.golden.comparison.samples import as_matrix
 from tilewright.golden.comparison.statistics import error_ratios
 from tilewright.golden.comparison.verdict import Comparison
 from tilewright.kernels.arithmetic import cdiv
@@ -49,13 +50,15 @@ def compare_and_plot(
 def _ratios_by_output(pair: GoldenDumpPair, rule: ComparisonRule) -> dict[str, Array]:
     """Return the error ratios of each non-empty output, with its leading axes merged as rows."""
     matrices = {}
-    for name, expected in pair.outputs.items():
+    for name in pair.outputs:
         dump = pair.dump[name]
-        if dump.size:
+        ratios = np.empty(dump.size, np.float32)
+        for block in in_blocks(pair.expected(name), dump):
             with np.errstate(all="ignore"):
-                ratios = error_ratios(expected, dump, rule.judge(expected, dump))
-            width = dump.shape[-1] if dump.ndim else 1
-            matrices[name] = ratios.reshape(-1, width)
+                verdicts = rule.judge(block.expected, block.dump)
+                ratios[block.positions] = error_ratios(block.expected, block.dump, verdicts)
+        if dump.size:
+            matrices[name] = as_matrix(ratios.reshape(dump.shape))
     return matrices
 
 

@@ -23,6 +23,28 @@ class BadElement(TypedDict):
     high: JsonNumber
 
 
+class BadRegion(TypedDict):
+    """A rectangle that is bad in each of some matrices, given by its first and last indices."""
+
+    matrices: list[int]
+    rows: list[int]
+    columns: list[int]
+
+
+class BadPlaces(TypedDict):
+    """Where the bad elements lie. A run is a first and a last index, with none clean between.
+
+    The last two axes are the rows and the columns, and any earlier axes number the matrices.
+    """
+
+    matrices: list[list[int]]
+    rows: list[list[int]]
+    columns: list[list[int]]
+    experts: list[int]
+    """In a grouped product, the experts that have a bad row."""
+    tiles: list[BadRegion]
+
+
 class CannMeasure(TypedDict):
     """The relative error as Ascend's CANN defines it. It does not affect the verdict."""
 
@@ -57,6 +79,7 @@ class TensorReport(ErrorStatistics):
     """The bad elements that are also outside the rigorous bound, under a derived tolerance."""
     pattern: str | None
     """Where the bad elements lie, in words."""
+    places: BadPlaces | None
     causes: list[str]
     worst: list[BadElement]
 

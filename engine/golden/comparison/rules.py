@@ -1,7 +1,9 @@
 """The rules that decide which elements of a dump pass."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +11,25 @@ import numpy as np
 from tilewright.cases.expected import ExpectedTensor
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
+
+_BLOCK_ELEMENTS = 1 << 16
+
+
+class TensorBlock(NamedTuple):
+    """Consecutive elements of a tensor, few enough for their temporary arrays to stay in cache."""
+
+    positions: slice
+    expected: ExpectedTensor
+    dump: Array
+
+
+def in_blocks(expected: ExpectedTensor, dump: Array) -> Iterator[TensorBlock]:
+    """Yield the elements of a golden and of its dump in flat blocks."""
+    flat_expected = expected.map(np.ravel)
+    flat_dump = dump.ravel()
+    for start in range(0, dump.size, _BLOCK_ELEMENTS):
+        positions = slice(start, start + _BLOCK_ELEMENTS)
+        yield TensorBlock(positions, flat_expected.map(itemgetter(positions)), flat_dump[positions])
 
 
 class ElementVerdicts(NamedTuple):
@@ -93,7 +114,8 @@ class ComparisonRule:
 
     def accepts(self, expected: ExpectedTensor, dump: Array) -> bool:
         """Return whether no element of the dump is bad."""
-        return not self.judge(expected, dump).bad.any()
+        blocks = in_blocks(expected, dump)
+        return not any(self.judge(block.expected, block.dump).bad.any() for block in blocks)
 
     def _limits(self, expected: ExpectedTensor) -> tuple[Array, Array]:
         """Return the lowest and highest values that pass. `rtol` and `atol` only affect floats."""

@@ -1,6 +1,8 @@
 """The figures that describe the errors of one tensor."""
 
-from typing import Any
+import math
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,11 +14,13 @@ from tilewright.golden.comparison.report import (
     ErrorStatistics,
     JsonNumber,
 )
-from tilewright.golden.comparison.rules import ElementVerdicts
+from tilewright.golden.comparison.rules import ComparisonRule, ElementVerdicts, in_blocks
 from tilewright.numerics.formats import Format
 
 _MAX_WORST_ELEMENTS = 5
-_PERCENTILES = (50, 90, 99, 100)
+_PERCENTILES = (50, 90, 99)
+_MAX_FLOAT64_ERRORS = 1 << 20
+"""More errors of a 32-bit or narrower tensor than this are ranked as float32, to save memory."""
 
 _CANN_MEAN_LIMITS = {"float16": 2.0**-10, "bfloat16": 2.0**-7, "float32": 2.0**-13}
 """CANN's limits on the mean relative error, from hicann/cann-bench."""
@@ -24,36 +28,72 @@ _CANN_EPSILON = 1e-7
 """What CANN adds to the magnitude of a golden value before it divides by it."""
 
 
+class _BlockErrors(NamedTuple):
+    """The errors of the elements of a block that are finite in both the golden and the dump."""
+
+    golden: Array
+    signed: Array
+
+    def of_kind(self, kind: str, element: Format) -> Array:
+        absolute: Array = np.abs(self.signed)
+        if kind == "relative":
+            absolute = (absolute / np.abs(self.golden))[self.golden != 0]
+        return absolute / ulp(self.golden, element) if kind == "ulp" else absolute
+
+
+def _block_errors(expected: ExpectedTensor, dump: Array) -> Iterator[_BlockErrors]:
+    for block in in_blocks(expected, dump):
+        is_finite = np.isfinite(block.expected.values) & np.isfinite(block.dump)
+        golden = block.expected.values[is_finite].astype(float)
+        if golden.size:
+            yield _BlockErrors(golden, signed=block.dump[is_finite] - golden)
+
+
 def error_statistics(expected: ExpectedTensor, dump: Array) -> ErrorStatistics:
     """Measure the errors of the elements that are finite in both the golden and the dump."""
-    is_finite = np.isfinite(expected.values) & np.isfinite(dump)
-    golden = expected.values[is_finite].astype(float)
-    if not golden.size:
+    count = 0
+    signed_total = cann_total = cann_largest = 0.0
+    for errors in _block_errors(expected, dump):
+        cann_errors = np.abs(errors.signed) / (np.abs(errors.golden) + _CANN_EPSILON)
+        count += errors.golden.size
+        signed_total += errors.signed.sum()
+        cann_total += cann_errors.sum()
+        cann_largest = max(cann_largest, cann_errors.max())
+    if not count:
         return ErrorStatistics(percentiles={}, mean_signed_error=None, cann=None)
 
-    element = expected.spec.format
-    signed = dump[is_finite] - golden
-    absolute = np.abs(signed)
-    magnitude = np.abs(golden)
-    is_nonzero = magnitude > 0
-    errors_by_kind = {
-        "absolute": absolute,
-        "relative": absolute[is_nonzero] / magnitude[is_nonzero],
-        "ulp": absolute / _ulp(golden, element),
-    }
     percentiles = {
-        kind: _percentiles(errors) for kind, errors in errors_by_kind.items() if errors.size
+        kind: _percentiles(expected, dump, kind) for kind in ("absolute", "relative", "ulp")
     }
-
-    cann_errors = absolute / (magnitude + _CANN_EPSILON)
     cann = CannMeasure(
-        mean=_json_number(cann_errors.mean()),
-        largest=_json_number(cann_errors.max()),
-        limit=_CANN_MEAN_LIMITS.get(element.name),
+        mean=_json_number(cann_total / count),
+        largest=_json_number(cann_largest),
+        limit=_CANN_MEAN_LIMITS.get(expected.spec.format.name),
     )
     return ErrorStatistics(
-        percentiles=percentiles, mean_signed_error=_json_number(signed.mean()), cann=cann
+        percentiles={kind: values for kind, values in percentiles.items() if values},
+        mean_signed_error=_json_number(signed_total / count),
+        cann=cann,
     )
+
+
+def _percentiles(expected: ExpectedTensor, dump: Array, kind: str) -> dict[str, JsonNumber]:
+    """Return the percentiles of one kind of error, or none if no element has such an error."""
+    is_narrow = dump.size > _MAX_FLOAT64_ERRORS and dump.itemsize <= 4
+    errors = np.empty(dump.size, np.float32 if is_narrow else np.float64)
+    count = 0
+    largest = 0.0
+    for block in _block_errors(expected, dump):
+        block_errors = block.of_kind(kind, expected.spec.format)
+        errors[count : count + block_errors.size] = block_errors
+        count += block_errors.size
+        largest = max(largest, block_errors.max(initial=0))
+    if not count:
+        return {}
+    errors = errors[:count]
+    errors.sort()
+    ranked = {str(each): errors[math.ceil((count - 1) * each / 100)] for each in _PERCENTILES}
+    return {name: _json_number(value) for name, value in (ranked | {"100": largest}).items()}
 
 
 def error_ratios(expected: ExpectedTensor, dump: Array, verdicts: ElementVerdicts) -> Array:
@@ -64,44 +104,45 @@ def error_ratios(expected: ExpectedTensor, dump: Array, verdicts: ElementVerdict
     """
     golden = expected.values.astype(float)
     allowed = np.where(dump > golden, verdicts.high - golden, golden - verdicts.low)
-    half_ulp = _ulp(golden, expected.spec.format) / 2
+    half_ulp = ulp(golden, expected.spec.format) / 2
     ratios = np.abs(dump - golden) / np.fmax(allowed, half_ulp)
     return np.where(np.isfinite(ratios), ratios, np.where(verdicts.bad, np.inf, 0))
 
 
-def worst_elements(
-    expected: ExpectedTensor, dump: Array, verdicts: ElementVerdicts
-) -> list[BadElement]:
+def worst_elements(expected: ExpectedTensor, dump: Array, rule: ComparisonRule) -> list[BadElement]:
     """Return the bad elements that have the highest error ratios, the worst first."""
-    positions = np.flatnonzero(verdicts.bad)
-
-    def select_bad(array: Array) -> Array:
-        return array.reshape(-1)[positions]
-
-    ratios = error_ratios(
-        ExpectedTensor(expected.spec, select_bad(expected.values)),
-        select_bad(dump),
-        ElementVerdicts(*map(select_bad, verdicts)),
-    )
-    return [
-        BadElement(
-            index=[int(index) for index in np.unravel_index(position, dump.shape)],
-            dump=_json_number(dump.flat[position]),
-            golden=_json_number(expected.values.flat[position]),
-            low=_json_number(verdicts.low.flat[position]),
-            high=_json_number(verdicts.high.flat[position]),
-        )
-        for position in positions[_indices_of_largest(ratios, _MAX_WORST_ELEMENTS)]
-    ]
+    candidates = []
+    for block in in_blocks(expected, dump):
+        verdicts = rule.judge(block.expected, block.dump)
+        bad = np.flatnonzero(verdicts.bad)
+        if not bad.size:
+            continue
+        ratios = error_ratios(block.expected, block.dump, verdicts)
+        for position in bad[_indices_of_largest(ratios[bad], _MAX_WORST_ELEMENTS)]:
+            index = np.unravel_index(block.positions.start + position, dump.shape)
+            element = BadElement(
+                index=list(map(int, index)),
+                dump=_json_number(block.dump[position]),
+                golden=_json_number(block.expected.values[position]),
+                low=_json_number(verdicts.low[position]),
+                high=_json_number(verdicts.high[position]),
+            )
+            candidates.append((ratios[position], element))
+    candidates.sort(key=lambda candidate: -candidate[0])
+    return [element for _, element in candidates[:_MAX_WORST_ELEMENTS]]
 
 
 def count_proven(expected: ExpectedTensor, dump: Array, bad: Array) -> int:
     """Count the bad elements that are also outside the rigorous bound."""
-    radius = 0 if expected.bounds is None else expected.bounds.rigorous_radius()[bad]
-    error = np.abs(dump[bad].astype(float) - expected.values[bad])
-    # A bad element can show no error, because float64 drops the low bits of a large integer.
-    within_bound = (error > 0) & (error <= radius)
-    return int(np.count_nonzero(~within_bound))
+    radii = None if expected.bounds is None else expected.bounds.rigorous_radius().ravel()
+    count = 0
+    for block in in_blocks(expected, dump):
+        error = np.abs(block.dump.astype(float) - block.expected.values)
+        radius = 0 if radii is None else radii[block.positions]
+        # A bad element can show no error, because float64 drops the low bits of a large integer.
+        within_bound = (error > 0) & (error <= radius)
+        count += int(np.count_nonzero(bad.ravel()[block.positions] & ~within_bound))
+    return count
 
 
 def _indices_of_largest(values: Array, count: int) -> Array:
@@ -113,18 +154,12 @@ def _indices_of_largest(values: Array, count: int) -> Array:
     return candidates[order[:count]]
 
 
-def _ulp(values: Array, element: Format) -> Array:
+def ulp(values: Array, element: Format) -> Array:
     """Return the spacing of the format's values at each of these values."""
     if not element.is_float:
         return np.ones(values.shape)
     _, exponents = np.frexp(np.maximum(np.abs(values), element.least_normal))
     return np.ldexp(1.0, exponents - 1 - element.fraction_bits)  # type: ignore[no-any-return]
-
-
-def _percentiles(errors: Array) -> dict[str, JsonNumber]:
-    values = np.percentile(errors, _PERCENTILES, method="higher")
-    pairs = zip(_PERCENTILES, values, strict=True)
-    return {str(percentile): _json_number(value) for percentile, value in pairs}
 
 
 def _json_number(value: Any) -> JsonNumber:

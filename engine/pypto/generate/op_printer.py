@@ -188,6 +188,9 @@ class SourcePrinter:
         return f"pl.{prefix}_expand({like}, {self._operand(vector)})"
 
     def _elementwise(self, op: Op) -> str:
+        if op.name == "rsqrt" and not op.attrs["relative_error"]:
+            (tile,) = self._operands(op)
+            return f"pl.tile.rsqrt({tile}, {self._empty_tile(op, 'tmp', op.type)})"
         prefix = _operand_expand_prefix(op)
         # The classic form can also broadcast implicitly, so it keeps the original spelling.
         prefers_expand_form = not self._is_classic or "expand" in op.spelling

@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -158,20 +160,31 @@ def _run_command(words: Sequence[str], folder: Path, timeout: float) -> int | st
     else:
         words = [*words, str(folder)]
     try:
-        process = subprocess.run(
+        process = subprocess.Popen(
             words,
             env=os.environ | {"TILEWRIGHT_CASE": str(folder)},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
-            timeout=timeout,
-            check=False,
+            start_new_session=True,
         )
-    except subprocess.TimeoutExpired:
-        return "timeout"
     except OSError as error:
         raise InputError(f"cannot run {words[0]}: {first_line(error)}") from None
-    return process.returncode
+    try:
+        return process.wait(timeout)
+    except subprocess.TimeoutExpired:
+        return "timeout"
+    finally:
+        if process.poll() is None:  # The command has timed out, or the user has pressed Ctrl-C.
+            _kill_with_children(process)
+
+
+def _kill_with_children(process: "subprocess.Popen[bytes]") -> None:
+    if sys.platform == "win32":
+        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], check=False)
+    else:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
 
 
 def _search(subprograms: Subprograms, original: Golden, test: _FailureTest) -> Reduction:

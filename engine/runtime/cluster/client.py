@@ -172,7 +172,11 @@ class Cluster:
                     future = finished.get(timeout=_POLL_SECONDS)
                 except queue.Empty:
                     continue
-                reply = future.result()
+                try:
+                    reply = future.result(timeout=WORKER_TIMEOUT_SECONDS)
+                except TimeoutError:  # The result was lost with its worker, and must be made again.
+                    finished.put(future)
+                    continue
                 for text in reply.warnings:
                     self._warn_once(text)
                 return future, reply

@@ -24,7 +24,7 @@ TYPICAL_ROWS = {
 }
 SECOND_ROWS = {
     "broadcast": {"src": [1, 3967], "dst": [2, 3967]},
-    "matmul": {"m": 100, "k": 256, "vec_ops": 1},
+    "matmul": {"m": 100, "k": 64, "vec_ops": 1},
 }
 """Changes to a typical row with which the inputs that it leaves without effect come into play."""
 MODELS = registry.all_models()

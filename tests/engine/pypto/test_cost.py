@@ -84,7 +84,7 @@ def test_what_the_table_leaves_unpriced_is_flagged():
     assert cost_of("pl.exp(a)", "BF16").unpriced == ["Exp in bfloat16"]
     assert "transpose" in cost_of("pl.transpose(a, 0, 1)").unpriced[0]
     assert cost_of("pl.cast(a, pl.FP16)").operations[1]["vector"] == 20 + 4 + 16 * (1 + 1)
-    assert "missing field" in refusal(cost_of, "pass", chip="ascend910b")
+    assert "has no program cost model" in refusal(cost_of, "pass", chip="ascend910b")
 
 
 def test_named_sizes_are_swept():

@@ -261,3 +261,22 @@ def test_cases_set_named_sizes():
 )
 def test_refusals(body, fragment):
     assert fragment in refusal(lambda: load(body).run([X, Y]))
+
+
+@pytest.mark.parametrize(
+    ("call", "passes"),
+    [("pl.rsqrt(a)", True), ("pl.rsqrt(a, high_precision=True)", False)],
+)
+def test_rsqrt_is_coarse_without_high_precision(call, passes):
+    source = f"""
+        import pypto.language as pl
+
+        @pl.function
+        def kernel(a: pl.Tensor[[1, 4], pl.FP32]) -> pl.Tensor[[1, 4], pl.FP32]:
+            return {call}
+    """
+    a = np.float32([[1, 2, 3, 4]])
+    golden = tw.golden.load(write("rsqrt.py", source)).golden({"a": a})
+    assert tw.golden.compare(golden, a**-0.5)
+    assert tw.golden.compare(golden, a**-0.5 * np.float32(1.003)).passed == passes
+    assert not tw.golden.compare(golden, a**-0.5 * np.float32(1.02))

@@ -1,12 +1,14 @@
 """`reduce` keeps only the operations on which a command, or a function, fails."""
 
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
 import tilewright as tw
-from support import DATA, ROOT, printed, refusal, write
+from support import DATA, ROOT, printed, refusal, run, write
 
 SOFTMAX = ROOT / "examples/pypto/softmax.py"
 FAULTY_DEVICE = """
@@ -96,3 +98,13 @@ def test_bad_arguments_are_refused_before_anything_runs():
     write("taken/notes.txt", "These are someone else's.")
     assert "taken" in refusal(tw.pypto.reduce, SOFTMAX, predicate, "taken")
     assert predicate.calls == 0
+
+
+def test_a_timeout_ends_the_commands_children():
+    # The child holds the pipe open, so reading reaches its end only once the child has died.
+    os.mkfifo("pipe")
+    script = "if [ -e started ]; then exit 0; fi; touch started; sleep 600 > pipe & wait"
+    with ThreadPoolExecutor(1) as pool:
+        reduction = pool.submit(tw.pypto.reduce, SOFTMAX, ["sh", "-c", script], timeout=1)
+        assert run("timeout", "60", "cat", "pipe").returncode == 0
+        reduction.result()

@@ -19,7 +19,7 @@ import servers
 import tilewright as tw
 from support import COMMAND, DATA, ROOT, files, printed, refusal, run, softmax_grid, write
 from tilewright.datasets.folder import DatasetFolder
-from tilewright.datasets.stores import parse_location
+from tilewright.datasets.stores import RemotePath, parse_location
 from tilewright.models import registry
 from tilewright.runtime.cluster import client as cluster_client
 from tilewright.runtime.cluster.client import connected
@@ -275,3 +275,36 @@ def test_a_store_that_cannot_be_used_is_refused(bucket):
     assert "local path" in refusal(tw.evaluate, "softmax", bucket.uri("cases.csv"))
     shutil.rmtree(tw.sweep(softmax_grid(5, 5), Path("a b").absolute().as_uri()).path)
     assert not list(Path().iterdir())
+
+
+def test_a_key_may_hold_an_at_sign(bucket):
+    uri = bucket.uri("run@2/data")
+    assert tw.sweep(softmax_grid(5, 5), uri).path == "s3://bucket/run@2/data"
+    assert list(bucket.files("run@2/data")) == ["part-00000.parquet"]
+    assert printed("info", uri).startswith("s3://bucket/run@2/data: complete")
+    assert str(RemotePath("s3://key:a/b@bucket/run@2")) == "s3://bucket/run@2"
+
+
+def test_a_part_that_may_not_be_read_is_not_called_damaged(bucket, monkeypatch):
+    from moto.s3.exceptions import AccessForbidden
+    from moto.s3.responses import S3Response
+
+    uri = bucket.uri("private")
+    tw.sweep(softmax_grid(5, 5), uri)
+
+    def forbid(*_):
+        raise AccessForbidden("Access Denied")
+
+    monkeypatch.setattr(S3Response, "_key_response_get", forbid)
+    for message in (refusal(tw.scan, uri), refusal(tw.sweep, softmax_grid(5, 5), uri, resume=True)):
+        assert "part-00000.parquet: cannot read: access denied" in message
+
+
+def test_the_death_of_the_last_worker_is_an_error(monkeypatch):
+    monkeypatch.setattr(cluster_client, "WORKER_TIMEOUT_SECONDS", 1)
+    # The cluster closes first, which ends a sweep that would otherwise wait for ever.
+    with ThreadPoolExecutor(1) as pool, servers.cluster(workers=1) as client:
+        sweep = pool.submit(refusal, tw.sweep, LONG_SWEEP, "remote", scheduler=client)
+        wait_for_a_part("remote")
+        client.cluster.scale(0)
+        assert "has had no worker for 1 s. Finish the sweep with --resume" in sweep.result(120)

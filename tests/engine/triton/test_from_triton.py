@@ -153,3 +153,62 @@ def test_torch_tensors():
     out = torch.zeros(10)
     tw.golden.from_triton(scale)[(2,)](x[::2], out, 10, x[::2].stride(0), 2.0)
     assert out.tolist() == list(range(0, 40, 4))
+
+
+@triton.jit
+def add_to(x, out, row_stride, column_stride, ROWS: tl.constexpr):
+    rows = tl.arange(0, ROWS)[:, None]
+    columns = tl.arange(0, 8)[None, :]
+    pointers = out + rows * row_stride + columns * column_stride
+    tl.store(pointers, tl.load(pointers) + tl.load(x + rows * 8 + columns))
+
+
+@pytest.mark.parametrize(
+    "make_output",
+    [lambda: np.ones((8, 4), "f4").T, lambda: np.ones((4, 20), "f4")[:, 1:17:2]],
+    ids=["transposed", "sliced"],
+)
+def test_a_strided_output_is_judged_element_by_element(make_output):
+    x = np.arange(32, dtype="f4").reshape(4, 8)
+    out = make_output()
+    arguments = x, out, *(stride // 4 for stride in out.strides), 4
+    kernel = tw.golden.from_triton(add_to)
+    golden = kernel.golden[(1,)](*arguments)
+    golden.save("golden")
+    kernel[(1,)](*arguments)
+    for each in (golden, "golden"):
+        assert tw.golden.compare(each, out)
+        assert tw.golden.compare(each, x + 1)
+        assert tw.golden.compare(each, "golden/out.bin")
+    out[1, 6] = 99
+    assert tw.golden.compare("golden", out).outputs["out"]["worst"][0]["index"] == [1, 6]
+
+
+def zero_output(arguments, reset_only=False):
+    arguments["out"][...] = 0
+
+
+@pytest.mark.parametrize(
+    ("config_hook", "warps", "options", "start"),
+    [
+        (zero_output, [4], {}, 0),
+        (None, [2, 4], {"pre_hook": zero_output}, 0),
+        (None, [2, 4], {"reset_to_zero": ["out"]}, 0),
+        (None, [4], {"reset_to_zero": ["out"]}, 1),  # Triton resets only after timing configs.
+        (None, [2, 4], {"restore_value": ["out"]}, 1),
+    ],
+)
+def test_hooks_act_as_in_triton_but_a_golden_changes_no_argument(
+    config_hook, warps, options, start
+):
+    configs = [triton.Config({"ROWS": 4}, each, pre_hook=config_hook) for each in warps]
+    kernel = tw.golden.from_triton(triton.autotune(configs, [], **options)(add_to))
+    x = np.arange(32, dtype="f4").reshape(4, 8)
+    out = np.ones((8, 4), "f4").T
+    kernel.ttir(x, out, 1, 4)
+    golden = kernel.golden[(1,)](x, out, 1, 4)
+    refusal(kernel[(1,)], x, out, 1, 5)  # This reads past the end.
+    assert (out == 1).all()
+    assert tw.golden.compare(golden, x + start)
+    kernel[(1,)](x, out, 1, 4)
+    assert (out == x + start).all()
