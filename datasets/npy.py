@@ -27,7 +27,8 @@ _PREAMBLE_BYTES = len(_MAGIC) + 2
 """A file starts with the magic string, and then a byte each for the major and minor version."""
 _MAX_HEADER_BYTES = 4096
 _MAX_RANK = 32
-_READ_BYTES = 1 << 24
+_READ_BYTES = 1 << 20
+"""How much is read at a time, since `zipfile` makes copies of all that one call asks for."""
 _SUPPORTED_DESCRIPTOR = r"[<>|=]?(b1|[iuV][1248]|f[248])"
 """Booleans, integers, floats, and the raw bytes (`V`) as which NumPy stores ml_dtypes' types."""
 _ARCHIVE_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError)

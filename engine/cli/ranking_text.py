@@ -102,7 +102,8 @@ def _outputs_to_print(result: SearchResult) -> list[str]:
             if name in model.results or name in model.added_names
         ]
     usual = model.tilings.shown if model.tilings and model.tilings.shown else [model.objective]
-    return [name for name in (*usual, GAIN) if name in result.table.column_names]
+    gain = [GAIN] if GAIN in model.added_names else []
+    return [name for name in (*usual, *gain) if name in result.table.column_names]
 
 
 def _is_always_default(model: Model, rows: Sequence[Row], name: str) -> bool:

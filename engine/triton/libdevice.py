@@ -120,8 +120,8 @@ def emit_float_function(emit: Emitter, name: str, *operands: Value) -> Value:
     """Emit one of `FLOAT_FUNCTIONS`, which for float32 flushes as libdevice does."""
     if operands[0].type.element is not FLOAT32:
         return emit.function(FLOAT_FUNCTIONS[name], *operands)
-    if name == "fmod":  # This flushes its operands, but not its result.
-        return emit.function(FLOAT_FUNCTIONS[name], *(emit_flush(emit, x) for x in operands))
+    if name == "fmod":  # This always flushes its operands, but only sometimes its result.
+        return emit.function(FLOAT32_FUNCTIONS[name], *(emit_flush(emit, x) for x in operands))
     if name in FLUSHED_FUNCTIONS:
         return emit_flushed(emit, partial(emit.function, FLOAT_FUNCTIONS[name]), operands)
     return emit.function(FLOAT32_FUNCTIONS[name], *operands)

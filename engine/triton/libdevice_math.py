@@ -240,7 +240,7 @@ FLOAT_FUNCTIONS = {
         extra_error=partial(_power_error, _UNIT_ROUNDOFF / 4),
     ),
     "atan2": _piecewise_monotone("atan2", np.arctan2, _atan2_may_break, ulps=4, arity=2),
-    "fmod": _piecewise_monotone("fmod", np.fmod, _fmod_may_break, ulps=None, arity=2),
+    "fmod": _piecewise_monotone("fmod", np.fmod, _fmod_may_break, ulps=0, arity=2),
     "copysign": _piecewise_monotone(
         "copysign", np.copysign, _copysign_may_break, ulps=None, arity=2
     ),
@@ -307,10 +307,20 @@ def _fast_quotient(a: Array, b: Array) -> Array:
     return np.where(np.abs(b) > 2.0**126, a * np.copysign(0, b), a / b)
 
 
-INTEGER_POWER = may_flush(
-    replace(FLOAT_FUNCTIONS["pow"], extra_error=partial(_power_error, _UNIT_ROUNDOFF))
-)
-"""`powi`, which squares repeatedly, so that each step doubles the error so far."""
+def _integer_power_error(exact: Interval, base: Interval, exponent: Interval) -> Interval:
+    """Allow for repeated squaring, in which each step doubles the error so far.
+
+    For a negative exponent the result is a reciprocal, which is infinite if the power was flushed.
+    """
+    interval = _power_error(_UNIT_ROUNDOFF, exact, base, exponent)
+    limit = np.where(exponent.low < 0, 1 / FLOAT32.least_normal, np.inf)
+    return Interval(
+        low=np.where(interval.low < -limit, -np.inf, interval.low),
+        high=np.where(interval.high > limit, np.inf, interval.high),
+    )
+
+
+INTEGER_POWER = may_flush(replace(FLOAT_FUNCTIONS["pow"], extra_error=_integer_power_error))
 FAST_DIVISION = _piecewise_monotone(
     "div", _fast_quotient, lambda a, b: _spans_zero(b), ulps=2, arity=2
 )

@@ -126,9 +126,11 @@ def _report_tensor(pair: GoldenDumpPair, name: str, rule: ComparisonRule) -> Ten
     report["pattern"] = pattern.description
     report["places"] = pattern.places
     report["worst"] = statistics.worst_elements(expected, dump, rule)
+    # The rigorous radii stay in memory once they are read, so the layouts' copies are made first.
+    layout_cause = find_layout_cause(expected, dump, rule)
     if rule.is_derived:
         report["proven"] = statistics.count_proven(expected, dump, bad)
-    if layout_cause := find_layout_cause(expected, dump, rule):
+    if layout_cause:
         report["causes"] = [layout_cause]
         return report
 

@@ -22,9 +22,13 @@ TYPICAL_ROWS = {
     "gpu_matmul": {"m": 1000, "n": 4000, "k": 2000, "tile_m": 128, "tile_n": 128} | GPU_TILE,
     "gpu_attention": {"heads": 32, "q": 1000, "k": 2000, "head_dim": 64, "tile_q": 64} | GPU_TILE,
 }
-SECOND_ROWS = {
-    "broadcast": {"src": [1, 3967], "dst": [2, 3967]},
-    "matmul": {"m": 100, "k": 64, "vec_ops": 1},
+OTHER_ROWS = {
+    "broadcast": [{"src": [1, 3967], "dst": [2, 3967]}],
+    "matmul": [
+        {"m": 100, "k": 64, "vec_ops": 1},
+        {"m": 100, "n": 100},
+        {"m": 4096, "n": 4096, "dtype": "bf16", "base_m": 256, "base_n": 256, "k_l1": 256},
+    ],
 }
 """Changes to a typical row with which the inputs that it leaves without effect come into play."""
 MODELS = registry.all_models()
@@ -55,7 +59,7 @@ def test_every_input_changes_some_output(model):
     for column in model.inputs:
         values = other_values(column, typical.get(column.name, column.default))
         changes = 0
-        for base in (typical, typical | SECOND_ROWS.get(model.name, {})):
+        for base in (typical, *(typical | row for row in OTHER_ROWS.get(model.name, []))):
             cases = [base, *(base | {column.name: value} for value in values)]
             rows = tw.evaluate(model.name, cases).filter(status="ok")
             changes += rows.select(output.name for output in model.outputs).n_unique() - 1

@@ -46,7 +46,7 @@ def instructions(opcodes, operands="x", dtype="float32"):
 EXACT = [
     *calls("tl", "floor ceil abs sqrt_rn"),
     *calls("libdevice", "saturatef rint round trunc sqrt_rd rcp_ru"),
-    *calls("libdevice", "fdim fmod nextafter copysign add_rd sub_ru mul_ru div_rz", "x, y"),
+    *calls("libdevice", "fdim nextafter copysign add_rd sub_ru mul_ru div_rz", "x, y"),
     *calls("libdevice", "fma_rd", "x, y, -x"),
     *instructions("cvt.rni.s8.f32 cvt.rzi.u8.f32 cvt.rni.s16.f32 cvt.rmi.s32.f32", dtype="int32"),
     *instructions("abs.ftz.f32 cvt.sat.f32.f32 cvt.rmi.ftz.f32.f32"),
@@ -57,7 +57,7 @@ EXACT = [
 APPROXIMATE = [
     *calls("tl", "sqrt rsqrt"),
     *calls("libdevice", "lgamma j0 y0 cyl_bessel_i1 sinpi erfc fast_logf"),
-    *calls("libdevice", "pow fast_powf fast_dividef remainder", "x, y"),
+    *calls("libdevice", "fmod pow fast_powf fast_dividef remainder", "x, y"),
     *calls("libdevice", "pow ldexp", "x, tl.clamp(y, -200.0, 200.0).to(tl.int32)"),
     *instructions("div.approx.f32", "x, y"),
     "x.to(tl.int8)",
