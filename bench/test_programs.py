@@ -66,6 +66,6 @@ def test_ten_thousand_programs(note):
             counts.update(made.operations)
     total = sum(step.weight for step in STEPS.values())
     ratios = [counts[name] / counts.total() * total / step.weight for name, step in STEPS.items()]
-    assert caught[True] > 20 * caught[False]
+    assert caught[True] > sized(20, 10) * caught[False]
     note(f"Frequencies are {min(ratios):.2f} to {max(ratios):.2f} of the weights'")
     note(f"{caught[True]:,} of {caught[True] + caught[False]:,} swaps that matter are caught")

@@ -106,12 +106,15 @@ class Layout(NamedTuple):
     def to_logical(self, stored: Array, shape: Sequence[int], element: Format) -> Array:
         """Return a new array of the logical `shape`, from elements in their order in memory."""
         array = stored.reshape(self.stored_shape(shape, element))
-        if self.name == "nz" or (self.name == "scales" and self.transposed):
-            array = array.swapaxes(-3, -2)
-        if self.name != "nd":  # Join the blocks or the pairs of each row.
-            array = array.reshape(*array.shape[:-2], array.shape[-2] * array.shape[-1])
         if self.transposed and self.name != "scales":
             array = array.swapaxes(-1, -2)
+            if self.name == "nz":  # Join the blocks of each column.
+                *batch, blocks, block_rows, columns = array.shape
+                array = array.reshape(*batch, blocks * block_rows, columns)
+        elif self.name != "nd":  # Join the blocks or the pairs of each row.
+            if self.name == "nz" or self.transposed:
+                array = array.swapaxes(-3, -2)
+            array = array.reshape(*array.shape[:-2], array.shape[-2] * array.shape[-1])
         without_padding = tuple(slice(extent) for extent in shape)
         is_view = np.may_share_memory(array, stored)
         return np.array(array[without_padding], order="C", copy=True if is_view else None)

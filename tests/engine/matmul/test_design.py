@@ -210,7 +210,7 @@ def test_overwrite_replaces_only_an_earlier_report():
         ({"epilogue": ["sofmax"]}, "did you mean 'softmax'"),
         ({"epilogue": [{"op": "add", "operand": ["m", "k"]}]}, "must be [m, n]"),
         ({"epilogue": [{"op": "relu", "value": 1}]}, "relu takes nothing more"),
-        ({"chip": "sg2262"}, "missing field"),
+        ({"chip": "sg2262"}, "the chip sg2262 has no matmul model"),
     ],
 )
 def test_a_wrong_value_is_refused(changes, words):
