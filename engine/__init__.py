@@ -31,20 +31,25 @@ if TYPE_CHECKING:
     from tilewright.cost.sweep.summary import Summary
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
+    from tilewright.emulation.api import emulate_cuda
+    from tilewright.emulation.summary import Emulation, SanitizerWarning
     from tilewright.matmul.design.api import Design, design
 
 __version__ = "0.1.0"
 __all__ = [
     "Calibration",
     "Design",
+    "Emulation",
     "Explanation",
     "InputError",
+    "SanitizerWarning",
     "Score",
     "Summary",
     "Tree",
     "best",
     "calibrate",
     "design",
+    "emulate_cuda",
     "evaluate",
     "explain",
     "golden",
@@ -72,6 +77,8 @@ __getattr__, __dir__ = lazy_names(
         "cost.sweep.summary": "Summary",
         "datasets.errors": "InputError",
         "datasets.survey": "scan",
+        "emulation.api": "emulate_cuda",
+        "emulation.summary": "Emulation SanitizerWarning",
         "matmul.design.api": "Design design",
     },
 )

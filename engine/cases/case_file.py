@@ -10,7 +10,9 @@ from tilewright.core.yaml_tree import YamlNode, check_version, from_python, read
 from tilewright.datasets.errors import InputError, first_line
 from tilewright.numerics.formats import Format, find_format, find_format_or_bool
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+_SHARING_KEYS = {"shares", "byte_offset"}
+"""The keys of an argument that version 1 lacks. A file without them is written as version 1."""
 _TENSOR_SETTING = re.compile(r"\s*(?P<dtype>\w*)\s*\[(?P<extents>[\w\s,]*)\]\s*")
 _INTEGER = re.compile(r"[+-]?\d{1,20}")
 """Matches any 64-bit integer. A longer number is read as a float."""
@@ -25,6 +27,10 @@ class CaseArgument(NamedTuple):
     value: float | None = None
     """The value of a scalar."""
     is_output: bool | None = None
+    shares: str | None = None
+    """The argument whose array this pointer points into, if it has no array of its own."""
+    byte_offset: int = 0
+    """How far into its array a pointer points."""
 
 
 class ArgumentHint(NamedTuple):
@@ -75,7 +81,8 @@ def read_case_file(path: Path | None) -> CaseFile:
 
 def case_file_text(**fields: Any) -> str:
     """Return the text of a `case.json` that has these fields."""
-    return json.dumps({"version": FORMAT_VERSION, **fields}, indent=2) + "\n"
+    has_sharing = any(_SHARING_KEYS & argument.keys() for argument in fields.get("args", ()))
+    return json.dumps({"version": 2 if has_sharing else 1, **fields}, indent=2) + "\n"
 
 
 def read_setting(name: str, value: Any) -> ArgumentHint | float:
@@ -141,4 +148,6 @@ def _read_argument(node: YamlNode) -> CaseArgument:
         shape=_read_extents(fields["shape"]) if "shape" in fields else None,
         value=fields["value"].read(_parse_number) if "value" in fields else None,
         is_output=fields["output"].read(parse_boolean) if "output" in fields else None,
+        shares=fields["shares"].text() if "shares" in fields else None,
+        byte_offset=fields["byte_offset"].read(parse_integer) if "byte_offset" in fields else 0,
     )

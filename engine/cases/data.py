@@ -7,13 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tilewright.cases.expected import ExpectedTensor
+from tilewright.cases.expected import MAX_UNDECIDED_SHARE, ExpectedTensor, typical_magnitude
 from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
-from tilewright.numerics.intervals import Interval
-
-_MAX_UNINFORMATIVE_SHARE = 0.5
-"""The share of an output that may be zero, not finite or undecided without earning a caution."""
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,16 +33,17 @@ class GoldenData:
         return {name: output.tolerance for name, output in self.output_tensors.items()}
 
     def cautions(self) -> list[str]:
-        """Return a sentence for each reason why a faulty kernel could pass against this golden."""
+        """Return a sentence for each reason why a verdict against this golden could mislead."""
         cautions = []
         for name, output in self.output_tensors.items():
             masks = {"zero": output.values == 0, "not finite": ~np.isfinite(output.values)}
-            if output.bounds is not None:
-                masks["undecided"] = Interval(output.bounds.low, output.bounds.high).unbounded
+            masks["undecided"] = output.is_undecided(typical_magnitude(output.values))
             for state, mask in masks.items():
                 share = np.count_nonzero(mask) / max(mask.size, 1)
-                if share > _MAX_UNINFORMATIVE_SHARE:
+                if share > MAX_UNDECIDED_SHARE:
                     cautions.append(
                         f"{share:.0%} of {name} is {state}, so a pass would say little."
                     )
+        for name in self.metadata["tolerance"].get("estimated", ()):
+            cautions.append(f"The tolerance of {name} is an estimate, and not a bound.")
         return cautions

@@ -1,9 +1,11 @@
 """What a golden expects of one tensor: its values, and the bounds within which a device passes.
 
 The *radius* of an element is the distance from its golden value to the farther of its two bounds.
-An element is *undecided* if its bounds are -Inf and Inf, so that any value could be correct.
+An element is *undecided* if its bounds are -Inf and Inf, so that any value could be correct, or if
+its radius exceeds both its own magnitude and the typical one of its tensor.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -19,6 +21,13 @@ from tilewright.numerics.intervals import Interval
 from tilewright.runtime.native import Native
 
 _interval_radii = Native(interval_radii)
+
+MAX_UNDECIDED_SHARE = 0.5
+"""An output is undecided as a whole if more than this share of its elements are."""
+_LEAST_WIDE = 1e-30
+"""A radius below this only allows for flushing, so it is not wide even around zeros."""
+_BLOCK_ELEMENTS = 1 << 16
+_MAX_SQUARED = 1e140
 
 
 class ToleranceBounds(NamedTuple):
@@ -55,6 +64,17 @@ class ExpectedTensor(NamedTuple):
             return np.zeros(self.values.shape, bounds_dtype(self.spec.format))
         return _radius(self.values, self.bounds.low, self.bounds.high)
 
+    def is_undecided(self, typical: float) -> Array:
+        """Mark the undecided elements, given the `typical_magnitude` of the whole tensor."""
+        if self.bounds is None:
+            return np.zeros(self.values.shape, bool)
+        is_unbounded = Interval(self.bounds.low, self.bounds.high).unbounded
+        element = self.spec.format
+        if not element.is_float:
+            return is_unbounded
+        limit = np.maximum(np.abs(self.values), max(typical, element.least, _LEAST_WIDE))
+        return is_unbounded | (self.tolerance > limit)
+
     def map(self, rearrange: Callable[[Array], Array]) -> "ExpectedTensor":
         """Return the tensor with the same elements picked from its values and from its bounds."""
         values = rearrange(self.values)
@@ -67,6 +87,19 @@ class ExpectedTensor(NamedTuple):
             rigorous=lambda: rearrange(bounds.rigorous_radius()),
         )
         return ExpectedTensor(self.spec, values, picked)
+
+
+def typical_magnitude(values: Array) -> float:
+    """Return the root mean square of the finite values, or 0 if there are none."""
+    flat = values.ravel()
+    total = 0.0
+    count = 0
+    for start in range(0, flat.size, _BLOCK_ELEMENTS):
+        block = flat[start : start + _BLOCK_ELEMENTS].astype(float)
+        finite = block[np.abs(block) < _MAX_SQUARED]
+        total += float(finite @ finite)
+        count += finite.size
+    return math.sqrt(total / max(count, 1))
 
 
 def bounds_dtype(element: Format) -> np.dtype[Any]:

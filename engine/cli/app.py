@@ -12,9 +12,11 @@ from tilewright.cli import (
     golden_commands,
     lookup_commands,
     program_commands,
+    run_command,
     tuning_commands,
 )
 from tilewright.cli.command_groups import GroupedCommands
+from tilewright.cli.imports import block_pandas
 
 _GC_THRESHOLD = 200_000
 """How many new objects trigger a garbage collection. At Python's 700, imports take 10% longer."""
@@ -34,6 +36,7 @@ app.add_typer(lookup_commands.commands)
 app.add_typer(tuning_commands.commands)
 app.add_typer(golden_commands.commands)
 app.add_typer(program_commands.commands)
+app.add_typer(run_command.commands)
 
 
 def _print_version(is_requested: bool) -> None:
@@ -51,22 +54,10 @@ def _global_options(
     """Declare the options that come before a command."""
 
 
-class _PandasBlocker:
-    """An import hook that makes pandas look as if it were not installed.
-
-    pyarrow imports pandas, if it can, when it first builds an array. No command uses pandas, and
-    importing it would add a third to the time of a small sweep.
-    """
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if name == "pandas":
-            raise ModuleNotFoundError("the command line does not use pandas", name=name)
-
-
 def main() -> None:
     """Run the command in `sys.argv`, and report an InputError as one line on standard error."""
     gc.set_threshold(_GC_THRESHOLD)
-    sys.meta_path.insert(0, _PandasBlocker())
+    block_pandas()
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):  # A user's text may not fit the terminal's encoding.
             stream.reconfigure(errors="backslashreplace")

@@ -10,8 +10,10 @@ import typer
 import tilewright as tw
 from tilewright.cli.options import Json, Overwrite, Scheduler, Threads, stated
 from tilewright.cli.program_options import (
+    Dot,
     Entry,
     Grid,
+    Ignore,
     MaxPasses,
     OutFolder,
     ProgramPath,
@@ -60,14 +62,6 @@ _SumRule = Annotated[
         "drift lets errors share a sign, and rigorous holds for any order of summation.",
     ),
 ]
-_Dot = Annotated[
-    str | None,
-    typer.Option(
-        metavar="fast|hopper",
-        help="Compute a Triton kernel's matrix products in this way (default: fast). fast sums in "
-        "float64 and rounds once; hopper matches an NVIDIA H100 bit for bit.",
-    ),
-]
 _NumWarps = Annotated[
     int | None,
     typer.Option(
@@ -98,9 +92,10 @@ def golden(
     rule: _SumRule = None,
     entry: Entry = None,
     grid: Grid = None,
-    dot: _Dot = None,
+    dot: Dot = None,
     num_warps: _NumWarps = None,
     max_passes: MaxPasses = None,
+    ignore: Ignore = None,
     intermediates: _Intermediates = False,
     threads: Threads = None,
     overwrite: Overwrite = False,
@@ -129,6 +124,7 @@ def golden(
         num_warps=num_warps,
         grid=read_grid(grid),
         max_passes=max_passes,
+        ignore=ignore,
     )
     loaded = tw.golden.load(program, **stated(entry=entry, sizes=read_sizes(sizes) or None))
 

@@ -39,11 +39,27 @@ Grid = Annotated[
         "axes (default: the grid in case.json).",
     ),
 ]
+Dot = Annotated[
+    str | None,
+    typer.Option(
+        metavar="fast|hopper",
+        help="Compute a Triton kernel's matrix products in this way (default: fast). fast sums in "
+        "float64 and rounds once; hopper matches an NVIDIA H100 bit for bit.",
+    ),
+]
 MaxPasses = Annotated[
     int | None,
     typer.Option(
         metavar="N",
         help="Stop a Triton program after this many loop iterations (default: 250,000).",
+    ),
+]
+Ignore = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="CODE",
+        help="Drop the sanitizer's findings of this code in a Triton kernel, such as race. The "
+        "option may be repeated, and all turns the sanitizer off.",
     ),
 ]
 

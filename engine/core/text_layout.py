@@ -35,9 +35,9 @@ def cell(value: object) -> str:
     return str(value)
 
 
-def plural(count: int, noun: str) -> str:
+def plural(count: int, noun: str, ending: str = "s") -> str:
     """Return a count with its noun, as in `1 row` or `2,000 rows`."""
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}{ending}"
 
 
 def status_text(statuses: Mapping[str, int]) -> str:

@@ -4,6 +4,7 @@ Whatever depends only on the op and the settings is decided here, once, so that 
 costs little more than its arithmetic. The module also holds the limits of the functions' domains.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,7 @@ from tilewright.ir.operation import (
     values_of,
 )
 from tilewright.ir.ops import Op
+from tilewright.ir.sampling import with_sampled_error
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
@@ -32,8 +34,11 @@ MAX_EXP_OPERAND = 10
 """The largest operand that is within the domain of `exp`."""
 _MAX_NAMED_ROWS = 5
 
+LogGetter = Callable[[], WarningLog]
+"""Returns the log of the run in progress, since one bound op may serve many runs."""
 
-def bind_op(op: Op, settings: RunSettings, log: WarningLog | None = None) -> OpFunction:
+
+def bind_op(op: Op, settings: RunSettings, log: LogGetter | None = None) -> OpFunction:
     """Return the function that runs an op, and derives its tolerance if `settings` has a rule.
 
     An op that is not in the table of operations carries its own in the attribute `operation`.
@@ -43,8 +48,8 @@ def bind_op(op: Op, settings: RunSettings, log: WarningLog | None = None) -> OpF
     if log and op.name == "sub" and op.type.element.is_float and op.type.shape:
         run = _with_masked_row_warning(op, run, log)
     if settings.rule:
-        return _with_tolerance(op, operation, run, settings)
-    return run
+        run = _with_tolerance(op, operation, run, settings)
+    return with_sampled_error(op, run, settings) if settings.errs_upward else run
 
 
 def _with_tolerance(
@@ -77,7 +82,7 @@ def _with_tolerance(
     return run_with_tolerance
 
 
-def _with_masked_row_warning(op: Op, run: OpFunction, log: WarningLog) -> OpFunction:
+def _with_masked_row_warning(op: Op, run: OpFunction, log: LogGetter) -> OpFunction:
     """Wrap a subtraction so that it warns of a softmax over a row that is wholly masked.
 
     Softmax subtracts each row's maximum, which is -inf only if the whole row is.
@@ -89,9 +94,9 @@ def _with_masked_row_warning(op: Op, run: OpFunction, log: WarningLog) -> OpFunc
             is_masked = expand((a == -np.inf) & (b == -np.inf), shape).all(axis=-1)
             if is_masked.any():
                 indices = np.argwhere(is_masked)[:_MAX_NAMED_ROWS].tolist()
-                rows = ", ".join(map(log.row_name, indices))
+                rows = ", ".join(map(log().row_name, indices))
                 text = f"{rows} is all -inf, so its softmax is NaN"
-                log.add(op, "masked", text, int(is_masked.sum()) * shape[-1])
+                log().add(op, "masked", text, int(is_masked.sum()) * shape[-1])
         return run(a, b)
 
     return subtract

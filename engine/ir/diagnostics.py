@@ -128,19 +128,24 @@ class WarningLog:
         return f"row {', '.join(map(str, coordinates))}"
 
     def add(self, op: Op, kind: str, text: str, count: int) -> None:
-        """Record a warning about `count` elements. A repeat only adds to the count."""
+        """Record a warning about `count` elements, or 0 if uncounted. A repeat adds to the count."""
         key = (op.location, kind)
         self._texts.setdefault(
             key, f"{self.location_text(op)}: warning [{kind}] {op.spelling}: {text}"
         )
         self._element_counts[key] += count
 
+    def discard(self, op: Op, kind: str) -> None:
+        """Forget the warning of one kind about an op, if there is one."""
+        self._texts.pop((op.location, kind), None)
+        del self._element_counts[op.location, kind]
+
     def flush(self) -> list[str]:
         """Show the user the first few warnings, empty the log, and return all of them."""
         if not self._texts:
             return []
         warnings = [
-            f"{text} ({plural(self._element_counts[key], 'element')})"
+            f"{text} ({plural(count, 'element')})" if (count := self._element_counts[key]) else text
             for key, text in self._texts.items()
         ]
         self._texts.clear()

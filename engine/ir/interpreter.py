@@ -111,7 +111,7 @@ class Interpreter(BlockInterpreter):
             outputs = [replacements.get(value, value) for value in outputs]
             constants = [op for op in ops if op.name == "constant"]
             ops = [op for op in ops if op.name != "constant"]
-        super().__init__(ops, inputs, outputs, lambda op: bind_op(op, settings, log))
+        super().__init__(ops, inputs, outputs, lambda op: bind_op(op, settings, lambda: log))
 
         numbers = self._inputs + [op.result.number for op in (*constants, *ops)]
         self._initial_frame: list[Any] = [None] * (max(numbers, default=0) + 1)

@@ -40,6 +40,11 @@ class RunSettings(NamedTuple):
     num_warps: int = 4
     extra_ulps: float = 0.0
     """The ULPs added to each rounding error, where the device chooses the order of operations."""
+    errs_upward: Callable[[Array], Array] | None = None
+    """If this is set, each op gives one end of its own error's interval, and not the interval.
+
+    The function takes the op's result, and marks the elements that get the upper end.
+    """
 
 
 def broadcast_shape(shapes: Sequence[Shape], attrs: Attrs) -> Shape:

@@ -207,6 +207,14 @@ def opaque_range(function: ArrayFunction, *operands: Interval) -> Interval:
 # The errors that a device adds.
 
 
+def ulp(values: Array, element: Format) -> Array:
+    """Return the spacing of the format's values at each of these values."""
+    if not element.is_float:
+        return np.ones(values.shape)
+    _, exponents = np.frexp(np.maximum(np.abs(values), element.least_normal))
+    return np.ldexp(1.0, exponents - 1 - element.fraction_bits)  # type: ignore[no-any-return]
+
+
 def widen_by_ulps(x: Interval, result: Format, ulps: float = 0.0) -> Interval:
     """Widen an exact range by the error of computing it in a format. This may overwrite `x`.
 

@@ -13,5 +13,8 @@ A kernel passes through these modules:
 3. `launching` runs the grid in batches on the `machine`, which adds control flow and checked
    `memory` to the IR's interpreter.
 
-`program` offers all this as a `Program`, and `bridge` as a stand-in for a `@triton.jit` function.
+4. `sanitizer` watches the run for faults, and `estimating` narrows tolerances that are too wide.
+
+`program` offers all this as a `Program`. For a `@triton.jit` function, `compiling` gets the TTIR
+and `host_launch` runs it on this process's tensors. `bridge` and `tilewright.emulation` use both.
 """

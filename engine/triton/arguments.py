@@ -1,7 +1,7 @@
 """Turning the arrays and numbers that a user gives into the arguments of a launch."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -12,11 +12,11 @@ from tilewright.cases.case_file import ArgumentHint, CaseArgument
 from tilewright.cases.program import InputSource
 from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, unknown
 from tilewright.ir.ops import Shape, Type
 from tilewright.numerics import codec
 from tilewright.numerics.formats import BOOL, FORMATS, Format
-from tilewright.triton.memory import NamedBuffer, base_address
+from tilewright.triton.buffers import NamedBuffer, base_address
 from tilewright.triton.ttir_types import is_block_pointer, make_descriptor
 
 
@@ -43,11 +43,15 @@ class LaunchArguments:
     """The number of each other parameter, as its type holds it."""
 
     def buffers(self) -> list[NamedBuffer]:
-        return [NamedBuffer(name, x.spec.packed(x.values)) for name, x in self.tensors.items()]
+        """Return a new copy of each tensor's bytes, for a launch to write into."""
+        tensors = self.tensors.items()
+        return [NamedBuffer.of(name, x.spec.packed(x.values).copy()) for name, x in tensors]
 
 
 def scalar_argument(number: Any, element: Format, label: str) -> Array:
     """Return a scalar's run-time value. An integer may be in its signed or its unsigned range."""
+    if type(number) is int and not element.is_float and element.lowest <= number <= element.largest:
+        return np.array([number], element.compute_dtype)
     array = as_array(number, label)
     if array.size != 1 or array.dtype.type is np.void:
         shape = list(array.shape)
@@ -77,7 +81,7 @@ class ArgumentBinder:
     sizes: Mapping[str, int]
     """The values of the names that a shape may use."""
 
-    def bind(self, parameters: Iterable[KernelParameter]) -> LaunchArguments:
+    def bind(self, parameters: Sequence[KernelParameter]) -> LaunchArguments:
         arguments = LaunchArguments()
         for parameter in parameters:
             if parameter.type.shape and not is_block_pointer(parameter.type):
@@ -85,16 +89,36 @@ class ArgumentBinder:
                     f"{self.file}: the parameter {parameter.name} is {parameter.type}, "
                     "but a kernel can take only scalars, pointers and descriptors"
                 )
-            if parameter.type.pointee is None:
+            if parameter.type.pointee and parameter.case.shares is None:
+                element = parameter.type.pointee.element
+                arguments.tensors[parameter.name] = self._tensor(parameter, element)
+
+        for parameter in parameters:
+            if parameter.type.pointee:
+                value = self._pointer(parameter, parameter.type.pointee, arguments.tensors)
+            else:
                 value = self._scalar(parameter)
                 arguments.scalars[parameter.name] = value.item()
-            else:
-                tensor = self._tensor(parameter, parameter.type.pointee.element)
-                arguments.tensors[parameter.name] = tensor
-                address = base_address(len(arguments.tensors))
-                value = _pointer_value(address, parameter.type.pointee, tensor.spec)
             arguments.values.append(value)
         return arguments
+
+    def _pointer(
+        self, parameter: KernelParameter, pointee: Type, tensors: Mapping[str, InputTensor]
+    ) -> Array:
+        case = parameter.case
+        owner = case.shares or case.name
+        if owner not in tensors:
+            raise InputError(f"{case.name}: shares an {unknown('array', owner, tensors)}")
+        if case.shares and (case.name in self.input_source.arrays or case.name in self.settings):
+            raise InputError(f"{case.name} points into {owner}, so give only {owner}")
+        spec = tensors[owner].spec
+        if not 0 <= case.byte_offset <= spec.size_bytes:
+            limit = f"from 0 to {spec.size_bytes:,}, the size of {owner}"
+            raise InputError(f"{case.name}: byte_offset is {case.byte_offset}, but must be {limit}")
+        if case.shares and case.shape is not None:
+            spec = TensorSpec(case.name, pointee.element, case.shape)
+        address = base_address(list(tensors).index(owner) + 1) + case.byte_offset
+        return _pointer_value(address, pointee, spec)
 
     def _scalar(self, parameter: KernelParameter) -> Array:
         name = parameter.name

@@ -24,7 +24,7 @@ from tilewright.triton.checks import (
 from tilewright.triton.emitter import Emitter
 from tilewright.triton.inline_asm import emit_inline_asm
 from tilewright.triton.libdevice import emit_extern, emit_float_function
-from tilewright.triton.libdevice_math import FLOAT_FUNCTIONS
+from tilewright.triton.libdevice_math import FAST_DIVISION, FLOAT_FUNCTIONS
 from tilewright.triton.literals import parse_constant
 from tilewright.triton.syntax import unquote
 from tilewright.triton.ttir_ops import Translation, TtirOp, at_least, between
@@ -118,6 +118,12 @@ def _libdevice_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
     require_float(ttir.result_type)
     _require_operands_like_result(ttir)
     return emit_float_function(emit, name, *ttir.operands)
+
+
+def _approximate_division(emit: Emitter, ttir: TtirOp) -> Value:
+    require_float(ttir.result_type)
+    _require_operands_like_result(ttir)
+    return emit.function(FAST_DIVISION, *ttir.operands)
 
 
 def _integer_op(name: str, emit: Emitter, ttir: TtirOp) -> Value:
@@ -304,6 +310,7 @@ TRANSLATIONS = {
     **{f"math.{name}": _elementwise(partial(_libdevice_op, name), 1) for name in _LIBDEVICE_OPS},
     "math.absi": _elementwise(partial(_integer_op, "abs"), 1),
     "math.fma": _elementwise(partial(_float_op, "fma"), 3),
+    "tt.approx_divf": _elementwise(_approximate_division, 2),
     "arith.remf": _elementwise(_float_remainder, 2),
     "arith.select": _elementwise(_select, 3),
     "tt.clampf": _elementwise(_clamp, 3),

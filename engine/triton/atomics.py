@@ -20,7 +20,7 @@ from tilewright.numerics.formats import FLOAT32, Format
 from tilewright.numerics.intervals import Interval, point
 from tilewright.runtime.native import Native
 from tilewright.triton.checks import refuse_unsupported, require
-from tilewright.triton.memory import Memory, PerFormat
+from tilewright.triton.memory import Lanes, Memory, PerFormat
 
 SWAP_KINDS = (kernels.EXCHANGE, kernels.SWAP_IF_EQUAL)
 """The kinds of atomic whose final value depends on which lane comes last."""
@@ -73,18 +73,23 @@ class Atomics:
     gives each lane's position in `targets`.
     """
 
-    def __init__(self, memory: Memory, rule: str | None, contended: Mapping[Format, Array]) -> None:
-        """`contended` comes from an earlier run, since a lane cannot know what is still to come."""
+    def __init__(
+        self, memory: Memory, rule: str | None, final_owners: Mapping[Format, Array]
+    ) -> None:
+        """`final_owners` is from an earlier run, since a lane cannot know what is still to come."""
         self._memory = memory
         self._rule = rule
-        self._contended = contended
-        self._owners = PerFormat(lambda element: memory.new_table(element, np.int32))
+        self._final_owners = final_owners
+        self.owners = PerFormat(lambda element: memory.new_table(element, np.int32))
         """For each index, 1 plus the only instance that has reached it, or one of the two marks."""
         self._sums = PerFormat(self._new_sums)
 
-    def find_contended(self) -> dict[Format, Array]:
-        """Return, for each format, a mask of the indices that have been contended so far."""
-        return {element: owners == _CONTENDED for element, owners in self._owners.items()}
+    def reached_by_others(self, lanes: Lanes, instance: int) -> Array | None:
+        """Mark the lanes to which another program instance applies an atomic, at any time."""
+        if lanes.element not in self._final_owners:
+            return None
+        owners = self._final_owners[lanes.element][lanes.place]
+        return (owners != _NO_OWNER) & (owners != instance + 1)  # type: ignore[no-any-return]
 
     def restart_sums(self, index: Array, element: Format) -> None:
         """Forget the terms added at these indices, whose values have been replaced."""
@@ -100,12 +105,13 @@ class Atomics:
         has_many_lanes = lane_counts > 1
         self._record_owners(element, targets, instances[first_lanes], has_many_lanes)
 
-        before = self._memory.read(targets, element)
+        lanes = self._memory.lanes_at(targets, element)
+        before = self._memory.read(lanes)
         after, old = _run_lanes(
             op, slots, values_of(operand), values_of(expected), values_of(before)
         )
         if not self._rule:
-            self._memory.write(targets, element, after)
+            self._write(lanes, before, after)
             return old
 
         before_interval = interval_of(before)
@@ -120,14 +126,18 @@ class Atomics:
             interval = point(after).unbounded_where(has_inexact_lane | before_interval.inexact)
 
         is_contended = has_many_lanes
-        if element in self._contended:
-            is_contended = self._contended[element][targets]
+        if element in self._final_owners:
+            is_contended = self._final_owners[element][targets] == _CONTENDED
         depends_on_order = is_contended & (op.attrs["kind"] in SWAP_KINDS)
-        self._memory.write(
-            targets, element, BoundedValue(after, interval.unbounded_where(depends_on_order))
-        )
+        self._write(lanes, before, BoundedValue(after, interval.unbounded_where(depends_on_order)))
         old_interval = before_interval.map_ends(lambda end: end[slots])
         return BoundedValue(old, old_interval.unbounded_where(is_contended[slots]))
+
+    def _write(self, lanes: Lanes, before: Any, after: Any) -> None:
+        """Write the results. An atomic that changes nothing, as in a spin loop, is not counted."""
+        self._memory.write(lanes, after)
+        if values_of(before).tobytes() == values_of(after).tobytes():
+            self._memory.write_count -= 1
 
     def _new_sums(self, element: Format) -> _RunningSums:
         return _RunningSums(*(self._memory.new_table(element, float) for _ in _RunningSums._fields))
@@ -135,7 +145,7 @@ class Atomics:
     def _record_owners(
         self, element: Format, targets: Array, instances: Array, has_many_lanes: Array
     ) -> None:
-        owners = self._owners[element]
+        owners = self.owners[element]
         previous = owners[targets]
         current = instances + 1
         has_other_owner = (previous != _NO_OWNER) & (previous != current)

@@ -183,7 +183,10 @@ def _emit_load(emit: Emitter, access: _BlockAccess, pads_with_nan: Value) -> Val
 def _emit_descriptor_access(emit: Emitter, ttir: TtirOp, accessed: Type) -> _BlockAccess:
     """Emit the lanes of `%descriptor[offsets]`. A descriptor checks the bounds of every axis."""
     offsets = ttir.values_in([token for token in ttir.head if token.text == "["])
-    return _emit_access(emit, ttir.operands[0], accessed, range(len(offsets)), offsets)
+    access = _emit_access(emit, ttir.operands[0], accessed, range(len(offsets)), offsets)
+    if not offsets[-1].type.shape:
+        emit.append("check_descriptor", [ttir.operands[0], offsets[-1]])
+    return access
 
 
 def _descriptor_load(emit: Emitter, ttir: TtirOp) -> Value:

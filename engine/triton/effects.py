@@ -1,10 +1,11 @@
-"""The handlers of the ops that reach outside a program instance.
+"""The state of one run of a launch, and the handlers of the ops that reach it.
 
 These ops query the launch grid, access memory, print or assert. Each handler takes the op, the
 frame and the op's operands, which `pointers` lists for the accesses.
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -19,95 +20,130 @@ from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
 from tilewright.triton.atomics import Atomics
 from tilewright.triton.frames import ValueFrame, assemble, mark_indeterminate, materialize
+from tilewright.triton.hopper import MULTIPROCESSORS
 from tilewright.triton.launch_log import LaunchLog
-from tilewright.triton.memory import Memory
+from tilewright.triton.memory import Lanes, Memory
 from tilewright.triton.op_counts import OpCounts
+from tilewright.triton.sanitizer.races import RaceDetector
+from tilewright.triton.sanitizer.suspects import Suspects, Suspicion, other_values
 
 MAX_PRINTED_LINES = 100_000
+_CLOCK_STEP = 1000
+"""How much a GPU's timer or clock advances each time that a kernel reads it."""
 
 
-class Effects:
-    """The handlers of one launch."""
+@dataclass
+class Launch:
+    """One run of a kernel over its grid."""
 
-    def __init__(
-        self,
-        log: LaunchLog,
-        memory: Memory,
-        atomics: Atomics,
-        counts: OpCounts | None,
-        reports_races: bool,
-    ) -> None:
-        self._log = log
-        self._memory = memory
-        self._atomics = atomics
-        self._counts = counts
-        self._reports_races = reports_races
+    log: LaunchLog
+    memory: Memory
+    atomics: Atomics
+    suspects: Suspects
+    has_tolerances: bool
+    races: RaceDetector | None = None
+    """This is None if the sanitizer is off."""
+    counts: OpCounts | None = None
+    _clock: int = 0
 
-    def handlers(self) -> dict[str, Callable[..., Any]]:
-        """Return the handlers by the names of their ops."""
-        return {
-            "program_id": self._program_id,
-            "num_programs": self._num_programs,
-            "load": self._load,
-            "store": self._store,
-            "atomic": self._atomic,
-            "assert": self._assert,
-            "print": self._print,
-        }
+    def report(self) -> list[str]:
+        """Print the lines that the kernel printed, and issue and return its warnings."""
+        self.log.print_lines()
+        return self.log.flush()
 
-    def _program_id(self, op: Op, frame: ValueFrame) -> Array:
+    def program_id(self, op: Op, frame: ValueFrame) -> Array:
         """Return one entry if the batch shares the id, so that what follows is computed once."""
-        ids = self._log.program_ids(frame.instances, op.attrs["axis"])
+        ids = self.log.program_ids(frame.instances, op.attrs["axis"])
         return ids[:1] if (ids == ids[0]).all() else ids
 
-    def _num_programs(self, op: Op, frame: ValueFrame) -> Array:
-        return np.array([self._log.grid[op.attrs["axis"]]], np.int32)
+    def num_programs(self, op: Op, frame: ValueFrame) -> Array:
+        return np.array([self.log.grid[op.attrs["axis"]]], np.int32)
 
-    def _load(
+    def special_register(self, op: Op, frame: ValueFrame) -> Any:
+        """Return a plausible value of a timer or of `%smid`. A device may give any other."""
+        self._clock += _CLOCK_STEP
+        is_timer = op.attrs["register"] != "%smid"
+        values = np.array([self._clock]) if is_timer else frame.instances % MULTIPROCESSORS
+        values = values.astype(op.type.element.compute_dtype)
+        return mark_indeterminate(values, np.array([self.has_tolerances]))
+
+    def barrier(self, op: Op, frame: ValueFrame) -> None:
+        if self.races:
+            self.races.pass_barrier()
+
+    def with_undefined_lanes(self, op: Op, x: Any, is_undefined: Array, cause: str) -> Any:
+        """Note that some lanes of an op's result are undefined, and treat them as the run asks."""
+        if op not in self.suspects.noted:
+            lane = int(materialize(is_undefined, op.type, len(is_undefined)).argmax())
+            reason = f"{cause} in {self.log.lane_name(lane, op.type.shape)}"
+            instance = self.log.frame.instances.item(lane // op.type.size)
+            self.suspects.noted[op] = Suspicion("undefined", reason, instance)
+        if op in self.suspects.varied:
+            return np.where(is_undefined, other_values(op.type), x)
+        return mark_indeterminate(x, is_undefined) if op in self.suspects.indeterminate else x
+
+    def load(
         self, op: Op, frame: ValueFrame, pointers: Any, mask: Any = None, other: Any = None
     ) -> Any:
         loaded_type = op.type
-        element = loaded_type.element
-        count = max(len(values_of(x)) for x in (pointers, mask) if x is not None)
-        index = self._locate(op, frame, count, pointers, mask, element)
-        flat = self._memory.read(index, element)
-        loaded = rearrange(flat, lambda array: array.reshape(count, *loaded_type.shape))
-        if other is not None and not values_of(mask).all():
-            loaded = assemble([loaded, other], lambda pair: np.where(values_of(mask), *pair))
+        count = len(values_of(pointers))
+        is_enabled = _partial_mask(mask)
+        if is_enabled is not None:
+            count = max(count, len(is_enabled))
+        addresses = materialize(values_of(pointers), loaded_type, count)
+        lanes = self._locate(op, frame, addresses, is_enabled, loaded_type.element)
+        flat = self.memory.read(lanes)
+        if op.name == "poll" or op.attrs.get("is_volatile"):
+            others = self.atomics.reached_by_others(lanes, frame.instances.item(0))
+            flat = mark_indeterminate(flat, others)
+        elif self.races:
+            self.races.check_load(op, frame, lanes, addresses)
 
-        has_inexact_address = _inexact_lanes(pointers, loaded_type, count)
+        loaded = rearrange(flat, lambda array: array.reshape(addresses.shape))
+        if is_enabled is not None and other is not None:
+            loaded = _with_other(loaded, is_enabled, other)
+        elif is_enabled is not None and op.attrs.get("may_leak"):
+            cause = "a load without `other` is masked off"
+            loaded = self.with_undefined_lanes(op, loaded, ~is_enabled, cause)
+        if not self.has_tolerances:
+            return loaded
+
+        has_inexact_address = _inexact_lanes(pointers, loaded_type, frame.count)
         if has_inexact_address is not None and mask is not None:
             has_inexact_address = has_inexact_address & values_of(mask)
         loaded = mark_indeterminate(loaded, has_inexact_address)
-        return mark_indeterminate(loaded, _inexact_lanes(mask, loaded_type, count))
+        return mark_indeterminate(loaded, _inexact_lanes(mask, loaded_type, frame.count))
 
-    def _store(
+    def store(
         self, op: Op, frame: ValueFrame, pointers: Any, values: Any, mask: Any = None
     ) -> None:
         stored_type = op.operands[1].type
-        element = stored_type.element
-        index = self._locate(op, frame, frame.count, pointers, mask, element)
-        values = mark_indeterminate(values, frame.is_indeterminate)
+        addresses = materialize(values_of(pointers), stored_type, frame.count)
+        lanes = self._locate(op, frame, addresses, _partial_mask(mask), stored_type.element)
+        if self.has_tolerances:
+            values = mark_indeterminate(values, frame.is_indeterminate)
         values = materialize(values, stored_type, frame.count)
-        race = self._memory.write(index, element, values, frame.instances)
-        self._atomics.restart_sums(index, element)
-        self._mark_inexact_writes(op, frame, index, pointers, mask)
+        if self.races:
+            self.memory.write(
+                lanes, values, self.races.checked_scatter(op, frame, lanes, addresses)
+            )
+            self.races.report(op, frame.instances, lanes, addresses)
+        else:
+            self.memory.write(lanes, values)
+        if self.has_tolerances:
+            self.atomics.restart_sums(lanes.place, lanes.element)
+            self._mark_inexact_writes(op, frame, lanes, pointers, mask)
 
-        if race and self._reports_races:
-            addresses = materialize(values_of(pointers), stored_type, frame.count)
-            target = self._memory.element_name(int(addresses.flat[race.lane]), element)
-            lane = self._log.lane_name(race.lane, stored_type.shape)
-            other = self._log.instance_name(race.earlier_instance)
-            text = f"{lane} and program {other} both write {target} without an atomic"
-            self._log.add(op, "race", text, race.lane_count)
-
-    def _atomic(
+    def atomic(
         self, op: Op, frame: ValueFrame, pointers: Any, values: Any, mask: Any, expected: Any = None
     ) -> Any:
         """Return the value that each lane found in memory, or 0 for one that is masked off."""
         accessed = op.type
-        index = self._locate(op, frame, frame.count, pointers, mask, accessed.element)
-        active = np.flatnonzero(index >= 0)
+        addresses = materialize(values_of(pointers), accessed, frame.count)
+        lanes = self._locate(op, frame, addresses, _partial_mask(mask), accessed.element)
+        if self.races:
+            self.races.check_atomic(op, frame, lanes, addresses)
+        active = np.flatnonzero(lanes.place >= 0)
 
         def gather_active(x: Any) -> Any:
             return rearrange(
@@ -115,51 +151,48 @@ class Effects:
             )
 
         def scatter_active(array: Array) -> Array:
-            lanes = np.zeros(index.size, array.dtype)
-            lanes[active] = array
-            return lanes.reshape(frame.count, *accessed.shape)
+            every_lane = np.zeros(addresses.size, array.dtype)
+            every_lane[active] = array
+            return every_lane.reshape(addresses.shape)
 
-        old = self._atomics.apply(
+        old = self.atomics.apply(
             op,
-            index[active],
+            lanes.place[active],
             instances=frame.instances[active // accessed.size],
             operand=gather_active(mark_indeterminate(values, frame.is_indeterminate)),
             expected=gather_active(values if expected is None else expected),
         )
-        self._mark_inexact_writes(op, frame, index, pointers, mask)
+        self._mark_inexact_writes(op, frame, lanes, pointers, mask)
 
         old = rearrange(old, scatter_active)
         old = mark_indeterminate(old, _inexact_lanes(mask, accessed, frame.count))
         return mark_indeterminate(old, _inexact_lanes(pointers, accessed, frame.count))
 
     def _locate(
-        self, op: Op, frame: ValueFrame, count: int, pointers: Any, mask: Any, element: Format
-    ) -> Array:
-        """Check and count an access, and return the index of each of its lanes in memory.
+        self, op: Op, frame: ValueFrame, addresses: Array, is_enabled: Array | None, element: Format
+    ) -> Lanes:
+        """Check and count an access, and return its lanes.
 
-        `count` is the frame's number of invocations, or 1 if they all make the same access.
+        The leading axis of `addresses` has length 1 if every invocation makes the same access.
         """
         pointers_type = op.operands[0].type
-        addresses = materialize(values_of(pointers), pointers_type, count)
-        lane_mask = None
-        if mask is not None and not values_of(mask).all():
-            lane_mask = materialize(values_of(mask), pointers_type, count)
-
-        index, faulty_lane = self._memory.locate(addresses, lane_mask, element)
+        if is_enabled is not None:
+            is_enabled = materialize(is_enabled, pointers_type, len(addresses))
+        lanes, faulty_lane = self.memory.locate(addresses, is_enabled, element)
         if faulty_lane >= 0:
-            lane = self._log.lane_name(faulty_lane, pointers_type.shape)
-            fault = self._memory.describe_fault(int(addresses.flat[faulty_lane]), element)
-            message = f"{self._log.location_text(op)}: {op.spelling} in {lane} reaches {fault}"
+            lane = self.log.lane_name(faulty_lane, pointers_type.shape)
+            fault = self.memory.describe_fault(int(addresses.flat[faulty_lane]), element)
+            message = f"{self.log.location_text(op)}: {op.spelling} in {lane} reaches {fault}"
             raise ProgramFailure(printable(message))
-        if self._counts:
-            self._counts.add_access(op, index, frame.count // count, element)
-        return index
+        if self.counts:
+            self.counts.add_access(op, lanes.place, frame.count // len(addresses), element)
+        return lanes
 
     def _mark_inexact_writes(
-        self, op: Op, frame: ValueFrame, index: Array, pointers: Any, mask: Any
+        self, op: Op, frame: ValueFrame, lanes: Lanes, pointers: Any, mask: Any
     ) -> None:
         """Make indeterminate whatever a write with an inexact mask or address might have hit."""
-        memory = self._memory
+        memory = self.memory
         stored_type = op.operands[1].type
         element = stored_type.element
 
@@ -167,28 +200,27 @@ class Effects:
         if has_inexact_mask is not None:
             addresses = materialize(values_of(pointers), stored_type, frame.count)
             maybe_written, _ = memory.locate(addresses, has_inexact_mask, element)
-            memory.set_intervals(maybe_written, element)
+            memory.set_intervals(maybe_written)
 
         has_inexact_address = _inexact_lanes(pointers, stored_type, frame.count)
         if has_inexact_address is not None:  # The write might have gone anywhere in its buffer.
-            for buffer in memory.buffers_at(index[has_inexact_address.ravel()], element):
-                memory.set_intervals(memory.buffer_index(buffer, element), element)
+            inexact = memory.lanes_at(lanes.place[has_inexact_address.ravel()], element)
+            for buffer in inexact.buffers:
+                memory.set_intervals(memory.whole_buffer(buffer, element))
 
-    def _assert(self, op: Op, frame: ValueFrame, condition: Any) -> None:
+    def check_assertion(self, op: Op, frame: ValueFrame, condition: Any) -> None:
         holds = values_of(condition)
         if holds.all():
             return
         condition_type = op.operands[0].type
         first_failure = int(materialize(holds, condition_type, frame.count).argmin())
-        lane = self._log.lane_name(first_failure, condition_type.shape)
-        message = (
-            f"{self._log.location_text(op)}: assertion failed in {lane}: {op.attrs['message']}"
-        )
+        lane = self.log.lane_name(first_failure, condition_type.shape)
+        message = f"{self.log.location_text(op)}: assertion failed in {lane}: {op.attrs['message']}"
         raise ProgramFailure(printable(message))
 
-    def _print(self, op: Op, frame: ValueFrame, *operands: Any) -> None:
+    def print_values(self, op: Op, frame: ValueFrame, *operands: Any) -> None:
         """Print each element once. A GPU repeats the line for every thread that holds it."""
-        printed = self._log.printed
+        printed = self.log.printed
         tensors = [
             materialize(values_of(x), operand.type, frame.count)
             for x, operand in zip(operands, op.operands, strict=True)
@@ -197,9 +229,38 @@ class Effects:
             for text in _format_print(op, [tensor[invocation, ...] for tensor in tensors]):
                 if len(printed) == MAX_PRINTED_LINES:
                     notice = f"the lines after the first {MAX_PRINTED_LINES:,} are dropped"
-                    self._log.add(op, "print", notice, 1)
+                    self.log.add(op, "print", notice, 1)
                     return
-                printed.append(f"pid {self._log.instance_name(instance)}{text}")
+                printed.append(f"pid {self.log.program_id(instance)}{text}")
+
+
+EFFECTS: dict[str, Callable[..., Any]] = {
+    "program_id": Launch.program_id,
+    "num_programs": Launch.num_programs,
+    "special_register": Launch.special_register,
+    "barrier": Launch.barrier,
+    "load": Launch.load,
+    "store": Launch.store,
+    "atomic": Launch.atomic,
+    "assert": Launch.check_assertion,
+    "print": Launch.print_values,
+}
+"""The handlers by the names of their ops."""
+
+
+def _partial_mask(mask: Any) -> Array | None:
+    """Return the values of a mask, or None if it turns no lane off."""
+    if mask is None:
+        return None
+    values = values_of(mask)
+    return None if np.count_nonzero(values) == values.size else values
+
+
+def _with_other(loaded: Any, is_enabled: Array, other: Any) -> Any:
+    """Put `other` into the lanes that are masked off, which hold zero bits so far."""
+    if type(other) is not BoundedValue and other.size == 1 and not any(other.tobytes()):
+        return loaded
+    return assemble([loaded, other], lambda pair: np.where(is_enabled, *pair))
 
 
 def _inexact_lanes(x: Any, value_type: Type, count: int) -> Array | None:

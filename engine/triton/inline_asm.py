@@ -22,6 +22,8 @@ from tilewright.triton.ptx_registers import PtxRegisters
 _REGISTER_CONSTRAINTS = ("c", "h", "r", "f", "l", "d")
 _REGISTER_BITS = 32
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
+_ORDERING = re.compile(r"(griddepcontrol|bar|barrier|membar|fence|nanosleep|prefetch)\b")
+"""The instructions that only wait or order accesses, and so change no value."""
 _LEADING_SCOPE_BRACES = re.compile(r"^[\s{}]+")
 
 
@@ -52,7 +54,13 @@ def emit_inline_asm(
             packed = registers.pack(elements[start : start + per_register])
             registers.write(f"${next(input_numbers)}", packed)
 
-    for instruction in _split_instructions(assembly):
+    instructions = _split_instructions(assembly)
+    computing = [text for text in instructions if not _ORDERING.match(text)]
+    if len(computing) < len(instructions):
+        emit.append("barrier", [])
+    if not computing:  # Triton requires a result even of assembly that computes none.
+        return [emit.constant(0, result) for result in result_types]
+    for instruction in computing:
         emit_instruction(registers, instruction)
 
     results = []

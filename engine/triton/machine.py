@@ -6,6 +6,7 @@ Where a condition differs among them, they split into groups that run one after 
 groups' results are merged.
 """
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -22,7 +23,8 @@ from tilewright.ir.ops import BasicBlock, Op, Region, Type, walk
 from tilewright.kernels.arithmetic import cdiv
 from tilewright.triton import scalar_regions
 from tilewright.triton.checks import types_of
-from tilewright.triton.effects import Effects
+from tilewright.triton.dataflow import Dataflow
+from tilewright.triton.effects import EFFECTS, Launch
 from tilewright.triton.frames import (
     GroupResults,
     RegionRunner,
@@ -33,7 +35,9 @@ from tilewright.triton.frames import (
     take,
 )
 from tilewright.triton.launch_log import LaunchLog
-from tilewright.triton.op_counts import OpCounts
+from tilewright.triton.sanitizer import promises
+from tilewright.triton.sanitizer.watching import OpWatcher
+from tilewright.triton.scheduler import Scheduler
 from tilewright.triton.undefined import with_undefined_warning
 
 _ANY_ORDER_ULPS = 2.0
@@ -50,16 +54,16 @@ class _BranchPath(NamedTuple):
 
 
 class Machine:
-    """The regions of one launch, bound and ready to run."""
+    """A kernel whose ops are bound under some settings. It runs one launch at a time."""
 
     def __init__(
-        self, log: LaunchLog, effects: Effects, counts: OpCounts | None, max_iterations: int
+        self, body: Region, dataflow: Dataflow, settings: RunSettings, watcher: OpWatcher
     ) -> None:
-        self._log = log
-        self._counts = counts
-        self._observer = self._count_op if counts else None
-        self._max_iterations = max_iterations
-        self._iterations = 0
+        self._acquiring = dataflow.acquiring
+        self._watcher = watcher
+        self._spin_loops = {
+            op for op in dataflow.named("while") if not self._acquiring.isdisjoint(walk(op.regions))
+        }
         self._runners: dict[tuple[BasicBlock, RunSettings], RegionRunner] = {}
 
         # A handler takes a runner for each region of its op, the op, the frame and the operands.
@@ -68,18 +72,40 @@ class Machine:
             "if": self._run_if,
             "for": self._run_for,
             "while": self._run_while,
+            "poll": self._run_poll,
             "fold": scalar_regions.run_fold,
             "scan": scalar_regions.run_scan,
             "map": scalar_regions.run_map,
-            **effects.handlers(),
         }
+        self._body = self._bind_region(body, settings)
 
-    def run_batch(self, kernel: RegionRunner, instances: Array, arguments: Sequence[Any]) -> None:
-        """Run some program instances in lockstep. Each batch has its own limit on iterations."""
-        self._iterations = 0
-        kernel(ValueFrame.for_batch(instances), arguments)
+    def run(
+        self, launch: Launch, arguments: Sequence[Any], batch_size: int, max_iterations: int
+    ) -> None:
+        """Run every program instance. Each batch has its own limit on iterations."""
+        instance_count = math.prod(launch.log.grid)
 
-    def bind_region(self, region: Region, settings: RunSettings) -> RegionRunner:
+        def run_batch(number: int) -> None:
+            first = number * batch_size
+            instances = np.arange(first, min(first + batch_size, instance_count))
+            self._iterations = 0
+            self._body(ValueFrame.for_batch(instances), arguments)
+
+        self._launch = launch
+        self._observer = self._count_op if launch.counts else None
+        self._max_iterations = max_iterations
+        self._writes_at_last_wait = 0
+        self._scheduler = Scheduler(cdiv(instance_count, batch_size), run_batch)
+        try:
+            self._scheduler.run()
+        finally:
+            del self._launch, self._scheduler  # A machine that is kept must not keep the buffers.
+
+    @property
+    def _log(self) -> LaunchLog:
+        return self._launch.log
+
+    def _bind_region(self, region: Region, settings: RunSettings) -> RegionRunner:
         """Return the function that runs a region. A callee is bound once for all its callers."""
         key = region[0], settings
         if key not in self._runners:
@@ -94,16 +120,27 @@ class Machine:
         return self._runners[key]
 
     def _bind_op(self, op: Op, settings: RunSettings) -> OpFunction:
-        log = self._log
-        if op.name not in self._handlers:
-            return with_undefined_warning(op, bind_op(op, settings, log), log)
+        def current() -> Launch:
+            return self._launch
 
+        if op.name in self._handlers:
+            run = self._bind_handler(op, settings)
+        elif op.name in EFFECTS:
+            run = partial(self._run_effect, EFFECTS[op.name], op)
+        elif op.name in promises.CHECKS:
+            run = partial(self._run_check, promises.CHECKS[op.name], op)
+        else:
+            run = with_undefined_warning(op, bind_op(op, settings, lambda: self._log), current)
+        return self._watcher.watch(op, run, current)
+
+    def _bind_handler(self, op: Op, settings: RunSettings) -> OpFunction:
         if op.name in ("fold", "scan"):
             settings = settings._replace(extra_ulps=_ANY_ORDER_ULPS)
-        regions = [self.bind_region(region, settings) for region in op.regions]
+        regions = [self._bind_region(region, settings) for region in op.regions]
         handler = partial(self._handlers[op.name], *regions, op)
 
         def run(*operands: Any) -> Any:
+            log = self._launch.log
             frame = log.frame
             results = handler(frame, *operands)
             log.frame = frame  # The op's regions may have run on other frames.
@@ -111,9 +148,40 @@ class Machine:
 
         return run
 
+    def _run_effect(self, handler: Callable[..., Any], op: Op, *operands: Any) -> Any:
+        launch = self._launch
+        return handler(launch, op, launch.log.frame, *operands)
+
+    def _run_check(self, check: Callable[..., None], op: Op, *operands: Any) -> None:
+        launch = self._launch
+        if launch.races:
+            check(launch.log, launch.memory, op, launch.log.frame, *operands)
+
     def _count_op(self, op: Op, result: Any, operands: list[Any]) -> None:
-        assert self._counts is not None
-        self._counts.add_op(op, self._log.frame.count)
+        assert self._launch.counts is not None
+        self._launch.counts.add_op(op, self._log.frame.count)
+
+    def _wait(self, op: Op) -> None:
+        """Let the other program instances run, since this one is spinning."""
+        write_count = self._launch.memory.write_count
+        if write_count != self._writes_at_last_wait:
+            self._writes_at_last_wait = write_count
+            self._scheduler.idle_turns = 0
+        # While nothing is written, the waiting instances share one limit on iterations.
+        iterations = self._iterations
+        self._count_iterations(op, max(1, self._scheduler.idle_turns - iterations))
+        self._scheduler.pass_turn()
+        self._iterations = iterations + 1
+
+    def _run_poll(self, op: Op, frame: ValueFrame, pointers: Any, expected: Any) -> Any:
+        """Load until every lane has the expected value or, with a timeout, until none can get it."""
+        while True:
+            loaded = self._launch.load(op, frame, pointers)
+            has_arrived = values_of(loaded) == values_of(expected)
+            if has_arrived.all() or (op.attrs["has_timeout"] and self._scheduler.is_stalled):
+                return loaded if op.attrs["has_timeout"] else values_of(loaded)
+            self._wait(op)
+            self._log.frame = frame
 
     def _count_iterations(self, op: Op, count: int = 1) -> None:
         """Count iterations against the limit. A branch or a call counts as one too."""
@@ -122,7 +190,7 @@ class Machine:
             raise InputError(
                 f"{self._log.location_text(op)}: one program instance has run more than the "
                 f"limit of {self._max_iterations:,} loop iterations; raise it with --max-passes, "
-                "unless the loop never ends or waits for a later instance"
+                "unless the loop never ends"
             )
 
     def _run_blocks(
@@ -275,6 +343,7 @@ class Machine:
         is_indeterminate = np.zeros(count, bool)
         carried: Sequence[Any] = initial
         while True:
+            write_count = self._launch.memory.write_count
             condition, *passed = before(frame, carried)
             is_inexact = find_inexact(condition)
             if is_inexact is not None and (is_inexact & ~is_indeterminate[active]).any():
@@ -294,6 +363,8 @@ class Machine:
                 passed = [take(x, staying) for x in passed]
             self._count_iterations(op)
             carried = after(frame, passed)
+            if op in self._spin_loops and self._launch.memory.write_count == write_count:
+                self._wait(op)
 
         finished.append(GroupResults(active, passed))
         results = merge_groups(count, finished, types_of(op.results))

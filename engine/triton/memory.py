@@ -1,19 +1,21 @@
 """The global memory of a launch, and the interval of each element in it that is not exact.
 
-All buffers lie in one array of bytes, the *arena*. An address holds a buffer's number in its high
-bits and a byte offset in the rest. An *index* counts elements of one format from the start of the
-arena, and is -1 for a lane that is masked off. The *shadow* of a format has an entry for each
-index, in which the interval of an inexact element is kept.
+An address holds a buffer's number in its high bits and a byte offset in the rest. An *index* counts
+elements of one format over all the buffers, as if they lay end to end, and is -1 for a lane that is
+masked off. The *shadow* of a format has an entry for each index, in which the interval of an
+inexact element is kept.
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from tilewright.cases.expected import bounds_dtype
 from tilewright.datasets.arrays import Array
+from tilewright.datasets.errors import InputError
 from tilewright.ir.operation import BoundedValue, values_of
 from tilewright.kernels.numerics import memory as kernels
 from tilewright.kernels.numerics.memory import OFFSET_BITS
@@ -21,6 +23,7 @@ from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import BOOL, Format
 from tilewright.numerics.intervals import Interval, broadcast_flat
 from tilewright.runtime.native import Native
+from tilewright.triton.buffers import MAX_BUFFERS, NamedBuffer, UndoLog, base_address
 
 T = TypeVar("T")
 
@@ -45,21 +48,18 @@ class PerFormat(dict[Format, T]):
         return self[element]
 
 
-class NamedBuffer(NamedTuple):
-    """The initial bytes of a buffer, and its name in messages."""
+class Lanes(NamedTuple):
+    """The places in memory of the lanes of one access."""
 
-    name: str
-    data: Array
+    place: Array
+    """The index of each lane."""
+    element: Format
+    buffers: Collection[int]
+    """The numbers of the buffers that may hold a lane."""
 
 
-class WriteRace(NamedTuple):
-    """The lanes of one store that wrote where another program instance had written."""
-
-    lane_count: int
-    lane: int
-    """One of those lanes, as a flat position in the store."""
-    earlier_instance: int
-    """The instance whose value that lane overwrote."""
+Scatter = Callable[[Array, Array, Array, int], None]
+"""A function like `kernels.scatter`, which stores some codes into one buffer."""
 
 
 class _Shadow(NamedTuple):
@@ -70,91 +70,111 @@ class _Shadow(NamedTuple):
     high: Array
 
 
-def base_address(buffer: int) -> int:
-    """Return the address at which the buffer with this number starts."""
-    return buffer << OFFSET_BITS
-
-
 class Memory:
-    """Copies of a launch's buffers, numbered from 1. Buffer 0 is empty, for the null pointer."""
+    """A launch's buffers, numbered from 1 and written in place. Buffer 0 is empty."""
 
     def __init__(self, buffers: Sequence[NamedBuffer]) -> None:
-        self._names = ["no buffer", *(buffer.name for buffer in buffers)]
-        self._sizes = np.array([0, *(buffer.data.size for buffer in buffers)])
+        if len(buffers) > MAX_BUFFERS:
+            raise InputError(f"a launch has {len(buffers):,} buffers; the limit is {MAX_BUFFERS:,}")
+        self._buffers = [NamedBuffer.of("no buffer", np.empty(0, np.uint8)), *buffers]
+        sizes = [buffer.data.size for buffer in self._buffers]
 
-        # Every buffer is followed by at least one spare byte, so even buffer 0 takes up room. The
-        # lanes that are masked off use the spare room at the two ends of the arena.
-        ends = np.cumsum((self._sizes // _ALIGNMENT_BYTES + 1) * _ALIGNMENT_BYTES)
-        self._starts = np.concatenate([[0], ends[:-1]])
-        self._arena = np.zeros(ends[-1], np.uint8)
-        for number, buffer in enumerate(buffers, start=1):
-            self.buffer_bytes(number)[:] = buffer.data
+        # A spare byte after every buffer leaves index -1 outside all of them, in any table.
+        padded = [(size // _ALIGNMENT_BYTES + 1) * _ALIGNMENT_BYTES for size in sizes]
+        *self._starts, self._total_bytes = accumulate(padded, initial=0)
+        self._extents = np.array(self._starts), np.array(sizes)
 
-        self.written_buffers: set[int] = set()
-        self._last_writers = PerFormat(lambda element: self.new_table(element, np.int32))
+        self.write_count = 0
+        self._undo_logs: dict[int, UndoLog] = {}
         self._shadows = PerFormat(self._new_shadow)
         self._shadowed_buffers: dict[Format, set[int]] = defaultdict(set)
         """For each format, the buffers in which its shadow has been written."""
 
+    @property
+    def written_buffers(self) -> set[int]:
+        return {number for number, log in self._undo_logs.items() if log.page_count}
+
+    def undo(self) -> None:
+        """Give every buffer its first contents again."""
+        for number in self.written_buffers:
+            self._undo_logs[number].restore(self.buffer_bytes(number))
+
+    def initial_buffers(self) -> list[NamedBuffer]:
+        """Return the buffers as they were at first. Those that have been written are copies."""
+        buffers = self._buffers.copy()
+        for number in self.written_buffers:
+            buffers[number] = buffers[number]._replace(data=self.buffer_bytes(number).copy())
+            self._undo_logs[number].restore(buffers[number].data)
+        return buffers[1:]
+
     def new_table(self, element: Format, dtype: Any) -> Array:
         """Return a zero for each index. Pages of zeros take no memory until they are written."""
-        return np.zeros(self._arena.size // element.code_dtype.itemsize, dtype)
+        return np.zeros(self._total_bytes // element.code_dtype.itemsize, dtype)
 
     def buffer_bytes(self, buffer: int) -> Array:
         """Return a view of a buffer's bytes."""
-        start = self._starts[buffer]
-        return self._arena[start : start + self._sizes[buffer]]
+        return self._buffers[buffer].data
 
-    def buffer_index(self, buffer: int, element: Format) -> Array:
-        """Return the index of every element of a buffer."""
-        width = element.code_dtype.itemsize
-        first = int(self._starts[buffer]) // width
-        return np.arange(first, first + self._sizes[buffer] // width)
+    def first_index(self, buffer: int, element: Format) -> int:
+        return self._starts[buffer] // element.code_dtype.itemsize
 
-    def buffers_at(self, index: Array, element: Format) -> set[int]:
-        """Return the numbers of the buffers that some lanes are in."""
+    def whole_buffer(self, buffer: int, element: Format) -> Lanes:
+        """Return a lane for every element of a buffer."""
+        first = self.first_index(buffer, element)
+        return Lanes(np.arange(first, first + self._codes(buffer, element).size), element, [buffer])
+
+    def lanes_at(self, index: Array, element: Format) -> Lanes:
+        """Return the lanes that have these indices."""
         active = index if index.min(initial=0) >= 0 else index[index >= 0]
         if not active.size:
-            return set()
-        starts = self._starts // element.code_dtype.itemsize
+            return Lanes(index, element, [])
+        starts = self._extents[0] // element.code_dtype.itemsize
         first, last = np.searchsorted(starts, [active.min(), active.max()], "right") - 1
         if first == last:
-            return {int(first)}
-        return set((np.searchsorted(starts, active, "right") - 1).tolist())
+            return Lanes(index, element, [int(first)])
+        return Lanes(index, element, np.unique(starts.searchsorted(active, "right") - 1).tolist())
 
-    def locate(self, addresses: Array, mask: Array | None, element: Format) -> tuple[Array, int]:
-        """Return each lane's index, and the first lane out of bounds or misaligned (else -1)."""
-        index = np.empty(addresses.size, np.int64)
-        log2_width = element.code_dtype.itemsize.bit_length() - 1
-        lanes = _NO_MASK if mask is None else mask.ravel()
-        faulty = _locate(addresses.ravel(), lanes, self._starts, self._sizes, index, log2_width)
-        return index, faulty
+    def locate(self, addresses: Array, mask: Array | None, element: Format) -> tuple[Lanes, int]:
+        """Return the lanes, and the first one out of bounds or misaligned (else a negative)."""
+        flat = addresses.ravel()
+        index = np.empty(flat.size, np.int64)
+        enabled = _NO_MASK if mask is None else mask.ravel()
+        outcome = _locate(flat, enabled, *self._extents, index, _width_log2(element))
+        if outcome == kernels.IN_ONE_BUFFER:
+            number = kernels.buffer_number(flat.item(0), len(self._buffers))
+            return Lanes(index, element, [number]), outcome
+        if outcome >= 0:
+            flat = self._from_host_addresses(flat)
+            outcome = _locate(flat, enabled, *self._extents, index, _width_log2(element))
+        return self.lanes_at(index, element), outcome
 
     def element_name(self, address: int, element: Format) -> str:
         """Name the element at an aligned address, as in "offset 20 of x"."""
-        buffer, offset = _split_address(address)
-        return f"offset {offset // element.code_dtype.itemsize:,} of {self._names[buffer]}"
+        buffer, offset = self._split_address(address)
+        part = self._buffers[buffer].part_at(offset)
+        return f"offset {(offset - part.start) // element.code_dtype.itemsize:,} of {part.name}"
 
     def describe_fault(self, address: int, element: Format) -> str:
         """Name an address that cannot be accessed, and say why not."""
-        buffer, offset = _split_address(address)
-        if not 0 < buffer < len(self._names):
+        buffer, offset = self._split_address(address)
+        if not 0 < buffer < len(self._buffers):
             return f"the address {address:#x}, which is in no buffer"
         width = element.code_dtype.itemsize
+        part = self._buffers[buffer].part_at(offset)
         if offset % width:
-            name = self._names[buffer]
-            return f"byte offset {offset:,} of {name}, which is not a multiple of {width}"
-        size = self._sizes[buffer] // width
+            place = f"byte offset {offset - part.start:,} of {part.name}"
+            return f"{place}, which is not a multiple of {width}"
+        size = (self.buffer_bytes(buffer).size - part.start) // width
         return f"{self.element_name(address, element)}, which has {size:,} elements"
 
-    def read(self, index: Array, element: Format) -> Any:
-        """Return the flat run-time value at some indices. A lane that is masked off gives 0."""
-        codes = np.empty(index.size, element.code_dtype)
-        _gather(self._arena.view(codes.dtype), index, codes)
+    def read(self, lanes: Lanes) -> Any:
+        """Return the flat run-time value of some lanes. A lane that is masked off gives 0."""
+        index, element, buffers = lanes
+        codes = np.zeros(index.size, element.code_dtype)
+        for buffer in buffers:
+            _gather(self._codes(buffer, element), index, codes, self.first_index(buffer, element))
         values = _decode(codes, element)
-        if not self._shadowed_buffers:
-            return values
-        shadowed_formats = self._shadowed_formats(self.buffers_at(index, element))
+        shadowed_formats = self._shadowed_formats(buffers)
         if not shadowed_formats:
             return values
 
@@ -172,55 +192,69 @@ class Memory:
         return BoundedValue(values, interval)
 
     def read_buffer(self, buffer: int, element: Format) -> Any:
-        """Return what `read` gives for a whole buffer, by slicing in the usual case."""
-        if self._shadowed_formats({buffer}) != [element]:
-            return self.read(self.buffer_index(buffer, element), element)
+        """Return what `read` gives for a whole buffer, by slicing in the usual cases."""
+        shadowed_formats = self._shadowed_formats([buffer])
+        if shadowed_formats not in ([], [element]):
+            return self.read(self.whole_buffer(buffer, element))
+        values = _decode(self._codes(buffer, element), element).copy()
+        if not shadowed_formats:
+            return values
 
-        codes = self.buffer_bytes(buffer).view(element.code_dtype)
-        values = _decode(codes, element).copy()
-        first = self._starts[buffer] // codes.itemsize
-        part = slice(first, first + codes.size)
+        first = self.first_index(buffer, element)
+        part = slice(first, first + values.size)
         shadow = self._shadows[element]
         low = np.where(shadow.is_inexact[part], shadow.low[part], values).astype(float)
         high = np.where(shadow.is_inexact[part], shadow.high[part], values).astype(float)
         return BoundedValue(values, Interval(low, high))
 
-    def write(
-        self, index: Array, element: Format, x: Any, instances: Array | None = None
-    ) -> WriteRace | None:
-        """Write a full run-time value, and return the race that this makes, if any.
-
-        Each of `instances` has an equal share of the lanes. An atomic passes none: it cannot race,
-        and has no lane that is masked off.
-        """
+    def write(self, lanes: Lanes, x: Any, scatter: Scatter = _scatter) -> None:
+        """Write a run-time value that has an element for each lane."""
+        index, element, buffers = lanes
         codes = codec.codes_of(values_of(x), element).ravel()
-        arena = self._arena.view(codes.dtype)
-        race = None
-        if instances is None:
-            arena[index] = codes
-        else:
-            example = np.zeros(2, np.int64)  # The kernel sets this to a lane and an instance.
-            count = _scatter(codes, index, instances, arena, self._last_writers[element], example)
-            if count:
-                race = WriteRace(count, *example.tolist())
+        self.write_count += 1
+        for buffer in buffers:
+            if buffer not in self._undo_logs:
+                self._undo_logs[buffer] = UndoLog(self._buffers[buffer])
+            first = self.first_index(buffer, element)
+            self._undo_logs[buffer].save(index, first, _width_log2(element))
+            if self._undo_logs[buffer].page_count:
+                scatter(codes, index, self._codes(buffer, element), first)
 
-        buffers = self.buffers_at(index, element)
-        self.written_buffers |= buffers
         has_interval = type(x) is BoundedValue
         for shadowed in self._shadowed_formats(buffers):
             if shadowed is not element or not has_interval:
                 overlapping = _overlapping_index(index, element, shadowed)
                 self._shadows[shadowed].is_inexact[overlapping] = False
         if has_interval:
-            self.set_intervals(index, element, intervals.shrink_to_format(x.interval, element))
-        return race
+            self.set_intervals(lanes, intervals.shrink_to_format(x.interval, element))
 
-    def set_intervals(self, index: Array, element: Format, interval: Interval = _UNBOUNDED) -> None:
+    def set_intervals(self, lanes: Lanes, interval: Interval = _UNBOUNDED) -> None:
         """Record the intervals of some elements. By default they become indeterminate."""
+        index, element, buffers = lanes
         low = broadcast_flat(interval.low.ravel(), index.shape)
         high = broadcast_flat(interval.high.ravel(), index.shape)
         _store_intervals(index, low, high, *self._shadows[element])
-        self._shadowed_buffers[element] |= self.buffers_at(index, element)
+        self._shadowed_buffers[element].update(buffers)
+
+    def _codes(self, buffer: int, element: Format) -> Array:
+        data = self.buffer_bytes(buffer)
+        spare_bytes = data.size % element.code_dtype.itemsize
+        return (data[:-spare_bytes] if spare_bytes else data).view(element.code_dtype)
+
+    def _from_host_addresses(self, addresses: Array) -> Array:
+        """Translate the addresses of this process, such as a table of pointers holds."""
+        hosts = np.array([buffer.host_address for buffer in self._buffers])
+        order = np.argsort(hosts, kind="stable")
+        numbers = order[np.maximum(hosts[order].searchsorted(addresses, "right") - 1, 0)]
+        offsets = addresses - hosts[numbers]
+        is_host = (hosts[numbers] > 0) & (offsets <= self._extents[1][numbers])
+        return np.where(is_host, (numbers << OFFSET_BITS) + offsets, addresses)
+
+    def _split_address(self, address: int) -> tuple[int, int]:
+        """Return the buffer that starts nearest to an address, and the signed offset from it."""
+        address = self._from_host_addresses(np.array([address])).item()
+        buffer = kernels.buffer_number(address, len(self._buffers) + 1)
+        return buffer, address - base_address(buffer)
 
     def _new_shadow(self, element: Format) -> _Shadow:
         return _Shadow(
@@ -229,15 +263,14 @@ class Memory:
             high=self.new_table(element, bounds_dtype(element)),
         )
 
-    def _shadowed_formats(self, buffers: set[int]) -> list[Format]:
+    def _shadowed_formats(self, buffers: Collection[int]) -> list[Format]:
         """Return the formats whose shadows have been written in any of these buffers."""
-        return [element for element, numbers in self._shadowed_buffers.items() if numbers & buffers]
+        shadowed = self._shadowed_buffers.items()
+        return [element for element, numbers in shadowed if not numbers.isdisjoint(buffers)]
 
 
-def _split_address(address: int) -> tuple[int, int]:
-    """Return the buffer that starts nearest to an address, and the signed byte offset from it."""
-    buffer = (address + base_address(1) // 2) >> OFFSET_BITS
-    return buffer, address - base_address(buffer)
+def _width_log2(element: Format) -> int:
+    return element.code_dtype.itemsize.bit_length() - 1
 
 
 def _decode(codes: Array, element: Format) -> Array:

@@ -1,10 +1,11 @@
 """Translating pointer arithmetic, memory accesses, and the other operations on a launch's state.
 
-Every access becomes one of three IR ops, which `effects` runs:
+Every access becomes one of four IR ops, which `effects` and `machine` run:
 
 - `load` takes pointers, and optionally a mask and the values for the lanes that are masked off.
 - `store` takes pointers and values, and optionally a mask.
 - `atomic` takes pointers, values and a mask, and for a compare-and-swap the expected values.
+- `poll` takes pointers and the values to wait for.
 """
 
 from functools import partial
@@ -76,9 +77,13 @@ def _store(emit: Emitter, ttir: TtirOp) -> list[Value]:
 
 
 def _atomic_rmw(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    return _emit_atomic(emit, ttir, ttir.keyword("the kind of atomic"))
+
+
+def _emit_atomic(emit: Emitter, ttir: TtirOp, kind_name: str) -> list[Value]:
     """Emit a read-modify-write. On a GPU the 32-bit float ones flush subnormals."""
     accessed = _require_values_and_mask(ttir)
-    kind = atomic_kind(ttir.keyword("the kind of atomic"), accessed.element)
+    kind = atomic_kind(kind_name, accessed.element)
     operands = list(ttir.operands)
     if len(operands) == 2:
         operands.append(emit.constant(True, Type(BOOL, accessed.shape)))
@@ -92,6 +97,27 @@ def _atomic_cas(emit: Emitter, ttir: TtirOp) -> list[Value]:
     require_types([expected.type, values.type], [accessed] * 2, "the values")
     mask = emit.constant(True, Type(BOOL, accessed.shape))
     return emit.append("atomic", [pointers, values, mask, expected], [accessed], kind=SWAP_IF_EQUAL)
+
+
+def _atomic_load(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    pointers, *mask = ttir.operands
+    accessed = _accessed_type(pointers)
+    require_types(types_of(mask), [Type(BOOL, accessed.shape)][: len(mask)], "the mask")
+    return emit.append("load", ttir.operands, [accessed], is_volatile=True)
+
+
+def _atomic_store(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    _emit_atomic(emit, ttir, "exch")
+    return []
+
+
+def _atomic_poll(emit: Emitter, ttir: TtirOp) -> Value:
+    """Emit a `poll`, which gives the values that it last loaded. A third operand is a timeout."""
+    pointers, expected, *timeout = ttir.operands
+    accessed = _accessed_type(pointers)
+    require_types([expected.type], [accessed], "the expected values")
+    (loaded,) = emit.append("poll", [pointers, expected], [accessed], has_timeout=bool(timeout))
+    return emit.compare("eq", loaded, expected)
 
 
 def _query_grid(name: str, emit: Emitter, ttir: TtirOp) -> list[Value]:
@@ -115,8 +141,17 @@ def _print(emit: Emitter, ttir: TtirOp) -> list[Value]:
     return emit.append("print", ttir.operands, prefix=prefix, is_hex=is_hex, is_signed=is_signed)
 
 
+def _barrier(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    return emit.append("barrier", [])
+
+
+def _assume(emit: Emitter, ttir: TtirOp) -> list[Value]:
+    require_types(ttir.operand_types[:1], [Type(BOOL)])
+    return emit.append("assume", ttir.operands[:1])
+
+
 def _ignore(emit: Emitter, ttir: TtirOp) -> list[Value]:
-    """Emit nothing, for a hint or for a barrier among the threads of one program instance."""
+    """Emit nothing, for an operation that only lets consecutive launches overlap."""
     return []
 
 
@@ -130,7 +165,12 @@ TRANSLATIONS = {
     "tt.get_num_programs": Translation(partial(_query_grid, "num_programs"), operands=0),
     "tt.assert": Translation(_assert, operands=1, types=1),
     "tt.print": Translation(_print),
-    "gpu.barrier": Translation(_ignore),
-    "ttg.barrier": Translation(_ignore),
-    "llvm.intr.assume": Translation(_ignore),
+    "tt.atomic_load": Translation(_atomic_load, operands=between(1, 2)),
+    "tt.atomic_store": Translation(_atomic_store, operands=between(2, 3)),
+    "tt.atomic_poll": Translation(_atomic_poll, operands=between(2, 3)),
+    "gpu.barrier": Translation(_barrier),
+    "ttg.barrier": Translation(_barrier),
+    "llvm.intr.assume": Translation(_assume),
+    "tt.grid_dependency_wait": Translation(_ignore),
+    "tt.grid_dependency_launch_dependents": Translation(_ignore),
 }

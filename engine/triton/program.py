@@ -17,7 +17,7 @@ from tilewright.cases.case_file import (
     read_setting,
 )
 from tilewright.cases.data import GoldenData
-from tilewright.cases.expected import ExpectedTensor, expected_tensor
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.golden import Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import TensorSpec
@@ -25,12 +25,10 @@ from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.ir.diagnostics import Diagnostics
-from tilewright.ir.operation import BoundedValue, rearrange, values_of
 from tilewright.numerics import codec
-from tilewright.numerics.formats import Format
-from tilewright.numerics.intervals import Interval, point
 from tilewright.numerics.sums import tolerance_metadata
 from tilewright.triton.arguments import ArgumentBinder, KernelParameter, LaunchArguments
+from tilewright.triton.estimating import estimate_wide_outputs, read_expected
 from tilewright.triton.launching import (
     DEFAULT_NUM_WARPS,
     LaunchOptions,
@@ -41,7 +39,7 @@ from tilewright.triton.launching import (
 from tilewright.triton.memory import Memory
 from tilewright.triton.op_counts import OpCounts
 from tilewright.triton.translator import translate_module
-from tilewright.triton.ttir_types import is_block_pointer, signless
+from tilewright.triton.ttir_types import is_block_pointer
 
 _GRID_SIZE_NAMES = ("grid_x", "grid_y", "grid_z")
 
@@ -110,10 +108,17 @@ class TritonProgram(Program):
         return {name: values[name] for name in self.size_names if isinstance(values.get(name), int)}
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "TritonProgram":
-        resized = object.__new__(TritonProgram)  # `copy.copy` would translate the text again.
-        vars(resized).update(vars(self))
-        resized._settings = self._settings | dict(sizes)
-        return resized
+        return self._with(_settings=self._settings | dict(sizes))
+
+    def with_arguments(self, arguments: tuple[CaseArgument, ...]) -> "TritonProgram":
+        """Return the program with other `args` in its case."""
+        return self._with(_case=self._case._replace(arguments=arguments))
+
+    def _with(self, **attributes: Any) -> "TritonProgram":
+        changed = object.__new__(TritonProgram)  # `copy.copy` would translate the text again.
+        vars(changed).update(vars(self), **attributes)
+        vars(changed).pop("_parameters", None)
+        return changed
 
     def cost(
         self,
@@ -171,7 +176,15 @@ class TritonProgram(Program):
         outputs = self._outputs(arguments, result.memory)
         if not outputs:
             raise InputError(f"{self._file}: the kernel wrote nothing, so there is no golden")
-        expected = _read_expected(result.memory, outputs)
+        expected = read_expected(result.memory, outputs)
+        estimated = {}
+        if rule != "rigorous":
+            estimated = estimate_wide_outputs(
+                {buffer: expected[spec.name] for buffer, spec in outputs.items()},
+                self.kernel.dataflow,
+                partial(self.kernel.run_with_errors, result, arguments.values, options, rule),
+            )
+            expected |= estimated
         if self.kernel.has_sums and rule != "rigorous":
             rigorous = _RigorousRun(self, arguments, options, outputs)
             for name, output in expected.items():
@@ -187,7 +200,7 @@ class TritonProgram(Program):
                 "Each operation is rounded once to its type, ties to even; none is fused.",
                 f"Products follow the rule {options.dot}.",
             ],
-            "tolerance": tolerance_metadata(rule),
+            "tolerance": tolerance_metadata(rule) | {"estimated": list(estimated)},
             "warnings": warnings,
             "printed": result.log.printed,
         }
@@ -278,48 +291,26 @@ class _RigorousRun:
         buffers = self.arguments.buffers()
         with np.errstate(all="ignore"):
             result = kernel.run(buffers, self.arguments.values, self.options, "rigorous")
-            return _read_expected(result.memory, self.outputs)
+            return read_expected(result.memory, self.outputs)
 
 
 def _case_entry(parameter: KernelParameter, golden: Golden) -> dict[str, Any]:
     """Return a parameter's entry in the `args` of a `case.json`."""
     name = parameter.name
-    if name not in golden.input_tensors:
+    if not parameter.type.pointee:
         value = golden.metadata["scalars"][name]
         dtype = parameter.type.element.name
         return {"name": name, "kind": "scalar", "dtype": dtype, "value": value}
 
-    spec = golden.input_tensors[name].spec
-    return {
+    case = parameter.case
+    entry: dict[str, Any] = {
         "name": name,
         "kind": "descriptor" if is_block_pointer(parameter.type) else "pointer",
-        "dtype": spec.format.name,
-        "shape": spec.shape,
-        "output": name in golden.output_tensors,
     }
-
-
-def _read_expected(memory: Memory, outputs: Mapping[int, TensorSpec]) -> dict[str, ExpectedTensor]:
-    """Return the values and the tolerance of each output, by name."""
-    return {spec.name: _read_output(memory, buffer, spec) for buffer, spec in outputs.items()}
-
-
-def _read_output(memory: Memory, buffer: int, spec: TensorSpec) -> ExpectedTensor:
-    element = signless(spec.format)
-    flat = memory.read_buffer(buffer, element)
-    if element is not spec.format:
-        flat = _as_unsigned(flat, spec.format)
-    tensor = rearrange(flat, lambda array: array.reshape(1, *spec.shape))
-    return expected_tensor(spec, tensor, tensor)
-
-
-def _as_unsigned(x: Any, element: Format) -> Any:
-    """Read signed integers as unsigned. An interval that reaches below 0 becomes unbounded."""
-    values = values_of(x).view(element.compute_dtype)
-    if type(x) is not BoundedValue:
-        return values
-    low, high = x.interval
-    is_inexact = x.interval.inexact
-    exact = point(values).low
-    interval = Interval(np.where(is_inexact, low, exact), np.where(is_inexact, high, exact))
-    return BoundedValue(values, interval.unbounded_where(is_inexact & (low < 0)))
+    if case.shares:
+        entry |= {"shares": case.shares, "shape": case.shape}
+    else:
+        spec = golden.input_tensors[name].spec
+        is_output = name in golden.output_tensors
+        entry |= {"dtype": spec.format.name, "shape": spec.shape, "output": is_output}
+    return entry | ({"byte_offset": case.byte_offset} if case.byte_offset else {})

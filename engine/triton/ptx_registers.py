@@ -17,6 +17,7 @@ from tilewright.triton.emitter import Emitter
 from tilewright.triton.literals import parse_float, parse_int
 
 _HEX_FLOAT = re.compile(r"0f[0-9a-f]{8}|0d[0-9a-f]{16}", re.IGNORECASE)
+_SPECIAL_REGISTERS = ("%smid", "%globaltimer", "%globaltimer_lo", "%clock", "%clock64")
 
 
 def integer_format(bits: int) -> Format:
@@ -85,6 +86,11 @@ class PtxRegisters:
     def _read_scalar(self, operand: str, element: Format) -> Value:
         if operand in self.values:
             return self.reinterpret(self.values[operand], element)
+
+        if operand in _SPECIAL_REGISTERS:
+            scalar = Type(integer_format(element.bits))
+            (value,) = self.emit.append("special_register", [], [scalar], register=operand)
+            return self.reinterpret(self.emit.op("broadcast", value, shape=self._shape), element)
 
         if _HEX_FLOAT.fullmatch(operand):
             letter = operand[1].lower()  # `struct` has the same letters for float and double.

@@ -6,7 +6,7 @@ each operation. Translation goes on after an error, so that one run reports all 
 
 from collections import ChainMap
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from tilewright.core.text_layout import plural
 from tilewright.datasets.errors import nearest, quote
@@ -28,6 +28,7 @@ TRANSLATIONS = {
     **control_flow.TRANSLATIONS,
 }
 SUPPORTED_OPERATIONS = sorted([*TRANSLATIONS, "tt.func"])
+_HINTS = ("divisibility", "contiguity", "constancy")
 
 
 class TtirModule(NamedTuple):
@@ -258,8 +259,16 @@ class _Translator:
             raise RuleViolation("shape", message)
 
         self._scope.values.update(zip(statement.results, results, strict=False))
-        if len(emit.ops) > ops_before:
+        if len(emit.ops) > ops_before and emit.ops[-1].name not in ("barrier", "assume"):
             emit.ops[-1].attrs["ends_statement"] = True  # `OpCounts` counts only these ops.
+        if len(results) == 1 and not results[0].type.element.is_float:
+            self._emit_hints(ttir, results[0])
+
+    def _emit_hints(self, ttir: TtirOp, result: Value) -> None:
+        """Emit a `hint` if the kernel has told the compiler something about a result."""
+        hints: dict[str, Any] = {name: ttir.dense_integers(f"tt.{name}") for name in _HINTS}
+        if any(hints.values()):
+            self._emit.append("hint", [result], **hints)
 
     def _add_implicit_returns(self, region: Region) -> None:
         """End each open block with a return. MLIR leaves out an `scf.yield` of no values."""

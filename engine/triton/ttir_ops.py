@@ -30,6 +30,8 @@ from tilewright.triton.syntax import (
 )
 from tilewright.triton.ttir_types import NamedType, parse_types
 
+_DENSE_INTEGERS = re.compile(r"dense<(?P<numbers>[\d,\[\]]*)>:tensor<(?P<count>\d{1,2})xi32>")
+
 
 @dataclass(eq=False)
 class TtirFunction:
@@ -135,7 +137,7 @@ class TtirOp:
     def attributes(self) -> dict[str, str]:
         """The text of each attribute, whether in braces or written as `name = value` in the head.
 
-        Hints that do not affect a result, such as cache modifiers, are never looked up.
+        Those that affect neither a result nor a check, such as cache modifiers, are never read.
         """
         attributes = {}
         for braces in _attribute_braces(self.statement.tokens):
@@ -170,6 +172,14 @@ class TtirOp:
         """Return an attribute such as `array<i32: 0, 1>`, which is empty if it is absent."""
         numbers = self.attributes.get(name, "").partition(":")[2]
         return [parse_int(text) for text in re.findall(r"-?\d+", numbers)]
+
+    def dense_integers(self, name: str) -> list[int]:
+        """Return an attribute such as `dense<8> : tensor<2xi32>`, or nothing if it is absent."""
+        match = _DENSE_INTEGERS.fullmatch(self.attributes.get(name, ""))
+        if match is None:
+            return []
+        numbers = [int(text) for text in re.findall(r"\d{1,10}", match["numbers"])]
+        return numbers * int(match["count"]) if len(numbers) == 1 else numbers
 
     def keyword(self, what: str) -> str:
         """Return the first bare word of the head. `what` names it if it is missing."""

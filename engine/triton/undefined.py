@@ -1,6 +1,7 @@
 """Warnings about operands for which an operation is undefined.
 
-The op still runs, and gives what an H200 was seen to give wherever that is known.
+The op still runs, and gives what an H200 was seen to give wherever that is known. Where no device
+can be relied on for that value, the op is also one of the sanitizer's suspects.
 """
 
 from collections.abc import Callable
@@ -13,7 +14,7 @@ from tilewright.datasets.arrays import Array
 from tilewright.ir.elementwise import as_unsigned
 from tilewright.ir.operation import OpFunction, values_of
 from tilewright.ir.ops import Op
-from tilewright.triton.launch_log import LaunchLog
+from tilewright.triton.effects import Launch
 
 
 class _UndefinedCase(NamedTuple):
@@ -22,9 +23,10 @@ class _UndefinedCase(NamedTuple):
     message: str
     find_lanes: Callable[..., Array]
     """Takes the operands' arrays, and returns a mask of the lanes that meet the condition."""
+    is_suspect: bool = False
 
 
-def with_undefined_warning(op: Op, run: OpFunction, log: LaunchLog) -> OpFunction:
+def with_undefined_warning(op: Op, run: OpFunction, current: Callable[[], Launch]) -> OpFunction:
     """Return `run`, wrapped to log a warning if the op can have operands that are undefined."""
     case = _undefined_case(op)
     if case is None:
@@ -32,12 +34,17 @@ def with_undefined_warning(op: Op, run: OpFunction, log: LaunchLog) -> OpFunctio
 
     def run_checked(*operands: Any) -> Any:
         is_undefined = case.find_lanes(*map(values_of, operands))
-        if is_undefined.any():
-            # An axis of length 1 in the mask stands for all the lanes along it.
-            lanes_per_entry = log.frame.count * op.operands[-1].type.size / is_undefined.size
-            count = round(np.count_nonzero(is_undefined) * lanes_per_entry)
-            log.add(op, "undefined", case.message, count)
-        return run(*operands)
+        result = run(*operands)
+        if not is_undefined.any():
+            return result
+        launch = current()
+        # An axis of length 1 in the mask stands for all the lanes along it.
+        lanes_per_entry = launch.log.frame.count * op.operands[-1].type.size / is_undefined.size
+        count = round(np.count_nonzero(is_undefined) * lanes_per_entry)
+        launch.log.add(op, "undefined", case.message, count)
+        if not case.is_suspect:
+            return result
+        return launch.with_undefined_lanes(op, result, is_undefined, case.message)
 
     return run_checked
 
@@ -46,12 +53,14 @@ def _undefined_case(op: Op) -> _UndefinedCase | None:
     element = op.type.element
     if op.name == "gather":
         length = op.operands[0].type.shape[op.attrs["axis"]]
-        return _UndefinedCase("an index is out of range", lambda _, i: _is_outside(i, length))
+        message = "an index is out of range"
+        return _UndefinedCase(message, lambda _, i: _is_outside(i, length), is_suspect=True)
     if element.is_float or op.spelling == "tt.elementwise_inline_asm":
         return None
 
     if op.name in ("div", "udiv", "rem", "urem"):
-        return _UndefinedCase("an integer is divided by zero", lambda _, divisor: divisor == 0)
+        message = "an integer is divided by zero"
+        return _UndefinedCase(message, lambda _, divisor: divisor == 0, is_suspect=True)
     if op.name in ("shl", "shr", "ushr"):
         message = "a shift is by the integer's width or more"
         return _UndefinedCase(message, lambda _, amount: as_unsigned(amount) >= element.bits)

@@ -5,6 +5,7 @@ statuses, which also rule out tilings that are legal but slow, or too small for 
 """
 
 from collections.abc import Mapping
+from functools import cache
 from typing import Any
 
 from tilewright.kernels.gpu.hardware import MMA_DEPTH_BYTES, uses_wgmma
@@ -22,12 +23,25 @@ def is_legal(row: Mapping[str, Any], is_b_k_major: bool) -> bool:
         return False
     if not row["element_bytes"]:  # Nothing more is known about a dtype that the model lacks.
         return True
-    if row["tile_k"] * row["element_bytes"] < MMA_DEPTH_BYTES:
+    if row["tile_k"] < _least_depth(row["element_bytes"]):
         return False
     shared_bytes = (
         _matmul_shared_bytes(row, is_b_k_major) if "tile_m" in row else row["shared_used"]
     )
     return bool((shared_bytes or 0) <= row["shared_bytes_per_program"])
+
+
+@cache
+def _least_depth(element_bytes: int) -> int:
+    """Return the least K of a product. It differs between releases, so ask Triton if it is here."""
+    try:
+        from triton.backends.nvidia.compiler import min_dot_size
+        from triton.language import dtype
+    except ImportError:
+        return MMA_DEPTH_BYTES // element_bytes
+    operand = dtype(f"int{8 * element_bytes}")
+    *_, depth = min_dot_size(None)(operand, operand)
+    return int(depth)
 
 
 def _matmul_shared_bytes(row: Mapping[str, Any], is_b_k_major: bool) -> int:

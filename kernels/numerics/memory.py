@@ -1,8 +1,9 @@
 """Checked loads, stores and atomics on the simulated memory of a Triton launch.
 
-All the buffers of a launch lie in one array, the *arena*. An *address* holds a buffer's number in
-its high bits, and a byte offset into that buffer in its low bits. An *index* counts elements of
-the access's width from the start of the arena, and is -1 for a lane that is masked off.
+An *address* holds a buffer's number in its high bits, and a byte offset into that buffer in its low
+bits. The *arena* is the buffers laid end to end. An *index* counts elements of the access's width
+from the start of the arena, and is -1 for a lane that is masked off. A loop that takes one buffer's
+`data` also takes the index of its `first` element, and skips the lanes that are not in it.
 
 The lanes of an access take effect one after another, in order.
 """
@@ -17,8 +18,11 @@ from tilewright.kernels.numerics.arithmetic import MAXNUM, MINNUM, apply_opcode
 from tilewright.kernels.numerics.bits import FRACTION_BITS64, MIN_NORMAL32
 from tilewright.kernels.numerics.rounding import FLOAT, RINT, read_cast_target, round_value
 
-OFFSET_BITS = 40
-"""The number of low bits of an address that hold the byte offset."""
+OFFSET_BITS = 48
+"""The low bits of an address that hold the byte offset. They can hold any of the host's own."""
+IN_ONE_BUFFER = -1
+IN_SEVERAL_BUFFERS = -2
+PAGE_BYTES = 4096
 
 # The kinds of atomic update.
 ADD, AND, OR, XOR, MAX, MIN, UMAX, UMIN, EXCHANGE, SWAP_IF_EQUAL, INCREMENT, DECREMENT = range(12)
@@ -26,16 +30,18 @@ ADD, AND, OR, XOR, MAX, MIN, UMAX, UMIN, EXCHANGE, SWAP_IF_EQUAL, INCREMENT, DEC
 
 @formula
 def buffer_number(address: int, buffer_count: int) -> int:
-    """Return the number of the buffer that an address names, or of the nearest one that exists."""
-    return min(max(address >> OFFSET_BITS, 0), buffer_count - 1)
+    """Return the number of the buffer that starts nearest to an address."""
+    nearest = (address + (1 << (OFFSET_BITS - 1))) >> OFFSET_BITS
+    return min(max(nearest, 0), buffer_count - 1)
 
 
 @formula
 def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, width_log2: int) -> int:
     """Write each lane's index, and return the first lane that is out of bounds or misaligned.
 
-    The result is -1 if every lane is valid. An empty mask enables every lane. `starts` and `sizes`
-    give each buffer's place in the arena in bytes, and an element takes 2^width_log2 bytes.
+    If every lane is valid, the result is IN_ONE_BUFFER, which is that of the first address, or else
+    IN_SEVERAL_BUFFERS. An empty mask enables every lane. `starts` and `sizes` give each buffer's
+    place in the arena in bytes, and an element takes 2^width_log2 bytes.
     """
     width = 1 << width_log2
     is_masked = len(mask) > 0
@@ -53,9 +59,9 @@ def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, width_log
         any_missed |= is_enabled & is_miss
         index[i] = (start + offset) >> width_log2 if is_enabled else -1
     if not any_missed:
-        return -1
+        return IN_ONE_BUFFER
 
-    first_invalid = -1
+    first_invalid = IN_SEVERAL_BUFFERS
     for i in range(len(index)):
         if is_masked and not mask[i]:
             continue
@@ -69,34 +75,43 @@ def locate(addresses: In, mask: In, starts: In, sizes: In, index: Out, width_log
 
 
 @formula
-def gather(arena: In, index: In, out: Out) -> None:
-    """Load each lane. A masked lane reads the arena's first element, which is always 0."""
+def gather(data: In, index: In, out: Out, first: int) -> None:
+    """Load the lanes that are in one buffer."""
+    size = np.uint64(len(data))
     for i in range(len(index)):
-        out[i] = arena[np.uint64(max(index[i], 0))]
+        element = np.uint64(index[i] - first)
+        if element < size:
+            out[i] = data[element]
 
 
 @formula
-def scatter(codes: In, index: In, programs: In, arena: Out, writers: Out, conflict: Out) -> int:
-    """Store each lane, and return how many lanes overwrote what another program had stored.
+def scatter(codes: In, index: In, data: Out, first: int) -> None:
+    """Store the lanes that are in one buffer."""
+    size = np.uint64(len(data))
+    for i in range(len(index)):
+        element = np.uint64(index[i] - first)
+        if element < size:
+            data[element] = codes[i]
 
-    The lanes are divided equally among `programs`. For each element of the arena, `writers` holds
-    the number of the last program that stored to it plus 1, or 0 if none has. `conflict` receives
-    the last conflicting lane and the number of the program that it overwrote.
+
+@formula
+def save_pages(index: In, data: In, saved: Out, is_saved: Out, first: int, width_log2: int) -> int:
+    """Copy each page of a buffer's bytes that holds a lane, unless it was copied before.
+
+    Return the number of pages that were copied.
     """
-    lanes_per_program = len(index) // len(programs)
-    conflict_count = 0
-    for p in range(len(programs)):
-        writer = programs[p] + 1
-        for i in range(p * lanes_per_program, (p + 1) * lanes_per_program):
-            if index[i] >= 0:
-                element = np.uint64(index[i])
-                if writers[element] != 0 and writers[element] != writer:
-                    conflict[0] = i
-                    conflict[1] = writers[element] - 1
-                    conflict_count += 1
-                arena[element] = codes[i]
-                writers[element] = writer
-    return conflict_count
+    size = np.uint64(len(data))
+    copied = 0
+    for i in range(len(index)):
+        offset = np.uint64((index[i] - first) << width_log2)
+        page = offset // np.uint64(PAGE_BYTES)
+        if offset < size and not is_saved[page]:
+            is_saved[page] = True
+            copied += 1
+            start = page * np.uint64(PAGE_BYTES)
+            for byte in range(start, min(start + np.uint64(PAGE_BYTES), size)):
+                saved[byte] = data[byte]
+    return copied
 
 
 @formula

@@ -11,7 +11,7 @@ from tilewright.cases.expected import ExpectedTensor
 from tilewright.datasets.arrays import Array
 from tilewright.golden.comparison.rules import ComparisonRule
 from tilewright.golden.comparison.samples import SamplePart, as_matrix, select
-from tilewright.golden.comparison.statistics import ulp
+from tilewright.numerics.intervals import ulp
 
 _MIN_ELEMENTS_PER_FIT = 6
 """A factor is fitted to at least this many distinct values, or else any errors would fit."""

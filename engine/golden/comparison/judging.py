@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.cases.expected import ExpectedTensor
+from tilewright.cases.expected import ExpectedTensor, typical_magnitude
 from tilewright.cases.folder import GoldenFolder
 from tilewright.cases.golden import Golden, GoldenProgram
 from tilewright.cases.tensors import TensorSpec
@@ -92,11 +92,13 @@ def judge_pair(pair: GoldenDumpPair, rule: ComparisonRule) -> Comparison:
     with np.errstate(all="ignore"):
         outputs = {name: _report_tensor(pair, name, rule) for name in pair.outputs}
         departure = _find_departure(pair, rule)
+    estimated = pair.metadata["tolerance"].get("estimated", ()) if rule.is_derived else ()
     return Comparison(
         rule=rule.name(pair.metadata["tolerance"]["rule"]),
         requirement=rule.requirement,
         outputs=outputs,
         departure=departure,
+        estimated=tuple(name for name in outputs if name in estimated),
     )
 
 
@@ -152,11 +154,13 @@ def _measure(
     """Return the counts and the statistics of a tensor, and the mask of its bad elements."""
     error_statistics = statistics.error_statistics(expected, dump)
     bad = np.empty(dump.size, bool)
+    typical = typical_magnitude(expected.values)
     undecided = 0
     for block in in_blocks(expected, dump):
         verdicts = rule.judge(block.expected, block.dump)
         bad[block.positions] = verdicts.bad
-        undecided += _count(verdicts.undecided)
+        if rule.is_derived:
+            undecided += _count(block.expected.is_undecided(typical) & ~verdicts.bad)
     report: TensorReport = {
         "dtype": expected.spec.format.name,
         "shape": list(expected.spec.shape),

@@ -119,7 +119,7 @@ def _diagnosis_facts(report: TensorReport) -> list[tuple[str, str]]:
         facts.append(("proven", f"{report['proven']:,} are also outside {bound}"))
     if report["undecided"]:
         elements = plural(report["undecided"], "element")
-        facts.append(("undecided", f"{elements} with an unbounded tolerance could not be judged"))
+        facts.append(("undecided", f"{elements} could not be judged: the tolerance is too wide"))
     return facts
 
 

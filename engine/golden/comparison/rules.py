@@ -36,7 +36,6 @@ class ElementVerdicts(NamedTuple):
     """The outcome of a rule for each element of a tensor."""
 
     bad: Array
-    undecided: Array
     low: Array
     """The lowest value that passes."""
     high: Array
@@ -99,9 +98,9 @@ class ComparisonRule:
         golden = expected.values
         element = expected.spec.format
         low, high = self._limits(expected)
-        undecided = (low == -np.inf) & (high == np.inf)
+        is_unbounded = (low == -np.inf) & (high == np.inf)
         within_limits = (low <= dump) & (dump <= high) & (low < high)
-        passes = (dump == golden) | within_limits | undecided
+        passes = (dump == golden) | within_limits | is_unbounded
 
         if element.is_float:
             may_be_nan = np.isnan(golden)
@@ -110,7 +109,7 @@ class ComparisonRule:
             passes |= np.isnan(dump) & may_be_nan
             if self.finite:
                 passes &= np.isfinite(dump)
-        return ElementVerdicts(bad=~passes, undecided=undecided, low=low, high=high)
+        return ElementVerdicts(bad=~passes, low=low, high=high)
 
     def accepts(self, expected: ExpectedTensor, dump: Array) -> bool:
         """Return whether no element of the dump is bad."""

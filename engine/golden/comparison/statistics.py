@@ -16,6 +16,7 @@ from tilewright.golden.comparison.report import (
 )
 from tilewright.golden.comparison.rules import ComparisonRule, ElementVerdicts, in_blocks
 from tilewright.numerics.formats import Format
+from tilewright.numerics.intervals import ulp
 
 _MAX_WORST_ELEMENTS = 5
 _PERCENTILES = (50, 90, 99)
@@ -152,14 +153,6 @@ def _indices_of_largest(values: Array, count: int) -> Array:
         candidates = np.flatnonzero(values >= np.partition(values, -count)[-count])
     order = np.argsort(-values[candidates], kind="stable")
     return candidates[order[:count]]
-
-
-def ulp(values: Array, element: Format) -> Array:
-    """Return the spacing of the format's values at each of these values."""
-    if not element.is_float:
-        return np.ones(values.shape)
-    _, exponents = np.frexp(np.maximum(np.abs(values), element.least_normal))
-    return np.ldexp(1.0, exponents - 1 - element.fraction_bits)  # type: ignore[no-any-return]
 
 
 def _json_number(value: Any) -> JsonNumber:

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from tilewright.cases.expected import MAX_UNDECIDED_SHARE
 from tilewright.core.text_layout import printable
 from tilewright.golden.comparison.report import DepartureReport, TensorReport, format_report
 
@@ -11,7 +12,7 @@ JSON_VERSION = 1
 _VERDICT_MEANINGS = {
     "pass": "the dump matches the golden",
     "mismatch": "the dump does not match the golden",
-    "undecided": "no element could be judged, because every tolerance is unbounded",
+    "undecided": "most of an output could not be judged, because its tolerance exceeds its values",
 }
 
 
@@ -29,6 +30,8 @@ class Comparison:
     outputs: dict[str, TensorReport]
     departure: DepartureReport | None = None
     """The report on the first intermediate value in the dump that is outside its tolerance."""
+    estimated: tuple[str, ...] = ()
+    """The outputs whose tolerance is an estimate from an ensemble of runs, and not a bound."""
 
     def total(self, count: Literal["elements", "bad", "undecided", "nan", "inf"]) -> int:
         """Return one of the reports' counts, summed over the outputs."""
@@ -36,10 +39,11 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        """The outcome: "pass", "mismatch", or "undecided" if no element could be judged."""
+        """The outcome: "pass", "mismatch", or "undecided" if most of some output is undecided."""
         if self.total("bad") or self.departure:
             return "mismatch"
-        if 0 < self.total("elements") == self.total("undecided"):
+        reports = self.outputs.values()
+        if any(each["undecided"] > MAX_UNDECIDED_SHARE * each["elements"] for each in reports):
             return "undecided"
         return "pass"
 
@@ -64,6 +68,7 @@ class Comparison:
             "elements": self.total("elements"),
             "bad": self.total("bad"),
             "undecided": self.total("undecided"),
+            "estimated": list(self.estimated),
             "causes": self.causes,
             "departure": self.departure,
             "outputs": self.outputs,
@@ -79,6 +84,9 @@ class Comparison:
     def __str__(self) -> str:
         headline = f"{self.verdict.upper()}: {_VERDICT_MEANINGS[self.verdict]}."
         paragraphs = [f"{headline}\n{self.requirement} (rule: {self.rule})."]
+        if self.estimated:
+            names = ", ".join(self.estimated)
+            paragraphs.append(f"The tolerance of {names} is an estimate, and not a bound.")
         if self.departure:
             operation = printable(str(self.departure["operation"]))
             paragraphs.append(

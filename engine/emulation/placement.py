@@ -1,0 +1,30 @@
+"""Records which torch storages the emulated program takes to be on the host, and which on the GPU.
+
+All of them are really on the host. A storage that was made where the emulation could not see it,
+as a gradient is, has no record and is taken to be on the GPU.
+"""
+
+from typing import Any
+
+_IS_ON_HOST = "_tilewright_is_on_host"
+
+
+def recorded_place(tensor: Any) -> bool | None:
+    """Return True for the host, False for the GPU, or None if there is no record."""
+    try:
+        return getattr(tensor.untyped_storage(), _IS_ON_HOST, None)
+    except (AttributeError, RuntimeError):  # A NumPy array or a sparse tensor has no storage.
+        return None
+
+
+def is_on_host(tensor: Any) -> bool:
+    return recorded_place(tensor) is True
+
+
+def record_place(tensor: Any, is_host: bool) -> None:
+    """Record the place of a tensor's storage, unless it has a record."""
+    try:
+        storage = tensor.untyped_storage()
+    except RuntimeError:
+        return
+    vars(storage).setdefault(_IS_ON_HOST, is_host)
