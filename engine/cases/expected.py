@@ -26,6 +26,8 @@ MAX_UNDECIDED_SHARE = 0.5
 """An output is undecided as a whole if more than this share of its elements are."""
 _LEAST_WIDE = 1e-30
 """A radius below this only allows for flushing, so it is not wide even around zeros."""
+_MAGNITUDE_OF_ZEROS = 1e-3
+"""What stands for the magnitude of a tensor that has none, such as a residual that cancels."""
 _BLOCK_ELEMENTS = 1 << 16
 _MAX_SQUARED = 1e140
 
@@ -90,7 +92,7 @@ class ExpectedTensor(NamedTuple):
 
 
 def typical_magnitude(values: Array) -> float:
-    """Return the root mean square of the finite values, or 0 if there are none."""
+    """Return the root mean square of the finite values, unless they are all zero."""
     flat = values.ravel()
     total = 0.0
     count = 0
@@ -99,7 +101,7 @@ def typical_magnitude(values: Array) -> float:
         finite = block[np.abs(block) < _MAX_SQUARED]
         total += float(finite @ finite)
         count += finite.size
-    return math.sqrt(total / max(count, 1))
+    return math.sqrt(total / count) if total else _MAGNITUDE_OF_ZEROS
 
 
 def bounds_dtype(element: Format) -> np.dtype[Any]:

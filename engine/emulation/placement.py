@@ -4,9 +4,23 @@ All of them are really on the host. A storage that was made where the emulation 
 as a gradient is, has no record and is taken to be on the GPU.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 _IS_ON_HOST = "_tilewright_is_on_host"
+
+
+def tensors_in(values: Iterable[Any]) -> Iterator[Any]:
+    """Yield the torch tensors among some values, and in those that are sequences of tensors."""
+    for value in values:
+        if _is_tensor(value):
+            yield value
+        elif isinstance(value, tuple | list) and value and _is_tensor(value[0]):
+            yield from tensors_in(value)
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(type(value), "untyped_storage")
 
 
 def recorded_place(tensor: Any) -> bool | None:

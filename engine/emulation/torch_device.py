@@ -13,6 +13,7 @@ import torch
 
 from tilewright.emulation.placement import record_place
 from tilewright.emulation.summary import Emulation, add_notice
+from tilewright.emulation.torch_operators import registering_for_the_cpu
 from tilewright.emulation.torch_tensors import CudaOnCpu, is_cuda
 from tilewright.triton import hopper
 
@@ -117,6 +118,9 @@ def patched_torch(current: Callable[[], Emulation]) -> Iterator[None]:
         torch.autocast: {"__init__": _cpu_autocast(torch.autocast.__init__)},
         # A mode is off while it handles a call, and `backward` is one. The engine keeps the mode.
         torch.autograd: {"_engine_run_backward": _in_mode(torch.autograd._engine_run_backward)},
+        torch.library.Library: {
+            "impl": registering_for_the_cpu(torch.library.Library.impl, _in_mode)
+        },
         torch: {
             "Generator": _generator_class(),
             "from_numpy": _on_host(torch.from_numpy),
@@ -192,9 +196,12 @@ def _asking_the_cpu(function: Callable[[str], Any]) -> Callable[..., Any]:
 
 
 def _in_mode(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a function so that it enters the mode, unless the emulation has ended by then."""
+
     @wraps(function)
     def call_in_mode(*args: Any, **keywords: Any) -> Any:
-        with CudaOnCpu():
+        is_emulating = torch.cuda.Stream is Stream
+        with CudaOnCpu() if is_emulating else contextlib.nullcontext():
             return function(*args, **keywords)
 
     return call_in_mode

@@ -1,13 +1,14 @@
 """A torch function mode in which tensors can be made on "cuda", and say that they are there."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
-from tilewright.emulation.placement import is_on_host, record_place, recorded_place
+from tilewright.emulation.placement import is_on_host, record_place, recorded_place, tensors_in
+from tilewright.emulation.torch_operators import without_out_dtype
 
 CUDA = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
@@ -54,20 +55,13 @@ class CudaOnCpu(TorchFunctionMode):  # type: ignore[misc]
         if kwargs.get("pin_memory"):
             kwargs = kwargs | {"pin_memory": False}
 
+        args, kwargs = without_out_dtype(function, args, kwargs)
         result = function(*args, **kwargs)
         if isinstance(result, torch.Tensor | tuple | list):
             result = _placed(result, device, args, kwargs)
         if function in _UNINITIALISED and result.is_floating_point() and not is_on_host(result):
             _fill_with_nan(result)
         return result
-
-
-def _tensors_in(values: Any) -> Iterator[torch.Tensor]:
-    for value in values:
-        if isinstance(value, torch.Tensor):
-            yield value
-        elif isinstance(value, tuple | list) and value and isinstance(value[0], torch.Tensor):
-            yield from _tensors_in(value)
 
 
 def _placed(result: Any, device: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
@@ -77,8 +71,8 @@ def _placed(result: Any, device: Any, args: Sequence[Any], kwargs: dict[str, Any
         if isinstance(result, torch.Tensor) and recorded_place(result) is (not is_host):
             result = result.clone()  # `as_tensor` and its kin copy between devices.
     else:
-        is_host = all(map(is_on_host, _tensors_in([*args, *kwargs.values()])))
-    for tensor in _tensors_in([result]):
+        is_host = all(map(is_on_host, tensors_in([*args, *kwargs.values()])))
+    for tensor in tensors_in([result]):
         record_place(tensor, is_host)
     return result
 

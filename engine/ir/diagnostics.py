@@ -128,7 +128,7 @@ class WarningLog:
         return f"row {', '.join(map(str, coordinates))}"
 
     def add(self, op: Op, kind: str, text: str, count: int) -> None:
-        """Record a warning about `count` elements, or 0 if uncounted. A repeat adds to the count."""
+        """Record a warning about `count` elements (0 if uncounted). A repeat adds to the count."""
         key = (op.location, kind)
         self._texts.setdefault(
             key, f"{self.location_text(op)}: warning [{kind}] {op.spelling}: {text}"

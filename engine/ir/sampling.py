@@ -15,6 +15,9 @@ from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import FLOAT32, TFLOAT32, Format
 from tilewright.numerics.intervals import Interval, point
 
+_CORRECTLY_ROUNDED = ("add", "sub", "mul", "fma", "cast")
+"""No device errs in these ops if the format holds the true result, which centres the interval."""
+
 
 def with_sampled_error(op: Op, run_with_tolerance: OpFunction, settings: RunSettings) -> OpFunction:
     """Wrap a function that derives an op's interval, so that it gives one end of it instead.
@@ -29,7 +32,7 @@ def with_sampled_error(op: Op, run_with_tolerance: OpFunction, settings: RunSett
 
     def pick_end(values: Array, interval: Interval, target: Format) -> Array:
         end = np.where(errs_upward(values), interval.high, interval.low)
-        is_exact = (interval.low + interval.high) / 2 == values
+        is_exact = ((interval.low + interval.high) / 2 == values) & (op.name in _CORRECTLY_ROUNDED)
         return codec.rounded(np.where(np.isfinite(end) & ~is_exact, end, values), target)
 
     def round_either_way(x: Array, nearest: Array, target: Format) -> Array:

@@ -1,7 +1,9 @@
 """The buffers of a launch, which are written in place, and whose writes can be undone."""
 
+import mmap
+import sys
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,7 +16,19 @@ from tilewright.runtime.native import Native
 
 MAX_BUFFERS = (1 << (63 - OFFSET_BITS)) - 2
 
+_LEAST_MAPPED_BYTES = 1 << 28
+_MAP_NORESERVE = 0x4000 if sys.platform == "linux" else 0
+"""Linux refuses to map more than the machine has without this flag, which Python 3.11 lacks."""
+
 _save_pages = Native(kernels.save_pages)
+
+
+def sparse_zeros(count: int, dtype: Any) -> Array:
+    """Return zeros that take no memory until they are written, however many there are."""
+    size_bytes = count * np.dtype(dtype).itemsize
+    if size_bytes < _LEAST_MAPPED_BYTES or sys.platform == "win32":
+        return np.zeros(count, dtype)
+    return np.frombuffer(mmap.mmap(-1, size_bytes, mmap.MAP_PRIVATE | _MAP_NORESERVE), dtype)
 
 
 def base_address(buffer: int) -> int:

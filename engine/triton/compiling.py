@@ -36,7 +36,7 @@ from tilewright.triton.program import TritonProgram
 TARGET = GPUTarget(backend="cuda", arch=90, warp_size=hopper.WARP_THREADS)
 _PLAIN_TYPES = frozenset([int, float, bool, str, type(None)])
 _SURELY_FITTING_SHARE = 0.75
-"""A kernel fits if its operand tiles take under this share of shared memory in all of its stages."""
+"""A kernel fits if its operand tiles take under this share of shared memory, over all stages."""
 
 
 class Specialisation:
@@ -189,7 +189,7 @@ def _specialise(
         specialiser = _specialisers[function] = _Specialiser(function)
     try:
         bound, types, extra_options = specialiser.bind(*args, **keywords)
-        # Hashing the function, as the lookup above did, makes Triton list the globals that it reads.
+        # The lookup above hashed the function, which made Triton list the globals that it reads.
         scopes = function.used_global_vals.items()
         global_values = str([scope.get(name) for (name, _), (_, scope) in scopes])
         key = compute_cache_key(specialiser.keys, types, extra_options), global_values

@@ -22,7 +22,7 @@ from tilewright.triton.ptx_registers import PtxRegisters
 _REGISTER_CONSTRAINTS = ("c", "h", "r", "f", "l", "d")
 _REGISTER_BITS = 32
 _COMMENT = re.compile(r"//[^\n]*|/\*.*?\*/", re.DOTALL)
-_ORDERING = re.compile(r"(griddepcontrol|bar|barrier|membar|fence|nanosleep|prefetch)\b")
+_ORDERING = re.compile(r"(griddepcontrol|membar|fence|nanosleep|prefetch)\b")
 """The instructions that only wait or order accesses, and so change no value."""
 _LEADING_SCOPE_BRACES = re.compile(r"^[\s{}]+")
 

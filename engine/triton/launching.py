@@ -255,5 +255,5 @@ class TritonKernel:
 
 
 def _buffer_number(pointer: Array) -> int:
-    """Return the buffer of a pointer argument, or of a descriptor, whose first field is its base."""
+    """Return the buffer of a pointer argument, or of a descriptor, which starts with its base."""
     return int(pointer.item(0)) >> OFFSET_BITS

@@ -174,7 +174,7 @@ class Machine:
         self._iterations = iterations + 1
 
     def _run_poll(self, op: Op, frame: ValueFrame, pointers: Any, expected: Any) -> Any:
-        """Load until every lane has the expected value or, with a timeout, until none can get it."""
+        """Load until every lane has its expected value or, with a timeout, until none can."""
         while True:
             loaded = self._launch.load(op, frame, pointers)
             has_arrived = values_of(loaded) == values_of(expected)

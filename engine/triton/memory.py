@@ -23,7 +23,7 @@ from tilewright.numerics import codec, intervals
 from tilewright.numerics.formats import BOOL, Format
 from tilewright.numerics.intervals import Interval, broadcast_flat
 from tilewright.runtime.native import Native
-from tilewright.triton.buffers import MAX_BUFFERS, NamedBuffer, UndoLog, base_address
+from tilewright.triton.buffers import MAX_BUFFERS, NamedBuffer, UndoLog, base_address, sparse_zeros
 
 T = TypeVar("T")
 
@@ -108,8 +108,8 @@ class Memory:
         return buffers[1:]
 
     def new_table(self, element: Format, dtype: Any) -> Array:
-        """Return a zero for each index. Pages of zeros take no memory until they are written."""
-        return np.zeros(self._total_bytes // element.code_dtype.itemsize, dtype)
+        """Return a zero for each index."""
+        return sparse_zeros(self._total_bytes // element.code_dtype.itemsize, dtype)
 
     def buffer_bytes(self, buffer: int) -> Array:
         """Return a view of a buffer's bytes."""

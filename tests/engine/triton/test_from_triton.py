@@ -90,7 +90,7 @@ def test_strided_reversed_and_overlapping_arrays():
     assert out.tolist() == list(range(19, 9, -1))
     kernel[(3,)](x, x, 20, 1, -1.0)
     assert x.tolist() == [-i for i in range(20)]
-    assert "overlaps another" in refusal(kernel.golden[(3,)], x, x, 20, 1, -1.0)
+    assert kernel.golden[(3,)](x, x, 20, 1, -1.0).outputs["out"].tolist() == list(range(20))
 
 
 def test_autotune_heuristics_and_tuples():

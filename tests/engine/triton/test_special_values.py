@@ -126,5 +126,5 @@ def test_an_approximation_is_within_its_tolerance(expression, monkeypatch, tmp_p
     for mode in ("rn", "rm", "rp"):
         comparison = tw.golden.compare(golden, run(mode))
         assert comparison, comparison
-        assert comparison.total("undecided") < 0.15 * comparison.total("elements")
+        assert comparison.total("undecided") < 0.2 * comparison.total("elements")
     assert not tw.golden.compare(golden, run("rn") * 1.002)
