@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.ir.operation import interval_of, values_of
 from tilewright.numerics.formats import Format
@@ -21,7 +22,7 @@ class ConfigRun:
     """The results of one launch under one config."""
 
     def __init__(self, config: Any) -> None:
-        self._config = config
+        self._config = _config_text(config)
 
     def record(self, prepared: HostLaunch, launch: Launch) -> None:
         """Keep a launch's outputs with their tolerances, before its arguments are restored."""
@@ -36,7 +37,9 @@ class ConfigRun:
 
     def failure_of(self, config: Any, failure: Exception) -> Finding:
         """Return the finding that another config has failed where this one did not."""
-        return Finding("config", self._source, f"the config ({config}) fails: {failure}")
+        return Finding(
+            "config", self._source, f"the config ({_config_text(config)}) fails: {failure}"
+        )
 
     def findings(self, first: "ConfigRun") -> list[Finding]:
         """Return the sanitizer's findings under this config, and any difference from the first."""
@@ -66,13 +69,17 @@ class ConfigRun:
         ours, theirs = (values_of(run._output(buffer))[offset] for run in (self, first))
         message = (
             f"{name} is {theirs:.9g} under the config ({first._config}), but {ours:.9g} under "
-            f"({self._config}); {np.count_nonzero(differs):,} of its buffer's elements differ"
+            f"({self._config}); the buffers differ in {plural(int(differs.sum()), 'element')}"
         )
         races = self._launch.races
-        index = memory.first_index(buffer, element) + offset
-        writer = races.last_writer(index, element) if races else None
-        programs = () if writer is None else (self._launch.log.program_id(writer),)
+        writers = races.last_writers(buffer, offset, element) if races else []
+        programs = tuple(map(self._launch.log.program_id, writers))
         return Finding("config", self._source, message, programs, name)
+
+
+def _config_text(config: Any) -> str:
+    settings = config.kwargs | {"num_warps": config.num_warps, "num_stages": config.num_stages}
+    return ", ".join(f"{name}={value}" for name, value in settings.items())
 
 
 def _disagree(a: Any, b: Any) -> Array:

@@ -129,6 +129,9 @@ class Emulator:
 
         launch = prepared.run(rule="drift" if config_run else None)
         launch.log.print_lines()
+        if launch.races and launch.races.is_full:
+            notice = f"{function.__name__} made too many accesses for all to be checked for races."
+            add_notice(self.emulation, notice)
         if _lacks_allocator(prepared):
             message = "the kernel makes a tensor descriptor, so it needs triton.set_allocator"
             launch.log.find_in_launch(prepared.kernel.source, "launch", message)

@@ -4,6 +4,7 @@ All of them are really on the host. A storage that was made where the emulation 
 as a gradient is, has no record and is taken to be on the GPU.
 """
 
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -26,7 +27,7 @@ def _is_tensor(value: Any) -> bool:
 def recorded_place(tensor: Any) -> bool | None:
     """Return True for the host, False for the GPU, or None if there is no record."""
     try:
-        return getattr(tensor.untyped_storage(), _IS_ON_HOST, None)
+        return storage_place(tensor.untyped_storage())
     except (AttributeError, RuntimeError):  # A NumPy array or a sparse tensor has no storage.
         return None
 
@@ -37,8 +38,13 @@ def is_on_host(tensor: Any) -> bool:
 
 def record_place(tensor: Any, is_host: bool) -> None:
     """Record the place of a tensor's storage, unless it has a record."""
-    try:
-        storage = tensor.untyped_storage()
-    except RuntimeError:
-        return
+    with contextlib.suppress(RuntimeError):
+        record_storage_place(tensor.untyped_storage(), is_host)
+
+
+def storage_place(storage: Any) -> bool | None:
+    return getattr(storage, _IS_ON_HOST, None)
+
+
+def record_storage_place(storage: Any, is_host: bool) -> None:
     vars(storage).setdefault(_IS_ON_HOST, is_host)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import threading
 import time
 from collections.abc import Callable, Iterator
 from functools import wraps
@@ -10,10 +11,12 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
+from torch.utils import checkpoint
 
-from tilewright.emulation.placement import record_place
+from tilewright.datasets.errors import InputError
+from tilewright.emulation.placement import record_place, record_storage_place, storage_place
 from tilewright.emulation.summary import Emulation, add_notice
-from tilewright.emulation.torch_operators import registering_for_the_cpu
+from tilewright.emulation.torch_operators import products_with_out_dtype, registering_for_the_cpu
 from tilewright.emulation.torch_tensors import CudaOnCpu, is_cuda
 from tilewright.triton import hopper
 
@@ -58,10 +61,18 @@ class Stream(_Guard):
     def query(self) -> bool:
         return True
 
+    def is_capturing(self) -> bool:
+        return False
+
     def record_event(self, event: Any = None) -> Any:
         event = event or torch.cuda.Event()
         event.record()
         return event
+
+
+class _Graph:
+    def __init__(self, *args: Any, **keywords: Any) -> None:
+        raise InputError("CUDA graphs are not emulated; run the work without capturing it")
 
 
 def _event_class(current: Callable[[], Emulation]) -> type:
@@ -99,25 +110,61 @@ _ANSWERS = {
     **dict.fromkeys(["ipc_collect", "reset_peak_memory_stats", "reset_max_memory_allocated"]),
 }
 """What each function of `torch.cuda` returns, whatever its arguments."""
+_ACCELERATOR_ANSWERS = {
+    "current_accelerator": torch.device("cuda"),
+    "current_device_index": 0,
+    **{name: _ANSWERS[name] for name in ("is_available", "device_count", "current_stream")},
+    **dict.fromkeys(["synchronize", "set_device_index", "set_stream", "empty_cache"]),
+}
+_CUDA_VERSION = "12.8"
+"""What a CPU build of torch claims to be built with."""
 
 
 @contextlib.contextmanager
 def patched_torch(current: Callable[[], Emulation]) -> Iterator[None]:
     """Patch torch for the length of a block. `current` returns the record that notices go to."""
-    replacements = {
+    with contextlib.ExitStack() as stack:
+        stack.enter_context(products_with_out_dtype())
+        for owner, attributes in _replacements(current).items():
+            for name, replacement in attributes.items():
+                stack.enter_context(patch.object(owner, name, replacement, create=True))
+        # torch.compile would launch kernels of its own on a real device.
+        stack.callback(_set_variable, "TORCHDYNAMO_DISABLE", os.environ.get("TORCHDYNAMO_DISABLE"))
+        _set_variable("TORCHDYNAMO_DISABLE", "1")
+        stack.enter_context(CudaOnCpu())
+        yield
+
+
+def _replacements(current: Callable[[], Emulation]) -> dict[Any, dict[str, Any]]:
+    """Return the new attributes of each of torch's modules and classes."""
+    checks = checkpoint._allowed_determinism_checks_to_fns
+    return {
         torch.cuda: {
             **{name: _returning(answer) for name, answer in _ANSWERS.items()},
             **dict.fromkeys(["device", "device_of", "stream"], _Guard),
             "Stream": Stream,
+            "CUDAGraph": _Graph,
             "Event": _event_class(current),
             **_random_functions(),
         },
         torch.cuda.nvtx: dict.fromkeys(["range_push", "range_pop", "mark"], _returning(None)),
-        # Optimisers and checkpoints ask these for a stream and a device.
-        torch.accelerator: {"current_accelerator": _returning(None)},
+        torch.accelerator: {
+            **{name: _returning(answer) for name, answer in _ACCELERATOR_ANSWERS.items()},
+            "device_index": _Guard,
+        },
+        torch.version: {"cuda": torch.version.cuda or _CUDA_VERSION},
+        # A mode belongs to one thread.
+        threading.Thread: {
+            "_bootstrap_inner": _in_mode(vars(threading.Thread)["_bootstrap_inner"])
+        },
         torch.autocast: {"__init__": _cpu_autocast(torch.autocast.__init__)},
         # A mode is off while it handles a call, and `backward` is one. The engine keeps the mode.
         torch.autograd: {"_engine_run_backward": _in_mode(torch.autograd._engine_run_backward)},
+        # Checkpointing compares devices that it reads both inside and outside of the mode.
+        checkpoint: {
+            "_allowed_determinism_checks_to_fns": checks | {"default": _in_mode(checks["default"])}
+        },
+        torch.serialization: _serialization_functions(),
         torch.library.Library: {
             "impl": registering_for_the_cpu(torch.library.Library.impl, _in_mode)
         },
@@ -129,15 +176,6 @@ def patched_torch(current: Callable[[], Emulation]) -> Iterator[None]:
             "get_autocast_gpu_dtype": _asking_the_cpu(torch.get_autocast_dtype),
         },
     }
-    with contextlib.ExitStack() as stack:
-        for owner, attributes in replacements.items():
-            for name, replacement in attributes.items():
-                stack.enter_context(patch.object(owner, name, replacement, create=True))
-        # torch.compile would launch kernels of its own on a real device.
-        stack.callback(_set_variable, "TORCHDYNAMO_DISABLE", os.environ.get("TORCHDYNAMO_DISABLE"))
-        _set_variable("TORCHDYNAMO_DISABLE", "1")
-        stack.enter_context(CudaOnCpu())
-        yield
 
 
 def _set_variable(name: str, value: str | None) -> None:
@@ -164,6 +202,22 @@ def _random_functions() -> dict[str, Any]:
         "get_rng_state_all": lambda: [generator.get_state()],
         "set_rng_state_all": lambda states: generator.set_state(states[0]),
     }
+
+
+def _serialization_functions() -> dict[str, Any]:
+    """Return the functions with which `torch.save` and `torch.load` keep a storage's device."""
+    real_tag = torch.serialization.location_tag
+    real_restore = torch.serialization.default_restore_location
+
+    def location_tag(storage: Any) -> Any:
+        return "cuda:0" if storage_place(storage) is False else real_tag(storage)
+
+    def restore(storage: Any, location: str) -> Any:
+        restored = storage if is_cuda(location) else real_restore(storage, location)
+        record_storage_place(restored, is_host=not is_cuda(location))
+        return restored
+
+    return {"location_tag": location_tag, "default_restore_location": restore}
 
 
 def _generator_class() -> type:

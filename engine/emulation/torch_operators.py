@@ -4,32 +4,38 @@ These are the matrix products that take an `out_dtype`, and a library's own oper
 registers through `torch.library`.
 """
 
+import contextlib
+import itertools
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 import torch
 
 from tilewright.emulation.placement import is_on_host, tensors_in
 
-_MATRIX_PRODUCTS = {torch.mm: 2, torch.bmm: 2, torch.addmm: 3, torch.baddbmm: 3}
-"""The number of tensors that each takes, before its optional `out_dtype`."""
+_MATRIX_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 _DEVICE_KEYS = ("CPU", "CUDA")
 _ANY_DEVICE_KEYS = ("", "CompositeExplicitAutograd", "CompositeImplicitAutograd")
 
 Kernel = Callable[..., Any]
 
 
-def without_out_dtype(function: Any, args: Any, kwargs: dict[str, Any]) -> tuple[Any, Any]:
-    """Return a call's arguments. A product's operands are converted to its `out_dtype`, if any."""
-    count = _MATRIX_PRODUCTS.get(function)
-    if count is None:
-        return args, kwargs
-    kwargs = kwargs.copy()
-    dtype = args[count] if len(args) > count else kwargs.pop("out_dtype", None)
-    if not isinstance(dtype, torch.dtype):
-        return args, kwargs
-    return [x.to(dtype) for x in args[:count]], kwargs
+@contextlib.contextmanager
+def products_with_out_dtype() -> Iterator[None]:
+    """Give the products that take an `out_dtype` a CPU kernel, for the length of a block."""
+    with torch.library._scoped_library("aten", "IMPL") as library:
+        for name, overload in itertools.product(_MATRIX_PRODUCTS, ["dtype", "dtype_out"]):
+            operator = getattr(getattr(torch.ops.aten, name), overload, None)
+            if operator and not operator.has_kernel_for_dispatch_key("CPU"):
+                library.impl(operator, partial(_multiply_in_out_dtype, getattr(torch, name)), "CPU")
+        yield
+
+
+def _multiply_in_out_dtype(product: Kernel, *args: Any, **kwargs: Any) -> Any:
+    *operands, out_dtype = args
+    return product(*[x.to(out_dtype) for x in operands], **kwargs)
 
 
 def registering_for_the_cpu(

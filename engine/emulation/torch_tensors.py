@@ -8,7 +8,6 @@ from torch.overrides import TorchFunctionMode
 from torch.utils import _device
 
 from tilewright.emulation.placement import is_on_host, record_place, recorded_place, tensors_in
-from tilewright.emulation.torch_operators import without_out_dtype
 
 CUDA = torch.device("cuda", 0)
 _CPU = torch.device("cpu")
@@ -55,7 +54,6 @@ class CudaOnCpu(TorchFunctionMode):  # type: ignore[misc]
         if kwargs.get("pin_memory"):
             kwargs = kwargs | {"pin_memory": False}
 
-        args, kwargs = without_out_dtype(function, args, kwargs)
         result = function(*args, **kwargs)
         if isinstance(result, torch.Tensor | tuple | list):
             result = _placed(result, device, args, kwargs)

@@ -6,6 +6,7 @@ sum is derived from all of its terms, as that of a reduction is.
 """
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ from tilewright.numerics.formats import FLOAT32, Format
 from tilewright.numerics.intervals import Interval, point
 from tilewright.runtime.native import Native
 from tilewright.triton.checks import refuse_unsupported, require
-from tilewright.triton.memory import Lanes, Memory, PerFormat
+from tilewright.triton.memory import Lanes, Memory, PerFormat, new_table
 
 SWAP_KINDS = (kernels.EXCHANGE, kernels.SWAP_IF_EQUAL)
 """The kinds of atomic whose final value depends on which lane comes last."""
@@ -66,6 +67,10 @@ class _RunningSums(NamedTuple):
     counts: Array
 
 
+def _new_sums(total_bytes: int, element: Format) -> _RunningSums:
+    return _RunningSums(*(new_table(total_bytes, float, element) for _ in _RunningSums._fields))
+
+
 class Atomics:
     """The atomics of one launch.
 
@@ -80,9 +85,9 @@ class Atomics:
         self._memory = memory
         self._rule = rule
         self._final_owners = final_owners
-        self.owners = PerFormat(lambda element: memory.new_table(element, np.int32))
+        self.owners = PerFormat(partial(new_table, memory.total_bytes, np.int32))
         """For each index, 1 plus the only instance that has reached it, or one of the two marks."""
-        self._sums = PerFormat(self._new_sums)
+        self._sums = PerFormat(partial(_new_sums, memory.total_bytes))
 
     def reached_by_others(self, lanes: Lanes, instance: int) -> Array | None:
         """Mark the lanes to which another program instance applies an atomic, at any time."""
@@ -138,9 +143,6 @@ class Atomics:
         self._memory.write(lanes, after)
         if values_of(before).tobytes() == values_of(after).tobytes():
             self._memory.write_count -= 1
-
-    def _new_sums(self, element: Format) -> _RunningSums:
-        return _RunningSums(*(self._memory.new_table(element, float) for _ in _RunningSums._fields))
 
     def _record_owners(
         self, element: Format, targets: Array, instances: Array, has_many_lanes: Array

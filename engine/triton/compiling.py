@@ -5,6 +5,7 @@ specialisation is kept in memory and in the compile cache.
 """
 
 import copy
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, NamedTuple
@@ -158,14 +159,12 @@ def compile_launch(
 
     `tl.device_assert` is always compiled in. Triton's own checks for overflow need `debug=True`.
     """
-    names = function.arg_names
     if function.is_gluon():
         raise InputError(f"{function.__name__} is written in Gluon, which is not supported")
     if not keywords.get("enable_reflect_ftz", True):
         warn("enable_reflect_ftz=False is not modelled, so libdevice still flushes subnormals.")
 
-    # Surplus arguments are passed on as they are, for Triton to refuse.
-    triton_args = [*map(_to_triton, args, names), *args[len(names) :]]
+    triton_args = list(map(_to_triton, args, _positional_names(function)))
     triton_keywords: dict[str, Any] = {
         "enable_fp_fusion": True,  # Fusion does not show in TTIR, but Triton 3.9 warns without it.
         "sanitize_overflow": bool(keywords.get("debug", function.debug)),
@@ -176,8 +175,17 @@ def compile_launch(
     arguments: dict[str, Any] = {}
     for name, triton_type in specialisation.signature.items():
         arguments.update(_flatten(name, bound[name], triton_type))
-    meta = bound | dict(zip(names, args, strict=False)) | dict(keywords)
+    meta = bound | dict(zip(_positional_names(function), args, strict=False)) | dict(keywords)
     return CompiledLaunch(specialisation, arguments, meta)
+
+
+def _positional_names(function: Any) -> Iterator[str]:
+    """Yield a name for each positional argument, however many there are."""
+    for name, parameter in function.signature.parameters.items():
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            yield from (f"{name}.{i}" for i in itertools.count())
+        yield name
+    yield from itertools.repeat("a surplus argument")  # Triton will refuse it.
 
 
 def _specialise(

@@ -24,6 +24,7 @@ from tilewright.triton.hopper import MULTIPROCESSORS
 from tilewright.triton.launch_log import LaunchLog
 from tilewright.triton.memory import Lanes, Memory
 from tilewright.triton.op_counts import OpCounts
+from tilewright.triton.sanitizer.findings import OUT_OF_BOUNDS
 from tilewright.triton.sanitizer.races import RaceDetector
 from tilewright.triton.sanitizer.suspects import Suspects, Suspicion, other_values
 
@@ -105,6 +106,14 @@ class Launch:
         elif is_enabled is not None and op.attrs.get("may_leak"):
             cause = "a load without `other` is masked off"
             loaded = self.with_undefined_lanes(op, loaded, ~is_enabled, cause)
+        if self._tolerates_faults(op):
+            is_outside = (lanes.place < 0).reshape(addresses.shape)
+            if is_enabled is not None:
+                is_outside &= is_enabled
+            if is_outside.any():
+                loaded = self.with_undefined_lanes(
+                    op, loaded, is_outside, "a load is out of bounds"
+                )
         if not self.has_tolerances:
             return loaded
 
@@ -123,10 +132,9 @@ class Launch:
         if self.has_tolerances:
             values = mark_indeterminate(values, frame.is_indeterminate)
         values = materialize(values, stored_type, frame.count)
-        if self.races:
-            self.memory.write(
-                lanes, values, self.races.checked_scatter(op, frame, lanes, addresses)
-            )
+        if self.races and not self.races.is_full:
+            scatter = self.races.checked_scatter(op, frame, lanes, addresses)
+            self.memory.write(lanes, values, scatter)
             self.races.report(op, frame.instances, lanes, addresses)
         else:
             self.memory.write(lanes, values)
@@ -179,7 +187,7 @@ class Launch:
         if is_enabled is not None:
             is_enabled = materialize(is_enabled, pointers_type, len(addresses))
         lanes, faulty_lane = self.memory.locate(addresses, is_enabled, element)
-        if faulty_lane >= 0:
+        if faulty_lane >= 0 and not self._tolerates_faults(op):
             lane = self.log.lane_name(faulty_lane, pointers_type.shape)
             fault = self.memory.describe_fault(int(addresses.flat[faulty_lane]), element)
             message = f"{self.log.location_text(op)}: {op.spelling} in {lane} reaches {fault}"
@@ -187,6 +195,9 @@ class Launch:
         if self.counts:
             self.counts.add_access(op, lanes.place, frame.count // len(addresses), element)
         return lanes
+
+    def _tolerates_faults(self, op: Op) -> bool:
+        return op.name == "load" and OUT_OF_BOUNDS in self.log.ignored
 
     def _mark_inexact_writes(
         self, op: Op, frame: ValueFrame, lanes: Lanes, pointers: Any, mask: Any

@@ -129,7 +129,7 @@ class TritonKernel:
         The buffers are written in place. If the launch fails, they are left as they were.
         """
         run_once = partial(self._run_once, arguments, options)
-        if len(options.ignore) == len(CODES):
+        if CODES.keys() <= set(options.ignore):
             return run_once(_RunKind(rule=rule), buffers, Suspects(), counts)
         launch = run_once(_RunKind(SanitizingWatcher, rule), buffers, Suspects(), counts)
         check_grid_limits(launch.log, self.source)

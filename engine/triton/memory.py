@@ -8,6 +8,7 @@ inexact element is kept.
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import Any, NamedTuple, TypeVar
 
@@ -81,12 +82,12 @@ class Memory:
 
         # A spare byte after every buffer leaves index -1 outside all of them, in any table.
         padded = [(size // _ALIGNMENT_BYTES + 1) * _ALIGNMENT_BYTES for size in sizes]
-        *self._starts, self._total_bytes = accumulate(padded, initial=0)
+        *self._starts, self.total_bytes = accumulate(padded, initial=0)
         self._extents = np.array(self._starts), np.array(sizes)
 
         self.write_count = 0
         self._undo_logs: dict[int, UndoLog] = {}
-        self._shadows = PerFormat(self._new_shadow)
+        self._shadows = PerFormat(partial(_new_shadow, self.total_bytes))
         self._shadowed_buffers: dict[Format, set[int]] = defaultdict(set)
         """For each format, the buffers in which its shadow has been written."""
 
@@ -106,10 +107,6 @@ class Memory:
             buffers[number] = buffers[number]._replace(data=self.buffer_bytes(number).copy())
             self._undo_logs[number].restore(buffers[number].data)
         return buffers[1:]
-
-    def new_table(self, element: Format, dtype: Any) -> Array:
-        """Return a zero for each index."""
-        return sparse_zeros(self._total_bytes // element.code_dtype.itemsize, dtype)
 
     def buffer_bytes(self, buffer: int) -> Array:
         """Return a view of a buffer's bytes."""
@@ -256,17 +253,23 @@ class Memory:
         buffer = kernels.buffer_number(address, len(self._buffers) + 1)
         return buffer, address - base_address(buffer)
 
-    def _new_shadow(self, element: Format) -> _Shadow:
-        return _Shadow(
-            is_inexact=self.new_table(element, bool),
-            low=self.new_table(element, bounds_dtype(element)),
-            high=self.new_table(element, bounds_dtype(element)),
-        )
-
     def _shadowed_formats(self, buffers: Collection[int]) -> list[Format]:
         """Return the formats whose shadows have been written in any of these buffers."""
         shadowed = self._shadowed_buffers.items()
         return [element for element, numbers in shadowed if not numbers.isdisjoint(buffers)]
+
+
+def new_table(total_bytes: int, dtype: Any, element: Format) -> Array:
+    """Return a zero for each index of a format, in a memory of this size."""
+    return sparse_zeros(total_bytes // element.code_dtype.itemsize, dtype)
+
+
+def _new_shadow(total_bytes: int, element: Format) -> _Shadow:
+    return _Shadow(
+        is_inexact=new_table(total_bytes, bool, element),
+        low=new_table(total_bytes, bounds_dtype(element), element),
+        high=new_table(total_bytes, bounds_dtype(element), element),
+    )
 
 
 def _width_log2(element: Format) -> int:

@@ -17,6 +17,8 @@ CODES = {
     "launch": "The launch breaks a limit or an alignment that CUDA or Triton enforces.",
     "config": "An autotuner's configs give different results, or one of them fails.",
 }
+OUT_OF_BOUNDS = "bounds"
+"""Ignoring this makes a load that is out of bounds give an undefined value, and not an error."""
 _ALL = "all"
 _SOURCE = re.compile(r"(?P<file>.*?):(?P<line>\d{1,9})(:\d+)?", re.DOTALL)
 
@@ -50,6 +52,7 @@ def parse_codes(codes: str | Iterable[str]) -> tuple[str, ...]:
     """Return the codes that a user lists, with commas or as a sequence. "all" is every code."""
     text = codes if isinstance(codes, str) else ",".join(map(str, codes))
     names = set(text.lower().replace(",", " ").split())
-    for name in sorted(names - {*CODES, _ALL}):
-        raise InputError(f"ignore: {unknown('code', name, [*CODES, _ALL])}")
-    return tuple(code for code in CODES if code in names or _ALL in names)
+    valid = [*CODES, OUT_OF_BOUNDS]
+    for name in sorted(names - {*valid, _ALL}):
+        raise InputError(f"ignore: {unknown('code', name, [*valid, _ALL])}")
+    return tuple(code for code in valid if code in names or (_ALL in names and code in CODES))

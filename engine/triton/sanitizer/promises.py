@@ -50,9 +50,9 @@ def check_hint(log: LaunchLog, memory: Memory, op: Op, frame: ValueFrame, x: Any
     constancy = op.attrs["constancy"]
     divisibility = op.attrs["divisibility"]
     false_lanes = {
-        f"tl.max_contiguous({contiguity})": _breaks_groups(values, contiguity, step),
-        f"tl.max_constancy({constancy})": _breaks_groups(values, constancy, 0),
-        f"tl.multiple_of({divisibility})": _is_misaligned(values, divisibility, step),
+        f"tl.max_contiguous({_listed(contiguity)})": _breaks_groups(values, contiguity, step),
+        f"tl.max_constancy({_listed(constancy)})": _breaks_groups(values, constancy, 0),
+        f"tl.multiple_of({_listed(divisibility)})": _is_misaligned(values, divisibility, step),
     }
     for hint, is_false in false_lanes.items():
         if not is_false.any():
@@ -63,6 +63,10 @@ def check_hint(log: LaunchLog, memory: Memory, op: Op, frame: ValueFrame, x: Any
         message = f"{hint} is false, because {holder} holds {address or values.item(lane)}"
         instance = frame.instances.item(lane // hinted.size)
         log.find(op, "hint", message, [instance], address, int(is_false.sum()))
+
+
+def _listed(numbers: Sequence[int]) -> str:
+    return ", ".join(map(str, numbers))
 
 
 def _address_name(memory: Memory, value: int, value_type: Type) -> str | None:

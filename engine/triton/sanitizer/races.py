@@ -13,11 +13,14 @@ from tilewright.runtime.native import Native
 from tilewright.triton.frames import ValueFrame
 from tilewright.triton.hopper import VECTOR_BYTES, WARP_THREADS
 from tilewright.triton.launch_log import LaunchLog, source_of
-from tilewright.triton.memory import Lanes, Memory, PerFormat, Scatter
+from tilewright.triton.memory import Lanes, Memory, PerFormat, Scatter, new_table
 
 _checked_scatter = Native(kernels.checked_scatter)
 _check_reads = Native(kernels.check_reads)
 _check_atomics = Native(kernels.check_atomics)
+
+MAX_RECORDED_LANES = 1 << 28
+"""A lane may take 8 bytes to record, so the checks end after this many in one launch."""
 
 _CONFLICTS = {
     kernels.WRITE_AFTER_WRITE: (
@@ -56,14 +59,20 @@ class RaceDetector:
         self._memory = memory
         self._num_warps = num_warps
         self._read_and_written = set(read_and_written)
-        self._stamps = PerFormat(lambda element: memory.new_table(element, np.int64))
-        self._readers = PerFormat(lambda element: memory.new_table(element, np.int64))
+        self._stamps = PerFormat(partial(new_table, memory.total_bytes, np.int64))
+        self._readers = PerFormat(partial(new_table, memory.total_bytes, np.int64))
         self._conflicts = np.zeros(kernels.CONFLICT_KINDS * kernels.CONFLICT_FIELDS, np.int64)
         self._writes: dict[int, Op] = {}
         """The op of each write, by its serial number."""
         self._serial = 0
+        self._lane_count = 0
         self._writes_since_barrier = 0
         self._synchronised: set[int] = set()
+
+    @property
+    def is_full(self) -> bool:
+        """Whether the launch has gone past the limit, so that later accesses are not checked."""
+        return self._lane_count > MAX_RECORDED_LANES
 
     def pass_barrier(self) -> None:
         """Note that the warps of the running program instances have waited for each other."""
@@ -74,13 +83,14 @@ class RaceDetector:
         self._synchronised.add(frame.instances.item(0))
         self.pass_barrier()
 
-    def last_writer(self, index: int, element: Format) -> int | None:
-        """Return the program instance that last wrote an element, if any did."""
+    def last_writers(self, buffer: int, offset: int, element: Format) -> list[int]:
+        """Return the program instance that last wrote an element, or no instance."""
+        index = self._memory.first_index(buffer, element) + offset
         writer: int = self._stamps[element].item(index) >> kernels.PROGRAM_SHIFT
-        return writer - 1 if writer else None
+        return [writer - 1] if writer else []
 
     def check_load(self, op: Op, frame: ValueFrame, lanes: Lanes, addresses: Array) -> None:
-        if self._read_and_written.isdisjoint(lanes.buffers):
+        if self.is_full or self._read_and_written.isdisjoint(lanes.buffers):
             return
         groups = [frame.instances]
         if len(addresses) < frame.count:  # All make the same access, so two stand for the rest.
@@ -91,6 +101,8 @@ class RaceDetector:
             self.report(op, programs, lanes, addresses)
 
     def check_atomic(self, op: Op, frame: ValueFrame, lanes: Lanes, addresses: Array) -> None:
+        if self.is_full:
+            return
         self._begin_write(op)
         fields = self._fields(frame, lanes, addresses)
         _check_atomics(lanes.place, frame.instances, fields, *self._tables(lanes))
@@ -104,6 +116,10 @@ class RaceDetector:
 
     def report(self, op: Op, programs: Array, lanes: Lanes, addresses: Array) -> None:
         """Make a finding of each kind of conflict that the last access had."""
+        self._lane_count += addresses.size
+        if self.is_full:
+            limit = f"only the first {MAX_RECORDED_LANES:,} accesses were checked for races"
+            self._log.add(op, "unchecked", limit, 0)
         if not np.count_nonzero(self._conflicts):
             return
         shape = op.operands[0].type.shape

@@ -90,9 +90,8 @@ class Reruns:
         offset = byte_offset // element.code_dtype.itemsize
         name = memory.element_name(base_address(buffer) + byte_offset, element)
         races = self._launch.races
-        index = memory.first_index(buffer, element) + offset
-        writer = races.last_writer(index, element) if races else None
-        return _Consequence(f"{name} changes", name, [] if writer is None else [writer])
+        writers = races.last_writers(buffer, offset, element) if races else []
+        return _Consequence(f"{name} changes", name, writers)
 
     def _element(self, buffer: int) -> Format:
         return self._elements.get(buffer, FORMATS["int8"])

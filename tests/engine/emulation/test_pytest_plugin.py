@@ -7,8 +7,8 @@ from xml.etree import ElementTree
 import polars as pl
 import pytest
 
-import tilewright as tw
 from support import run, write
+from tilewright.triton.sanitizer.findings import CODES
 
 planted_faults = pytest.importorskip("planted_faults")
 
@@ -64,7 +64,13 @@ def test_findings_are_warnings_and_the_summary_adds_up_the_workers():
     assert "Autotuners have 1 more config that did not run." in done.stdout
     index = pl.read_parquet("cases/gw*/index.parquet")
     assert index["test"][0] == "test_library.py::test_fault[add_the_next_row]"
-    assert index["kernel"].to_list() == ["_add_next_row"] * 2 + ["_scatter"] + ["_double"] * 2
+    assert index["kernel"].to_list() == [
+        "_add_next_row",
+        "_scatter",
+        "_double",
+        "_add_next_row",
+        "_double",
+    ]
 
 
 def test_without_the_flag_nothing_is_imported_or_patched():
@@ -83,7 +89,4 @@ def test_a_bad_option_is_a_usage_error():
 
 
 def test_every_code_has_a_planted_fault():
-    with pytest.raises(tw.InputError) as refusal, tw.emulate_cuda(ignore="?"):
-        pass
-    listed = str(refusal.value).rpartition(" from ")[2].replace(",", "").split()
-    assert set(listed) - {"all", "or", "and"} == set(planted_faults.FAULTS.values())
+    assert set(planted_faults.FAULTS.values()) == set(CODES)
