@@ -29,6 +29,7 @@ oldest: TESTS ?= tests/datasets tests/test_formats.py tests/engine/tuners tests/
 	tests/engine/cost/calibrate/test_calibrate.py::test_attentions_constants_are_recovered \
 	tests/engine/cost/codegen/test_vector_arithmetic.py tests/engine/golden/test_compare.py \
 	tests/engine/numerics/test_casts.py tests/engine/triton/test_from_triton.py \
+	tests/engine/triton/test_sanitizer.py tests/engine/emulation/test_emulate_cuda.py \
 	tests/engine/runtime/test_cluster.py::test_a_space_gives_the_same_bytes
 oldest: $(OLDEST)/.ready
 	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(OLDEST)/bin/pytest $(TESTS) -m "not integration" \

@@ -67,4 +67,7 @@ def main() -> None:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(error.exit_status)
     finally:
-        gc.freeze()  # This saves collecting all that numba has built when the process exits.
+        # Freezing saves collecting all that numba has built when the process exits. But Triton's
+        # bindings report every object that is not collected as a leak.
+        if "triton" not in sys.modules:
+            gc.freeze()

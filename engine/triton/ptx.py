@@ -48,6 +48,7 @@ _COMPARISONS = {
     "hi": "gt",
     "hs": "ge",
 }
+_GUARD = re.compile(r"@(?P<negation>!?)(?P<predicate>\S+)\s+(?=\S)")
 _OPERAND = re.compile(r"\{[^}]*\}|[^,]+")
 
 
@@ -77,7 +78,14 @@ class _InstructionForm(NamedTuple):
 
 
 def emit_instruction(registers: PtxRegisters, text: str) -> None:
-    """Emit one instruction, such as `add.s32 $0, $1, 4`, and write its destination register."""
+    """Emit one instruction, such as `@p add.s32 $0, $1, 4`, and write its destination register."""
+    is_enabled = None
+    if guard := _GUARD.match(text):
+        is_enabled = registers.read(guard["predicate"], BOOL)
+        if guard["negation"]:
+            is_enabled = registers.emit.compare("eq", is_enabled, False)
+        text = text[guard.end() :]
+
     opcode_text, *operand_words = text.split()
     name, *suffixes = opcode_text.split(".")
     types = [suffix for suffix in suffixes if suffix in _TYPES]
@@ -97,7 +105,7 @@ def emit_instruction(registers: PtxRegisters, text: str) -> None:
     if name == "selp":
         elements[-1] = BOOL
     values = list(map(registers.read, sources, elements))
-    registers.write(destination, _translate(form, registers, opcode, values))
+    registers.write(destination, _translate(form, registers, opcode, values), is_enabled)
 
 
 def _translate(

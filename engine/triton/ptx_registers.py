@@ -46,14 +46,20 @@ class PtxRegisters:
         parts = [self._read_scalar(name, part) for name in names]
         return self.reinterpret(self.pack(parts), element)
 
-    def write(self, operand: str, x: Value) -> None:
-        """Set a destination operand: a register, or a vector whose registers share the bits."""
+    def write(self, operand: str, x: Value, is_enabled: Value | None = None) -> None:
+        """Set a destination operand: a register, or a vector whose registers share the bits.
+
+        Where `is_enabled` is false, a register keeps its value, or is 0 if it has had none.
+        """
         names = operand.strip("{}").split(",")
-        if len(names) == 1:
-            self.values[names[0]] = x
-            return
-        part = integer_format(x.type.element.bits // len(names))
-        self.values.update(zip(names, self.unpack(x, part, len(names)), strict=True))
+        parts = [x]
+        if len(names) > 1:
+            parts = self.unpack(x, integer_format(x.type.element.bits // len(names)), len(names))
+        for name, part in zip(names, parts, strict=True):
+            if is_enabled is not None:
+                old = self.read(name if name in self.values else "0", part.type.element)
+                part = self.emit.op("select", is_enabled, part, old)
+            self.values[name] = part
 
     def reinterpret(self, x: Value, element: Format, is_unsigned: bool = True) -> Value:
         """Return the bits of `x` as another format, truncated or extended to its width."""

@@ -59,7 +59,23 @@ def other_values(value_type: Type) -> Array:
 
 def find_leaking_loads(dataflow: Dataflow) -> set[Op]:
     """Return the masked loads without `other` whose undefined lanes may not all be dropped."""
-    return {op for op in dataflow.named("load") if len(op.operands) == 2 and _leaks(dataflow, op)}
+    loads = [op for op in dataflow.named("load") if len(op.operands) == 2]
+    return {op for op in loads if _leaks(dataflow, op) and not _checks_boundary(dataflow, op)}
+
+
+def _checks_boundary(dataflow: Dataflow, load: Op) -> bool:
+    """Return whether a load has the mask that Triton makes of a block pointer's `boundary_check`.
+
+    Libraries rely on zeros there. That mask tests whether a 64-bit index is at least 0.
+    """
+
+    def conjuncts(op: Op) -> Sequence[Value]:
+        return op.operands if op.name in ("and", *_REARRANGEMENTS) else ()
+
+    tests = [x.origin for x in dataflow.sources(load.operands[1:], conjuncts) if x.origin]
+    return any(
+        op.attrs.get("test") == "ge" and op.operands[0].type.element is INT64 for op in tests
+    )
 
 
 def _leaks(dataflow: Dataflow, load: Op) -> bool:

@@ -89,6 +89,17 @@ def test_a_harmless_idiom_is_no_finding(kernel):
     assert golden_of(kernel, (1,), x, np.zeros_like(x)).metadata["warnings"] == []
 
 
+@pytest.mark.skipif(not triton.__version__.startswith(("3.6", "3.7", "3.8")), reason="it is gone")
+def test_the_padding_of_a_block_pointer_counts_as_zeros():
+    @triton.jit
+    def total(x, out, n):
+        block = tl.make_block_ptr(x, [2, n], [n, 1], [0, 0], [4, 8], [1, 0])
+        tl.store(out, tl.sum(tl.load(block, boundary_check=[0, 1])))
+
+    golden = golden_of(total, (1,), np.ones(10, "float32"), np.zeros(1, "float32"), 5)
+    assert (golden.outputs["out"][0], golden.metadata["warnings"]) == (10, [])
+
+
 @triton.jit
 def project(directions, out, passes):
     i = tl.arange(0, 32)

@@ -124,6 +124,13 @@ def test_ptx_integer_instructions(text, rule):
     assert result.tolist() == [signed(rule(*row)) for row in WORDS.view("uint32").T.tolist()]
 
 
+def test_predicated_ptx():
+    text = "setp.gt.s32 p, $1, $2; @p mov.b32 $0, $3; @!p xor.b32 $0, $1, $2; @!p not.b32 $0, $0;"
+    a, b, c = WORDS
+    result = compute(assembly(text), a, a=a, b=b, c=c)
+    assert result.tolist() == np.where(a > b, c, ~(a ^ b)).tolist()
+
+
 def test_inline_assembly_without_operands():
     attributes = '{constraints = "=r", packed_element = 1 : i32, pure = true}'
     body = f'%r = tt.elementwise_inline_asm "mov.b32 $0, 7;" {attributes} -> $out'
