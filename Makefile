@@ -9,8 +9,8 @@ IN_PARALLEL := --numprocesses=auto --maxprocesses=4 --dist=loadfile --no-loadsco
 # Only what is imported gets compiled to bytecode, and the tests' many processes then share it.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: run test oldest integration lint typecheck layers linked-tree bench studies track fuzz \
-	docs mutate clean
+.PHONY: run test oldest integration libraries lint typecheck layers linked-tree bench studies track \
+	fuzz docs mutate clean
 
 run: $(READY)
 	$(BIN)/tilewright sweep examples/broadcast.yaml -o out/broadcast --overwrite
@@ -38,6 +38,11 @@ oldest: $(OLDEST)/.ready
 # The tests that need torch, or that take long against another tool such as Triton's compiler.
 integration: $(WITH_TORCH)/.ready
 	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(WITH_TORCH)/bin/pytest tests -m integration $(IN_PARALLEL)
+
+# Finds a known race in an old release of fla, and times operations of fla and Liger.
+libraries: $(WITH_TORCH)/.libraries
+	TILEWRIGHT_CACHE_DIR=$(CURDIR)/build/cache $(WITH_TORCH)/bin/pytest \
+		bench/test_libraries.py tests/engine/emulation/test_libraries.py
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -104,4 +109,10 @@ $(OLDEST)/.ready: pyproject.toml
 $(WITH_TORCH)/.ready: pyproject.toml
 	$(call install,$(WITH_TORCH),--editable ".[dev]")
 	$(WITH_TORCH)/bin/pip install --quiet --no-compile "$(TORCH)"
+	touch $@
+
+$(WITH_TORCH)/.libraries: $(WITH_TORCH)/.ready
+	$(WITH_TORCH)/bin/pip install --quiet --no-deps liger-kernel==0.8.7 fla-core==0.6.2 einops
+	$(WITH_TORCH)/bin/pip install --quiet --no-deps --upgrade --target build/fla-0.3.2 \
+		fla-core==0.3.2 triton==3.6.0
 	touch $@

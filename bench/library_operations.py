@@ -1,7 +1,7 @@
 """Ten operations of liger-kernel and fla-core, each run forward and backward on "cuda".
 
-As a script, this serves `test_libraries.py`. It takes the name of a way to run Triton. For each
-operation that is named on its input, it runs that operation and prints the norms of the results.
+As a script, this serves `test_libraries.py`. It takes the name of a way to run Triton and lists the
+operations. It then runs each one that is named on its input, and prints the norms of the results.
 """
 
 import contextlib
@@ -99,6 +99,6 @@ WAYS = {
 if __name__ == "__main__":
     with WAYS[sys.argv[1]]():
         table = operations()
-        print("ready", flush=True)
+        print(json.dumps(list(table)), flush=True)
         for line in sys.stdin:
             print(json.dumps(forward_and_backward(*table[line.strip()])), flush=True)

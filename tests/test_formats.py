@@ -1,4 +1,4 @@
-"""Files of format version 1, in `data/v1`. Every later release must open them as they are."""
+"""Files of each format version, in `data/v1` and `data/v2`. Every later release must open them."""
 
 import shutil
 
@@ -57,3 +57,10 @@ def test_a_triton_golden():
     assert tw.golden.compare(case, DATA / "triton/control_flow/outputs.npz")
     for name, array in tw.golden.load(case).run().items():
         assert np.array_equal(array, np.load(case / "outputs.npz")[name], equal_nan=True)
+
+
+def test_a_case_whose_arguments_share_an_array():
+    case = DATA / "v2/shared"
+    doubled_and_moved_down = np.array([4, 6, 8, 10, 4, 5], "float32")
+    assert tw.golden.compare(case, doubled_and_moved_down)
+    assert np.array_equal(tw.golden.load(case).run()["target"], doubled_and_moved_down)

@@ -166,7 +166,7 @@ def _replacements(current: Callable[[], Emulation]) -> dict[Any, dict[str, Any]]
         },
         torch.serialization: _serialization_functions(),
         torch.library.Library: {
-            "impl": registering_for_the_cpu(torch.library.Library.impl, _in_mode)
+            "impl": registering_for_the_cpu(torch.library.Library.impl, _in_mode, current)
         },
         torch: {
             "Generator": _generator_class(),

@@ -14,6 +14,7 @@ from typing import Any
 import torch
 
 from tilewright.emulation.placement import is_on_host, tensors_in
+from tilewright.emulation.summary import Emulation, add_notice
 
 _MATRIX_PRODUCTS = ("mm", "bmm", "addmm", "baddbmm")
 _DEVICE_KEYS = ("CPU", "CUDA")
@@ -39,7 +40,9 @@ def _multiply_in_out_dtype(product: Kernel, *args: Any, **kwargs: Any) -> Any:
 
 
 def registering_for_the_cpu(
-    register: Callable[..., None], in_mode: Callable[[Kernel], Kernel]
+    register: Callable[..., None],
+    in_mode: Callable[[Kernel], Kernel],
+    current: Callable[[], Emulation],
 ) -> Callable[..., None]:
     """Return a `Library.impl` under which an operator's CUDA kernel serves emulated tensors.
 
@@ -51,6 +54,9 @@ def registering_for_the_cpu(
         library: Any, op_name: Any, fn: Kernel, dispatch_key: str = "", **options: Any
     ) -> None:
         key = dispatch_key or library.dispatch_key
+        if (library.ns, key) == ("aten", "CUDA"):
+            notice = "A library replaced CUDA kernels of torch's own operators. Those did not run."
+            add_notice(current(), notice)
         is_torchs_own = library.ns in ("aten", "prims") or fn is torch.library.fallthrough_kernel
         if is_torchs_own or key not in _DEVICE_KEYS + _ANY_DEVICE_KEYS:
             register(library, op_name, fn, dispatch_key, **options)

@@ -31,7 +31,7 @@ from tilewright.cases.case_file import CaseArgument, CaseFile
 from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.runtime.cache import load_or_build
 from tilewright.triton import hopper
-from tilewright.triton.host_memory import HostTensor
+from tilewright.triton.host_memory import HostTensor, unwrap_pointer
 from tilewright.triton.program import TritonProgram
 
 TARGET = GPUTarget(backend="cuda", arch=90, warp_size=hopper.WARP_THREADS)
@@ -226,8 +226,10 @@ def _to_triton(argument: Any, name: str) -> Any:
         return descriptor
     if isinstance(argument, TensorWrapper):
         return HostTensor(argument.base, name, argument.dtype)
-    if isinstance(argument, np.ndarray) or hasattr(argument, "data_ptr"):
+    if isinstance(argument, np.ndarray):
         return HostTensor(argument, name)
+    if hasattr(argument, "data_ptr"):
+        return HostTensor(unwrap_pointer(argument, name), name, argument.dtype)
     return argument.item() if isinstance(argument, np.generic) else argument
 
 

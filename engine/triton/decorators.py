@@ -19,7 +19,7 @@ from triton.tools.tensor_descriptor import TensorDescriptor
 from tilewright.cases.tensors import StridedView, as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.triton.host_memory import plain_tensors
+from tilewright.triton.host_memory import plain_tensors, unwrap_pointer
 
 T = TypeVar("T")
 UNUSABLE_CONFIG = (CompileTimeAssertionFailure, OutOfResources)
@@ -129,7 +129,7 @@ def host_arrays(arguments: Sequence[Any]) -> Iterator[Array]:
             yield from host_arrays([argument.base])
         elif isinstance(argument, np.ndarray) or hasattr(argument, "data_ptr"):
             with plain_tensors():
-                array = as_array(argument, "an argument")
+                array = as_array(unwrap_pointer(argument, "an argument"), "an argument")
             yield array
 
 

@@ -147,7 +147,7 @@ def find_pointed_to(tensors: Iterable[HostTensor], numbers: Iterable[Any]) -> di
     integers = [number for number in numbers if isinstance(number, int) and number >> 63 == 0]
     tables = [_possible_addresses(np.array(integers, np.int64))]
     addresses = np.unique(np.concatenate(tables + [each.addresses_held() for each in tensors]))
-    unreached = list(_live_tensors()) if addresses.size else []
+    unreached = list(_tensors_among(gc.get_objects())) if addresses.size else []
     found: dict[str, HostTensor] = {}
     while addresses.size and unreached:
         extents = np.array([tensor.extent("storage") for tensor in unreached])
@@ -160,6 +160,29 @@ def find_pointed_to(tensors: Iterable[HostTensor], numbers: Iterable[Any]) -> di
     return found
 
 
+def unwrap_pointer(pointer: Any, name: str) -> Any:
+    """Return a tensor for an argument with a `data_ptr`, which is all that Triton asks of one.
+
+    For an object that is not a tensor, the result runs from its address to the end of the storage.
+    """
+    torch = sys.modules.get("torch")
+    if torch is None or isinstance(pointer, torch.Tensor | np.ndarray):
+        return pointer
+    dtype = pointer.dtype if isinstance(pointer.dtype, torch.dtype) else torch.uint8
+    flat = torch.empty(0, dtype=dtype)
+    address = pointer.data_ptr()
+    if not address:
+        return flat
+    for list_objects in (lambda: getattr(pointer, "__dict__", {}).values(), gc.get_objects):
+        for owner in _tensors_among(list_objects()):
+            low, high = owner.extent("storage")
+            if low <= address < high:
+                start = (address - low) // dtype.itemsize
+                count = (high - address) // dtype.itemsize
+                return flat.set_(owner.tensor.untyped_storage(), start, [count])
+    raise InputError(f"{name} points to {address:#x}, which is in no CPU tensor")
+
+
 def _size(extent: AddressRange) -> int:
     return extent.high - extent.low
 
@@ -168,10 +191,10 @@ def _possible_addresses(values: Array) -> Array:
     return np.extract((values >= _LEAST_ADDRESS) & (values >> OFFSET_BITS == 0), values)
 
 
-def _live_tensors() -> Iterator[HostTensor]:
-    """Yield every CPU torch tensor that has memory of its own."""
+def _tensors_among(objects: Iterable[Any]) -> Iterator[HostTensor]:
+    """Yield each object that is a CPU torch tensor with memory of its own."""
     torch = sys.modules.get("torch")
-    for each in gc.get_objects() if torch else ():
+    for each in objects if torch else ():
         if not issubclass(type(each), torch.Tensor):  # type: ignore[union-attr]
             continue
         try:

@@ -7,6 +7,7 @@ from tilewright.ir.functions import FUNCTIONS
 from tilewright.ir.table import OPERATIONS
 from tilewright.pypto import calls
 from tilewright.triton import libdevice, ptx, translator
+from tilewright.triton.sanitizer.findings import CODES
 
 
 def _allowed_error(ulps):
@@ -64,3 +65,7 @@ def triton_operations():
     groups["Inline PTX that neither branches nor accesses memory"] = ptx.instruction_names()
     rows = [(title, code_list(names)) for title, names in groups.items()]
     return table(("Dialect or group", "Supported"), rows)
+
+
+def sanitizer_codes():
+    return table(("Code", "Fault"), [(f"`{code}`", fault) for code, fault in CODES.items()])

@@ -23,6 +23,7 @@ GENERATORS = {
     "number_formats": declarations.number_formats,
     "pypto_operations": operations.pypto_operations,
     "python_api": interfaces.python_api,
+    "sanitizer_codes": operations.sanitizer_codes,
     "triton_operations": operations.triton_operations,
 }
 

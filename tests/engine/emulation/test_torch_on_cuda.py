@@ -4,6 +4,7 @@ import copy
 import io
 import os
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 
@@ -157,6 +158,13 @@ def test_a_table_of_pointers(emulation):
     assert [x.tolist() for x in tensors] == [[1, -1, -1], [2, -2, -2]]
     with pytest.raises(tw.InputError, match="offset 3 of"):
         negate_each[(1,)](torch.tensor([tensors[0][2:].data_ptr()], device="cuda"))
+
+
+def test_any_object_with_an_address_and_a_dtype_is_a_pointer(emulation):
+    x = torch.arange(6.0, device="cuda")
+    pointer = SimpleNamespace(data_ptr=x[2:].data_ptr, dtype=x.dtype)
+    multiply_kernel[(1,)](pointer, x.clone(), pointer, 4)
+    assert x.tolist() == [0, 1, 0, 3, 8, 15]
 
 
 def test_an_operator_runs_its_cuda_kernel_for_tensors_on_the_gpu(emulation):
