@@ -20,6 +20,8 @@ _ANSWERS_ON_THE_GPU = {
     _Tensor.get_device: 0,
 }
 _UNINITIALISED = {torch.empty, torch.empty_like, torch.empty_strided, _Tensor.new_empty}
+_NAMING_DEVICES = {torch.device, torch._C._nn._parse_to}
+"""The functions that take a device and put nothing on it."""
 _NEEDLESS = {_Tensor.pin_memory, _Tensor.record_stream}
 
 
@@ -40,6 +42,8 @@ class CudaOnCpu(TorchFunctionMode):  # type: ignore[misc]
         if function in _ANSWERS_ON_THE_GPU:
             is_on_gpu = args[0].is_cpu and not is_on_host(args[0])
             return _ANSWERS_ON_THE_GPU[function] if is_on_gpu else function(*args)
+        if function in _NAMING_DEVICES:
+            return function(*args, **kwargs)
         if function in _MOVES:
             return _MOVES[function](*args, **kwargs)
         if function in _NEEDLESS:

@@ -19,6 +19,8 @@ MULTIPROCESSOR_SHARED_BYTES = 228 << 10
 MAX_SHARED_BYTES = 227 << 10
 """The shared memory that one program may opt in to."""
 DEFAULT_SHARED_BYTES = 48 << 10
+MAX_CLUSTER_BLOCKS = 16
+"""The thread blocks of one cluster, beyond the portable 8, by NVIDIA's Hopper Tuning Guide."""
 MAX_GRID_Y_AND_Z = 65_535
 MAX_RESIDENT_PROGRAMS = MULTIPROCESSORS * MULTIPROCESSOR_PROGRAMS
 

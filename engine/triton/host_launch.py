@@ -69,10 +69,15 @@ class HostLaunch:
                 f"the kernel needs {shared_bytes:,} bytes of shared memory, "
                 f"and an H100 has {hopper.MAX_SHARED_BYTES:,}"
             )
+        compiled_with = self.compiled.specialisation.options
+        if compiled_with.num_ctas > hopper.MAX_CLUSTER_BLOCKS:
+            messages.append(
+                f"num_ctas is {compiled_with.num_ctas}, "
+                f"and an H100's cluster has at most {hopper.MAX_CLUSTER_BLOCKS} blocks"
+            )
         by_threads = hopper.MULTIPROCESSOR_THREADS // (self.options.num_warps * hopper.WARP_THREADS)
         resident = min(hopper.MAX_RESIDENT_PROGRAMS, hopper.MULTIPROCESSORS * by_threads)
-        is_cooperative = self.compiled.specialisation.options.launch_cooperative_grid
-        if is_cooperative and math.prod(self.options.grid) > resident:
+        if compiled_with.launch_cooperative_grid and math.prod(self.options.grid) > resident:
             messages.append(
                 f"the cooperative grid {self.options.grid} must run all at once, "
                 f"and an H100 holds at most {resident:,} such program instances"

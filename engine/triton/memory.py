@@ -160,6 +160,8 @@ class Memory:
         part = self._buffers[buffer].part_at(offset)
         if offset % width:
             place = f"byte offset {offset - part.start:,} of {part.name}"
+            if part.start % width:
+                return f"{place}, whose address is not a multiple of {width}"
             return f"{place}, which is not a multiple of {width}"
         size = (self.buffer_bytes(buffer).size - part.start) // width
         return f"{self.element_name(address, element)}, which has {size:,} elements"

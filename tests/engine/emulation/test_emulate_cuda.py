@@ -148,6 +148,8 @@ def test_what_does_not_fit_a_gpu_raises_what_triton_raises():
             square[(1,)](x, 256)
         with pytest.raises(triton.OutOfResources, match="threads"):
             copy[(1,)](x, x, 8, num_warps=64)
+        assert "[launch]" in refusal(copy[(1,)], x, x, 8, num_ctas=32)
+        assert "at most 2,112" in refusal(copy[(2113,)], x, x, 8, launch_cooperative_grid=True)
 
 
 def test_a_launch_keeps_no_argument_alive():

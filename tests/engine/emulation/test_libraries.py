@@ -43,5 +43,5 @@ def test_the_race_in_fla_0_3_2_is_found():
 def test_fla_0_6_2_is_clean():
     done = run_convolution("fla.modules.causal_conv1d")
     assert done.returncode == 0, done.stderr
-    assert "3 launches of 3 kernels ran on the CPU, with 0 findings." in done.stderr
+    assert "4 launches of 4 kernels ran on the CPU, with 0 findings." in done.stderr
     assert "leaked" not in done.stderr

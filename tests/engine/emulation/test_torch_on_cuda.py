@@ -91,6 +91,7 @@ def test_a_tensor_is_where_the_program_put_it(emulation):
     assert (host.device.type, (device * 2)[1:].device.type) == ("cpu", "cuda")
     assert (host.sum().item(), device.cpu().numpy().sum()) == (0, 4)
     assert host.to(device).is_cuda
+    assert torch.nn.Linear(1, 1).to(device="cuda").half().weight.is_cuda
     with torch.device("cuda"):
         assert torch.arange(3).is_cuda
     multiply_kernel[(1,)](host, device, device, 4)
