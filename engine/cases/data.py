@@ -9,6 +9,7 @@ import numpy as np
 
 from tilewright.cases.expected import MAX_UNDECIDED_SHARE, ExpectedTensor, typical_magnitude
 from tilewright.cases.tensors import InputTensor
+from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 
 
@@ -38,8 +39,13 @@ class GoldenData:
         for name, output in self.output_tensors.items():
             masks = {"zero": output.values == 0, "not finite": ~np.isfinite(output.values)}
             masks["undecided"] = output.is_undecided(typical_magnitude(output.values))
+            # An element that is never written is zero and undecided.
+            unwritten = self.metadata.get("undefined", {}).get(name, 0)
+            if unwritten:
+                elements = plural(unwritten, "element")
+                cautions.append(f"Nothing writes {elements} of {name}, which are not compared.")
             for state, mask in masks.items():
-                share = np.count_nonzero(mask) / max(mask.size, 1)
+                share = (np.count_nonzero(mask) - unwritten) / max(mask.size - unwritten, 1)
                 if share > MAX_UNDECIDED_SHARE:
                     cautions.append(
                         f"{share:.0%} of {name} is {state}, so a pass would say little."

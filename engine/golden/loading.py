@@ -98,7 +98,7 @@ def _load_pypto(
 
     refuse_options(others, "a PyPTO program")
     case = read_case_file(_case_file(path, "case.json"))
-    return PyptoProgram(SourceFile(read_document(path), str(path)), case, entry, sizes or {})
+    return PyptoProgram(SourceFile(read_document(path), str(path), path), case, entry, sizes or {})
 
 
 def _load_ttir(

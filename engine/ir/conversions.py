@@ -9,7 +9,13 @@ import numpy as np
 from tilewright.datasets.arrays import Array
 from tilewright.ir.bitwise import exact_only_operation
 from tilewright.ir.elementwise import as_unsigned
-from tilewright.ir.operation import Operation, OpFunction, RunSettings, indeterminate_if_inexact
+from tilewright.ir.operation import (
+    Operation,
+    OpFunction,
+    RunSettings,
+    expand,
+    indeterminate_if_inexact,
+)
 from tilewright.ir.ops import Op
 from tilewright.numerics import codec, intervals
 from tilewright.numerics.casting import cast_to_codes
@@ -86,6 +92,28 @@ def _bitcast_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     return lambda x: codec.decoded(codec.codes_of(x, source), target)
 
 
+def _reinterpret_evaluator(op: Op, settings: RunSettings) -> OpFunction:
+    """Read the little-endian bytes as a value of the attributes `element` and `shape`."""
+    source = op.operands[0].type
+    target = op.type.element
+
+    def evaluate(x: Array) -> Array:
+        codes = np.ascontiguousarray(codec.codes_of(expand(x, source.shape), source.element))
+        return codec.decoded(codes.reshape(-1).view(target.code_dtype), target).reshape(
+            len(x), *op.type.shape
+        )
+
+    return evaluate
+
+
+def _reinterpret_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
+    """Make each element indeterminate that shares a byte with an inexact one."""
+    source = op.operands[0].type
+    is_inexact = expand(intervals.shrink_to_format(x, source.element).inexact, source.shape)
+    by_byte = is_inexact.repeat(source.element.bits // 8).reshape(*result.shape, -1)
+    return intervals.point(result).unbounded_where(by_byte.any(-1))
+
+
 def _saturation_format(op: Op) -> Format:
     """Return the format that `to_integer` saturates to.
 
@@ -138,6 +166,13 @@ CONVERSION_OPERATIONS = [
     Operation("cast", _cast_evaluator, enclosure=_cast_enclosure, cost="cast"),
     Operation("resize", _resize_evaluator, enclosure=_resize_enclosure),
     exact_only_operation("bitcast", _bitcast_evaluator),
+    Operation(
+        "reinterpret",
+        _reinterpret_evaluator,
+        shape=lambda shapes, attrs: attrs["shape"],
+        enclosure=_reinterpret_enclosure,
+        cost="free",
+    ),
     Operation(
         "to_integer", _to_integer_evaluator, enclosure=_to_integer_enclosure, rounds=_may_wrap
     ),

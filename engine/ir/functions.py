@@ -12,7 +12,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum
-from functools import partial
+from functools import partial, reduce
 
 import numpy as np
 
@@ -165,6 +165,32 @@ def unimodal(
     )
 
 
+def piecewise_monotone(
+    name: str,
+    on_floats: ArrayFunction,
+    may_break: Callable[..., Array],
+    ulps: float | None,
+    arity: int = 1,
+) -> ElementwiseFunction:
+    """Make a function that is monotone in each operand, except where `may_break` says so.
+
+    `may_break` takes the operands' intervals, and marks those that may hold a pole, a jump or a
+    turning point. The result is indeterminate there, unless the operands are exact.
+    """
+
+    def enclose(*operands: Interval) -> Interval:
+        is_inexact = reduce(np.logical_or, [x.inexact for x in operands])
+        return intervals.monotone_range(on_floats, *operands).unbounded_where(
+            may_break(*operands) & is_inexact
+        )
+
+    return ElementwiseFunction(name, on_floats, enclose, arity, ulps)
+
+
+def _fmod_may_break(a: Interval, b: Interval) -> Array:
+    return np.not_equal(np.trunc(a.low / b.high), np.trunc(a.high / b.low))
+
+
 def _add_or_subtract(name: str, ufunc: ArrayFunction, opcode: int) -> ElementwiseFunction:
     exact_range = partial(intervals.arithmetic_range, opcode)
     return ElementwiseFunction(name, ufunc, exact_range, arity=2, on_integers=ufunc, opcode=opcode)
@@ -291,6 +317,7 @@ _DEFINITIONS = (
     ),
     _division("div", ulps=2),
     _division("precise_div", ulps=0),
+    piecewise_monotone("fmod", np.fmod, _fmod_may_break, ulps=0, arity=2),
     _maximum_or_minimum("maximum", np.maximum, opcodes.MAXIMUM),
     _maximum_or_minimum("minimum", np.minimum, opcodes.MINIMUM),
     _maximum_or_minimum("maxnum", np.fmax, opcodes.MAXNUM),

@@ -53,6 +53,24 @@ def _constant_enclosure(op: Op, settings: RunSettings, result: Array) -> Interva
     return hull(point(result), point(as_written))
 
 
+def _undefined_evaluator(op: Op, settings: RunSettings) -> OpFunction:
+    """Give zeros, which stand for whatever a device's memory happens to hold."""
+    zeros = np.zeros((1,) * (len(op.type.shape) + 1), op.type.element.compute_dtype)
+    zeros.flags.writeable = False
+    return lambda: zeros
+
+
+def _element_evaluator(op: Op, settings: RunSettings) -> OpFunction:
+    """Give the element at the attribute `index` as a scalar."""
+    index = op.attrs["index"]
+
+    def evaluate(x: Array) -> Array:
+        position = [i if extent > 1 else 0 for i, extent in zip(index, x.shape[1:], strict=True)]
+        return x[:, *position].copy()
+
+    return evaluate
+
+
 def _identity_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     """Give the operand. This also broadcasts, since an axis of length 1 stands for any length."""
     return with_aligned_ranks(op, lambda x: x)
@@ -205,6 +223,15 @@ MOVEMENT_OPERATIONS = [
         rounds=_is_rounded_constant,
         cost="fill",
     ),
+    Operation(
+        "undefined",
+        _undefined_evaluator,
+        shape=_stated_shape,
+        enclosure=lambda op, settings, result: point(result).unbounded_where(np.True_),
+        rounds=lambda op: True,
+        cost="free",
+    ),
+    Operation("element", _element_evaluator, shape=lambda shapes, attrs: ()),
     Operation("move", _identity_evaluator, cost="free"),
     Operation("broadcast", _identity_evaluator, shape=_broadcast_to_shape, cost="broadcast"),
     Operation("reshape", _reshape_evaluator, shape=_reshape_shape, cost="free"),

@@ -16,10 +16,12 @@ from tilewright.ir.binding import MAX_EXP_OPERAND, min_divisor
 from tilewright.ir.functions import FUNCTIONS, FunctionDomain
 from tilewright.ir.ops import Op
 from tilewright.numerics import codec
+from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import Format
 from tilewright.numerics.intervals import Interval
 
 _CACHE_SIZE = 4096
+_UNANALYSED = ("undefined", "bitcast", "reinterpret", "argsort", "product", "accumulate", "fmod")
 
 
 class Range(NamedTuple):
@@ -51,14 +53,18 @@ def range_of(op: Op, operands: list[Range]) -> Range:
     An operation that has no rule here is assumed to give only elements of its operands.
     """
     if op.name == "constant":
-        value = float(op.attrs["values"])
-        return Range(value, value)
+        values = op.attrs["values"]
+        return Range(float(values.min()), float(values.max()))
+    if op.name in _UNANALYSED:
+        return finite_range(op.type.element)
+    if op.name == "gather":
+        return Range(operands[0].low, operands[0].high)
     if op.name in FUNCTIONS:
         return _function_op_range(op, operands)
     if op.name == "compare":
         return Range(0, 1)
     if op.name == "cast":
-        return _cast_range(op, operands[0])
+        return _cast_range(operands[0], op.type.element, op.attrs["convention"])
     if op.name == "dot":
         return _dot_range(op, *operands)
     if op.name == "reduce" and op.attrs["combine"] == "add":
@@ -149,10 +155,10 @@ def _subtracted_maximum_axis(op: Op) -> int | None:
     return axis
 
 
-def _cast_range(op: Op, x: Range) -> Range:
-    element = op.type.element
+@lru_cache(maxsize=_CACHE_SIZE)
+def _cast_range(x: Range, element: Format, convention: Convention) -> Range:
     ends = np.array([x.low, x.high], np.float64)
-    low, high = codec.rounded(ends, element, op.attrs["convention"])
+    low, high = codec.rounded(ends, element, convention)
     return _fit_to_format(float(low), float(high), element)
 
 

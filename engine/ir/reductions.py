@@ -173,7 +173,64 @@ def _running_sum_enclosure(op: Op, settings: RunSettings, result: Array, x: Inte
     return terms.interval(settings.rule, sums.Accumulator(op.type.element))
 
 
+def _product_evaluator(op: Op, settings: RunSettings) -> OpFunction:
+    element = op.type.element
+    if not element.is_float:
+        return _ufunc_reduction(op, np.multiply, element.compute_dtype)
+    multiply = _ufunc_reduction(op, np.multiply, np.float64)
+    return lambda x: codec.rounded(multiply(x), element)
+
+
+def _product_enclosure(op: Op, settings: RunSettings, result: Array, x: Interval) -> Interval:
+    """Allow for a rounding in each multiplication, whose order does not affect that bound."""
+    element = op.type.element
+    if not element.is_float:
+        return point(result).unbounded_where(_ufunc_reduction(op, np.logical_or)(x.inexact))
+    multiply = _ufunc_reduction(op, np.multiply, np.float64)
+    count, _ = _kernel_extents(op)
+    exact = multiply((x.low + x.high) / 2)
+    largest = multiply(x.max_magnitude) * (1 + _unit_roundoff(element)) ** count
+    radius = largest - np.abs(exact) + element.least_normal
+    return Interval(exact - radius, exact + radius).unbounded_where(~np.isfinite(radius))
+
+
+def _unit_roundoff(element: Format) -> float:
+    return 2.0 ** -(element.fraction_bits + 1)
+
+
+def _accumulate_evaluator(op: Op, settings: RunSettings) -> OpFunction:
+    """Add one term to a sum whose terms a device adds in any order.
+
+    The operands are the sum so far, the term, and the sum of all their magnitudes. The attribute
+    `position` counts the terms, from 1.
+    """
+    add = FUNCTIONS["add"].evaluator(op.type.element, [op.type.element] * 2)
+    return lambda total, term, magnitudes: add(total, term)
+
+
+def _accumulate_enclosure(
+    op: Op, settings: RunSettings, result: Array, total: Interval, term: Interval, sizes: Interval
+) -> Interval:
+    """Widen the sum so that, after n terms, it allows n + 1 roundings of all their magnitudes."""
+    exact = FUNCTIONS["add"].exact_range(total, term)
+    error = op.attrs["position"] * term.max_magnitude + sizes.max_magnitude
+    return intervals.widen_absolute(exact, _unit_roundoff(op.type.element) * error)
+
+
 REDUCTION_OPERATIONS = [
+    Operation(
+        "product",
+        _product_evaluator,
+        shape=_reduce_shape,
+        enclosure=_product_enclosure,
+        rounds=lambda op: op.type.element.is_float,
+    ),
+    Operation(
+        "accumulate",
+        _accumulate_evaluator,
+        enclosure=_accumulate_enclosure,
+        rounds=lambda op: True,
+    ),
     Operation(
         "reduce",
         _reduce_evaluator,

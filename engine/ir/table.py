@@ -8,6 +8,7 @@ any other operation, add an `Operation` to the list at the end of the module whe
 - `bitwise.py`: integer and logical operations on bits
 - `movement.py`: constants, and rearrangements that are fixed in the program
 - `indexing.py`: rearrangements that depend on data
+- `sorting.py`: sorting, and the positions that it gives
 - `reductions.py`: reductions and running sums along an axis
 - `dot.py`: the matrix product
 
@@ -22,6 +23,7 @@ from tilewright.ir.elementwise import ELEMENTWISE_OPERATIONS
 from tilewright.ir.indexing import INDEXING_OPERATIONS
 from tilewright.ir.movement import MOVEMENT_OPERATIONS
 from tilewright.ir.reductions import REDUCTION_OPERATIONS
+from tilewright.ir.sorting import SORTING_OPERATIONS
 
 OPERATIONS = {
     operation.name: operation
@@ -31,6 +33,7 @@ OPERATIONS = {
         *BITWISE_OPERATIONS,
         *MOVEMENT_OPERATIONS,
         *INDEXING_OPERATIONS,
+        *SORTING_OPERATIONS,
         *REDUCTION_OPERATIONS,
         *DOT_OPERATIONS,
     )

@@ -20,6 +20,9 @@ DTYPES = {
     "INT16": FORMATS["int16"],
     "INT8": FORMATS["int8"],
     "UINT8": FORMATS["uint8"],
+    "INT64": FORMATS["int64"],
+    "UINT16": FORMATS["uint16"],
+    "UINT32": FORMATS["uint32"],
 }
 """The dtypes of tiles and tensors, by their names in PyPTO."""
 DTYPE_NAMES = {element: name for name, element in DTYPES.items()}

@@ -3,34 +3,43 @@
 import ast
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.numerics import codec
 from tilewright.numerics.formats import Format
 from tilewright.pypto.alignment import DTYPE_NAMES
-from tilewright.pypto.arguments import as_dtype, as_integer, as_integers
-from tilewright.pypto.expressions import CallFrame, ExpressionEvaluator, FreeNameViolation
-from tilewright.pypto.source import excerpt
+from tilewright.pypto.arguments import as_dtype, as_integer
+from tilewright.pypto.bindings import LATEST
+from tilewright.pypto.builder import OpBuilder
+from tilewright.pypto.expressions import ExpressionEvaluator
+from tilewright.pypto.frames import CallFrame
+from tilewright.pypto.names import FreeNameViolation, pl_value
+from tilewright.pypto.scalar_ops import extent_of
+from tilewright.pypto.scalars import convert_scalar
+from tilewright.pypto.source import dotted_name, excerpt
 from tilewright.pypto.values import (
+    HANDLE,
     SCALAR,
     TENSOR,
     TILE,
     UNKNOWN,
     CannotCheck,
+    DynamicSize,
     EnumMember,
     Ref,
+    Symbol,
+    Unsure,
     describe,
-    is_number,
+    is_scalar,
+    is_sequence,
 )
 
 _KINDS = {"Tensor": TENSOR, "Tile": TILE, "Scalar": SCALAR}
+_SCHEDULING_TYPES = ("TASK_ID", "TaskId", "Array")
 _PYTHON_SCALAR_TYPES = ("int", "float", "bool", "None")
-_NEUTRAL_LAYOUTS = ("Mem", "ND")
+_NEUTRAL_LAYOUTS = ("Mem", "ND", "TensorLayout.ND")
 """The prefixes of what may follow the dtype: a memory space, or the default row-major layout."""
 
-Extent = int | str | None
-"""An annotated extent: a number, a free name, or None if it cannot be determined."""
+Extent = int | str | DynamicSize | None
+"""An annotated extent: a number, a free name, a dynamic size, or None if it is not determined."""
 
 
 class TypeAnnotation(NamedTuple):
@@ -49,7 +58,7 @@ def read_annotation(
     if node is None:
         return TypeAnnotation()
     base = node.value if isinstance(node, ast.Subscript) else node
-    name = evaluator.source.pl_name(base)
+    name = frame.pl_name(base)
 
     if name in _KINDS:
         if isinstance(node, ast.Subscript):
@@ -57,12 +66,16 @@ def read_annotation(
         return TypeAnnotation(_KINDS[name])
     if name in ("Out", "InOut") and isinstance(node, ast.Subscript):
         return read_annotation(evaluator, node.slice, frame)._replace(direction=name)
+    if name in _SCHEDULING_TYPES:
+        return TypeAnnotation()
+    if name and isinstance(element := pl_value(name), Format):
+        return TypeAnnotation(SCALAR, element=element)
     if ast.unparse(base) in _PYTHON_SCALAR_TYPES:
         return TypeAnnotation(SCALAR)
 
-    alias = frame.scope.find(node.id) if isinstance(node, ast.Name) else None
-    if alias and isinstance(alias.expression, ast.Subscript):
-        return read_annotation(evaluator, alias.expression, frame)
+    alias = next(frame.scope.candidates(getattr(node, "id", ""), LATEST), None)
+    if alias and isinstance(alias.node, ast.Subscript):
+        return read_annotation(evaluator, alias.node, frame)
     raise RuleViolation("unsupported", f"the annotation {excerpt(base)} is not supported")
 
 
@@ -72,9 +85,9 @@ def _read_type_arguments(
     """Read the brackets of `pl.Scalar[dtype]`, or of `pl.Tensor[shape, dtype]` or `pl.Tile`."""
     if kind == SCALAR:
         dtype = evaluator.evaluate(node.slice, frame)
-        # A scalar may also have a dtype that no tile has, such as pl.INDEX.
-        element = dtype if isinstance(dtype, Format) else as_dtype(dtype)
-        return TypeAnnotation(SCALAR, element=element)
+        if isinstance(dtype, EnumMember) and dtype.name in _SCHEDULING_TYPES:
+            return TypeAnnotation()
+        return TypeAnnotation(SCALAR, element=as_dtype(dtype))
 
     if not isinstance(node.slice, ast.Tuple) or len(node.slice.elts) < 2:
         raise RuleViolation(
@@ -84,8 +97,11 @@ def _read_type_arguments(
         )
     shape_node, dtype_node, *layout_nodes = node.slice.elts
     for layout_node in layout_nodes:
+        if isinstance(layout_node, ast.Subscript):  # This is a slot of a `pl.MemRef`.
+            layout_node = layout_node.value
         layout = evaluator.evaluate(layout_node, frame)
-        if not (isinstance(layout, EnumMember) and layout.path.startswith(_NEUTRAL_LAYOUTS)):
+        is_neutral = isinstance(layout, EnumMember) and layout.path.startswith(_NEUTRAL_LAYOUTS)
+        if not is_neutral and layout is not HANDLE:
             raise RuleViolation("unsupported", f"the layout {describe(layout)} is not supported")
     shape = _read_shape(evaluator, shape_node, frame)
     return TypeAnnotation(kind, shape, as_dtype(evaluator.evaluate(dtype_node, frame)))
@@ -94,34 +110,79 @@ def _read_type_arguments(
 def _read_shape(
     evaluator: ExpressionEvaluator, node: ast.expr, frame: CallFrame
 ) -> tuple[Extent, ...]:
+    def as_extent(value: Any) -> Extent:
+        if value is UNKNOWN or isinstance(value, Symbol):
+            return None
+        return (
+            value if isinstance(value, DynamicSize) else as_integer(value, "each item of a shape")
+        )
+
     def read_extent(item: ast.expr) -> Extent:
         try:
-            value = evaluator.evaluate(item, frame)
+            return as_extent(evaluator.evaluate_raw(item, frame))
         except FreeNameViolation as violation:
-            return violation.name if isinstance(item, ast.Name) else None
-        return None if value is UNKNOWN else as_integer(value, "each item of a shape")
+            return violation.name if violation.name == getattr(item, "id", None) else None
 
     if isinstance(node, ast.List | ast.Tuple):
         return tuple(map(read_extent, node.elts))
     shape = evaluator.evaluate(node, frame)
     if shape is UNKNOWN:
         raise CannotCheck
-    return as_integers(shape, "a shape")
+    if not is_sequence(shape):
+        message = f"a shape must be a list of whole numbers, not {describe(shape)}"
+        raise RuleViolation("shape", message)
+    return tuple(map(as_extent, shape))
+
+
+def annotate(
+    evaluator: ExpressionEvaluator,
+    node: ast.expr | None,
+    value: Any,
+    what: str,
+    frame: CallFrame,
+    role: str = "variable",
+) -> Any:
+    """Apply the annotation `node` to a value, or a `tuple[...]` annotation to each item."""
+    if node is None or frame.kernel is None:
+        return value
+    item_nodes = _tuple_annotation_items(node)
+    if item_nodes is None and not isinstance(value, tuple):
+        annotation = read_annotation(evaluator, node, frame)
+        return apply_annotation(evaluator.builder, annotation, value, what, frame, role)
+    if item_nodes is None or not isinstance(value, tuple) or len(value) != len(item_nodes):
+        return value
+    return tuple(
+        annotate(evaluator, item_node, item, what, frame, role)
+        for item_node, item in zip(item_nodes, value, strict=True)
+    )
+
+
+def _tuple_annotation_items(node: ast.expr) -> list[ast.expr] | None:
+    """Return the item types of a `tuple[...]` annotation, or None for any other annotation."""
+    if isinstance(node, ast.Subscript) and dotted_name(node.value)[-1:] in (["tuple"], ["Tuple"]):
+        return node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
+    return None
 
 
 def apply_annotation(
-    annotation: TypeAnnotation, value: Any, what: str, frame: CallFrame, is_result: bool = False
+    builder: OpBuilder,
+    annotation: TypeAnnotation,
+    value: Any,
+    what: str,
+    frame: CallFrame,
+    role: str = "variable",
 ) -> Any:
     """Check `value` against an annotation and return it, converted to the dtype if it is a scalar.
 
-    Free names in the annotated shape become variables of `frame`, with the extents of the value.
-    `what` names the value in a diagnostic. A function's result may be None, or may be a tile where
-    the annotation says a tensor.
+    Free sizes in the annotated shape get the extents of the value, within `frame`. `what` names the
+    value in a diagnostic. `role` is "variable", "argument" or "result". A result may be None, or
+    may be a tile where the annotation says a tensor.
     """
+    is_result = role == "result"
     if value is UNKNOWN or annotation.kind is None or (is_result and value is None):
         return value
-    if annotation.kind == SCALAR and is_number(value):
-        return convert_scalar(value, annotation.element)
+    if annotation.kind == SCALAR and is_scalar(value):
+        return convert_scalar(builder, value, annotation.element)
 
     allowed_kinds = (TENSOR, TILE) if is_result and annotation.kind == TENSOR else [annotation.kind]
     if not isinstance(value, Ref) or value.kind not in allowed_kinds:
@@ -129,12 +190,17 @@ def apply_annotation(
         raise RuleViolation("kind", message)
 
     # Today's form packs a tile's mask into bits, so its annotation differs from the IR's type.
-    is_packed_mask = value.storage.is_mask and value.kind == TILE and not frame.kernel.is_classic
+    is_packed_mask = value.storage.is_mask and value.kind == TILE and not frame.is_classic
     if value.storage.is_shape_unknown or is_packed_mask:
         return value
 
-    if annotation.shape is not None:
-        _check_shape(annotation.shape, value, what, frame)
+    if annotation.shape is not None and (problem := _shape_problem(annotation.shape, value, frame)):
+        message = f"{what} is annotated with {problem}, but has the shape {list(value.shape)}"
+        fix = "correct the annotation or the value"
+        # PyPTO takes the shapes of a `@pl.jit` function's parameters from its arguments.
+        if role == "variable" or not frame.kernel or "jit" not in frame.kernel.decorator_text:
+            raise RuleViolation("shape", message, fix)
+        builder.report("warning", "shape", message, fix)
     if annotation.element is not None and annotation.element is not value.element:
         raise RuleViolation(
             "dtype",
@@ -144,28 +210,16 @@ def apply_annotation(
     return value
 
 
-def _check_shape(annotated: tuple[Extent, ...], ref: Ref, what: str, frame: CallFrame) -> None:
-    for extent, size in zip(annotated, ref.shape, strict=False):
+def _shape_problem(annotated: tuple[Extent, ...], ref: Ref, frame: CallFrame) -> str | None:
+    """Bind the free sizes of an annotated shape, and describe it if the value has another."""
+    expected: list[Any] = list(annotated)
+    for axis, extent in enumerate(annotated[: len(ref.shape)]):
         if isinstance(extent, str):
-            frame.variables.setdefault(extent, size)
-    expected = [
-        frame.variables.get(extent) if isinstance(extent, str) else extent for extent in annotated
-    ]
+            expected[axis] = frame.variables.setdefault(extent, extent_of(ref, axis))
+        elif isinstance(extent, DynamicSize):
+            expected[axis] = frame.dynamic_sizes.setdefault(extent.name, extent_of(ref, axis))
     matches = len(expected) == len(ref.shape) and all(
-        extent in (None, size) for extent, size in zip(expected, ref.shape, strict=True)
+        extent == size or not isinstance(extent, int) or Unsure.SHAPE in ref.unsure
+        for extent, size in zip(expected, ref.shape, strict=True)
     )
-    if not matches:
-        raise RuleViolation(
-            "shape",
-            f"{what} is annotated with the shape {expected}, but has the shape {list(ref.shape)}",
-            "correct the annotation or the value",
-        )
-
-
-def convert_scalar(value: float, element: Format | None) -> float:
-    """Return `value` rounded to a float dtype or truncated to an integer, if it has a dtype."""
-    if element is None:
-        return value
-    if not element.is_float:
-        return int(value)
-    return float(codec.rounded(np.array([float(value)]), element)[0])
+    return None if matches else f"the shape {[getattr(x, 'name', x) for x in expected]}"

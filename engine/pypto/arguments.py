@@ -3,19 +3,36 @@
 A function here raises `RuleViolation` for an argument that it cannot use.
 """
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.ops import Shape
 from tilewright.numerics.formats import Format
 from tilewright.pypto.alignment import DTYPE_NAMES, DTYPES
 from tilewright.pypto.builder import OpBuilder
-from tilewright.pypto.values import L0A, L0B, L0C, L1, TENSOR, TILE, UB, EnumMember, Ref, describe
+from tilewright.pypto.scalars import RuntimeInt
+from tilewright.pypto.values import (
+    BIAS,
+    L0A,
+    L0B,
+    L0C,
+    L1,
+    TENSOR,
+    TILE,
+    UB,
+    CannotCheck,
+    EnumMember,
+    Ref,
+    Symbol,
+    Unsure,
+    describe,
+)
 
 SPACES_BY_NUMBER = {1: UB, 2: L1, 3: L0A, 4: L0B}
 """The memory spaces as the classic form numbers them."""
-_SPACES_BY_NAME = {"Vec": UB, "Mat": L1, "Left": L0A, "Right": L0B, "Acc": L0C}
+_SPACES_BY_NAME = {"Vec": UB, "Mat": L1, "Left": L0A, "Right": L0B, "Acc": L0C, "Bias": BIAS}
 """The memory spaces as `pl.Mem` and `pl.MemorySpace` name them."""
 
 
@@ -71,6 +88,8 @@ class OpCall:
 
 def as_integer(value: Any, what: str) -> int:
     """Return `value` as an integer. `what` names it in the diagnostic."""
+    if isinstance(value, Symbol):
+        raise CannotCheck
     if not isinstance(value, int):
         raise RuleViolation("shape", f"{what} must be a whole number, not {describe(value)}")
     return int(value)
@@ -82,6 +101,45 @@ def as_integers(values: Any, what: str) -> Shape:
         message = f"{what} must be a list of whole numbers, not {describe(values)}"
         raise RuleViolation("shape", message)
     return tuple(as_integer(value, f"each item of {what}") for value in values)
+
+
+def guess_integers(values: Any, what: str, least: int, doubt: Unsure) -> tuple[Shape, Unsure]:
+    """Return integers as `as_integers` does, with a guess for each symbol and then `doubt`."""
+    if not isinstance(values, list | tuple) or Symbol not in map(type, values):
+        return as_integers(values, what), Unsure.NOTHING
+    guesses = [max(least, int(x.guess)) if isinstance(x, Symbol) else x for x in values]
+    return as_integers(guesses, what), doubt
+
+
+class StatedShape(NamedTuple):
+    """A shape that a call gives, with the fields of a `Ref` that follow from it."""
+
+    extents: Shape
+    dynamic_axes: frozenset[int]
+    unsure: Unsure
+
+    @staticmethod
+    def of(values: Any) -> "StatedShape":
+        extents, unsure = guess_integers(values, "a shape", 1, Unsure.SHAPE)
+        dynamic_axes = (i for i, x in enumerate(values) if isinstance(x, Symbol | RuntimeInt))
+        return StatedShape(as_shape(extents), frozenset(dynamic_axes), unsure)
+
+    def apply_to(self, ref: Ref) -> Ref:
+        if not self.dynamic_axes:
+            return ref
+        return replace(ref, dynamic_axes=self.dynamic_axes, unsure=ref.unsure | self.unsure)
+
+
+def as_choice(value: Any, names: Sequence[str], what: str) -> str:
+    """Return the one of `names` that a string, an enum member or its position stands for."""
+    name = value.name if isinstance(value, EnumMember) else value
+    if isinstance(name, int) and 0 <= name < len(names) and names[name]:
+        return names[name]
+    for choice in names:
+        if choice and isinstance(name, str) and choice.lower() == name.lower():
+            return choice
+    fix = f"use one of {', '.join(filter(None, names))}"
+    raise RuleViolation("unsupported", f"the {what} {describe(value)} is not supported", fix)
 
 
 def as_shape(values: Any) -> Shape:

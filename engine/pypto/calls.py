@@ -6,15 +6,16 @@ classic form and today's are accepted everywhere.
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 from tilewright.datasets.errors import nearest
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.pypto import compute_ops, memory_ops
+from tilewright.pypto import compute_ops, index_ops, memory_ops, product_ops, scalar_ops, sort_ops
 from tilewright.pypto.arguments import OpCall
 from tilewright.pypto.builder import OpBuilder
-from tilewright.pypto.values import TENSOR, TILE, UNKNOWN, Ref, has_unknown
+from tilewright.pypto.values import TENSOR, TILE, UNKNOWN, CannotCheck, Ref, Unsure, has_unknown
 
 
 class OpDefinition(NamedTuple):
@@ -26,8 +27,8 @@ class OpDefinition(NamedTuple):
     """TILE or TENSOR, if only that kind has the operation."""
 
 
-def _definitions() -> dict[str, OpDefinition]:
-    table = {
+def _memory_definitions() -> dict[str, OpDefinition]:
+    return {
         "load": OpDefinition(memory_ops.load),
         "store": OpDefinition(memory_ops.store),
         "l0c_store": OpDefinition(memory_ops.store),
@@ -43,6 +44,38 @@ def _definitions() -> dict[str, OpDefinition]:
         "transpose": OpDefinition(memory_ops.transpose),
         "transpose_view": OpDefinition(memory_ops.transpose_view, TILE),
         "concat": OpDefinition(memory_ops.concat),
+        "create_l1": OpDefinition(memory_ops.create_l1),
+        "extract": OpDefinition(memory_ops.extract, TILE),
+        "set_validshape": OpDefinition(memory_ops.set_valid_shape),
+        "fillpad": OpDefinition(memory_ops.fill_padding),
+        "fillpad_inplace": OpDefinition(memory_ops.fill_padding, TILE),
+        "fillpad_expand": OpDefinition(memory_ops.expand_padding),
+        "reinterpret_view": OpDefinition(memory_ops.reinterpret),
+        "arange": OpDefinition(index_ops.arange),
+        "ci": OpDefinition(index_ops.arange),
+        "tri": OpDefinition(index_ops.triangle, TILE),
+        "gather": OpDefinition(index_ops.gather),
+        "gather_mask": OpDefinition(index_ops.gather_mask),
+        "gather_row": OpDefinition(index_ops.gather_row),
+        "paged_gather": OpDefinition(index_ops.paged_gather),
+        "scatter": OpDefinition(index_ops.scatter),
+        "scatter_update": OpDefinition(index_ops.scatter_rows),
+        "mscatter": OpDefinition(index_ops.scatter_to_tensor, TILE),
+        "sort32": OpDefinition(sort_ops.sort_groups),
+        "mrgsort": OpDefinition(sort_ops.merge_runs),
+        "read": OpDefinition(scalar_ops.read),
+        "write": OpDefinition(scalar_ops.write),
+        "dim": OpDefinition(scalar_ops.dim),
+        "const": OpDefinition(scalar_ops.const),
+        "no_dep": OpDefinition(scalar_ops.same_value),
+        "array.create": OpDefinition(scalar_ops.create_array),
+        "system.task_dummy": OpDefinition(scalar_ops.new_task),
+        "system.task_invalid": OpDefinition(scalar_ops.new_task),
+    }
+
+
+def _compute_definitions() -> dict[str, OpDefinition]:
+    table = {
         "relu": OpDefinition(partial(compute_ops.unary, "relu"), TILE),
         "cmp": OpDefinition(compute_ops.compare),
         "cmps": OpDefinition(compute_ops.compare),
@@ -50,28 +83,38 @@ def _definitions() -> dict[str, OpDefinition]:
         "expands": OpDefinition(compute_ops.expand_scalar),
         "cast": OpDefinition(compute_ops.cast),
         "rsqrt": OpDefinition(compute_ops.rsqrt),
-        "matmul": OpDefinition(compute_ops.matmul),
-        "matmul_acc": OpDefinition(compute_ops.matmul_acc),
+        "matmul": OpDefinition(product_ops.matmul),
+        "batch_matmul": OpDefinition(product_ops.matmul, TILE),
+        "matmul_acc": OpDefinition(product_ops.matmul_acc),
+        "matmul_bias": OpDefinition(product_ops.matmul_bias, TILE),
     }
     for op in ("neg", "abs", "exp", "recip", "sqrt", "log"):
         table[op] = OpDefinition(partial(compute_ops.unary, op))
-    for op in ("add", "sub", "mul", "div", "maximum", "minimum"):
+    for op in ("add", "sub", "mul", "div", "maximum", "minimum", "fmod"):
         table[op] = OpDefinition(partial(compute_ops.binary, op))
         table[f"{op}s"] = OpDefinition(partial(compute_ops.binary_with_scalar, op))
     for prefix, axis in (("row_expand", -1), ("col_expand", -2)):
         table[prefix] = OpDefinition(partial(compute_ops.expand_vector, axis))
-        for op in ("add", "sub", "mul", "div"):
-            table[f"{prefix}_{op}"] = OpDefinition(
+        table[f"{prefix}_expdif"] = OpDefinition(partial(compute_ops.exp_of_difference, axis))
+        for name in ("add", "sub", "mul", "div", "max", "min"):
+            op = _COMBINING_OPS.get(name, name)
+            table[f"{prefix}_{name}"] = OpDefinition(
                 partial(compute_ops.binary_with_vector, op, axis)
             )
-    for name, op in (("sum", "add"), ("max", "maximum"), ("min", "minimum")):
-        table[name] = OpDefinition(partial(compute_ops.reduce, op))
+    for name in ("add", "mul", "max", "min"):
+        op = _COMBINING_OPS.get(name, name)
+        table[f"part_{name}"] = OpDefinition(partial(compute_ops.partial_binary, op))
+    for name in ("sum", "max", "min"):
+        table[name] = OpDefinition(partial(compute_ops.reduce, _COMBINING_OPS[name]))
+    for name in ("sum", "max", "min", "prod", "argmax", "argmin"):
+        op = _COMBINING_OPS.get(name, name)
         table[f"row_{name}"] = OpDefinition(partial(compute_ops.reduce_rows, op))
         table[f"col_{name}"] = OpDefinition(partial(compute_ops.reduce_columns, op))
     return table
 
 
-DEFINITIONS = _definitions()
+_COMBINING_OPS = {"sum": "add", "prod": "mul", "max": "maximum", "min": "minimum"}
+DEFINITIONS = _memory_definitions() | _compute_definitions()
 _NAMESPACE_KINDS = {"": None, "tile": TILE, "block": TILE, "tensor": TENSOR}
 _FIRST_OPERAND_KEYWORDS = ("tile", "input", "tensor", "target", "operand")
 _KEYWORD_ALIASES = {
@@ -83,15 +126,36 @@ _KEYWORD_ALIASES = {
     "target_dtype": "target_type",
     "a": "lhs",
     "b": "rhs",
+    "indices": "index",
+    "idx": "index",
+    "valid_shapes": "valid_shape",
 }
 _IGNORED_KEYWORDS = ("high_precision", "tmp", "c_matrix_nz", "name_hint", "stage")
 """Hints and scratch space, which change no result unless the translating function takes them."""
+_KEEP_OWN_DOUBTS = (
+    memory_ops.load,
+    memory_ops.store,
+    memory_ops.assemble,
+    memory_ops.view,
+    memory_ops.extract,
+    memory_ops.reshape,
+    memory_ops.set_valid_shape,
+    memory_ops.fill_padding,
+    memory_ops.expand_padding,
+    index_ops.gather_row,
+    index_ops.scatter_to_tensor,
+    scalar_ops.write,
+    scalar_ops.same_value,
+)
+"""The translations that say what is unsure of their results. Any other result inherits it."""
 _SCALAR_PARAMETERS = ("rhs", "scalar", "value")
 _MIN_SUGGESTION_SIMILARITY = 0.8
 
 
 def _split_spelling(spelling: str) -> tuple[str, str]:
     """Return the namespace, which may be empty, and the name of the operation."""
+    if spelling in DEFINITIONS:
+        return "", spelling
     namespace, _, name = spelling.removeprefix("op.").rpartition(".")
     return namespace, name
 
@@ -130,6 +194,10 @@ def _bind_arguments(
     if isinstance(arguments.get("shape"), Ref) and "output_tensor" not in arguments:
         # Today's `store` has its tensor where the classic one has the shape.
         arguments["output_tensor"] = arguments.pop("shape")
+
+    if definition.translate is index_ops.scatter_rows and isinstance(arguments.get("dim"), Ref):
+        # `scatter_update` may have its axis last.
+        arguments = dict(zip(("tile", "index", "src", "dim"), positional, strict=False))
 
     for keyword, value in keywords.items():
         if keyword in _FIRST_OPERAND_KEYWORDS:
@@ -183,4 +251,17 @@ def translate(
         return arguments.get("output_tensor", UNKNOWN)
 
     call = OpCall(builder, name, kind, is_classic=is_classic, is_generic=not namespace)
-    return definition.translate(call, **arguments)
+    doubts = Unsure.NOTHING
+    if builder.is_checking:
+        for argument in arguments.values():
+            if isinstance(argument, Ref) and argument.unsure:
+                doubts |= argument.unsure & ~Unsure.OFFSET
+    try:
+        result = definition.translate(call, **arguments)
+    except RuleViolation as violation:
+        if Unsure.SHAPE in doubts and violation.rule in ("shape", "bounds"):
+            raise CannotCheck from None
+        raise
+    if doubts and isinstance(result, Ref) and definition.translate not in _KEEP_OWN_DOUBTS:
+        return replace(result, unsure=result.unsure | doubts)
+    return result

@@ -1,52 +1,67 @@
-"""Translates PyPTO's element-wise operations, reductions and matrix products into IR.
+"""Translates PyPTO's element-wise operations and reductions into IR. They see only valid elements.
 
 `calls` binds a program's arguments to these functions by their signatures. The parameters after
 `call` therefore have PyPTO's order and names, and any before it are fixed by the table in `calls`.
 A parameter named `tmp` is a scratch tile, which affects only the precision of `rsqrt`.
 """
 
-import operator
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 from tilewright.ir.diagnostics import RuleViolation
 from tilewright.ir.elementwise import COMPARISONS
-from tilewright.ir.operation import widest_format
-from tilewright.ir.ops import Value
+from tilewright.ir.operation import broadcast_shape, widest_format
+from tilewright.ir.ops import Shape, Value
 from tilewright.numerics.conventions import ROUNDINGS, Convention
-from tilewright.numerics.formats import FLOAT32, INT32, Format
-from tilewright.pypto.arguments import OpCall, as_axis, as_dtype
+from tilewright.numerics.formats import FLOAT32, Format
+from tilewright.pypto import scalars
+from tilewright.pypto.arguments import OpCall, as_axis, as_choice, as_dtype
 from tilewright.pypto.values import (
-    L0C,
     TENSOR,
     TILE,
-    UNKNOWN,
-    EnumMember,
     Ref,
     describe,
-    is_number,
     is_scalar,
 )
+from tilewright.pypto.windows import at_least_one, boxed_ref, read_valid
 
 CAST_MODES = ("none", *ROUNDINGS)
 """The rounding modes of `cast`, in the order in which PyPTO numbers them."""
 _COARSE_RSQRT_ERROR = 1e-2
 """The relative error that PyPTO's own test of `rsqrt` allows a device (tests/st/runtime/ops)."""
-_SCALAR_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    "add": operator.add,
-    "sub": operator.sub,
-    "mul": operator.mul,
-    "div": operator.truediv,
-    "maximum": max,
-    "minimum": min,
-    "neg": operator.neg,
-    "abs": abs,
+_SCALAR_FUNCTIONS = {"div": "truediv"} | {
+    name: name for name in ("add", "sub", "mul", "maximum", "minimum", "neg", "abs")
 }
 
 
-def _emit(call: OpCall, kind: str, op: str, operands: list[Value], **attrs: Any) -> Ref:
-    """Emit one op, and return its result as a new tile or tensor."""
-    return call.builder.new_ref(kind, call.builder.emit(op, operands, **attrs))
+def _result_box(refs: Sequence[Ref]) -> tuple[Shape, Shape]:
+    """Return the shape of an element-wise result, and its valid box.
+
+    Each axis has the valid extent of the first operand that is not broadcast along it.
+    """
+    shape = broadcast_shape([ref.shape for ref in refs], {})
+    if all(ref.valid == ref.shape for ref in refs):
+        return shape, shape
+    box = list(shape)
+    for ref in reversed(refs):
+        for axis in range(-len(ref.shape), 0):
+            if ref.shape[axis] == shape[axis]:
+                box[axis] = ref.valid[axis]
+    return shape, tuple(box)
+
+
+def _read_within(call: OpCall, ref: Ref, box: Shape) -> Value:
+    """Return the part of an operand that a result with this valid box needs."""
+    extents = at_least_one(box[len(box) - len(ref.shape) :])
+    return call.builder.read(ref, box=tuple(map(min, extents, ref.shape)))
+
+
+def _emit(call: OpCall, op: str, refs: Sequence[Ref], **attrs: Any) -> Ref:
+    """Emit one element-wise op, and return its result as a new tile or tensor."""
+    shape, box = _result_box(refs)
+    value = call.builder.emit(op, [_read_within(call, ref, box) for ref in refs], **attrs)
+    return boxed_ref(call.builder, refs[0], value, shape, box)
 
 
 def _scratch_values(tmp: Any) -> list[Value]:
@@ -54,7 +69,7 @@ def _scratch_values(tmp: Any) -> list[Value]:
     return [tmp.storage.value] if isinstance(tmp, Ref) else []
 
 
-def _require_same_dtype(lhs: Ref, rhs: Ref) -> None:
+def require_same_dtype(lhs: Ref, rhs: Ref) -> None:
     if lhs.element is not rhs.element:
         message = f"the operands must have the same dtype, but got {lhs} and {rhs}"
         raise RuleViolation("dtype", message, "convert one of them with pl.cast")
@@ -79,25 +94,43 @@ def _emit_binary(op: str, call: OpCall, lhs: Any, rhs: Any, **attrs: Any) -> Ref
     if not refs:
         call.check_refs(lhs)  # This raises, since a scalar is neither a tile nor a tensor.
     kind = call.check_operands(*refs)
+    shape, box = _result_box(refs)
 
     def read(operand: Any) -> Value:
         if isinstance(operand, Ref):
-            return call.builder.read(operand)
+            return _read_within(call, operand, box)
         is_fp32 = kind == TENSOR and isinstance(operand, float) and op not in ("sub", "compare")
         return call.builder.constant(operand, FLOAT32 if is_fp32 else refs[0].element)
 
     left = read(lhs)
     right = left if rhs is lhs else read(rhs)
     if op == "div" and kind == TILE and len(refs) == 2:
-        _require_same_dtype(lhs, rhs)
-    return _emit(call, kind, op, [left, right], **attrs)
+        require_same_dtype(lhs, rhs)
+    value = call.builder.emit(op, [left, right], **attrs)
+    return boxed_ref(call.builder, refs[0], value, shape, box)
 
 
 def binary(op: str, call: OpCall, lhs: Any, rhs: Any) -> Any:
     """Translate `add` and its like. A generic call on two scalars gives a scalar."""
-    if is_scalar(lhs) and is_scalar(rhs) and call.is_generic:
-        return UNKNOWN if UNKNOWN in (lhs, rhs) else _SCALAR_FUNCTIONS[op](lhs, rhs)
+    if is_scalar(lhs) and is_scalar(rhs) and call.is_generic and op in _SCALAR_FUNCTIONS:
+        return scalars.compute(call.builder, _SCALAR_FUNCTIONS[op], lhs, rhs)
     return _emit_binary(op, call, lhs, rhs)
+
+
+def partial_binary(op: str, call: OpCall, lhs: Any, rhs: Any) -> Ref:
+    """Translate `part_add` and its like, which copy `lhs` where `rhs` is not valid."""
+    builder = call.builder
+    call.check_operands(lhs, rhs)
+    require_same_dtype(lhs, rhs)
+    if lhs.shape != rhs.shape:
+        raise RuleViolation("shape", f"the operands must have one shape, but got {lhs} and {rhs}")
+    value = read_valid(builder, lhs)
+    common = tuple(map(min, lhs.valid, rhs.valid))
+    if all(common):
+        both = builder.emit(op, [builder.crop(value, common), builder.read(rhs, box=common)])
+        attrs: dict[str, Any] = {"offset": (0,) * len(common), "in_place": False, "is_free": True}
+        value = builder.emit("insert", [value, both], **attrs)
+    return boxed_ref(builder, lhs, value, lhs.shape, lhs.valid)
 
 
 def binary_with_scalar(op: str, call: OpCall, lhs: Any, rhs: Any) -> Ref:
@@ -109,18 +142,18 @@ def binary_with_scalar(op: str, call: OpCall, lhs: Any, rhs: Any) -> Ref:
 
 def unary(op: str, call: OpCall, tile: Any, tmp: Any = None) -> Any:
     """Translate `exp` and its like. A generic `neg` or `abs` of a scalar gives a scalar."""
-    if is_number(tile) and op in _SCALAR_FUNCTIONS and call.is_generic:
-        return _SCALAR_FUNCTIONS[op](tile)
-    kind = call.check_operands(tile)
-    return _emit(call, kind, op, [call.builder.read(tile)])
+    if is_scalar(tile) and op in _SCALAR_FUNCTIONS and call.is_generic:
+        return scalars.compute(call.builder, op, tile)
+    call.check_operands(tile)
+    return _emit(call, op, [tile])
 
 
 def rsqrt(call: OpCall, tile: Any, tmp: Any = None, high_precision: Any = False) -> Ref:
     """Translate `rsqrt`, which is coarse unless a scratch tile or `high_precision` refines it."""
-    kind = call.check_operands(tile)
+    call.check_operands(tile)
     is_refined = bool(high_precision) or tmp is not None
     relative_error = 0 if is_refined else _COARSE_RSQRT_ERROR
-    return _emit(call, kind, "rsqrt", [call.builder.read(tile)], relative_error=relative_error)
+    return _emit(call, "rsqrt", [tile], relative_error=relative_error)
 
 
 def compare(call: OpCall, lhs: Any, rhs: Any, cmp_type: Any = 0) -> Ref:
@@ -138,12 +171,11 @@ def compare(call: OpCall, lhs: Any, rhs: Any, cmp_type: Any = 0) -> Ref:
 
 def select(call: OpCall, mask: Any, lhs: Any, rhs: Any, tmp: Any = None) -> Ref:
     """Translate `sel`, which takes `lhs` where the mask is set and `rhs` elsewhere."""
-    kind = call.check_operands(mask, lhs, rhs)
+    call.check_operands(mask, lhs, rhs)
     if not mask.shape == lhs.shape == rhs.shape:
         message = f"the operands must have the same shape, but got {mask}, {lhs} and {rhs}"
         raise RuleViolation("shape", message)
-    operands = [call.builder.read(operand) for operand in (mask, lhs, rhs)]
-    return _emit(call, kind, "select", operands, scratch=_scratch_values(tmp))
+    return _emit(call, "select", [mask, lhs, rhs], scratch=_scratch_values(tmp))
 
 
 def _require_vector(axis: int, tile: Ref, vector: Ref) -> None:
@@ -166,19 +198,27 @@ def binary_with_vector(
     op: str, axis: int, call: OpCall, tile: Any, vector: Any, tmp: Any = None
 ) -> Ref:
     """Translate `row_expand_add` and its like, which broadcast a vector along `axis`."""
-    kind = call.check_operands(tile, vector)
+    call.check_operands(tile, vector)
     _require_vector(axis, tile, vector)
-    return _emit(call, kind, op, [call.builder.read(tile), call.builder.read(vector)])
+    return _emit(call, op, [tile, vector])
+
+
+def exp_of_difference(axis: int, call: OpCall, tile: Any, vector: Any, tmp: Any = None) -> Ref:
+    """Translate `row_expand_expdif` and `col_expand_expdif`."""
+    return _emit(call, "exp", [binary_with_vector("sub", axis, call, tile, vector)])
 
 
 def expand_vector(axis: int, call: OpCall, tile: Any, vector: Any) -> Ref:
     """Translate `row_expand` and `col_expand`, which broadcast a vector to the shape of `tile`."""
-    kind = call.check_operands(tile, vector)
+    builder = call.builder
+    call.check_operands(tile, vector)
     _require_vector(axis, tile, vector)
     element = widest_format([tile.element, vector.element], {})
-    value = call.builder.convert(call.builder.read(vector), element)
+    value = builder.convert(_read_within(call, vector, tile.valid), element)
     # `like` lets the source printer name the same tile when it writes the op out again.
-    return _emit(call, kind, "broadcast", [value], shape=tile.shape, like=tile.storage.value)
+    like = tile.storage.value
+    value = builder.emit("broadcast", [value], shape=at_least_one(tile.valid), like=like)
+    return boxed_ref(builder, tile, value, tile.shape, tile.valid)
 
 
 def expand_scalar(call: OpCall, tile: Any, scalar: Any) -> Ref:
@@ -188,23 +228,45 @@ def expand_scalar(call: OpCall, tile: Any, scalar: Any) -> Ref:
     value = call.builder.constant(scalar, tile.element, tile.shape)
     if value.origin:
         value.origin.attrs["like"] = tile.storage.value
-    return call.builder.new_ref(kind, value)
+    return replace(call.builder.new_ref(kind, value), valid=tile.valid)
 
 
 def _emit_reduction(
     op: str, call: OpCall, tile: Ref, axis: int, keepdim: bool, tmp: Any = None
 ) -> Ref:
-    return _emit(
-        call,
-        tile.kind,
-        "reduce",
-        [call.builder.read(tile)],
-        combine=op,
-        axis=axis,
-        keepdims=keepdim,
-        accumulator=FLOAT32,
-        scratch=_scratch_values(tmp),
-    )
+    """Reduce the valid elements. `op` combines two elements, or is "argmax" or "argmin"."""
+    builder = call.builder
+    if tile.valid[axis] == 0:
+        message = f"the {tile} has no valid element along axis {axis}, so it cannot be reduced"
+        raise RuleViolation("bounds", message)
+    value = read_valid(builder, tile)
+    if op.startswith("arg"):
+        value = _emit_position(call, value, axis, is_minimum=op == "argmin")
+    else:
+        value = builder.emit(
+            "product" if op == "mul" else "reduce",
+            [value],
+            combine=op,
+            axis=axis,
+            keepdims=keepdim,
+            accumulator=FLOAT32,
+            scratch=_scratch_values(tmp),
+        )
+    kept = (1,) if keepdim else ()
+    shape, box = ((*x[:axis], *kept, *x[axis + 1 :]) for x in (tile.shape, tile.valid))
+    return boxed_ref(builder, tile, value, shape, box)
+
+
+def _emit_position(call: OpCall, value: Value, axis: int, is_minimum: bool) -> Value:
+    """Emit the first position of the extreme element along an axis."""
+    builder = call.builder
+    if not value.type.element.is_float:
+        raise RuleViolation("dtype", f"the operand must be FP16 or FP32, not {value.type}")
+    order = list(range(len(value.type.shape)))
+    order[axis], order[-1] = order[-1], order[axis]
+    value = builder.transpose(builder.emit("neg", [value]) if is_minimum else value, order)
+    positions = builder.emit("argsort", [value])
+    return builder.transpose(builder.crop(positions, (*value.type.shape[:-1], 1)), order)
 
 
 def reduce(op: str, call: OpCall, tile: Any, axis: Any, keepdim: Any = False) -> Any:
@@ -218,7 +280,7 @@ def reduce(op: str, call: OpCall, tile: Any, axis: Any, keepdim: Any = False) ->
 
 def reduce_rows(op: str, call: OpCall, tile: Any, tmp: Any = None) -> Ref:
     """Translate `row_sum` and its like, which reduce each row to one element."""
-    if call.check_operands(tile) == TILE:
+    if call.check_operands(tile) == TILE and not op.startswith("arg"):
         _check_scratch(call, tile, tmp)
     return _emit_reduction(op, call, tile, as_axis(-1, tile), keepdim=True, tmp=tmp)
 
@@ -244,106 +306,19 @@ def reduce_columns(op: str, call: OpCall, tile: Any, tmp: Any = None) -> Ref:
     return _emit_reduction(op, call, tile, as_axis(-2, tile), keepdim=True, tmp=tmp)
 
 
-def _rounding_of(mode: Any) -> str:
-    """Return the rounding for a cast's mode, which is a name, a number or an enum member."""
-    name = mode.name.lower() if isinstance(mode, EnumMember) else mode
-    if name in range(len(CAST_MODES)):
-        name = CAST_MODES[int(name)]
-    if name not in CAST_MODES:
-        message = f"the rounding mode {describe(mode)} is not supported"
-        raise RuleViolation("unsupported", message, f"use one of {', '.join(CAST_MODES)}")
-    return "rint" if name == "none" else name
-
-
 def cast(call: OpCall, tile: Any, target_type: Any, mode: Any = "round", tmp: Any = None) -> Any:
-    """Translate `cast`. Its default mode sends ties away from zero, unlike NumPy."""
-    if is_number(tile) and isinstance(target_type, Format):
-        return float(tile) if target_type.is_float else int(tile)
-    kind = call.check_operands(tile)
-    target = as_dtype(target_type)
-    convention = Convention(_rounding_of(mode), "nonfinite")
-
+    """Translate `cast`. Its default mode sends a tile's ties away from zero, unlike NumPy."""
     builder = call.builder
+    rounding = as_choice(mode, CAST_MODES, "rounding mode")
+    if is_scalar(tile) and isinstance(target_type, Format):
+        if rounding != "round":
+            raise RuleViolation("unsupported", "the cast of a scalar takes no rounding mode")
+        return scalars.convert_scalar(builder, tile, target_type)
+    call.check_operands(tile)
+    target = as_dtype(target_type)
+    convention = Convention("rint" if rounding == "none" else rounding, "nonfinite")
+
     if target is tile.element:
         builder.report("error", "dtype", f"the {tile} already has that dtype", "remove the cast")
     builder.check_aligned(tile.shape, target, "warning")
-    return _emit(call, kind, "cast", [builder.read(tile)], element=target, convention=convention)
-
-
-def matmul(
-    call: OpCall,
-    lhs: Any,
-    rhs: Any,
-    out_dtype: Any = None,
-    a_trans: Any = False,
-    b_trans: Any = False,
-) -> Ref:
-    requested = as_dtype(out_dtype) if out_dtype else None
-    return _emit_product(call, lhs, rhs, a_trans, b_trans, requested=requested)
-
-
-def matmul_acc(
-    call: OpCall, acc: Any, lhs: Any, rhs: Any, a_trans: Any = False, b_trans: Any = False
-) -> Ref:
-    call.check_operands(acc, lhs, rhs)
-    return _emit_product(call, lhs, rhs, a_trans, b_trans, acc=acc)
-
-
-def _accumulator_dtype(lhs: Ref, rhs: Ref) -> Format:
-    return FLOAT32 if lhs.element.is_float or rhs.element.is_float else INT32
-
-
-def _product_dtype(lhs: Ref, rhs: Ref, acc: Ref | None, requested: Format | None) -> Format:
-    """Return the dtype of a matrix product, and check `acc` and `out_dtype` against it.
-
-    A product of tiles always has the accumulator's dtype. A product of tensors has the dtype that
-    is requested, or else that of its operands, unless it is added to a 32-bit `acc`.
-    """
-    accumulator = _accumulator_dtype(lhs, rhs)
-    if lhs.kind == TILE:
-        _require_same_dtype(lhs, rhs)
-        element = accumulator
-    elif acc and acc.element is accumulator:
-        element = accumulator
-    else:
-        element = requested or widest_format([lhs.element, rhs.element], {})
-
-    product = f"the product of {lhs} and {rhs} is {element}"
-    if acc and acc.element is not element:
-        raise RuleViolation("dtype", f"{product}, so it cannot be added to the {acc}")
-    if requested and requested is not element:
-        raise RuleViolation("dtype", f"{product}, so out_dtype cannot be {requested}")
-    return element
-
-
-def _emit_product(
-    call: OpCall,
-    lhs: Ref,
-    rhs: Ref,
-    a_trans: Any,
-    b_trans: Any,
-    *,
-    acc: Ref | None = None,
-    requested: Format | None = None,
-) -> Ref:
-    """Emit `lhs @ rhs`, or `acc + lhs @ rhs`."""
-    kind = call.check_operands(lhs, rhs)
-    if len(lhs.shape) != 2 or len(rhs.shape) != 2:
-        message = f"both operands must have two axes, but got {lhs} and {rhs}"
-        raise RuleViolation("shape", message, "reshape them to two axes")
-    element = _product_dtype(lhs, rhs, acc, requested)
-
-    builder = call.builder
-    left = builder.read(lhs)
-    right = builder.read(rhs)
-    if a_trans:
-        left = builder.emit("transpose", [left], order=(1, 0), is_free=True)
-    if b_trans:
-        right = builder.emit("transpose", [right], order=(1, 0), is_free=True)
-    operands = [left, right, builder.read(acc)] if acc else [left, right]
-
-    # A product that goes from floats to integers, or the reverse, is summed first and then cast.
-    accumulator = _accumulator_dtype(lhs, rhs)
-    sum_dtype = element if element.is_float == accumulator.is_float else accumulator
-    value = builder.emit("dot", operands, L0C, element=sum_dtype, accumulator=FLOAT32)
-    return builder.new_ref(kind, builder.convert(value, element), is_product=True)
+    return _emit(call, "cast", [tile], element=target, convention=convention)

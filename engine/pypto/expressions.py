@@ -1,337 +1,313 @@
-"""Evaluates the expressions of a PyPTO program.
+"""Evaluates the expressions of a PyPTO program, and of the plain Python around it.
 
 An expression on scalars is computed at once. An expression on tiles or tensors emits IR ops.
-A free name is one that the file never gives a value, such as a size M that the caller chooses.
 """
 
 import ast
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
 
-from tilewright.datasets.errors import InputError
 from tilewright.ir.diagnostics import RuleViolation
-from tilewright.ir.ops import Location, Shape
-from tilewright.numerics.formats import FORMATS, INT64
-from tilewright.pypto import calls, memory_ops
-from tilewright.pypto.alignment import DTYPES
-from tilewright.pypto.arguments import as_integer
+from tilewright.pypto import python_values, scalars, subscripts
+from tilewright.pypto.bindings import Imported
 from tilewright.pypto.builder import OpBuilder
-from tilewright.pypto.scalars import PYTHON_CONSTANTS, PYTHON_FUNCTIONS, apply_operator, tuple_item
-from tilewright.pypto.source import (
-    ConstantBinding,
-    KernelDefinition,
-    Scope,
-    SourceFile,
-    dotted_name,
-    excerpt,
-)
+from tilewright.pypto.frames import Attribution, CallFrame
+from tilewright.pypto.names import Names, pl_value
+from tilewright.pypto.python_values import Closure, DataClass
+from tilewright.pypto.scalars import OPERATORS
+from tilewright.pypto.source import SCHEDULING_KEYWORDS, SourceFile, dotted_name, excerpt
 from tilewright.pypto.values import (
-    TILE,
     UNKNOWN,
     CannotCheck,
-    EnumMember,
+    DynamicSize,
     Ref,
+    Symbol,
     has_unknown,
-    is_number,
-    squeeze,
+    is_scalar,
 )
 
 MAX_STEPS = 3_000_000
 """The limit on the statements and expressions that one trace evaluates."""
-_SCALAR_DTYPES = {"INDEX": INT64, "INT64": INT64, "UINT32": FORMATS["uint32"], "BOOL": INT64}
-_ALL_DTYPES = DTYPES | _SCALAR_DTYPES
+_ITEMS_PER_STEP = 8
+_SCALAR_FUNCTIONS = {"min": "minimum", "max": "maximum", "abs": "abs"}
 
-
-class FreeNameViolation(RuleViolation):
-    """The use of a free name that has no value. In an annotation's shape, that is allowed."""
-
-    def __init__(self, name: str) -> None:
-        super().__init__("unsupported", f"the name {name} is not defined in this file")
-        self.name = name
-
-
-@dataclass
-class CallFrame:
-    """The state of one call to a kernel."""
-
-    kernel: KernelDefinition
-    scope: Scope
-    """The scope in which a name that is not a local variable is looked up."""
-    variables: dict[str, Any] = field(default_factory=dict)
-    before_line: int | None = None
-    """While a constant is evaluated, the line of its assignment. Later assignments are hidden."""
-    last_value: Any = None
-    """The value of the latest expression statement, such as a bare `pl.yield_(...)`."""
-    result: Any = None
-    """The value that the kernel has returned."""
-
-
-class IndexedWindow(NamedTuple):
-    """The part of a tile or a tensor that a subscript selects."""
-
-    offset: Shape
-    extents: Shape
-    shape: Shape
-    """The extents without the axes that a single index drops. A tile keeps at least two."""
+Arguments = tuple[list[Any], dict[str, Any]]
 
 
 class ExpressionEvaluator(ABC):
-    """The half of the tracer that evaluates expressions. `statements.Tracer` is the other half.
+    """The half of the tracer that evaluates expressions. `statements.Tracer` is the other half."""
 
-    Attributes:
-        sizes: The values that the caller gives to free names. They also override constants.
-        used_constants: The value of each size and constant that has been read so far.
-    """
-
-    def __init__(self, source: SourceFile, sizes: Mapping[str, Any]) -> None:
+    def __init__(self, source: SourceFile, sizes: Mapping[str, Any], builder: OpBuilder) -> None:
         self.source = source
-        self.builder = OpBuilder(source.file)
-        self.sizes = dict(sizes)
-        self.used_constants: dict[str, Any] = {}
-        self._constant_cache: dict[ConstantBinding, Any] = {}
-        self._steps = 0
+        self.builder = builder
+        self.names = Names(self, sizes)
+        self.steps = 0
+        self._evaluators: dict[type, Callable[[Any, CallFrame], Any]] = {
+            ast.Name: lambda node, frame: self.names.look_up(node.id, frame),
+            ast.Constant: lambda node, frame: node.value,
+            **dict.fromkeys([ast.List, ast.Tuple, ast.Set], self._evaluate_sequence),
+            ast.Dict: self._evaluate_dict,
+            ast.Slice: self._evaluate_slice,
+            ast.Call: self._evaluate_call,
+            ast.Attribute: self._evaluate_attribute,
+            ast.Subscript: self._evaluate_subscript,
+            ast.BinOp: self._evaluate_binary,
+            ast.UnaryOp: self._evaluate_unary,
+            ast.Compare: self._evaluate_comparison,
+            ast.BoolOp: self._evaluate_and_or,
+            ast.IfExp: self._evaluate_conditional,
+            ast.JoinedStr: self._evaluate_f_string,
+            **dict.fromkeys(
+                [ast.ListComp, ast.GeneratorExp, ast.DictComp], self._evaluate_comprehension
+            ),
+        }
 
     @abstractmethod
-    def call_kernel(
-        self, kernel: KernelDefinition, positional: list[Any], keywords: dict[str, Any]
+    def call_closure(
+        self, closure: Closure, positional: list[Any], keywords: dict[str, Any], caller: CallFrame
     ) -> Any:
-        """Inline a call to another kernel, and return its result."""
+        """Inline a call to a kernel or a plain function, and return its result."""
 
-    @contextmanager
-    def reporting_at(
-        self, node: ast.stmt | ast.expr | ast.arg, spelling: str = ""
-    ) -> Iterator[None]:
-        """Attribute the ops and diagnostics of a `with` block to `node`.
+    @abstractmethod
+    def call_operation(self, name: str, node: ast.Call, frame: CallFrame) -> Any:
+        """Carry out a call to `pl.<name>`, and return its result."""
 
-        A rule violation ends the block and becomes a diagnostic. Execution then continues after
-        the block, so the code that follows one is its fallback.
-        """
-        builder = self.builder
-        outer_location = builder.location
-        outer_spelling = builder.spelling
-        builder.location = Location(node.lineno, node.col_offset)
-        builder.spelling = spelling
-        try:
-            yield
-        except CannotCheck:
-            pass
-        except RuleViolation as violation:
-            builder.report("error", violation.rule, violation.message, violation.fix)
-        except InputError:
-            raise  # It is a ValueError, but it must end the trace.
-        except (ArithmeticError, ValueError, TypeError) as error:
-            builder.report("error", "domain", f"{excerpt(node)} cannot be evaluated: {error}")
-        finally:
-            builder.location = outer_location
-            builder.spelling = outer_spelling
+    @abstractmethod
+    def assign(self, target: ast.expr, value: Any, frame: CallFrame) -> None:
+        """Give a value to the target of an assignment."""
 
-    def count_step(self) -> None:
-        self._steps += 1
-        if self._steps > MAX_STEPS:
+    def reporting_at(self, node: Any, frame: CallFrame, spelling: str = "") -> Attribution:
+        """Return a context that attributes its ops and diagnostics to `node`."""
+        source = frame.scope.source
+        return Attribution(self.builder, source.file, source is not self.source, node, spelling)
+
+    def count_step(self, count: int = 1) -> None:
+        self.steps += count
+        if self.steps > MAX_STEPS:
             raise self.builder.limit_error(
                 f"unrolling the program takes more than the limit of {MAX_STEPS:,} steps"
             )
 
-    def evaluate(self, node: ast.expr, frame: CallFrame) -> Any:
-        """Return the value of an expression. A list becomes a tuple."""
-        self.count_step()
-        match node:
-            case ast.Name():
-                return self._evaluate_name(node.id, frame)
-            case ast.Constant():
-                return node.value
-            case ast.List() | ast.Tuple():
-                return tuple(self.evaluate(item, frame) for item in node.elts)
-            case ast.Call():
-                return self._evaluate_call(node, frame)
-            case ast.Attribute():
-                return self._evaluate_attribute(node)
-            case ast.Subscript():
-                return self._evaluate_subscript(node, frame)
-            case ast.BinOp() | ast.UnaryOp():
-                return self._evaluate_arithmetic(node, frame)
-            case ast.Compare():
-                return self._evaluate_comparison(node, frame)
-            case ast.BoolOp():
-                return self._evaluate_and_or(node, frame)
-            case ast.IfExp():
-                return self._evaluate_conditional(node, frame)
-        raise unsupported_syntax(node)
-
-    def _evaluate_name(self, name: str, frame: CallFrame) -> Any:
-        if name in frame.variables:
-            return frame.variables[name]
-        if name in self.sizes:
-            value = self.sizes[name]
-        else:
-            binding = frame.scope.find(name, frame.before_line)
-            if binding is None or self.is_call_to(binding.expression, "dynamic"):
-                raise FreeNameViolation(name)
-            if binding not in self._constant_cache:
-                own_frame = CallFrame(frame.kernel, binding.scope, before_line=binding.line)
-                value = self.evaluate(binding.expression, own_frame)
-                for index in binding.indices:
-                    value = tuple_item(value, index)
-                self._constant_cache[binding] = value
-            value = self._constant_cache[binding]
-        self.used_constants[name] = value
+    def sized(self, value: Any) -> Any:
+        """Return a new container or string, after counting its size against the limits."""
+        self.count_step(python_values.count_items(value) // _ITEMS_PER_STEP)
         return value
 
-    def is_call_to(self, node: ast.expr | None, name: str) -> bool:
-        """Return whether `node` is a call to `pl.<name>`."""
-        return isinstance(node, ast.Call) and self.source.pl_name(node.func) == name
+    def evaluate(self, node: ast.expr, frame: CallFrame) -> Any:
+        """Return the value of an expression."""
+        value = self.evaluate_raw(node, frame)
+        if type(value) is Imported or type(value) is DynamicSize:
+            return self.names.resolve(value, frame)
+        return value
 
-    def _evaluate_attribute(self, node: ast.Attribute) -> Any:
-        """Return a dtype, an enum member or a constant of `math`."""
-        name = self.source.pl_name(node)
-        if name is not None:
-            return _ALL_DTYPES.get(name.removeprefix("DataType.")) or EnumMember(name)
-        name = ".".join(dotted_name(node))
-        if name not in PYTHON_CONSTANTS:
+    def evaluate_raw(self, node: ast.expr, frame: CallFrame) -> Any:
+        """Do what `evaluate` does, but leave an imported name or a free size as it is."""
+        self.steps += 1
+        evaluate = self._evaluators.get(type(node))
+        if evaluate is None:
             raise unsupported_syntax(node)
-        return PYTHON_CONSTANTS[name]
+        return evaluate(node, frame)
 
-    def _evaluate_arithmetic(self, node: ast.BinOp | ast.UnaryOp, frame: CallFrame) -> Any:
-        if isinstance(node, ast.UnaryOp):
-            return apply_operator(node, node.op, self.evaluate(node.operand, frame))
+    def _evaluate_items(self, nodes: Sequence[ast.expr], frame: CallFrame) -> list[Any]:
+        items = []
+        for node in nodes:
+            if type(node) is ast.Starred:
+                items += python_values.as_items(self.evaluate(node.value, frame))
+            else:
+                items.append(self.evaluate(node, frame))
+        return items
+
+    def _evaluate_sequence(self, node: ast.List | ast.Tuple | ast.Set, frame: CallFrame) -> Any:
+        """Return a tuple. Only a list in plain Python stays one, so that it can be appended to."""
+        items = self._evaluate_items(node.elts, frame)
+        if frame.kernel and tuple not in map(type, items):
+            return tuple(items)
+        return self.sized(items if type(node) is ast.List and not frame.kernel else tuple(items))
+
+    def _evaluate_dict(self, node: ast.Dict, frame: CallFrame) -> Any:
+        result: dict[Any, Any] = {}
+        for key, item in zip(node.keys, node.values, strict=True):
+            value = self.evaluate(item, frame)
+            result |= value if key is None else {self.evaluate(key, frame): value}
+        return self.sized(result)
+
+    def _evaluate_slice(self, node: ast.Slice, frame: CallFrame) -> slice:
+        bounds = node.lower, node.upper, node.step
+        return slice(*[self.evaluate(bound, frame) if bound else None for bound in bounds])
+
+    def _evaluate_f_string(self, node: ast.JoinedStr, frame: CallFrame) -> Any:
+        text = ""
+        for part in node.values:
+            if not isinstance(part, ast.FormattedValue):
+                text += self.evaluate(part, frame)
+                continue
+            value = self.evaluate(part.value, frame)
+            if value is UNKNOWN:
+                return UNKNOWN
+            specification = self.evaluate(part.format_spec, frame) if part.format_spec else ""
+            shown = repr(value) if part.conversion == ord("r") else value
+            text = self.sized(text + python_values.format_value(shown, specification))
+        return text
+
+    def _evaluate_comprehension(
+        self, node: ast.ListComp | ast.GeneratorExp | ast.DictComp, frame: CallFrame
+    ) -> Any:
+        inner = CallFrame(frame.scope, frame.kernel, frame, frame.time)
+
+        def passes(generators: Sequence[ast.comprehension]) -> Iterator[None]:
+            if not generators:
+                yield None
+                return
+            first = generators[0]
+            for item in self.items_of(first.iter, inner):
+                self.count_step()
+                self.assign(first.target, item, inner)
+                if all(self.evaluate(test, inner) for test in first.ifs):
+                    yield from passes(generators[1:])
+
+        parts = [node.key, node.value] if isinstance(node, ast.DictComp) else [node.elt]
+        rows = [self._evaluate_items(parts, inner) for _ in passes(node.generators)]
+        is_dict = isinstance(node, ast.DictComp)
+        return self.sized({row[0]: row[1] for row in rows} if is_dict else [row[0] for row in rows])
+
+    def items_of(self, node: ast.expr, frame: CallFrame) -> list[Any]:
+        """Return the items over which a loop of plain Python goes."""
+        value = self.evaluate(node, frame)
+        if value is UNKNOWN:
+            raise CannotCheck
+        return python_values.as_items(value)
+
+    def _evaluate_attribute(self, node: ast.Attribute, frame: CallFrame) -> Any:
+        if (name := frame.pl_name(node)) is not None:
+            return pl_value(name)
+        kernel = frame.kernel
+        if kernel and kernel.has_self and dotted_name(node.value) == ["self"]:
+            callee = frame.scope.source.find_callee(kernel, node)
+            if callee is None:
+                raise unsupported_syntax(node)
+            return Closure(callee.node, frame.scope, frame.outer, callee)
+        return self.names.attribute(self.evaluate_raw(node.value, frame), node, frame)
+
+    def _evaluate_subscript(self, node: ast.Subscript, frame: CallFrame) -> Any:
+        base = self.evaluate(node.value, frame)
+        if not isinstance(base, Ref):
+            return subscripts.read_subscript(self.builder, base, self.evaluate(node.slice, frame))
+        with self.reporting_at(node, frame, "slice"):
+            return subscripts.read_subscript(self.builder, base, self.evaluate(node.slice, frame))
+        return UNKNOWN
+
+    def apply_operator(self, node: ast.AST, op: ast.AST, *operands: Any) -> Any:
+        """Return the result of a Python operator. `node` is the expression, for a diagnostic."""
+        name = OPERATORS.get(type(op))
+        if name and all(map(is_scalar, operands)):
+            return scalars.compute(self.builder, name, *operands)
+        if has_unknown(operands):
+            return UNKNOWN
+        return self.sized(python_values.apply_to_values(node, op, *operands))
+
+    def _evaluate_unary(self, node: ast.UnaryOp, frame: CallFrame) -> Any:
+        return self.apply_operator(node, node.op, self.evaluate(node.operand, frame))
+
+    def _evaluate_binary(self, node: ast.BinOp, frame: CallFrame) -> Any:
         left = self.evaluate(node.left, frame)
-        right = self.evaluate(node.right, frame)
-        return apply_operator(node, node.op, left, right)
+        return self.apply_operator(node, node.op, left, self.evaluate(node.right, frame))
 
     def _evaluate_comparison(self, node: ast.Compare, frame: CallFrame) -> Any:
         values = [self.evaluate(operand, frame) for operand in (node.left, *node.comparators)]
         results = [
-            apply_operator(node, op, values[i], values[i + 1]) for i, op in enumerate(node.ops)
+            self.apply_operator(node, op, values[i], values[i + 1]) for i, op in enumerate(node.ops)
         ]
-        return UNKNOWN if UNKNOWN in results else all(results)
+        return next((result for result in results if result is not True), True)
 
     def evaluate_condition(self, node: ast.expr, frame: CallFrame) -> Any:
-        """Return the value of a condition, which must not depend on the program's data."""
+        """Return the value of a condition, which is a `Symbol` if a check cannot know it."""
         value = self.evaluate(node, frame)
+        if value is UNKNOWN:
+            raise CannotCheck
         if isinstance(value, Ref):
-            message = f"a condition must be a scalar that is known in advance, not the {value}"
+            message = f"a condition must be a scalar, not the {value}"
             raise RuleViolation("unsupported", message, "choose between elements with pl.sel")
         return value
 
     def _evaluate_and_or(self, node: ast.BoolOp, frame: CallFrame) -> Any:
         stops_at = isinstance(node.op, ast.Or)  # `or` stops at a true operand, `and` at a false.
+        symbol = None
         for operand in node.values:
             value = self.evaluate_condition(operand, frame)
-            if value is UNKNOWN or bool(value) == stops_at:
-                break
-        return value
+            if isinstance(value, Symbol):
+                symbol = Symbol.new()
+            elif bool(value) == stops_at:
+                return value
+        return symbol or value
 
     def _evaluate_conditional(self, node: ast.IfExp, frame: CallFrame) -> Any:
         condition = self.evaluate_condition(node.test, frame)
-        if condition is UNKNOWN:
-            return UNKNOWN
+        if isinstance(condition, Symbol):
+            return either(self.evaluate(node.body, frame), self.evaluate(node.orelse, frame))
         return self.evaluate(node.body if condition else node.orelse, frame)
 
-    def _evaluate_subscript(self, node: ast.Subscript, frame: CallFrame) -> Any:
-        base = self.evaluate(node.value, frame)
-        if base is UNKNOWN:
-            return UNKNOWN
-        if not isinstance(base, Ref):
-            return tuple_item(base, self.evaluate(node.slice, frame))
-        with self.reporting_at(node, "slice"):
-            offset, extents, shape = self.evaluate_window(base, node.slice, frame)
-            return memory_ops.read_window(self.builder, base, offset, extents, shape)
-        return UNKNOWN
-
-    def evaluate_window(self, ref: Ref, subscript: ast.expr, frame: CallFrame) -> IndexedWindow:
-        """Return the window that `ref[subscript]` selects."""
-        indices = subscript.elts if isinstance(subscript, ast.Tuple) else [subscript]
-        if ref.storage.is_shape_unknown:
-            raise CannotCheck
-        if len(indices) > len(ref.shape):
-            raise RuleViolation("shape", f"{len(indices)} indices are too many for the {ref}")
-
-        # The axes that have no index are taken whole.
-        slices = [*indices, *[ast.Slice()] * (len(ref.shape) - len(indices))]
-        ranges = [
-            self._evaluate_range(index, size, frame)
-            for index, size in zip(slices, ref.shape, strict=True)
-        ]
-        offset = tuple(selected.start for selected in ranges)
-        extents = tuple(selected.stop - selected.start for selected in ranges)
-        shape = tuple(
-            extent
-            for extent, index in zip(extents, slices, strict=True)
-            if isinstance(index, ast.Slice)
-        )
-
-        if ref.kind == TILE and len(shape) < 2:
-            fits_last_axes = squeeze(extents[-2:]) == squeeze(shape)
-            shape = extents[-2:] if fits_last_axes else (1, *shape)
-        if not shape:
-            raise RuleViolation("unsupported", "reading one element as a scalar is not supported")
-        return IndexedWindow(offset, extents, shape)
-
-    def _evaluate_range(self, index: ast.expr, size: int, frame: CallFrame) -> range:
-        """Return the positions that one index or slice selects on an axis of `size` elements."""
-
-        def evaluate_bound(node: ast.expr | None, default: int) -> int:
-            value = default if node is None else self.evaluate(node, frame)
-            if value is UNKNOWN:
-                raise CannotCheck
-            return as_integer(value, "an index")
-
-        if not isinstance(index, ast.Slice):
-            position = evaluate_bound(index, 0)
-            return range(position, position + 1)
-        start = evaluate_bound(index.lower, 0)
-        stop = evaluate_bound(index.upper, size)
-        if evaluate_bound(index.step, 1) != 1:
-            raise RuleViolation("unsupported", "a slice with a step is not supported")
-        if stop <= start:
-            message = f"the slice {start}:{stop} selects nothing from an axis of length {size}"
-            raise RuleViolation("bounds", message)
-        return range(start, stop)
-
-    def _evaluate_arguments(
-        self, node: ast.Call, frame: CallFrame
-    ) -> tuple[list[Any], dict[str, Any]]:
-        """Return the positional and the keyword arguments of a call."""
-        if any(keyword.arg is None for keyword in node.keywords):
-            raise RuleViolation("unsupported", "unpacking arguments with ** is not supported")
-        positional = [self.evaluate(argument, frame) for argument in node.args]
-        keywords = {
-            str(keyword.arg): self.evaluate(keyword.value, frame) for keyword in node.keywords
-        }
+    def evaluate_arguments(
+        self, node: ast.Call, frame: CallFrame, skipped: Sequence[str] = ()
+    ) -> Arguments:
+        """Return the positional and the keyword arguments of a call, without those `skipped`."""
+        positional = self._evaluate_items(node.args, frame)
+        keywords: dict[str, Any] = {}
+        for keyword in node.keywords:
+            if keyword.arg not in skipped:
+                value = self.evaluate(keyword.value, frame)
+                keywords |= {keyword.arg: value} if keyword.arg else value
         return positional, keywords
 
     def _evaluate_call(self, node: ast.Call, frame: CallFrame) -> Any:
-        name = self.source.pl_name(node.func)
-        with self.reporting_at(node, f"pl.{name}" if name else ""):
+        name = frame.pl_name(node.func)
+        with self.reporting_at(node, frame, f"pl.{name}" if name else ""):
             if name is not None:
-                return self._call_operation(name, node, frame)
-            if callee := self.source.find_callee(frame.kernel, node.func):
-                return self.call_kernel(callee, *self._evaluate_arguments(node, frame))
-            return self._call_python(node, frame)
+                return self.call_operation(name, node, frame)
+            if getattr(node.func, "attr", "") == "bind_dynamic":
+                return None  # The entry's parameters are bound before its body runs.
+            return self._call_value(self.evaluate_raw(node.func, frame), node, frame)
         return UNKNOWN
 
-    def _call_operation(self, name: str, node: ast.Call, frame: CallFrame) -> Any:
-        if name == "yield_":
-            values, _ = self._evaluate_arguments(node, frame)
-            return values[0] if len(values) == 1 else tuple(values)
-        calls.find_definition(name)  # The arguments of an unsupported call are not checked.
-        positional, keywords = self._evaluate_arguments(node, frame)
-        return calls.translate(self.builder, name, positional, keywords, frame.kernel.is_classic)
+    def _call_value(self, function: Any, node: ast.Call, frame: CallFrame) -> Any:
+        if function is UNKNOWN:
+            return UNKNOWN
+        if isinstance(function, Closure):
+            skipped = SCHEDULING_KEYWORDS if function.kernel else ()
+            return self.call_closure(
+                function, *self.evaluate_arguments(node, frame, skipped), frame
+            )
+        if isinstance(function, DataClass):
+            return self.sized(
+                self.names.instantiate(function, *self.evaluate_arguments(node, frame), frame)
+            )
 
-    def _call_python(self, node: ast.Call, frame: CallFrame) -> Any:
-        function = PYTHON_FUNCTIONS.get(".".join(dotted_name(node.func)))
-        if function is None:
+        name = function.path if isinstance(function, Imported) else ""
+        builtin = python_values.FUNCTIONS.get(name) if name else function
+        if not callable(builtin):
             raise unsupported_call(node)
-        values, _ = self._evaluate_arguments(node, frame)
-        if has_unknown(values):
+        values, keywords = self.evaluate_arguments(node, frame)
+        if name in _SCALAR_FUNCTIONS and values and all(map(is_scalar, values)) and not keywords:
+            return scalars.compute(self.builder, _SCALAR_FUNCTIONS[name], *values)
+        if has_unknown(values) or Symbol in map(type, values):
             raise CannotCheck
-        if not all(is_number(value) or isinstance(value, str) for value in values):
-            message = f"{excerpt(node)} calls a Python function, which works only on scalars"
+        if any(isinstance(value, Ref) for value in values):
+            message = (
+                f"{excerpt(node)} calls a Python function, which cannot take a tile or a tensor"
+            )
             raise RuleViolation("unsupported", message)
-        return function(*values)
+        result = self.sized(builtin(*values, **keywords))
+        self.sized(getattr(builtin, "__self__", None))  # `append` makes its list longer.
+        return result
+
+
+def either(a: Any, b: Any) -> Any:
+    """Return what stands for one of two values, when a check cannot know which."""
+    if a is b or not (is_scalar(a) and is_scalar(b)):
+        return b if a is None else a
+    if UNKNOWN in (a, b):
+        return UNKNOWN
+    return a if a == b else Symbol.new(getattr(a, "guess", a))
 
 
 def unsupported_syntax(node: ast.AST) -> RuleViolation:
@@ -341,5 +317,6 @@ def unsupported_syntax(node: ast.AST) -> RuleViolation:
 def unsupported_call(node: ast.Call) -> RuleViolation:
     return RuleViolation(
         "unsupported",
-        f"{excerpt(node)} calls neither a PyPTO operation nor a decorated function of this file",
+        f"{excerpt(node)} calls neither a PyPTO operation nor a function that can be read; "
+        "if it computes a constant, NAME=VALUE can replace that",
     )

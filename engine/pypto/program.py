@@ -1,8 +1,10 @@
 """The `Program` that `tw.golden.load` returns for PyPTO source."""
 
+import contextlib
 import copy
 import os
 from collections.abc import Hashable, Iterator, Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,16 +17,27 @@ from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.ir.diagnostics import Diagnostic, Diagnostics, WarningLog
+from tilewright.ir.diagnostics import Diagnostic, Diagnostics, ProgramFailure, WarningLog
+from tilewright.ir.indexing import IndexFailure
 from tilewright.ir.operation import rearrange
-from tilewright.ir.ops import Op
+from tilewright.ir.ops import Op, Type
 from tilewright.numerics import codec
 from tilewright.numerics.conventions import ROUNDINGS
 from tilewright.numerics.formats import FORMATS
 from tilewright.numerics.sums import tolerance_metadata
-from tilewright.pypto.runner import TraceRunner, require_runnable, tensor_spec
+from tilewright.pypto.data import inputs_behind
+from tilewright.pypto.runner import (
+    ProgramLog,
+    TraceRunner,
+    advice_on_inputs,
+    read_input,
+    require_runnable,
+    tensor_spec,
+)
+from tilewright.pypto.scalar_ops import ArraysNeeded
 from tilewright.pypto.source import KernelDefinition, SourceFile
-from tilewright.pypto.tracing import ProgramTrace, trace_program
+from tilewright.pypto.tracing import ProgramTrace, is_reached, trace_program
+from tilewright.pypto.undefined import leave_out, warn_of_undecided
 
 if TYPE_CHECKING:
     import polars as pl
@@ -49,8 +62,12 @@ class PyptoProgram(Program):
     ) -> None:
         self.source = source
         self._case = case
-        self._entries = source.entries(entry or case.entry)
         self._settings = _read_settings(case.sizes | dict(sizes))
+        self._entries = source.entries(entry or case.entry)
+        if len(self._entries) > 1:
+            numbers = self._numeric_settings()
+            reached = [each for each in self._entries if is_reached(source, each, numbers)]
+            self._entries = reached or self._entries
         # Only the latest runner is kept, under the signature of the arguments it was traced for.
         self._runner_cache: dict[Hashable, TraceRunner] = {}
 
@@ -82,11 +99,15 @@ class PyptoProgram(Program):
 
     @property
     def sizes(self) -> dict[str, int]:
-        return self.runner({}).trace.sizes
+        try:
+            return self.runner(InputSource({})).trace.sizes
+        except ArraysNeeded:
+            return self._trace({}, self.entry, is_lenient=True).sizes
 
     def with_sizes(self, sizes: Mapping[str, int]) -> "PyptoProgram":
         program = self._with_settings(sizes)
-        program.runner({})  # This raises if the program cannot run at these sizes.
+        with contextlib.suppress(ArraysNeeded):
+            program.runner(InputSource({}))  # This raises if the program cannot run at these sizes.
         return program
 
     def _with_settings(self, sizes: Mapping[str, Any]) -> "PyptoProgram":
@@ -122,10 +143,19 @@ class PyptoProgram(Program):
         return hints
 
     def _trace(
-        self, arrays: Mapping[str, Any], entry: KernelDefinition, is_lenient: bool = False
+        self,
+        arrays: Mapping[str, Any],
+        entry: KernelDefinition,
+        is_lenient: bool = False,
+        data: InputSource | None = None,
     ) -> ProgramTrace:
+        """Trace an entry for the shapes of `arrays`. `data` has the values that it may read."""
         arguments = self._argument_hints(arrays)
-        trace = trace_program(self.source, entry, arguments, self._numeric_settings(), is_lenient)
+        reader = None if data is None else partial(_parameter_array, data)
+        with _naming_inputs():
+            trace = trace_program(
+                self.source, entry, arguments, self._numeric_settings(), is_lenient, reader
+            )
         # After an error, or with another entry, a setting may be valid although it went unused.
         if len(self._entries) == 1 and not trace.diagnostics.errors:
             self._reject_unknown_settings(trace)
@@ -133,32 +163,42 @@ class PyptoProgram(Program):
 
     def _reject_unknown_settings(self, trace: ProgramTrace) -> None:
         valid = [*trace.sizes, *self.parameters]
+        scopes = [self.entry.scope, *(file.scope for file in self.source.project.files.values())]
         for name in self._settings:
-            if name not in valid and name not in self.entry.scope.bindings:
+            if name not in valid and not any(name in scope.bindings for scope in scopes):
                 raise InputError(f"{self.source.file}: {unknown('size', name, valid)}")
 
-    def _stored_arrays(self) -> Mapping[str, Any]:
-        """Return the case folder's inputs, unless `case.json` already gives their shapes."""
-        return {} if self._case.arguments else self._input_source(None).arrays
+    def _stored_trace(self, entry: KernelDefinition, is_lenient: bool) -> ProgramTrace:
+        """Trace an entry with the case folder's inputs, if there are any."""
+        stored = self._input_source(None)
+        arrays = {} if self._case.arguments else stored.arrays
+        return self._trace(arrays, entry, is_lenient, stored if stored.arrays else None)
 
     def trace(self) -> ProgramTrace:
         """Return the trace for the shapes that the source, the settings and the folder give."""
-        return self._trace(self._stored_arrays(), self.entry)
+        return self._stored_trace(self.entry, is_lenient=False)
 
-    def runner(self, arrays: Mapping[str, Any]) -> TraceRunner:
-        """Return a runner for arguments like `arrays`, and reuse the last one if it fits."""
+    def runner(self, input_source: InputSource) -> TraceRunner:
+        """Return a runner for these inputs, and reuse the last one if it fits."""
+        arrays = input_source.arrays
         key = tuple([_signature(name, value) for name, value in arrays.items()])
         runner = self._runner_cache.get(key)
+        if runner and runner.trace.arrays_read:
+            can_read = input_source.seed is not None or arrays.keys() >= set(runner.trace.inputs)
+            runner = (
+                runner if can_read and runner.holds_for(runner.read_inputs(input_source)) else None
+            )
         if runner is None:
-            runner = TraceRunner(self._trace(arrays, self.entry), self.source.file)
+            runner = TraceRunner(
+                self._trace(arrays, self.entry, data=input_source), self.source.file
+            )
             self._runner_cache = {key: runner}
         return runner
 
     def check(self) -> Diagnostics:
-        arrays = self._stored_arrays()
         diagnostics: list[Diagnostic] = []
         for entry in self._entries:
-            diagnostics += self._trace(arrays, entry, is_lenient=True).diagnostics.diagnostics
+            diagnostics += self._stored_trace(entry, is_lenient=True).diagnostics.diagnostics
         return Diagnostics.of(diagnostics)
 
     def cost(
@@ -191,9 +231,10 @@ class PyptoProgram(Program):
 
     def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
         refuse_options(launch, "a PyPTO program")
-        runner = self.runner(input_source.arrays)
+        runner = self.runner(input_source)
         arrays = runner.read_inputs(input_source)
-        results = runner.plain_interpreter(runner.initial_values(arrays))
+        with _naming_inputs():
+            results = runner.plain_interpreter(runner.initial_values(arrays))
         runner.log.flush()
 
         # The caller may write to an output, so it must not share memory with anything else.
@@ -215,13 +256,14 @@ class PyptoProgram(Program):
     ) -> GoldenData:
         refuse_options(launch, "a PyPTO program")
         rule = rule or "drift"
-        runner = self.runner(input_source.arrays)
+        runner = self.runner(input_source)
         arrays = runner.read_inputs(input_source)
         names = runner.name_intermediates() if intermediates else {}
 
         # A golden also stores its bounds under the rigorous rule, which differ only through sums.
-        log = WarningLog(self.source.file)
-        results = runner.run_with_tolerances(arrays, rule, names, log)
+        log = ProgramLog(self.source.file)
+        with _naming_inputs():
+            results = runner.run_with_tolerances(arrays, rule, names, log)
         rigorous_results = results
         if any(op.name in ("reduce", "dot") for op in runner.trace.ops):
             rigorous_results = runner.run_with_tolerances(arrays, "rigorous", names, WarningLog(""))
@@ -232,6 +274,7 @@ class PyptoProgram(Program):
             for spec, result, rigorous in zip(specs, results, rigorous_results, strict=True)
         }
         intermediate_values = {name: expected.pop(name) for name in names.values()}
+        undefined = _leave_out_unwritten(runner, expected, arrays, log)
         inputs = {
             name: InputTensor(runner.parameter_specs[name], values)
             for name, values in arrays.items()
@@ -244,6 +287,7 @@ class PyptoProgram(Program):
                 "A cast has its own mode.",
             ],
             "tolerance": tolerance_metadata(rule),
+            **({"undefined": undefined} if undefined else {}),
             "warnings": log.flush(),
             "intermediates": {
                 name: f"{op.spelling} at line {op.location}" for op, name in names.items()
@@ -264,13 +308,22 @@ class PyptoProgram(Program):
             case = case_file_text(entry=self.entry.name, sizes=sizes, args=arguments)
         else:
             case = case_file_text(entry=self.entry.name, args=arguments)
-        return {PROGRAM_FILE: self.source.text, "case.json": case}
+        return {PROGRAM_FILE: self.source.text, "case.json": case, **self._imported_files()}
+
+    def _imported_files(self) -> dict[str, str]:
+        """Return the text of each module, under the name by which a case folder's files find it."""
+        texts = {}
+        for name, (source, *others) in self.source.project.modules.items():
+            if f"{name}.py" == PROGRAM_FILE or any(each.text != source.text for each in others):
+                raise InputError(f"{source.file}: a case cannot hold two modules named {name}")
+            texts[f"{name}.py"] = source.text
+        return texts
 
     def fault_hypotheses(
         self, golden: Golden, name: str, rows: Array, columns: Array
     ) -> Iterator[FaultHypothesis]:
         """Yield what the sample would be if every cast used one other rounding mode."""
-        runner = self.runner(golden.inputs)
+        runner = self.runner(InputSource(golden.inputs))
         ops = runner.trace.ops
         modes_in_use = {op.attrs["convention"].rounding for op in ops if op.name == "cast"}
         if not modes_in_use:
@@ -289,6 +342,43 @@ class PyptoProgram(Program):
             spec = tensor_spec(name, runner.trace.outputs[name])
             expected = _expected_sample(spec, results[output_index], rows, columns)
             yield FaultHypothesis(f"the rounding mode {mode} in every cast", expected)
+
+
+def _parameter_array(
+    data: InputSource, name: str, value_type: Type, is_input: bool
+) -> Array | None:
+    """Return the initial array of a parameter, or None if it is an input that `data` lacks."""
+    spec = TensorSpec(name, value_type.element, value_type.shape)
+    if name in data.arrays or (is_input and data.seed is not None):
+        return read_input(data, spec)
+    return None if is_input else np.zeros(spec.shape, spec.format.compute_dtype)
+
+
+@contextlib.contextmanager
+def _naming_inputs() -> Iterator[None]:
+    """Say which inputs an index that is out of range comes from."""
+    try:
+        yield
+    except IndexFailure as failure:
+        advice = advice_on_inputs(inputs_behind([failure.indices]))
+        raise ProgramFailure(f"{failure}{advice}") from None
+
+
+def _leave_out_unwritten(
+    runner: TraceRunner,
+    expected: dict[str, ExpectedTensor],
+    arrays: Mapping[str, Array],
+    log: WarningLog,
+) -> dict[str, int]:
+    """Let any value pass where nothing writes an output, and return the counts of such elements."""
+    counts = {}
+    for name, output in expected.items():
+        mask = None if name in arrays else runner.unwritten(output.spec)
+        if mask is not None:
+            expected[name] = leave_out(output, mask)
+            counts[name] = int(mask.sum())
+        warn_of_undecided(log, expected[name], runner.trace.outputs[name], counts.get(name, 0))
+    return counts
 
 
 def _read_settings(sizes: Mapping[str, Any]) -> dict[str, ArgumentHint | float]:

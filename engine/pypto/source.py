@@ -10,74 +10,28 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from pathlib import Path
 
 from tilewright.datasets.errors import InputError, first_line, unknown
+from tilewright.pypto.bindings import Scope
+from tilewright.pypto.project import Project
 
+SUBMITTING_CALLS = ("submit", "spmd_submit")
+"""The functions whose first argument is the kernel that they call."""
+SCHEDULING_KEYWORDS = (
+    "deps",
+    "dumps",
+    "no_dep_args",
+    "allow_early_resolve",
+    "sync_start",
+    "manual_dep",
+    "auto_scope",
+    "attrs",
+    "optimizations",
+)
+"""The arguments that never change a value, and are not evaluated."""
 _KERNEL_DECORATORS = ("function", "jit", "inline")
 _MAX_EXCERPT_LENGTH = 60
-
-
-class ConstantBinding(NamedTuple):
-    """An assignment to one name, outside any kernel."""
-
-    scope: "Scope"
-    expression: ast.expr
-    indices: tuple[int, ...]
-    """Where the name is in the value, if that is unpacked. In `(a, b), c = ...`, b is at (0, 1)."""
-    line: int
-
-
-@dataclass(frozen=True, eq=False)
-class Scope:
-    """The module, or an undecorated function, in which kernels and constants are defined."""
-
-    node: ast.Module | ast.FunctionDef
-    outer: "Scope | None"
-
-    @cached_property
-    def bindings(self) -> dict[str, list[ConstantBinding]]:
-        """Every assignment to each name, in order. A parameter's default counts as the first."""
-        bindings: dict[str, list[ConstantBinding]] = {}
-        if isinstance(self.node, ast.FunctionDef):
-            for name, default in default_arguments(self.node).items():
-                bindings[name] = [ConstantBinding(self, default, (), self.node.lineno)]
-        for statement in self.node.body:
-            for target, expression in _assignments(statement):
-                for name, indices in _target_names(target):
-                    binding = ConstantBinding(self, expression, indices, statement.lineno)
-                    bindings.setdefault(name, []).append(binding)
-        return bindings
-
-    def find(self, name: str, before_line: int | None = None) -> ConstantBinding | None:
-        """Return the last assignment to `name` in this scope, or else in an outer one."""
-        for binding in reversed(self.bindings.get(name, [])):
-            if before_line is None or binding.line < before_line:
-                return binding
-        return self.outer.find(name) if self.outer else None
-
-
-def _assignments(statement: ast.stmt) -> Iterator[tuple[ast.expr, ast.expr]]:
-    """Yield each target that a statement assigns to, with the expression that it is given."""
-    if isinstance(statement, ast.Assign):
-        for target in statement.targets:
-            yield target, statement.value
-    elif isinstance(statement, ast.AnnAssign) and statement.value:
-        yield statement.target, statement.value
-    elif isinstance(statement, ast.AugAssign):
-        expression = ast.BinOp(statement.target, statement.op, statement.value)
-        yield statement.target, ast.copy_location(expression, statement)
-
-
-def _target_names(
-    target: ast.expr, indices: tuple[int, ...] = ()
-) -> Iterator[tuple[str, tuple[int, ...]]]:
-    """Yield each name in an assignment's target, with its place in the unpacked value."""
-    if isinstance(target, ast.Name):
-        yield target.id, indices
-    elif isinstance(target, ast.Tuple | ast.List):
-        for index, item in enumerate(target.elts):
-            yield from _target_names(item, (*indices, index))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,39 +68,72 @@ class KernelDefinition:
     @cached_property
     def is_in_core(self) -> bool:
         """Whether its decorator says that it runs on a core, rather than orchestrating others."""
-        decorators = map(ast.unparse, self.node.decorator_list)
-        return any("incore" in decorator.lower() for decorator in decorators)
+        return any(mark in self.decorator_text for mark in ("incore", "type.aiv", "type.aic"))
+
+    @cached_property
+    def decorator_text(self) -> str:
+        return " ".join(map(ast.unparse, self.node.decorator_list)).lower()
 
     @cached_property
     def statements_and_calls(self) -> list[ast.stmt | ast.Call]:
-        """Every statement and call in the body, at any depth."""
-        nodes = (node for statement in self.node.body for node in ast.walk(statement))
+        """Every statement and call in the body that may be evaluated, at any depth."""
+        nodes: list[ast.AST] = list(self.node.body)
+        for node in nodes:  # The list grows as it is walked.
+            if not isinstance(node, ast.keyword) or node.arg not in SCHEDULING_KEYWORDS:
+                annotation = getattr(node, "annotation", None)
+                nodes += [child for child in ast.iter_child_nodes(node) if child is not annotation]
         return [node for node in nodes if isinstance(node, ast.stmt | ast.Call)]
 
 
 class SourceFile:
-    """A parsed PyPTO file. `file` is the name by which messages refer to it."""
+    """A parsed Python file.
 
-    def __init__(self, text: str, file: str) -> None:
+    Attributes:
+        file: The name by which messages refer to it.
+        path: Where it is, if it is on disk. Only then can it import other files.
+        end_time: The time just after its last statement, or 0 while it is being read.
+    """
+
+    def __init__(
+        self, text: str, file: str, path: Path | None = None, project: Project | None = None
+    ) -> None:
         self.text = text
         self.file = file
+        self.path = path
+        self.project = project or Project(SourceFile)
+        self.scope = Scope(self)
+        self.end_time = 0
+        self._pl_names: dict[ast.expr, str | None] = {}
+        if path:
+            self.project.files[path.resolve()] = self
         try:
             with warnings.catch_warnings():
                 warnings.simplefilter("ignore")
                 tree = ast.parse(text)
             self._language_aliases = {"pl", *_language_aliases(tree)}
-            self.kernels = list(self._find_kernels(tree, Scope(tree, None), None))
+            self.scope.read_statements(tree.body)
+            self.kernels = list(self._find_kernels(tree, self.scope, None))
         except SyntaxError as error:
             raise InputError(f"{file}:{error.lineno or 1}: not valid Python: {error.msg}") from None
         except ValueError as error:
             raise InputError(f"{file}: not valid Python: {first_line(error)}") from None
         except (RecursionError, MemoryError):
             raise InputError(f"{file}: the code is nested deeper than Python can parse") from None
-        if not self.kernels:
+        self.end_time = self.project.tick()
+        if not self.kernels and project is None:
             raise InputError(f"{file}: no function has a decorator such as @pl.function or @pl.jit")
+
+    def kernel_at(self, node: ast.FunctionDef) -> KernelDefinition | None:
+        """Return the kernel that a function is, or None if it is a plain function."""
+        return next((kernel for kernel in self.kernels if kernel.node is node), None)
 
     def pl_name(self, node: ast.expr) -> str | None:
         """Return "tile.add" for `pl.tile.add`, or None if `node` is not a name from PyPTO."""
+        if node not in self._pl_names:
+            self._pl_names[node] = self._read_pl_name(node)
+        return self._pl_names[node]
+
+    def _read_pl_name(self, node: ast.expr) -> str | None:
         parts = dotted_name(node)
         if parts[:2] == ["pypto", "language"]:
             parts = ["pl", *parts[2:]]
@@ -170,8 +157,11 @@ class SourceFile:
                 if self._has_decorator(child, _KERNEL_DECORATORS):
                     is_in_program = owner is not None and self._has_decorator(owner, ("program",))
                     yield KernelDefinition(child, scope, owner, is_in_program)
-                else:
-                    yield from self._find_kernels(child, Scope(child, scope), None)
+                    continue
+                inner = Scope(self, scope)
+                if kernels := list(self._find_kernels(child, inner, None)):
+                    inner.read_function(child)
+                    yield from kernels
             elif isinstance(child, ast.ClassDef):
                 yield from self._find_kernels(child, scope, child)
             elif not isinstance(child, ast.expr):
@@ -200,7 +190,10 @@ class SourceFile:
         kernels = [entry]
         for kernel in kernels:  # The list grows as it is walked.
             for node in kernel.statements_and_calls:
-                callee = self.find_callee(kernel, node.func) if isinstance(node, ast.Call) else None
+                if not isinstance(node, ast.Call):
+                    continue
+                is_submit = self.pl_name(node.func) in SUBMITTING_CALLS and node.args
+                callee = self.find_callee(kernel, node.args[0] if is_submit else node.func)
                 if callee and callee not in kernels:
                     kernels.append(callee)
         return kernels
@@ -249,12 +242,6 @@ def dotted_name(node: ast.expr) -> list[str]:
         attributes.append(node.attr)
         node = node.value
     return [node.id, *reversed(attributes)] if isinstance(node, ast.Name) else []
-
-
-def default_arguments(function: ast.FunctionDef) -> dict[str, ast.expr]:
-    """Return the default of each positional parameter that has one."""
-    pairs = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
-    return {parameter.arg: default for parameter, default in pairs}
 
 
 def excerpt(node: ast.AST) -> str:

@@ -1,38 +1,57 @@
 """Traces a PyPTO program: translates its entry into IR, for one set of argument shapes.
 
-A lenient trace, which `check` uses, skips whatever depends on a missing argument instead of
-raising an error. It yields diagnostics, but it cannot be run.
+If the program reads scalars from its tensors, the trace holds only for their values as well. A
+lenient trace, which `check` uses, skips whatever depends on a missing argument instead of raising
+an error. It yields diagnostics, but it cannot be run.
 """
 
 import ast
-from collections.abc import Mapping
-from dataclasses import dataclass
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tilewright.cases.case_file import ArgumentHint
+from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, warn
 from tilewright.ir.diagnostics import Diagnostics, RuleViolation
 from tilewright.ir.interpreter import last_uses
 from tilewright.ir.ops import Op, Shape, Type, Value
-from tilewright.numerics.formats import FLOAT32
+from tilewright.numerics.formats import FLOAT32, INT64
 from tilewright.pypto.alignment import DTYPE_NAMES, DTYPES
-from tilewright.pypto.annotations import (
-    TypeAnnotation,
-    apply_annotation,
-    convert_scalar,
-    read_annotation,
-)
+from tilewright.pypto.annotations import TypeAnnotation, apply_annotation, read_annotation
 from tilewright.pypto.arguments import as_shape
-from tilewright.pypto.builder import TraceLimitError
-from tilewright.pypto.expressions import CallFrame
-from tilewright.pypto.source import KernelDefinition, SourceFile, default_arguments
+from tilewright.pypto.bindings import LATEST, default_arguments
+from tilewright.pypto.builder import OpBuilder, TraceLimitError
+from tilewright.pypto.frames import CallFrame
+from tilewright.pypto.loops import FULL_CHECK_STEPS
+from tilewright.pypto.scalars import runtime_scalar
+from tilewright.pypto.source import KernelDefinition, SourceFile, dotted_name
 from tilewright.pypto.statements import Tracer
-from tilewright.pypto.values import SCALAR, TENSOR, TILE, UB, UNKNOWN, Ref, is_number
+from tilewright.pypto.values import (
+    GLOBAL,
+    SCALAR,
+    TENSOR,
+    TILE,
+    UB,
+    UNKNOWN,
+    CannotCheck,
+    DynamicSize,
+    Ref,
+    Region,
+    Storage,
+    Symbol,
+    Unsure,
+    is_number,
+)
 
 ASSUMED_SIZE = 128
 """The value that a lenient trace gives to a free size for which it has no other."""
 MAX_LIVE_ELEMENTS = 1 << 29
 """The limit on the elements that are live at once, which bounds the memory of a run."""
+
+InputReader = Callable[[str, Type, bool], Array | None]
+"""Returns a parameter's array, or None. It takes the name, the type and whether it is an input."""
 
 
 @dataclass(frozen=True)
@@ -54,6 +73,10 @@ class ProgramTrace:
     sizes: dict[str, int]
     """The integer constants, free names and scalars that the program uses."""
     diagnostics: Diagnostics
+    arrays_read: dict[str, Array]
+    """The parameters whose values the trace depends on."""
+    written: dict[str, list[Region]]
+    """The regions that are written, of each output that starts with no defined contents."""
 
 
 def trace_program(
@@ -62,6 +85,7 @@ def trace_program(
     arguments: Mapping[str, ArgumentHint],
     sizes: Mapping[str, Any],
     is_lenient: bool = False,
+    read_input: InputReader | None = None,
 ) -> ProgramTrace:
     """Return the trace of `entry`.
 
@@ -69,25 +93,38 @@ def trace_program(
     scalar parameters, and overrides the file's constants.
     """
     try:
-        trace = _EntryTracer(source, entry, arguments, sizes, is_lenient).trace()
+        trace = _EntryTracer(source, entry, arguments, sizes, is_lenient, read_input).trace()
     except RecursionError:
         raise InputError(f"{source.file}: an expression is nested too deeply to read") from None
-    _check_live_elements(trace, source.file)
+    if not is_lenient:
+        _check_live_elements(trace, source.file)
     return trace
+
+
+def is_reached(source: SourceFile, kernel: KernelDefinition, sizes: Mapping[str, Any]) -> bool:
+    """Return whether a kernel is the definition of its name that Python would end up with."""
+    names = Tracer(source, sizes, OpBuilder(source.file)).names
+    candidates = kernel.scope.candidates(kernel.node.name, LATEST)
+    with contextlib.suppress(RuleViolation, CannotCheck, ArithmeticError, TypeError, LookupError):
+        chosen = next(filter(names.is_reached, candidates), None)
+        return kernel.owner is not None or (chosen is not None and chosen.node is kernel.node)
+    return True
 
 
 def _check_live_elements(trace: ProgramTrace, file: str) -> None:
     live = sum(value.type.size for value in trace.parameters.values())
     dead_values = last_uses(trace.ops, list(trace.outputs.values()))
     for op, dead in zip(trace.ops, dead_values, strict=True):
-        live += op.type.size
+        live += 0 if op.name == "reshape" else op.type.size
         if live > MAX_LIVE_ELEMENTS:
             raise TraceLimitError(
                 f"{file}:{op.location}: {live:,} elements are in use at once here, "
                 f"but the limit is {MAX_LIVE_ELEMENTS:,}"
             )
         # A parameter has no origin, and its memory is never freed.
-        live -= sum(value.type.size for value in dead if value.origin)
+        live -= sum(
+            value.type.size for value in dead if value.origin and value.origin.name != "reshape"
+        )
 
 
 class _EntryTracer:
@@ -100,13 +137,21 @@ class _EntryTracer:
         arguments: Mapping[str, ArgumentHint],
         sizes: Mapping[str, Any],
         is_lenient: bool,
+        read_input: InputReader | None,
     ) -> None:
         self._entry = entry
         self._arguments = arguments
         self._is_lenient = is_lenient
-        self._tracer = Tracer(source, sizes)
-        self._builder = self._tracer.builder
-        self._frame = CallFrame(entry, entry.scope)
+        self._read_input = read_input
+        self._builder = OpBuilder(
+            source.file, is_lenient, self._parameter_array if read_input else None
+        )
+        self._tracer = Tracer(source, sizes, self._builder)
+        self._names = self._tracer.names
+        self._frame = CallFrame(entry.scope, entry)
+        self._parameters: dict[str, Value] = {}
+        self._guessed_sizes: set[str] = set()
+        self._written: dict[str, list[Region]] = {}
         self._tensors: dict[str, Ref] = {}
         self._directions: dict[str, str] = {}
         self._scalars: dict[str, float] = {}
@@ -119,14 +164,23 @@ class _EntryTracer:
         free_sizes = self._bind_free_sizes()
         for parameter in self._entry.parameters:
             self._frame.variables[parameter.arg] = UNKNOWN
-            with tracer.reporting_at(parameter):
+            with tracer.reporting_at(parameter, self._frame):
                 self._frame.variables[parameter.arg] = self._bind_parameter(parameter)
-        parameters = {name: ref.storage.value for name, ref in self._tensors.items()}
+        parameters = self._parameters
 
-        result = tracer.run(self._frame)
+        result = tracer.run(self._entry.node, self._frame)
         outputs = self._collect_outputs(result, parameters)
-        sizes = {name: value for name, value in tracer.used_constants.items() if type(value) is int}
+        sizes = {name: x for name, x in self._names.used_constants.items() if type(x) is int}
+        self._check_assertions()
+        if tracer.loops.has_skipped:
+            warn(
+                f"{tracer.source.file}: after {FULL_CHECK_STEPS:,} steps, not every iteration of "
+                "each loop was checked. `golden` and `cost` check them all."
+            )
+        arrays_read = self._builder.data.arrays_read if self._builder.data else {}
         return ProgramTrace(
+            arrays_read={value.name: array for value, array in arrays_read.items()},
+            written=self._written,
             entry=self._entry,
             ops=self._builder.ops,
             parameters=parameters,
@@ -138,56 +192,97 @@ class _EntryTracer:
             diagnostics=Diagnostics.of(self._builder.diagnostics.values()),
         )
 
+    def _parameter_array(self, value: Value) -> Array | None:
+        if self._read_input is None or self._parameters.get(value.name) is not value:
+            return None
+        return self._read_input(value.name, value.type, self._needs_data(value.name))
+
+    def _check_assertions(self) -> None:
+        """Report the `assert` and `raise` statements that fail around the constants in use.
+
+        One that cannot be evaluated, say because it needs torch, is not an error.
+        """
+        builder = self._builder
+        earlier = dict(builder.diagnostics)
+        for check in [each for scope in self._names.used_scopes for each in scope.checks]:
+            frame = CallFrame(check.scope, time=check.time)
+            with self._tracer.reporting_at(check.node, frame):
+                if isinstance(check.node, ast.stmt) and self._names.is_reached(check):
+                    self._tracer.run_plain_statement(check.node, frame)
+        failed = {key: each for key, each in builder.diagnostics.items() if each.rule == "assert"}
+        builder.diagnostics = earlier | failed
+
+    def _annotation(self, parameter: ast.arg) -> TypeAnnotation:
+        """Return a parameter's annotation, with the axes that `bind_dynamic` declares free."""
+        annotation = read_annotation(self._tracer, parameter.annotation, self._frame)
+        shape = list(annotation.shape or ())
+        for call in self._dynamic_bindings(parameter.arg) if shape else ():
+            axis, size = (self._tracer.evaluate_raw(node, self._frame) for node in call.args)
+            if isinstance(size, DynamicSize) and not isinstance(shape[axis], DynamicSize):
+                if isinstance(shape[axis], int) and not self._arguments.get(parameter.arg):
+                    continue  # The annotated extent serves until an argument gives another.
+                shape[axis] = size
+        return annotation._replace(shape=tuple(shape)) if shape else annotation
+
+    def _dynamic_bindings(self, name: str) -> Iterator[ast.Call]:
+        for node in self._entry.statements_and_calls:
+            if isinstance(node, ast.Call) and dotted_name(node.func) == [name, "bind_dynamic"]:
+                yield node
+
     def _bind_free_sizes(self) -> dict[str, int]:
-        """Take the free names in the entry's annotations from the arguments' shapes.
+        """Take the free sizes in the entry's annotations from the arguments' shapes.
 
         The values hold in every function of the file, and are also returned.
         """
-        tracer = self._tracer
-        free_names = []
-        bound: dict[str, int] = {}
+        sizes = self._names.sizes
+        free_sizes: dict[str, Any] = {}
         for parameter in self._entry.parameters:
-            with tracer.reporting_at(parameter):
-                annotated = read_annotation(tracer, parameter.annotation, self._frame).shape or ()
+            with self._tracer.reporting_at(parameter, self._frame):
                 actual = self._arguments.get(parameter.arg, ArgumentHint()).shape or ()
-                free_names += [extent for extent in annotated if isinstance(extent, str)]
-                for extent, size in zip(annotated, actual, strict=False):
-                    if isinstance(extent, str) and isinstance(size, int):
-                        bound[extent] = tracer.sizes.setdefault(extent, size)
+                for axis, extent in enumerate(self._annotation(parameter).shape or ()):
+                    if isinstance(extent, str | DynamicSize):
+                        name = getattr(extent, "name", str(extent))
+                        free_sizes[name] = extent
+                        if axis < len(actual) and isinstance(actual[axis], int):
+                            sizes.setdefault(name, actual[axis])
 
-        missing = [name for name in dict.fromkeys(free_names) if name not in bound]
+        missing = [name for name in free_sizes if name not in sizes]
         if missing:
-            problem = f"{tracer.source.file}: the file gives no value to {', '.join(missing)}"
+            problem = f"{self._builder.file}: the file gives no value to {', '.join(missing)}"
             settings = " ".join(f"{name}={ASSUMED_SIZE}" for name in missing)
             if not self._is_lenient:
                 raise InputError(f"{problem}; pass a value for each, as in {settings}")
             warn(f"{problem}, so the sizes are taken as {settings}.")
-            tracer.sizes |= dict.fromkeys(missing, ASSUMED_SIZE)
-        return bound
+            sizes |= dict.fromkeys(missing, ASSUMED_SIZE)
+            self._guessed_sizes = {name for name in missing if free_sizes[name] != name}
+        return {name: sizes[name] for name in free_sizes}
 
     def _bind_parameter(self, parameter: ast.arg) -> Any:
-        annotation = read_annotation(self._tracer, parameter.annotation, self._frame)
+        annotation = self._annotation(parameter)
         argument = self._arguments.get(parameter.arg, ArgumentHint())
         if annotation.kind == SCALAR or (annotation.kind is None and argument.shape is None):
             return self._bind_scalar(parameter.arg, annotation, argument)
         return self._bind_tensor(parameter.arg, annotation, argument)
 
     def _bind_scalar(self, name: str, annotation: TypeAnnotation, argument: ArgumentHint) -> Any:
-        number = self._tracer.sizes.get(name, argument.number)
+        number = self._names.sizes.get(name, argument.number)
         defaults = default_arguments(self._entry.node)
         if number is None and name in defaults:
             number = self._tracer.evaluate(defaults[name], self._frame)
         if number is None or not is_number(number):
             if self._is_lenient:
-                return UNKNOWN
+                return Symbol.new() if annotation.kind else UNKNOWN
             raise self._builder.input_error(
                 f"the scalar parameter {name} needs a value; pass one, as in {name}=1"
             )
 
-        value = convert_scalar(number, annotation.element)
-        self._scalars[name] = value
-        self._tracer.used_constants[name] = value
-        return value
+        scalar = runtime_scalar(number, annotation.element or INT64)
+        if annotation.element is None and isinstance(number, float):
+            scalar = number
+        plain = float(scalar) if isinstance(scalar, float) else int(scalar)
+        self._scalars[name] = plain
+        self._names.used_constants[name] = plain
+        return scalar
 
     def _bind_tensor(self, name: str, annotation: TypeAnnotation, argument: ArgumentHint) -> Any:
         builder = self._builder
@@ -207,6 +302,16 @@ class _EntryTracer:
         if annotation.kind == TILE:
             builder.spaces[value] = UB
         ref = builder.new_ref(annotation.kind or TENSOR, value)
+        dynamic = {
+            i: x.name for i, x in enumerate(annotation.shape or ()) if isinstance(x, DynamicSize)
+        }
+        is_guessed = not self._guessed_sizes.isdisjoint(dynamic.values())
+        ref = replace(
+            ref,
+            dynamic_axes=frozenset(dynamic),
+            unsure=Unsure.SHAPE if is_guessed else Unsure.NOTHING,
+        )
+        self._parameters[name] = value
         self._tensors[name] = ref
         self._directions[name] = annotation.direction
         if shape is None:
@@ -218,16 +323,20 @@ class _EntryTracer:
 
         builder.check_aligned(value.type.shape, value.type.element, "warning")
         try:
-            return apply_annotation(annotation, ref, f"the parameter {name}", self._frame)
+            return apply_annotation(builder, annotation, ref, f"the parameter {name}", self._frame)
         except RuleViolation as violation:
             # The caller's argument is at fault and not the program, so this is no diagnostic.
             raise builder.input_error(violation.message) from None
 
     def _parameter_shape(self, annotation: TypeAnnotation, argument: ArgumentHint) -> Shape | None:
         """Return the annotation's shape if that is complete, and otherwise the argument's."""
-        annotated = annotation.shape
-        if annotated is not None and all(isinstance(extent, int) for extent in annotated):
-            return as_shape(annotated)
+        if annotation.shape is not None:
+            sizes = self._names.sizes
+            annotated = [
+                sizes[x.name] if isinstance(x, DynamicSize) else x for x in annotation.shape
+            ]
+            if all(isinstance(extent, int) for extent in annotated):
+                return as_shape(annotated)
         if argument.shape is None:
             return None
 
@@ -246,9 +355,9 @@ class _EntryTracer:
     def _needs_data(self, name: str) -> bool:
         """Return whether a tensor parameter is an input. One that is only written is not."""
         direction = self._directions[name]
-        if direction != "In":
-            return direction == "InOut"
         storage = self._tensors[name].storage
+        if direction != "In":
+            return direction == "InOut" or storage.is_added_to
         return storage.is_read or not storage.is_written
 
     def _collect_outputs(self, result: Any, parameters: Mapping[str, Value]) -> dict[str, Value]:
@@ -260,6 +369,10 @@ class _EntryTracer:
             if self._is_output(name)
         }
 
+        for name in outputs:
+            if not self._needs_data(name):
+                self._note_written(name, self._tensors[name].storage)
+
         output_storages = [self._tensors[name].storage for name in outputs]
         returned = result if isinstance(result, tuple) else (result,)
         extra_results = [
@@ -269,7 +382,7 @@ class _EntryTracer:
             and ref.storage not in output_storages
             and not ref.storage.is_shape_unknown
         ]
-        with self._tracer.reporting_at(self._entry.node.body[-1], "return"):
+        with self._tracer.reporting_at(self._entry.node.body[-1], self._frame, "return"):
             # The stores of these results are costed as part of the last kernel.
             builder.kernel = builder.ops[-1].attrs["kernel"] if builder.ops else 0
             for index, ref in enumerate(extra_results):
@@ -277,4 +390,12 @@ class _EntryTracer:
                 if name in parameters:
                     name += "_"
                 outputs[name] = builder.store_result(ref)
+                if ref.is_whole and ref.storage.starts_undefined and not ref.storage.is_added_to:
+                    self._note_written(name, ref.storage)
+                elif ref.valid != ref.shape:
+                    self._written[name] = [Region(0, ref.shape, (0,) * len(ref.shape), ref.valid)]
         return outputs
+
+    def _note_written(self, name: str, storage: Storage) -> None:
+        if storage.space == GLOBAL:
+            self._written[name] = list(storage.written)

@@ -1,16 +1,18 @@
 """The values that a PyPTO expression can have while a program is traced.
 
-Numbers and tuples are Python's own. A tile, which is on the chip, and a tensor, which is in global
-memory, are both a `Ref`. The IR assigns each value once, but a program writes tiles and tensors in
-place, so a `Ref` is a window on a `Storage`, which points at the latest IR value.
+Constants are Python's own values, and `scalars` has the numbers of a run. A tile, which is on the
+chip, and a tensor, which is in global memory, are both a `Ref`. The IR assigns each value once, but
+a program writes tiles and tensors in place, so a `Ref` is a window on a `Storage`, which points at
+the latest IR value.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import enum
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from tilewright.datasets.errors import quote
-from tilewright.ir.movement import check_window
 from tilewright.ir.ops import Shape, Value
 from tilewright.numerics.formats import Format
 from tilewright.pypto.alignment import DTYPE_NAMES
@@ -27,6 +29,7 @@ L1 = "L1"  # Stages the operands of a matrix product.
 L0A = "L0A"  # Holds the left operand of a matrix product.
 L0B = "L0B"  # Holds the right operand.
 L0C = "L0C"  # Accumulates the product.
+BIAS = "bias"  # Holds the row that is added to a product.
 
 
 class Unknown:
@@ -41,6 +44,57 @@ UNKNOWN = Unknown()
 
 Nothing that depends on it is checked, so each fault is reported once.
 """
+
+
+@dataclass(frozen=True)
+class Symbol:
+    """A scalar that `check` cannot know, as a constant plus multiples of unknown quantities.
+
+    The difference of two symbols may be known, as is the extent of the slice `t : t + 16`.
+    """
+
+    terms: frozenset[tuple[Hashable, int]]
+    constant: int = 0
+    guess: float = field(default=0, compare=False)
+    """A plausible value, for a shape that must have one."""
+
+    @staticmethod
+    def new(guess: float = 1, quantity: Hashable = None) -> "Symbol":
+        """Return a symbol that equals only those of the same `quantity`, if one is named."""
+        return Symbol(frozenset([(quantity or object(), 1)]), 0, guess)
+
+    def __repr__(self) -> str:
+        return "a scalar that depends on the inputs"
+
+
+class Handle:
+    """An opaque value, such as a task id, which only affects scheduling."""
+
+    def __repr__(self) -> str:
+        return "a task id"
+
+
+HANDLE = Handle()
+
+
+class ScalarArray(list[Any]):
+    """The result of `pl.array.create`."""
+
+
+@dataclass(frozen=True)
+class DynamicSize:
+    """The result of `pl.dynamic`: a free size, which is known by its string."""
+
+    name: str
+
+
+class Unsure(enum.Flag):
+    """What `check` has had to guess about a tile or a tensor, because it has no arrays."""
+
+    NOTHING = 0
+    SHAPE = enum.auto()
+    BOX = enum.auto()
+    OFFSET = enum.auto()
 
 
 class CannotCheck(Exception):
@@ -76,27 +130,63 @@ class Storage:
     """Whether it holds the result of a comparison."""
     is_shape_unknown: bool = False
     """Whether it is a parameter that was given no shape. The type of `value` is then a dummy."""
+    is_detached: bool = False
+    """Whether it is a copy that the program takes for a view, so that a write would be lost."""
+    starts_undefined: bool = False
+    """Whether it is a tensor of which only the written elements mean anything."""
+    is_added_to: bool = False
+    """Whether its first write, such as an atomic one, keeps something of its contents."""
+    written: dict["Region", "AtomicSum | None"] = field(default_factory=dict)
+    """The regions of a tensor that have been written, each with its sum if it was last added to."""
 
 
-@dataclass(frozen=True, eq=False)
+class Region(NamedTuple):
+    """A box of elements in a storage."""
+
+    start: int
+    """The flat position at which `frame` begins."""
+    frame: Shape
+    """The shape in which the storage, or a contiguous part of it, is viewed."""
+    offset: Shape
+    extents: Shape
+
+
+class AtomicSum(NamedTuple):
+    """The terms that have been added to one region."""
+
+    terms: int
+    magnitudes: Value
+
+
+@dataclass(eq=False, slots=True)
 class Ref:
-    """A tile or a tensor, as a window on its storage."""
+    """A tile or a tensor, as a window on its storage. The window may overhang the storage.
+
+    Nothing changes a `Ref` once it is made. It is not frozen only because that would be slower.
+    """
 
     kind: str
     """TILE or TENSOR."""
     storage: Storage
-    storage_shape: Shape
-    """The shape in which the storage is viewed. `offset` and `extents` are along its axes."""
+    frame: Shape
+    """The shape in which the storage is viewed. `offset` is along its axes."""
     offset: Shape
-    extents: Shape
+    axes: tuple[int | None, ...]
+    """The axis of the frame behind each axis of `shape`, or None for an added axis."""
     shape: Shape
-    """The shape that the program sees: the extents, without any axis that an index dropped."""
+    valid: Shape
+    """The *valid box*, at the origin. The elements outside it are undefined."""
+    start: int = 0
+    """The flat position at which the frame begins, if it covers only a part of the storage."""
+    dynamic_axes: frozenset[int] = frozenset()
+    """The axes whose extent is not a constant of the program."""
+    unsure: Unsure = Unsure.NOTHING
 
     @staticmethod
     def whole(kind: str, storage: Storage, shape: Shape) -> "Ref":
         """Return a reference to all of `storage`, viewed in `shape`."""
-        origin = (0,) * len(shape)
-        return Ref(kind, storage, storage_shape=shape, offset=origin, extents=shape, shape=shape)
+        rank = len(shape)
+        return Ref(kind, storage, shape, (0,) * rank, tuple(range(rank)), shape, valid=shape)
 
     @property
     def element(self) -> Format:
@@ -104,26 +194,64 @@ class Ref:
 
     @property
     def is_whole(self) -> bool:
-        return self.extents == self.storage_shape
+        is_all = self.shape == self.frame and self.axes == tuple(range(len(self.frame)))
+        return (
+            is_all
+            and not any(self.offset)
+            and math.prod(self.frame) == self.storage.value.type.size
+        )
+
+    @property
+    def room(self) -> Shape:
+        """How many elements the frame has from the window's start on, along each axis."""
+        return tuple(
+            [1 if axis is None else self.frame[axis] - self.offset[axis] for axis in self.axes]
+        )
+
+    @property
+    def order(self) -> list[int]:
+        """The axes of `shape` that are longer than 1, in the order in which they lie in memory."""
+        long_axes = [axis for axis, extent in enumerate(self.shape) if extent != 1]
+        return sorted(long_axes, key=lambda axis: self.axes[axis] or 0)
+
+    @property
+    def region(self) -> Region:
+        extents = [1] * len(self.frame)
+        for axis, extent in zip(self.axes, self.shape, strict=True):
+            if axis is not None:
+                extents[axis] = extent
+        return Region(self.start, self.frame, self.offset, tuple(extents))
 
     def __str__(self) -> str:
         return f"{DTYPE_NAMES[self.element]} {self.kind} {list(self.shape)}"
 
-    def window(self, offset: Sequence[int], extents: Sequence[int]) -> "Ref":
-        """Return a window that shares the storage. The arguments are along the axes of `shape`."""
-        check_window(self.shape, offset, extents)
+    def window(self, offset: Sequence[int], shape: Shape) -> "Ref":
+        """Return a window that shares the storage, without checking its bounds."""
         new_offset = list(self.offset)
-        new_extents = list(self.extents)
+        for axis, start in zip(self.axes, offset, strict=True):
+            if axis is not None:
+                new_offset[axis] += start
+        return Ref(
+            self.kind,
+            self.storage,
+            self.frame,
+            tuple(new_offset),
+            self.axes,
+            shape,
+            shape,
+            self.start,
+            unsure=self.unsure & Unsure.OFFSET,
+        )
 
-        # Pair the visible axes with the storage's, from the last, and skip the dropped ones.
-        axis = len(self.shape) - 1
-        for storage_axis in reversed(range(len(self.extents))):
-            if axis >= 0 and self.extents[storage_axis] == self.shape[axis]:
-                new_offset[storage_axis] += offset[axis]
-                new_extents[storage_axis] = extents[axis]
-                axis -= 1
+    def with_axes(self, kept: Sequence[int | None]) -> "Ref":
+        """Return a view that has these axes, in this order. None adds an axis of length 1."""
+        valid = tuple(1 if axis is None else self.valid[axis] for axis in kept)
         return replace(
-            self, offset=tuple(new_offset), extents=tuple(new_extents), shape=tuple(extents)
+            self,
+            axes=tuple(None if axis is None else self.axes[axis] for axis in kept),
+            shape=tuple(1 if axis is None else self.shape[axis] for axis in kept),
+            valid=valid if all(self.valid) or not all(valid) else (0, *valid[1:]),
+            dynamic_axes=frozenset(i for i, axis in enumerate(kept) if axis in self.dynamic_axes),
         )
 
 
@@ -133,12 +261,17 @@ def is_number(value: Any) -> bool:
 
 def is_scalar(value: Any) -> bool:
     """Return whether `value` is a number, or is unknown and so may be one."""
-    return is_number(value) or value is UNKNOWN
+    return isinstance(value, int | float | Symbol | Unknown)
+
+
+def is_sequence(value: Any) -> bool:
+    """Return whether `value` is a list or a tuple of the program, and not one of these records."""
+    return type(value) is tuple or type(value) is list
 
 
 def has_unknown(value: Any) -> bool:
     """Return whether `value` is UNKNOWN, or is a sequence that holds UNKNOWN at any depth."""
-    if isinstance(value, list | tuple):
+    if is_sequence(value):
         return any(map(has_unknown, value))
     return value is UNKNOWN
 
@@ -158,6 +291,6 @@ def _describe_one(value: Any) -> str:
         return f"pl.{value.path}"
     if isinstance(value, Ref | Format):
         return str(value)
-    if isinstance(value, tuple) and any(isinstance(item, Ref | EnumMember) for item in value):
+    if is_sequence(value) and any(isinstance(item, Ref | EnumMember) for item in value):
         return f"a tuple of {len(value)}"
     return quote(value)

@@ -5,9 +5,8 @@ in float32 ULPs, where 0 means correctly rounded and None means that no rounding
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +15,7 @@ from tilewright.ir.functions import (
     FUNCTIONS,
     ElementwiseFunction,
     monotone,
+    piecewise_monotone,
     scipy_function,
     unimodal,
 )
@@ -30,28 +30,6 @@ _BESSEL_ABSOLUTE_ERROR = 2.2e-6
 _LGAMMA_ABSOLUTE_ERROR = 2.0**-18
 """CUDA gives `lgammaf` no bound in ULPs from -10.001 to -2.264, where it has zeros."""
 _UNIT_ROUNDOFF = 2.0**-24
-
-
-def _piecewise_monotone(
-    name: str,
-    on_floats: ArrayFunction,
-    may_break: Callable[..., Array],
-    ulps: float | None,
-    arity: int = 1,
-) -> ElementwiseFunction:
-    """Make a function that is monotone in each operand, except where `may_break` says so.
-
-    `may_break` takes the operands' intervals, and marks those that may hold a pole, a jump or a
-    turning point. The result is indeterminate there, unless the operands are exact.
-    """
-
-    def enclose(*operands: Interval) -> Interval:
-        is_inexact = reduce(np.logical_or, [x.inexact for x in operands])
-        return intervals.monotone_range(on_floats, *operands).unbounded_where(
-            may_break(*operands) & is_inexact
-        )
-
-    return ElementwiseFunction(name, on_floats, enclose, arity, ulps)
 
 
 def _pointwise(
@@ -109,7 +87,7 @@ def _lgamma() -> ElementwiseFunction:
         return intervals.widen_absolute(exact, np.where(x.low < 0, _LGAMMA_ABSOLUTE_ERROR, 0))
 
     on_floats = _with_limit("gammaln", at_infinity=np.inf)
-    function = _piecewise_monotone("lgamma", on_floats, _gamma_may_break, ulps=8)
+    function = piecewise_monotone("lgamma", on_floats, _gamma_may_break, ulps=8)
     return replace(function, extra_error=extra_error)
 
 
@@ -148,10 +126,6 @@ def _atan2_may_break(y: Interval, x: Interval) -> Array:
 
 def _copysign_may_break(magnitude: Interval, sign: Interval) -> Array:
     return _spans_zero(magnitude) | _spans_zero(sign)
-
-
-def _fmod_may_break(a: Interval, b: Interval) -> Array:
-    return np.not_equal(np.trunc(a.low / b.high), np.trunc(a.high / b.low))
 
 
 def _gamma_may_break(x: Interval) -> Array:
@@ -231,17 +205,17 @@ FLOAT_FUNCTIONS = {
     "sinpi": _of_half_turns(np.sin),
     "cospi": _of_half_turns(np.cos),
     "hypot": ElementwiseFunction("hypot", np.hypot, _hypot_range, arity=2, ulps=4),
-    "tan": _piecewise_monotone("tan", np.tan, _tan_may_break, ulps=6),
-    "rcbrt": _piecewise_monotone("rcbrt", lambda x: 1 / np.cbrt(x), _spans_zero, ulps=4),
-    "tgamma": _piecewise_monotone("tgamma", scipy_function("gamma"), _gamma_may_break, ulps=8),
+    "tan": piecewise_monotone("tan", np.tan, _tan_may_break, ulps=6),
+    "rcbrt": piecewise_monotone("rcbrt", lambda x: 1 / np.cbrt(x), _spans_zero, ulps=4),
+    "tgamma": piecewise_monotone("tgamma", scipy_function("gamma"), _gamma_may_break, ulps=8),
     "lgamma": _lgamma(),
     "pow": replace(
-        _piecewise_monotone("pow", np.power, _pow_may_break, ulps=8, arity=2),
+        piecewise_monotone("pow", np.power, _pow_may_break, ulps=8, arity=2),
         extra_error=partial(_power_error, _UNIT_ROUNDOFF / 4),
     ),
-    "atan2": _piecewise_monotone("atan2", np.arctan2, _atan2_may_break, ulps=4, arity=2),
-    "fmod": _piecewise_monotone("fmod", np.fmod, _fmod_may_break, ulps=0, arity=2),
-    "copysign": _piecewise_monotone(
+    "atan2": piecewise_monotone("atan2", np.arctan2, _atan2_may_break, ulps=4, arity=2),
+    "fmod": FUNCTIONS["fmod"],
+    "copysign": piecewise_monotone(
         "copysign", np.copysign, _copysign_may_break, ulps=None, arity=2
     ),
     "remainder": _pointwise("remainder", _ieee_remainder, ulps=0, arity=2),
@@ -321,7 +295,7 @@ def _integer_power_error(exact: Interval, base: Interval, exponent: Interval) ->
 
 
 INTEGER_POWER = may_flush(replace(FLOAT_FUNCTIONS["pow"], extra_error=_integer_power_error))
-FAST_DIVISION = _piecewise_monotone(
+FAST_DIVISION = piecewise_monotone(
     "div", _fast_quotient, lambda a, b: _spans_zero(b), ulps=2, arity=2
 )
 _FAST_ABSOLUTE_ERRORS = {
@@ -340,7 +314,7 @@ FAST_FUNCTIONS = {
 """The functions of one operand that have a `fast_` form, which the hardware approximates."""
 FAST_POWER = may_flush(
     replace(
-        _piecewise_monotone("pow", _fast_power, _pow_may_break, ulps=4, arity=2),
+        piecewise_monotone("pow", _fast_power, _pow_may_break, ulps=4, arity=2),
         extra_error=_fast_power_error,
     )
 )

@@ -21,6 +21,7 @@ from tilewright.ir.interpreter import BlockInterpreter
 from tilewright.ir.operation import BoundedValue, OpFunction, RunSettings, values_of
 from tilewright.ir.ops import BasicBlock, Op, Region, Type, walk
 from tilewright.kernels.arithmetic import cdiv
+from tilewright.runtime.turns import Scheduler
 from tilewright.triton import scalar_regions
 from tilewright.triton.checks import types_of
 from tilewright.triton.dataflow import Dataflow
@@ -34,10 +35,10 @@ from tilewright.triton.frames import (
     merge_groups,
     take,
 )
+from tilewright.triton.hopper import MAX_RESIDENT_PROGRAMS
 from tilewright.triton.launch_log import LaunchLog
 from tilewright.triton.sanitizer import promises
 from tilewright.triton.sanitizer.watching import OpWatcher
-from tilewright.triton.scheduler import Scheduler
 from tilewright.triton.undefined import with_undefined_warning
 
 _ANY_ORDER_ULPS = 2.0
@@ -95,7 +96,9 @@ class Machine:
         self._observer = self._count_op if launch.counts else None
         self._max_iterations = max_iterations
         self._writes_at_last_wait = 0
-        self._scheduler = Scheduler(cdiv(instance_count, batch_size), run_batch)
+        self._scheduler = Scheduler(
+            cdiv(instance_count, batch_size), run_batch, MAX_RESIDENT_PROGRAMS
+        )
         try:
             self._scheduler.run()
         finally:

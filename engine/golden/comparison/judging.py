@@ -25,6 +25,7 @@ from tilewright.golden.comparison.rules import ComparisonRule, in_blocks
 from tilewright.golden.comparison.samples import OutputSample, as_matrix, choose_sample
 from tilewright.golden.comparison.verdict import Comparison
 from tilewright.golden.loading import load
+from tilewright.numerics.intervals import Interval
 
 
 class GoldenDumpPair(NamedTuple):
@@ -118,7 +119,13 @@ def _report_tensor(pair: GoldenDumpPair, name: str, rule: ComparisonRule) -> Ten
     """
     expected = pair.expected(name)
     dump = pair.dump[name]
+    undefined = pair.metadata.get("undefined", {}).get(name, 0)
+    if undefined and expected.bounds:  # No rule and no statistic looks at these elements.
+        is_unbounded = Interval(expected.bounds.low, expected.bounds.high).unbounded
+        dump = np.where(is_unbounded, expected.values, dump)
     report, bad = _measure(expected, dump, rule)
+    report["undefined"] = undefined
+    report["undecided"] = max(report["undecided"] - undefined, 0)
     if not report["bad"]:
         return report
 
@@ -167,6 +174,7 @@ def _measure(
         "elements": dump.size,
         "bad": _count(bad),
         "undecided": undecided,
+        "undefined": 0,
         "nan": _count(np.isnan(dump)),
         "golden_nan": _count(np.isnan(expected.values)),
         "inf": _count(np.isinf(dump)),

@@ -71,6 +71,8 @@ class TensorReport(ErrorStatistics):
     elements: int
     bad: int
     undecided: int
+    undefined: int
+    """The elements that the program never writes, which are left out."""
     nan: int
     golden_nan: int
     inf: int
@@ -117,6 +119,9 @@ def _diagnosis_facts(report: TensorReport) -> list[tuple[str, str]]:
     if report["proven"] is not None:
         bound = "the rigorous bound, which allows for any order of summation"
         facts.append(("proven", f"{report['proven']:,} are also outside {bound}"))
+    if report["undefined"]:
+        elements = plural(report["undefined"], "element")
+        facts.append(("left out", f"the program never writes {elements}"))
     if report["undecided"]:
         elements = plural(report["undecided"], "element")
         facts.append(("undecided", f"{elements} could not be judged: the tolerance is too wide"))

@@ -33,7 +33,9 @@ class Comparison:
     estimated: tuple[str, ...] = ()
     """The outputs whose tolerance is an estimate from an ensemble of runs, and not a bound."""
 
-    def total(self, count: Literal["elements", "bad", "undecided", "nan", "inf"]) -> int:
+    def total(
+        self, count: Literal["elements", "bad", "undecided", "undefined", "nan", "inf"]
+    ) -> int:
         """Return one of the reports' counts, summed over the outputs."""
         return sum(report[count] for report in self.outputs.values())
 
@@ -42,8 +44,12 @@ class Comparison:
         """The outcome: "pass", "mismatch", or "undecided" if most of some output is undecided."""
         if self.total("bad") or self.departure:
             return "mismatch"
-        reports = self.outputs.values()
-        if any(each["undecided"] > MAX_UNDECIDED_SHARE * each["elements"] for each in reports):
+        for report in self.outputs.values():
+            if report["undecided"] > MAX_UNDECIDED_SHARE * (
+                report["elements"] - report["undefined"]
+            ):
+                return "undecided"
+        if 0 < self.total("elements") == self.total("undefined"):
             return "undecided"
         return "pass"
 

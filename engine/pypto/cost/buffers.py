@@ -18,9 +18,9 @@ def capacity_bytes(chip: Chip, buffer: str) -> int:
 
 def _reuses_operand(op: Op) -> bool:
     """Return whether the result of `op` is in the same memory as its first operand."""
-    if op.name == "transpose":
+    if op.name in ("transpose", "window", "bitcast"):
         return bool(op.attrs.get("is_free"))
-    return op.name in ("reshape", "insert")
+    return op.name in ("reshape", "insert", "reinterpret")
 
 
 def peak_bytes(trace: ProgramTrace) -> dict[str, int]:
@@ -38,7 +38,7 @@ def peak_bytes(trace: ProgramTrace) -> dict[str, int]:
     for op, dead in zip(trace.ops, dead_values, strict=True):
         result = op.result
         space = trace.spaces.get(result, GLOBAL)
-        if space != GLOBAL and result.type.shape:
+        if space in peaks and result.type.shape:
             owner = owners.get(op.operands[0], result) if _reuses_operand(op) else result
             owners[result] = owner
             live_sharers[owner] += 1

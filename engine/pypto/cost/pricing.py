@@ -1,5 +1,6 @@
 """Prices one IR op, by the cost rule that the table of operations gives for it."""
 
+import math
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import NamedTuple
@@ -62,6 +63,8 @@ class OpPricer:
 
     def price(self, op: Op) -> OpCost:
         rule = "free" if op.attrs.get("is_free") else OPERATIONS[op.name].cost
+        if work := op.attrs.get("unpriced"):
+            self._vector.note_unpriced(work)
         if rule == "copy":
             cycles = self._copy(op)
         elif rule == "product":
@@ -86,12 +89,12 @@ class OpPricer:
 
     def _product(self, op: Op) -> Mapping[str, float]:
         left = op.operands[0].type
-        m, k = left.shape
-        cycles = _product_cycles(self._chip, left.element, m, op.type.shape[1], k)
+        *batch, m, k = left.shape
+        cycles = _product_cycles(self._chip, left.element, m, op.type.shape[-1], k)
         if cycles is None:
             self._vector.note_unpriced(f"a product of {left}, which the cube does not take")
             return {"mte1": 0, "cube": 0}
-        return cycles
+        return {pipe: each * math.prod(batch) for pipe, each in cycles.items()}
 
     def _vector_cycles(self, op: Op, rule: str) -> float:
         vector = self._vector

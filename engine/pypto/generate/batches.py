@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from tilewright.cases.batches import CaseDestination, write_case_folders
 from tilewright.cases.index import IndexRow, build_index, golden_columns
+from tilewright.cases.program import InputSource
 from tilewright.pypto.cost.estimate import estimate_cost
 from tilewright.pypto.cost.hardware import program_chip
 from tilewright.pypto.generate.drawing import GeneratorOptions
@@ -52,7 +53,7 @@ def _write_case(
     del statistics["profile"]  # The generator draws the inputs itself, under no profile.
 
     chip = program_chip(None)
-    cost = estimate_cost(generated.program.runner(generated.inputs).trace, chip)
+    cost = estimate_cost(generated.program.runner(InputSource(generated.inputs)).trace, chip)
     return {
         "number": number,
         "form": "classic" if options.is_classic else "today",

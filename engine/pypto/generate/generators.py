@@ -12,6 +12,7 @@ import numpy as np
 
 from tilewright.cases.golden import Golden
 from tilewright.cases.inputs import check_seed
+from tilewright.cases.program import InputSource
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.ir.interpreter import remove_dead_ops
@@ -290,5 +291,5 @@ def generate(
 
 
 def _fits_ub(generated: Generated) -> bool:
-    trace = generated.program.runner(generated.inputs).trace
+    trace = generated.program.runner(InputSource(generated.inputs)).trace
     return peak_bytes(trace)[UB] <= MAX_UB_BYTES

@@ -122,7 +122,7 @@ def _load(source: str | os.PathLike[str], entry: str | None) -> PyptoProgram:
         return file if path.name == PROGRAM_FILE and file.exists() else None
 
     case = read_case_file(case_file("case.json"))
-    program = PyptoProgram(SourceFile(read_document(path), str(path)), case, entry, sizes={})
+    program = PyptoProgram(SourceFile(read_document(path), str(path), path), case, entry, sizes={})
     program.inputs_path = case_file("inputs.npz")
     return program
 

@@ -35,7 +35,7 @@ class Subprograms:
     """
 
     def __init__(self, program: PyptoProgram, golden: Golden) -> None:
-        runner = program.runner(golden.inputs)
+        runner = program.runner(InputSource(golden.inputs))
         ops = runner.trace.ops
         elements = sum(op.type.size for op in ops)
         if len(ops) > MAX_OPS or elements > MAX_ELEMENTS:

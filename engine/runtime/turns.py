@@ -1,8 +1,7 @@
-"""Runs the batches of a launch in order, and lets one that waits for a later one step aside.
+"""Runs batches of work in order, and lets one that waits for a later one step aside.
 
-A program instance that spins keeps its Python stack in a thread of its own. Only one thread runs at
-a time, and turns pass in a fixed order, so a launch stays deterministic. A launch in which nothing
-waits starts no thread.
+A batch that waits keeps its Python stack in a thread of its own. Only one thread runs at a time,
+and turns pass in a fixed order, so a run stays deterministic. If nothing waits, no thread starts.
 """
 
 import contextvars
@@ -10,17 +9,18 @@ import threading
 from collections import deque
 from collections.abc import Callable
 
-from tilewright.triton.hopper import MAX_RESIDENT_PROGRAMS
-
 
 class _Cancelled(BaseException):
-    """Unwinds a waiting program instance, after another one has failed."""
+    """Unwinds a waiting batch, after another one has failed."""
 
 
 class Scheduler:
-    """The batches of one launch."""
+    """The batches of one launch. No batch starts while `max_waiting` others are waiting."""
 
-    def __init__(self, batch_count: int, run_batch: Callable[[int], None]) -> None:
+    def __init__(
+        self, batch_count: int, run_batch: Callable[[int], None], max_waiting: int
+    ) -> None:
+        self._max_waiting = max_waiting
         self._unstarted = range(batch_count)
         self._run_batch = run_batch
         self._waiting: deque[threading.Semaphore] = deque()
@@ -44,7 +44,7 @@ class Scheduler:
     def pass_turn(self) -> None:
         """Let the other batches run until each has ended or has passed its own turn."""
         self.idle_turns += 1
-        if self._unstarted and len(self._waiting) < MAX_RESIDENT_PROGRAMS:
+        if self._unstarted and len(self._waiting) < self._max_waiting:
             context = contextvars.copy_context()  # NumPy keeps its error state there.
             self._wait(threading.Thread(target=context.run, args=[self._work], daemon=True).start)
         elif self._waiting:
