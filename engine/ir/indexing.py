@@ -43,7 +43,8 @@ def _in_range(op: Op, indices: Array) -> Array:
     length = op.operands[0].type.shape[op.attrs["axis"]]
     indices = indices.astype(np.int64)
     if "failure_place" not in op.attrs:
-        return np.remainder(indices, length, out=indices)
+        indices %= length
+        return indices
     if indices.min() < 0 or indices.max() >= length:
         outside = indices[(indices < 0) | (indices >= length)][0]
         raise IndexFailure(

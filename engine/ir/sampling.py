@@ -22,7 +22,7 @@ _CORRECTLY_ROUNDED = ("add", "sub", "mul", "fma", "cast")
 def with_sampled_error(op: Op, run_with_tolerance: OpFunction, settings: RunSettings) -> OpFunction:
     """Wrap a function that derives an op's interval, so that it gives one end of it instead.
 
-    A result that is indeterminate, or that comes from an operand with an interval, keeps its own.
+    A result whose interval is infinite, or that comes from an operand with an interval, keeps it.
     """
     element = op.type.element
     errs_upward = settings.errs_upward
@@ -50,7 +50,8 @@ def with_sampled_error(op: Op, run_with_tolerance: OpFunction, settings: RunSett
 
         result = run_with_tolerance(*operands)
         if type(result) is BoundedValue:
-            return result if result.interval.unbounded.any() else pick_end(*result, element)
+            is_open = result.interval.inexact & np.isinf(result.interval.max_magnitude)
+            return result if is_open.any() else pick_end(*result, element)
         if op.name == "cast" and op.operands[0].type.element.fraction_bits > element.fraction_bits:
             is_in_range = np.abs(result) < element.largest
             return np.where(is_in_range, round_either_way(operands[0], result, element), result)

@@ -7,7 +7,7 @@ from tilewright.ir.diagnostics import RuleViolation
 from tilewright.numerics.formats import Format
 from tilewright.pypto.alignment import DTYPE_NAMES
 from tilewright.pypto.arguments import as_dtype, as_integer
-from tilewright.pypto.bindings import LATEST
+from tilewright.pypto.bindings import LATEST, Imported
 from tilewright.pypto.builder import OpBuilder
 from tilewright.pypto.expressions import ExpressionEvaluator
 from tilewright.pypto.frames import CallFrame
@@ -119,7 +119,9 @@ def _read_shape(
 
     def read_extent(item: ast.expr) -> Extent:
         try:
-            return as_extent(evaluator.evaluate_raw(item, frame))
+            value = evaluator.evaluate_raw(item, frame)
+            is_imported = isinstance(value, Imported)
+            return as_extent(evaluator.names.resolve(value, frame) if is_imported else value)
         except FreeNameViolation as violation:
             return violation.name if violation.name == getattr(item, "id", None) else None
 
@@ -197,8 +199,9 @@ def apply_annotation(
     if annotation.shape is not None and (problem := _shape_problem(annotation.shape, value, frame)):
         message = f"{what} is annotated with {problem}, but has the shape {list(value.shape)}"
         fix = "correct the annotation or the value"
-        # PyPTO takes the shapes of a `@pl.jit` function's parameters from its arguments.
-        if role == "variable" or not frame.kernel or "jit" not in frame.kernel.decorator_text:
+        # PyPTO takes the shapes in a function that is called from its arguments.
+        is_called = role == "argument" or (is_result and frame.outer is not None)
+        if not is_called or frame.is_classic:
             raise RuleViolation("shape", message, fix)
         builder.report("warning", "shape", message, fix)
     if annotation.element is not None and annotation.element is not value.element:

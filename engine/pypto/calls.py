@@ -88,7 +88,7 @@ def _compute_definitions() -> dict[str, OpDefinition]:
         "matmul_acc": OpDefinition(product_ops.matmul_acc),
         "matmul_bias": OpDefinition(product_ops.matmul_bias, TILE),
     }
-    for op in ("neg", "abs", "exp", "recip", "sqrt", "log"):
+    for op in ("neg", "abs", "exp", "recip", "sqrt", "log", "sin", "cos"):
         table[op] = OpDefinition(partial(compute_ops.unary, op))
     for op in ("add", "sub", "mul", "div", "maximum", "minimum", "fmod"):
         table[op] = OpDefinition(partial(compute_ops.binary, op))

@@ -185,7 +185,7 @@ def _require_vector(axis: int, tile: Ref, vector: Ref) -> None:
         raise RuleViolation("shape", message, "reshape it to two axes")
     expected = list(tile.shape)
     expected[axis] = 1
-    if list(vector.shape) != expected:
+    if [1] * (len(expected) - len(vector.shape)) + list(vector.shape) != expected:
         raise RuleViolation(
             "shape",
             f"an operand of shape {list(tile.shape)} needs a vector of shape {expected}, "

@@ -277,7 +277,8 @@ def set_valid_shape(call: OpCall, tile: Any, valid_rows: Any, valid_cols: Any) -
     if not all(0 <= extent <= size for extent, size in zip(box, tile.shape, strict=True)):
         raise RuleViolation("bounds", f"the valid shape {list(box)} does not fit the {tile}")
     doubt = Unsure.BOX if Symbol in map(type, extents) else Unsure.NOTHING
-    return replace(tile, valid=box, unsure=tile.unsure & ~Unsure.BOX | doubt)
+    result: Ref = replace(tile, valid=box, unsure=tile.unsure & ~Unsure.BOX | doubt)
+    return result
 
 
 def _pad_number(pad: Any, element: Format) -> float:

@@ -47,7 +47,12 @@ def matmul_acc(
     element = _product_dtype(lhs, rhs, acc, None)
     left, right = _as_matrices(lhs, rhs, a_trans, b_trans)
     adds = isinstance(init_cond, Symbol) or not init_cond
-    return _multiply(call.builder, left, right, element, acc, adds)
+    result = _multiply(call.builder, left, right, element, acc, adds)
+    if acc.kind == TILE and acc.storage.space == L0C and not acc.is_whole:
+        # The cube accumulates into a window of a larger accumulator in place.
+        call.builder.write(acc, result.storage.value)
+        call.builder.ops[-1].attrs["is_free"] = True
+    return result
 
 
 def matmul_bias(call: OpCall, lhs: Any, rhs: Any, bias: Any) -> Ref:

@@ -151,6 +151,8 @@ class _EntryTracer:
         self._frame = CallFrame(entry.scope, entry)
         self._parameters: dict[str, Value] = {}
         self._guessed_sizes: set[str] = set()
+        self._annotated_sizes: dict[str, int] = {}
+        """The extents of the axes that `bind_dynamic` frees, for lack of any other."""
         self._written: dict[str, list[Region]] = {}
         self._tensors: dict[str, Ref] = {}
         self._directions: dict[str, str] = {}
@@ -219,8 +221,8 @@ class _EntryTracer:
         for call in self._dynamic_bindings(parameter.arg) if shape else ():
             axis, size = (self._tracer.evaluate_raw(node, self._frame) for node in call.args)
             if isinstance(size, DynamicSize) and not isinstance(shape[axis], DynamicSize):
-                if isinstance(shape[axis], int) and not self._arguments.get(parameter.arg):
-                    continue  # The annotated extent serves until an argument gives another.
+                if isinstance(extent := shape[axis], int):
+                    self._annotated_sizes.setdefault(size.name, extent)
                 shape[axis] = size
         return annotation._replace(shape=tuple(shape)) if shape else annotation
 
@@ -246,6 +248,7 @@ class _EntryTracer:
                         if axis < len(actual) and isinstance(actual[axis], int):
                             sizes.setdefault(name, actual[axis])
 
+        sizes |= self._annotated_sizes | sizes
         missing = [name for name in free_sizes if name not in sizes]
         if missing:
             problem = f"{self._builder.file}: the file gives no value to {', '.join(missing)}"

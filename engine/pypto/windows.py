@@ -134,8 +134,8 @@ def _opaque_window(builder: OpBuilder, ref: Ref, shape: Shape) -> Ref:
 
 
 def detach_tile(builder: OpBuilder, window: Ref) -> Ref:
-    """Return a window as the program gets it: a view of a tensor, but a copy of a tile."""
-    if window.kind == TENSOR:
+    """Return a window as the program gets it: a view of a tensor or an accumulator, else a copy."""
+    if window.kind == TENSOR or window.storage.space == L0C:
         return window
     result = builder.new_ref(TILE, builder.read(window), window.storage.is_product)
     return replace(result, valid=window.valid, unsure=window.unsure & ~Unsure.OFFSET)

@@ -75,7 +75,8 @@ def estimate_wide_outputs(
     steps = dataflow.named(*_STEP_FUNCTIONS)
     keeps_unbounded = any(op.operands[0].type.element.is_float for op in steps)
     share = _wide_share(dataflow)
-    wide = {n: x for n, x in expected.items() if _is_too_wide(x, share, keeps_unbounded)}
+    masks = {n: _too_wide(x, share, keeps_unbounded) for n, x in expected.items()}
+    wide = {n: x for n, x in expected.items() if masks[n].any()}
     if not wide:
         return {}
 
@@ -92,7 +93,7 @@ def estimate_wide_outputs(
             spreads = list(map(np.maximum, spreads, latest)) if member else latest
     except InputError:  # An error has sent the kernel down a path on which it fails.
         return {}
-    narrowed = map(_narrowed, wide.values(), spreads, drifts, [keeps_unbounded] * len(wide))
+    narrowed = map(_narrowed, wide.values(), spreads, drifts, [masks[n] for n in wide])
     return {output.spec.name: output for output in narrowed if output}
 
 
@@ -107,12 +108,13 @@ def _wide_share(dataflow: Dataflow) -> float:
     return float(np.clip(_WIDE_ULPS * 2.0**-fraction_bits, *_WIDE_SHARES))
 
 
-def _is_too_wide(output: ExpectedTensor, share: float, keeps_unbounded: bool) -> bool:
+def _too_wide(output: ExpectedTensor, share: float, keeps_unbounded: bool) -> Array:
+    """Mark the elements whose tolerance is to be estimated."""
     if output.bounds is None or not output.spec.format.is_float:
-        return False
+        return np.zeros(1, bool)
     radius = output.tolerance
-    is_wide = radius > share * (np.abs(output.values) + typical_magnitude(output.values))
-    return bool((is_wide & np.isfinite(radius) if keeps_unbounded else is_wide).any())
+    is_wide: Array = radius > share * (np.abs(output.values) + typical_magnitude(output.values))
+    return is_wide & np.isfinite(radius) if keeps_unbounded else is_wide
 
 
 def _deviation(member: Any, golden: Array) -> Array:
@@ -122,7 +124,7 @@ def _deviation(member: Any, golden: Array) -> Array:
 
 
 def _narrowed(
-    output: ExpectedTensor, spread: Array, drift: Array, keeps_unbounded: bool
+    output: ExpectedTensor, spread: Array, drift: Array, is_wide: Array
 ) -> ExpectedTensor | None:
     """Return the output with the narrower of its two tolerances, or None if that is no change."""
     assert output.bounds is not None
@@ -130,8 +132,7 @@ def _narrowed(
     spacing = intervals.ulp(values, output.spec.format)
     radius = _SPREAD_FACTOR * np.maximum(spread - spacing, 0) + drift + _LEAST_ULPS * spacing
     derived = Interval(output.bounds.low, output.bounds.high)
-    if keeps_unbounded:
-        radius = np.where(derived.unbounded, np.inf, radius)
+    radius = np.where(is_wide, radius, np.inf)
     low = np.fmax(derived.low, values - radius).astype(derived.low.dtype)
     high = np.fmin(derived.high, values + radius).astype(derived.low.dtype)
     if not ((low > derived.low) | (high < derived.high)).any():
