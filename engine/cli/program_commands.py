@@ -178,6 +178,14 @@ _Pattern = Annotated[
         "or a random one of them with 'any' (default: no pattern).",
     ),
 ]
+_Constructs = Annotated[
+    bool,
+    typer.Option(
+        "--constructs",
+        help="Also pass each output through spmd launches, valid shapes, atomic writes, scalars, "
+        "gathers or sorts, which leave its values as they are.",
+    ),
+]
 
 
 @commands.command()
@@ -189,6 +197,7 @@ def generate(
     dtype: _Dtype = None,
     ops: _Ops = None,
     pattern: _Pattern = None,
+    constructs: _Constructs = False,
     threads: Threads = None,
     overwrite: Overwrite = False,
     scheduler: Scheduler = None,
@@ -212,6 +221,7 @@ def generate(
         dtype=dtype,
         num_ops=ops,
         pattern=pattern,
+        constructs=constructs,
         threads=threads,
         overwrite=overwrite,
         scheduler=scheduler,

@@ -35,7 +35,7 @@ from tilewright.pypto.values import (
     is_number,
 )
 
-MAX_OPS = 200_000
+MAX_OPS = 1_000_000
 MAX_RANK = 8
 MAX_WORK = 1 << 36
 """The limit on the elements that a whole program computes, which bounds its running time."""
@@ -244,7 +244,7 @@ class OpBuilder:
     def read(self, ref: Ref, space: str | None = None, box: Shape | None = None) -> Value:
         """Return the current contents of `ref`, or of a `box` at its origin.
 
-        From global memory only the valid box is loaded, to `space` or else the unified buffer.
+        Only the valid elements are read. A load goes to `space`, or else to the unified buffer.
         """
         storage = ref.storage
         if storage.is_shape_unknown:
@@ -254,12 +254,11 @@ class OpBuilder:
         if space is None:
             space = UB if storage.space == GLOBAL else storage.space
 
-        limits = ref.valid if storage.space == GLOBAL else box
-        inside = tuple(map(min, box, limits, ref.room))
+        inside = tuple(map(min, box, ref.valid, ref.room))
         if min(inside, default=1) < 1:
             return self.emit("undefined", [], space, element=ref.element, shape=box)
         part = ref if inside == ref.shape else replace(ref, shape=inside)
-        return self.pad(self._read_inside(part, space, is_cropped=box != ref.shape), box)
+        return self.pad(self._read_inside(part, space, is_cropped=inside != ref.shape), box)
 
     def _read_inside(self, ref: Ref, space: str, is_cropped: bool) -> Value:
         storage = ref.storage

@@ -27,7 +27,7 @@ from tilewright.pypto.values import (
     is_scalar,
 )
 
-MAX_STEPS = 3_000_000
+MAX_STEPS = 10_000_000
 """The limit on the statements and expressions that one trace evaluates."""
 _ITEMS_PER_STEP = 8
 _SCALAR_FUNCTIONS = {"min": "minimum", "max": "maximum", "abs": "abs"}

@@ -1,11 +1,13 @@
 """The public function behind `tilewright generate`."""
 
 import os
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from tilewright.cases.batches import MAX_CASES, CaseDestination
 from tilewright.cases.inputs import check_seed
 from tilewright.cost.sweep.frames import to_polars
+from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import parse_location
 from tilewright.pypto.generate import batches
 from tilewright.pypto.generate.generators import check_count, read_options
@@ -27,6 +29,7 @@ def generate_cases(
     overwrite: bool = False,
     progress: bool = True,
     scheduler: Any = None,
+    constructs: bool = False,
 ) -> "pl.DataFrame":
     """Write valid random programs, each as a case folder with its inputs and its golden.
 
@@ -44,6 +47,8 @@ def generate_cases(
         overwrite: Replace what tilewright wrote there before.
         progress: Draw a bar, if standard error is a terminal.
         scheduler: A Dask `Client` or a scheduler's address, whose workers then write the cases.
+        constructs: Also pass each output through one to three of `spmd` with valid shapes, atomic
+            writes, scalars, gathers and sorts, which leave its values as they are.
 
     Returns:
         The index, as it is stored. Each row has a case's folder name (`case`), its operations,
@@ -58,6 +63,9 @@ def generate_cases(
     options = read_options(
         dtype=dtype, form=form, pattern=None if draws_pattern else pattern, num_ops=num_ops
     )
+    if constructs and options.is_classic:
+        raise InputError("the classic form lacks these constructs; use the form today")
+    options = replace(options, has_constructs=constructs)
     destination = CaseDestination(
         parse_location(out),
         overwrite=overwrite,

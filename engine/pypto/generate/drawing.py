@@ -40,6 +40,8 @@ class GeneratorOptions:
     num_ops: int | None = None
     pattern: str | None = None
     """The pattern to insert. Unlike the other fields, None means that there is none."""
+    has_constructs: bool = False
+    """Whether the output also passes through launches, valid shapes, gathers and the like."""
     shape: Shape | None = None
     """The shape of the first input, which every step then keeps."""
     input_shapes: Sequence[Shape] = ()

@@ -23,6 +23,7 @@ from tilewright.pypto.alignment import DTYPE_NAMES, align_shape, tile_format
 from tilewright.pypto.builder import MAX_UB_BYTES
 from tilewright.pypto.cost.buffers import peak_bytes
 from tilewright.pypto.generate.chain import IllegalStep
+from tilewright.pypto.generate.constructs import Stages, draw_stages
 from tilewright.pypto.generate.drawing import GeneratorOptions, draw_chain
 from tilewright.pypto.generate.patterns import PATTERNS
 from tilewright.pypto.generate.program_printer import print_program
@@ -269,7 +270,11 @@ def generate(
         possible_cuts = [op for op in ops if op.type.shape][1:]
         kernels = num_kernels or rng.choice(_KERNEL_COUNTS)
         cuts = rng.sample(possible_cuts, min(len(possible_cuts), kernels - 1))
-        printed = print_program(ops, [output], title, options.is_classic, kernel_name, cuts)
+        stages = draw_stages(rng, output.type) if options.has_constructs else Stages([], [])
+        operations += stages.names
+        printed = print_program(
+            ops, [output], title, options.is_classic, kernel_name, cuts, stages.lines
+        )
 
         inputs = {
             name: codec.to_user_dtype(chain.inputs[value], value.type.element)

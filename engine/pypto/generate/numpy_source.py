@@ -24,7 +24,11 @@ _CORRECTLY_ROUNDED = {
     "concat": "np.concatenate([{}, {}], axis=-1)",
 }
 """The ops that NumPy and ml_dtypes round correctly in the operands' own float dtype."""
-_FLOAT64_EXPRESSIONS = {"exp": "np.exp({})", "log": "np.log({})", "rsqrt": "1 / np.sqrt({})"}
+_FLOAT64_EXPRESSIONS = {
+    **{name: f"np.{name}({{}})" for name in ("exp", "log", "sin", "cos")},
+    "rsqrt": "1 / np.sqrt({})",
+    "fmod": "np.fmod({}, {})",
+}
 """The ops that must be computed in float64, and rounded afterwards, to equal the golden."""
 _COMPARISON_OPERATORS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 _ROUNDING_FUNCTIONS = {
@@ -95,6 +99,8 @@ def _expression(op: Op, operands: Sequence[str]) -> str:
             return f"np.broadcast_to({operands[0]}, {op.type.shape})"
         case "transpose":
             return f"np.transpose({operands[0]}, {op.attrs['order']})"
+        case "gather":
+            return f"np.take_along_axis({', '.join(operands)}, {op.attrs['axis']})"
         case "relu":
             return f"np.maximum({operands[0]}, {dtype}(0))"
         case "reduce" if op.attrs["combine"] != "add":
@@ -115,8 +121,9 @@ def _unrounded_expression(op: Op, operands: Sequence[str]) -> str:
     """Return an expression that gives the result of `op` once `astype` is applied to it."""
     widened = [f"{operand}.astype(np.float64)" for operand in operands]
     match op.name:
-        case "reduce":
-            return f"{operands[0]}.sum({_axis_arguments(op)}, dtype=np.float64)"
+        case "reduce" | "product":
+            method = REDUCTION_NAMES[op.attrs["combine"]]
+            return f"{operands[0]}.{method}({_axis_arguments(op)}, dtype=np.float64)"
         case "dot":
             terms = [f"{widened[0]} @ {widened[1]}", *operands[2:]]
             return f"({' + '.join(terms)})"

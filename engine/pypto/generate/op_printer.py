@@ -11,7 +11,7 @@ from tilewright.ir.elementwise import COMPARISONS
 from tilewright.ir.ops import Op, Type, Value
 from tilewright.pypto.alignment import DTYPE_NAMES, DTYPES
 
-REDUCTION_NAMES = {"add": "sum", "maximum": "max", "minimum": "min"}
+REDUCTION_NAMES = {"add": "sum", "maximum": "max", "minimum": "min", "mul": "prod"}
 """The name of each reduction in both PyPTO and NumPy, by the op that combines its elements."""
 _OPS_WITH_EXPAND_FORM = ("add", "sub", "mul", "div")
 _CLASSIC_SPACE_NUMBERS = {"Mat": 2, "Left": 3, "Right": 4}
@@ -96,8 +96,11 @@ class SourcePrinter:
                 return self._select(op, self._operands(op))
             case "cast":
                 return self._cast(op)
-            case "reduce":
+            case "reduce" | "product":
                 return self._reduce(op)
+            case "gather":
+                tile, indices = self._operands(op)
+                return f"pl.gather({tile}, dim={op.attrs['axis']}, index={indices})"
             case "dot":
                 return self._product(op)
             case "transpose":

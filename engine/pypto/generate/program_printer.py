@@ -34,17 +34,18 @@ def print_program(
     is_classic: bool,
     kernel_name: str = "kernel",
     cuts: Collection[Op] = (),
+    last_lines: Sequence[str] = (),
 ) -> PrintedProgram:
     """Return a file that computes `outputs`, with `title` as its docstring.
 
     A value that the ops use but do not make becomes an input. In today's form, each op in `cuts`
-    starts a new kernel where that is possible.
+    starts a new kernel where that is possible, and the orchestration ends with `last_lines`.
     """
     printer = _ProgramPrinter(ops, outputs, is_classic)
     if is_classic:
         lines = printer.classic_function(kernel_name)
     else:
-        lines = printer.program_class(kernel_name, cuts)
+        lines = printer.program_class(kernel_name, cuts, last_lines)
     reference = compute_expected_source(printer.ops, printer.names, printer.inputs, printer.outputs)
 
     imports = ["import numpy as np", "import pypto.language as pl"]
@@ -92,7 +93,9 @@ class _ProgramPrinter:
         body = [*printer.lines, f"return {returned}"]
         return _function(_IN_CORE, name, self.inputs, self.outputs, body, has_out_parameters=False)
 
-    def program_class(self, name: str, cuts: Collection[Op]) -> list[str]:
+    def program_class(
+        self, name: str, cuts: Collection[Op], last_lines: Sequence[str]
+    ) -> list[str]:
         kernels = _split_into_kernels(self.ops, cuts)
         inputs_by_kernel = [_inputs_of(ops) for ops in kernels]
         crossing = {value for inputs in inputs_by_kernel for value in inputs}
@@ -117,7 +120,7 @@ class _ProgramPrinter:
             arguments = ", ".join([*reads.values(), *writes.values()])
             main_body.append(f"{', '.join(writes.values())} = self.{kernel_name}({arguments})")
 
-        main_body.append(f"return {', '.join(self.outputs.values())}")
+        main_body += [*last_lines, f"return {', '.join(self.outputs.values())}"]
         methods += _function(_ORCHESTRATION, "main", self.inputs, self.outputs, main_body)
         return ["@pl.program", "class Generated:", *_indent(methods)]
 

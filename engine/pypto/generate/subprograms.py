@@ -5,6 +5,7 @@ in the whole program. Each result that the subset does not use itself becomes an
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from tilewright.cases.program import InputSource
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, capture_warnings
 from tilewright.ir.diagnostics import WarningLog
+from tilewright.ir.functions import FUNCTIONS
 from tilewright.ir.interpreter import remove_identity_ops
 from tilewright.ir.operation import expand, values_of
 from tilewright.ir.ops import MAX_ELEMENTS, Op, Value
@@ -21,10 +23,15 @@ from tilewright.numerics import codec
 from tilewright.pypto.generate.program_printer import print_program
 from tilewright.pypto.program import PyptoProgram
 from tilewright.pypto.runner import TraceRunner
+from tilewright.pypto.values import GLOBAL
 
 MAX_OPS = 2000
-_IMPLICIT_OPS = ("constant", "window", "insert", "move")
-"""The ops that are never chosen. A constant follows its user, and the others become inputs."""
+_CHOSEN_OPS = (
+    *FUNCTIONS,
+    *("broadcast", "compare", "select", "cast", "reduce", "dot", "transpose", "reshape", "concat"),
+    *("product", "gather"),
+)
+"""The ops that can be printed alone. A constant follows its user, and the others become inputs."""
 
 
 class Subprograms:
@@ -47,18 +54,18 @@ class Subprograms:
         self._is_classic = program.entry.is_classic
         self._data = _record_values(runner, golden)
         self._all_ops, _ = remove_identity_ops(ops)
-        self.ops = [op for op in self._all_ops if op.name not in _IMPLICIT_OPS]
+        self.ops = [
+            op
+            for op in self._all_ops
+            if op.name in _CHOSEN_OPS and op.type.shape and runner.trace.spaces[op.result] != GLOBAL
+        ]
 
     def golden(self, subset: Sequence[Op]) -> Golden | None:
         """Return the golden of the program for `subset`, or None if that program is invalid."""
+        subset = [self._with_literal_scalars(op) for op in subset]
         used = {operand for op in subset for operand in op.operands}
-        if not all(map(_is_printable, [*used, *(op.result for op in subset)])):
-            return None
-        ops = [
-            op
-            for op in self._all_ops
-            if op in subset or (op.name == "constant" and op.result in used)
-        ]
+        constants = (x.origin for x in used if x.origin and "number" in x.origin.attrs)
+        ops = sorted([*constants, *subset], key=lambda op: op.result.number)
         outputs = [op.result for op in subset if op.result not in used]
         printed = print_program(ops, outputs, "Reduced by tilewright.", self._is_classic)
         inputs = {name: self._input_array(value) for value, name in printed.inputs.items()}
@@ -67,6 +74,17 @@ class Subprograms:
                 return PyptoProgram.from_text(printed.text).golden(inputs)
         except InputError:
             return None
+
+    def _with_literal_scalars(self, op: Op) -> Op:
+        """Return an op in which each scalar that was read from a tensor is a literal."""
+        operands = list(op.operands)
+        for position, value in enumerate(operands):
+            if not _is_printable(value):
+                operands[position] = literal = Value(value.number, value.type)
+                number = self._data[value].item()
+                attrs = {"number": number, "values": number}
+                literal.origin = Op("constant", [], [literal], attrs, op.location)
+        return replace(op, operands=operands)
 
     def _input_array(self, value: Value) -> Array:
         array = expand(self._data[value], value.type.shape)[0].copy()

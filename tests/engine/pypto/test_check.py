@@ -75,6 +75,10 @@ FAULTS = {
         "b = pl.load(x, [0], [32, 32])",
         "b = pl.concat(a, a[:8])",
         "b: pl.Tile[32, pl.FP32] = a",
+        "v = pl.reshape(x[0:2, 0:8], [1, 16]) ;v[:, :] = a[0:1, 0:16]",
+        "b = pl.reshape(pl.set_validshape(a, 5, 32), [16, 64])",
+        "b = pl.matmul(a, pl.set_validshape(a, 8, 32))",
+        "b = pl.mrgsort(a, block_len=64)",
     ],
     "dtype": [
         "pl.store(a, [0, 0], h)",
@@ -87,6 +91,10 @@ FAULTS = {
     "bounds": [
         "pl.store(a, [1, 0], x)",
         "b = a[-1]",
+        "b = pl.load(x, [30, 0], [8, 8], valid_shape=[3, 8])",
+        "b = pl.set_validshape(a, 33, 1)",
+        "b = pl.array.create(2, pl.INT32)[2]",
+        "b = pl.load(x, [pl.cast(x[0, 0], pl.INT32), 30], [8, 8])",
         "b = pl.view(a, [8, 8], [0, 32])",
         "for i in pl.range(9): b = a[i * 8 : i * 8 + 8]",
     ],
@@ -100,13 +108,15 @@ FAULTS = {
         "b = pl.sqrt(pl.subs(pl.cmps(a, 0), 2))",
     ],
     "unsupported": [
-        "b = pl.fillpad(a)",
+        "b = pl.tpop_from_aic()",
         "b = a + a",
-        "while True: pass",
+        "del a",
         "b = helper(a)",
-        "b = pl.load(x, [0, 0], [8, 8], valid_shape=[1, 1])",
-        "b = a if 1 else pl.tensor.read(x, [0, 0])",
-        "b = x[0, 0]",
+        "b = pl.load(x, [0, 0], [8, 8], stride=2)",
+        "b = a if 1 else pl.tile.random(0)",
+        "b = x[::2]",
+        "b = pl.mrgsort(a, a, exhausted=True)",
+        "b = pl.cast(1.5, pl.INT32, mode='rint')",
         "b = missing",
         "if a: pass",
         "for i in range(3): pass",
@@ -136,6 +146,15 @@ def test_a_fault_is_reported_once(rule, line):
         ("pl.exp(a)", "domain"),
         ("a[:, :5]", "align"),
         ("pl.full([256, 256], pl.FP32, 1)", "memory"),
+        ("for i in pl.spmd(2): pl.store(a[:8], [4 * i, 0], x)", "race"),
+        (
+            "for i in pl.spmd(2): pl.store(pl.load(x, [8 - 8 * i, 0], [8, 8]), [8 * i, 0], x)",
+            "race",
+        ),
+        ("for i in pl.spmd(2): pl.store(a[:8], [8 * i, 0], x)", None),
+        ("for i in pl.spmd(2): pl.store(a, [0, 0], x, atomic=pl.AtomicType.Add)", None),
+        ("for i in pl.range(2): b = (i - 1) // 2", "domain"),
+        ("pl.recip(pl.set_validshape(pl.expands(a, 2), 3, 3))", None),
         ("pl.div(a, pl.maximum(a, pl.expands(a, 0.01)))", None),
         ("b = pl.cast(a, pl.BF16); pl.recip(pl.maximums(b, 0.01))", None),
         ("pl.log(pl.adds(pl.abs(pl.cast(a, pl.FP16)), 1e-6))", None),
@@ -157,6 +176,25 @@ def test_the_message_has_the_shapes_and_a_fix():
         "shape [32, 1], not [32, 32]",
         "  fix: reduce, slice or reshape the vector to [32, 1]",
     ]
+
+
+def test_a_tile_that_cannot_fit_its_memory():
+    body = "    pl.move(pl.create_tile([256, 256], pl.FP16, pl.Mem.Mat), pl.Mem.Right)"
+    _, text = invoked("check", write("p.py", HEAD + body))
+    assert "takes 131,072 bytes, but a kernel may use only 65,536 bytes of L0B" in text
+
+
+def test_both_branches_and_one_pass_are_checked_where_data_decides():
+    body = """
+    n = pl.cast(x[0, 0], pl.INDEX)
+    for i in pl.range(n):
+        t = pl.load(x, [i * 64, 0], [8, 8])
+        if n > 2:
+            pl.add(t, a)
+        else:
+            pl.row_expand_add(x[i : i + 4, :], x[n : n + 5, 0:1])"""
+    expected = [("error", "shape", 9), ("error", "kind", 11)]
+    assert errors_among(check_file(write("p.py", HEAD + body[1:]))) == expected
 
 
 def test_a_loop_that_never_runs_may_carry_nothing():

@@ -120,3 +120,14 @@ def test_generate_cases_returns_the_index_that_it_stores():
 def test_generate_cases_refuses_bad_arguments_before_it_writes(count, options, fragment):
     assert fragment in refusal(tw.pypto.generate_cases, count, "out", **options)
     assert not Path("out").exists()
+
+
+def test_constructs_leave_a_programs_values_as_they_were():
+    drawn = set()
+    for number in range(25):
+        plain = generate_numbered(1, number, GeneratorOptions())
+        extended = generate_numbered(1, number, GeneratorOptions(has_constructs=True))
+        drawn.update(extended.operations[len(plain.operations) :])
+        assert extended.program.check()
+        assert tw.golden.compare(extended.golden(), plain.golden().outputs, exact=True)
+    assert drawn == {"spmd", "atomic", "scalars", "gather", "sort"}

@@ -252,6 +252,7 @@ def test_cases_set_named_sizes():
             "for i in pl.range(999):\n    for j in pl.range(999):\n        pass",
             "998,001 iterations",
         ),
+        ("while True:\n    pass", "the limit is 200,000"),
         ("return f(x, y)", "nested deeper than the limit"),
         ("return " + "-" * 900 + "1", "nested"),
         ("return 9**9**9", "cannot be evaluated"),
