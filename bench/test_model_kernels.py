@@ -1,5 +1,6 @@
 """Times the values of three model-sized PyPTO kernels against NumPy with the same roundings."""
 
+import ml_dtypes  # noqa: F401  (teaches NumPy the name "bfloat16")
 import numpy as np
 import pytest
 

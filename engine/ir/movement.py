@@ -161,7 +161,7 @@ def check_window(whole: Shape, offset: Sequence[int], shape: Sequence[int]) -> N
             )
 
 
-def _window_index(offset: Sequence[int], shape: Shape) -> tuple[slice, ...]:
+def window_index(offset: Sequence[int], shape: Shape) -> tuple[slice, ...]:
     """Return the index that selects a window of a run-time value."""
     slices = (slice(start, start + extent) for start, extent in zip(offset, shape, strict=True))
     return (slice(None), *slices)
@@ -177,7 +177,7 @@ def _window_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     whole = op.operands[0].type.shape
     if whole == op.type.shape:
         return lambda x: x
-    index = _window_index(op.attrs["offset"], op.type.shape)
+    index = window_index(op.attrs["offset"], op.type.shape)
     return lambda x: expand(x, whole)[index].copy()
 
 
@@ -195,14 +195,21 @@ def _insert_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     part_shape = op.operands[1].type.shape
     if part_shape == op.type.shape:
         return lambda target, part: part
-    index = _window_index(op.attrs["offset"], part_shape)
+    index = window_index(op.attrs["offset"], part_shape)
 
     def evaluate(target: Array, part: Array) -> Array:
-        result = target if op.attrs["in_place"] else expand(target, op.type.shape).copy()
+        result = target if op.attrs["in_place"] else _own_copy(target, op.type.shape)
         result[index] = part
         return result
 
     return evaluate
+
+
+def _own_copy(x: Array, shape: Shape) -> Array:
+    """Return a copy at the full shape. Zeros come from the system without being written."""
+    if x.size == 1 and not any(x.tobytes()):
+        return np.zeros((1, *shape), x.dtype)
+    return expand(x, shape).copy()
 
 
 def _insert_enclosure(

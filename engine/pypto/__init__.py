@@ -3,10 +3,16 @@
 PyPTO is a Python language for tile programs on Ascend chips. To check, run or cost a program, load
 it with `tw.golden.load`. The modules of this package do that work in three stages:
 
-1. `source` parses the file, without executing it.
-2. `tracing` translates the entry function into a flat list of IR ops, with the help of
-   `statements`, `expressions`, `calls` and `builder`.
-3. `runner` executes those ops, and `cost` predicts their cycles.
+1. `source` parses the file, and `project` those that it imports, without executing them.
+   `bindings` lists what their names stand for.
+2. `tracing` translates the entry function into a flat list of IR ops.
+   - `statements`, `loops` and `launches` execute its control flow.
+   - `expressions`, `names`, `scalars` and `python_values` evaluate its expressions.
+   - `calls` has the table of operations, whose translations are in the `*_ops` modules. They use
+     `windows` for views and valid boxes, and `builder` to emit ops.
+   - `data` computes the scalars that the program reads from tensors, and `races` checks launches.
+3. `runner` executes those ops, and `cost` predicts their cycles. For values alone, `batching` and
+   `direct_access` first rewrite the ops for speed.
 """
 
 from typing import TYPE_CHECKING

@@ -74,6 +74,8 @@ class OpBuilder:
         is_checking: Whether the trace is only for its diagnostics, so that no data has to fit.
         data: The values of the ops, or None if there are no arrays.
         accesses: The accesses of the launch that is being traced, if there is one.
+        parallel_loops: For each launch or parallel loop, the number of ops before each of its
+            iterations, and then the number at its end.
         location: The place in the source that new ops and diagnostics are attributed to.
         spelling: The operation at that place as the source spells it, such as "pl.tile.add".
         kernel: The number of the in-core kernel that new ops belong to, or 0 outside any.
@@ -93,6 +95,7 @@ class OpBuilder:
         self.diagnostics: dict[tuple[str, Location, str, str], Diagnostic] = {}
         self.data = TraceData(self.ops, read_parameter) if read_parameter else None
         self.accesses: AccessLog | None = None
+        self.parallel_loops: list[list[int]] = []
         self._ranges: list[Range] = []  # Indexed by the value's number.
         self._work = 0
 
@@ -251,6 +254,10 @@ class OpBuilder:
             raise CannotCheck
         storage.is_read = True
         box = box or ref.shape
+        is_plain = box == ref.valid == ref.frame == storage.value.type.shape
+        if is_plain and storage.space != GLOBAL and ref.is_whole:  # This is by far the commonest.
+            storage.is_exclusive = False
+            return storage.value
         if space is None:
             space = UB if storage.space == GLOBAL else storage.space
 

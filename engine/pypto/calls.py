@@ -179,6 +179,11 @@ def _parameters(translate: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     return parameters
 
 
+@cache
+def _required_parameters(translate: Callable[..., Any]) -> list[str]:
+    return [name for name, each in _parameters(translate).items() if each.default is each.empty]
+
+
 def _bind_arguments(
     definition: OpDefinition, positional: Sequence[Any], keywords: Mapping[str, Any]
 ) -> dict[str, Any]:
@@ -212,8 +217,8 @@ def _bind_arguments(
             raise RuleViolation("unsupported", f"the argument {keyword} is not supported")
         arguments[name] = value
 
-    for name, parameter in parameters.items():
-        if name not in arguments and parameter.default is parameter.empty:
+    for name in _required_parameters(definition.translate):
+        if name not in arguments:
             raise RuleViolation("unsupported", f"the argument {name} is missing")
     return arguments
 

@@ -90,12 +90,14 @@ class Launches:
         total = max(as_integer(count, "the number of blocks"), 0) if is_known else 1
         builder = self._builder
         log = AccessLog()
+        bounds: list[int] = []
         finished = [(frame.variables, None)]
 
         def run_batch(number: int) -> None:
             if self._tracer.loops.skips(number, total):
                 return
             index = RuntimeInt(number) if is_known else Symbol.new(0)
+            bounds.append(len(builder.ops))
             restore()
             self._enter(_Block(index, RuntimeInt(total) if is_known else count, scheduler))
             inner = replace(frame, variables=dict(frame.variables))
@@ -112,6 +114,7 @@ class Launches:
             finally:
                 restore()
                 self._block, builder.accesses = outer
+        builder.parallel_loops.append([*bounds, len(builder.ops)])
         for race in log.races():
             builder.report_at(
                 race.file,

@@ -103,7 +103,10 @@ class Loops:
     def _iterate(
         self, node: ast.For, indices: Iterable[Any], carried: "_CarriedValues", frame: CallFrame
     ) -> Jump:
+        builder = self._tracer.builder
+        bounds = []
         for index in indices:
+            bounds.append(len(builder.ops))
             self._tracer.assign(node.target, carried.with_index(index), frame)
             jump = self._tracer.run_block(node.body, frame)
             if isinstance(jump, ast.Return):
@@ -112,6 +115,8 @@ class Loops:
                 break
             if jump is None:
                 carried.take_yielded()
+        if frame.is_call_to(node.iter, "parallel"):
+            builder.parallel_loops.append([*bounds, len(builder.ops)])
         carried.finish()
         return None
 

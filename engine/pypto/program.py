@@ -20,8 +20,7 @@ from tilewright.datasets.errors import InputError, unknown
 from tilewright.ir.diagnostics import Diagnostic, Diagnostics, ProgramFailure, WarningLog
 from tilewright.ir.indexing import IndexFailure
 from tilewright.ir.operation import rearrange
-from tilewright.ir.ops import Op, Type
-from tilewright.numerics import codec
+from tilewright.ir.ops import Op
 from tilewright.numerics.conventions import ROUNDINGS
 from tilewright.numerics.formats import FORMATS
 from tilewright.numerics.sums import tolerance_metadata
@@ -30,7 +29,7 @@ from tilewright.pypto.runner import (
     ProgramLog,
     TraceRunner,
     advice_on_inputs,
-    read_input,
+    parameter_array,
     require_runnable,
     tensor_spec,
 )
@@ -151,7 +150,7 @@ class PyptoProgram(Program):
     ) -> ProgramTrace:
         """Trace an entry for the shapes of `arrays`. `data` has the values that it may read."""
         arguments = self._argument_hints(arrays)
-        reader = None if data is None else partial(_parameter_array, data)
+        reader = None if data is None else partial(parameter_array, data)
         with _naming_inputs():
             trace = trace_program(
                 self.source, entry, arguments, self._numeric_settings(), is_lenient, reader
@@ -183,12 +182,7 @@ class PyptoProgram(Program):
         arrays = input_source.arrays
         key = tuple([_signature(name, value) for name, value in arrays.items()])
         runner = self._runner_cache.get(key)
-        if runner and runner.trace.arrays_read:
-            can_read = input_source.seed is not None or arrays.keys() >= set(runner.trace.inputs)
-            runner = (
-                runner if can_read and runner.holds_for(runner.read_inputs(input_source)) else None
-            )
-        if runner is None:
+        if runner is None or not runner.holds_for(input_source):
             runner = TraceRunner(
                 self._trace(arrays, self.entry, data=input_source), self.source.file
             )
@@ -232,20 +226,8 @@ class PyptoProgram(Program):
     def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
         refuse_options(launch, "a PyPTO program")
         runner = self.runner(input_source)
-        arrays = runner.read_inputs(input_source)
         with _naming_inputs():
-            results = runner.plain_interpreter(runner.initial_values(arrays))
-        runner.log.flush()
-
-        # The caller may write to an output, so it must not share memory with anything else.
-        outputs = {}
-        buffers = set(map(_buffer_id, arrays.values()))
-        for spec, result in zip(runner.output_specs, results, strict=True):
-            array = codec.to_user_dtype(materialize(result, spec), spec.format)
-            is_shared = not array.flags.writeable or _buffer_id(array) in buffers
-            outputs[spec.name] = array.copy() if is_shared else array
-            buffers.add(_buffer_id(array))
-        return outputs
+            return runner.run_values(input_source)
 
     def _execute(
         self,
@@ -344,16 +326,6 @@ class PyptoProgram(Program):
             yield FaultHypothesis(f"the rounding mode {mode} in every cast", expected)
 
 
-def _parameter_array(
-    data: InputSource, name: str, value_type: Type, is_input: bool
-) -> Array | None:
-    """Return the initial array of a parameter, or None if it is an input that `data` lacks."""
-    spec = TensorSpec(name, value_type.element, value_type.shape)
-    if name in data.arrays or (is_input and data.seed is not None):
-        return read_input(data, spec)
-    return None if is_input else np.zeros(spec.shape, spec.format.compute_dtype)
-
-
 @contextlib.contextmanager
 def _naming_inputs() -> Iterator[None]:
     """Say which inputs an index that is out of range comes from."""
@@ -389,13 +361,6 @@ def _signature(name: str, value: Any) -> Hashable:
     """Return all that a trace may depend on in an argument: its type, and a scalar's value."""
     array = value if type(value) is np.ndarray else as_array(value, name)
     return name, array.shape, array.dtype, array.tobytes() if array.size == 1 else None
-
-
-def _buffer_id(array: Any) -> int:
-    """Return a number that is the same for all arrays that are views of one buffer."""
-    while hasattr(getattr(array, "base", None), "base"):
-        array = array.base
-    return id(array)
 
 
 def _case_argument(name: str, golden: Golden) -> dict[str, Any]:

@@ -9,16 +9,21 @@ from typing import Any
 import numpy as np
 
 from tilewright.cases import inputs
+from tilewright.cases.expected import materialize
 from tilewright.cases.program import InputSource
 from tilewright.cases.tensors import TensorSpec
 from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, warn
 from tilewright.ir.diagnostics import ProgramFailure, WarningLog
-from tilewright.ir.interpreter import Interpreter, warn_outside_domain
+from tilewright.ir.interpreter import Interpreter, remove_dead_ops, warn_outside_domain
 from tilewright.ir.operation import RunSettings, interval_of, rearrange
-from tilewright.ir.ops import MAX_ELEMENTS, Op, Value
+from tilewright.ir.ops import MAX_ELEMENTS, Op, Type, Value
+from tilewright.numerics import codec
+from tilewright.pypto.batching import batch_iterations
+from tilewright.pypto.direct_access import access_directly
 from tilewright.pypto.tracing import ProgramTrace
+from tilewright.runtime.collector import pause_garbage_collection
 
 MAX_INTERMEDIATES = 10_000
 _UNDECIDED_SCALAR = (
@@ -70,6 +75,14 @@ def read_input(input_source: InputSource, spec: TensorSpec) -> Array:
     )
 
 
+def parameter_array(data: InputSource, name: str, value_type: Type, is_input: bool) -> Array | None:
+    """Return the initial array of a parameter, or None if it is an input that `data` lacks."""
+    spec = TensorSpec(name, value_type.element, value_type.shape)
+    if name in data.arrays or (is_input and data.seed is not None):
+        return read_input(data, spec)
+    return None if is_input else np.zeros(spec.shape, spec.format.compute_dtype)
+
+
 def tensor_spec(name: str, value: Value) -> TensorSpec:
     return TensorSpec(name, value.type.element, value.type.shape)
 
@@ -93,14 +106,16 @@ class TraceRunner:
         self.output_specs = [tensor_spec(name, value) for name, value in trace.outputs.items()]
         self._interface_names = {*trace.parameters, *trace.scalars, *trace.outputs}
 
-    def holds_for(self, arrays: Mapping[str, Array]) -> bool:
+    def holds_for(self, input_source: InputSource) -> bool:
         """Return whether these inputs have the values that the trace depends on."""
-        return all(
-            np.array_equal(arrays[name], traced, equal_nan=True)
-            if name in arrays
-            else not traced.any()
-            for name, traced in self._arrays_read.items()
-        )
+        for name, traced in self._arrays_read.items():
+            spec = self.parameter_specs[name]
+            array = parameter_array(
+                input_source, name, Type(spec.format, spec.shape), name in self.trace.inputs
+            )
+            if array is None or not np.array_equal(array, traced, equal_nan=True):
+                return False
+        return True
 
     def interpreter(
         self, rule: str | None, log: WarningLog, ops: list[Op] | None = None
@@ -116,9 +131,52 @@ class TraceRunner:
         return Interpreter(ops, parameters, outputs, RunSettings(rule), log)
 
     @cached_property
-    def plain_interpreter(self) -> Interpreter:
-        """The interpreter that computes values only. It writes its warnings to `log`."""
-        return self.interpreter(None, self.log)
+    @pause_garbage_collection()
+    def _plain(self) -> tuple[Interpreter, set[Value]]:
+        """The interpreter that computes values only, and the values that it holds as codes."""
+        trace = self.trace
+        values = [*trace.parameters.values(), *(op.result for op in trace.ops[-1:])]
+        value_count = max((value.number for value in values), default=0) + 1
+        ops = batch_iterations(trace.ops, trace.parallel_loops, value_count)
+        live_ops = remove_dead_ops(ops, list(trace.outputs.values()))
+        ops, encoded = access_directly(live_ops, trace.parameters.values())
+        return self.interpreter(None, self.log, ops), encoded
+
+    def run_values(self, input_source: InputSource) -> dict[str, Array]:
+        """Return the outputs in their own dtypes. They share no memory with anything else."""
+        interpreter, encoded = self._plain
+        input_source.check_names(self._interface_names)
+        arguments = [
+            self._argument(input_source, self.parameter_specs[name], value in encoded)
+            for name, value in self.trace.parameters.items()
+        ]
+        results = interpreter(arguments)
+        self.log.flush()
+
+        outputs = {}
+        buffers = set(map(_buffer_id, arguments))
+        for spec, result in zip(self.output_specs, results, strict=True):
+            array = materialize(result, spec)
+            if self.trace.outputs[spec.name] in encoded:
+                array = array.view(spec.format.dtype)
+            else:
+                array = codec.to_user_dtype(array, spec.format)
+            is_shared = not array.flags.writeable or _buffer_id(array) in buffers
+            outputs[spec.name] = array.copy() if is_shared else array
+            buffers.add(_buffer_id(array))
+        return outputs
+
+    def _argument(self, input_source: InputSource, spec: TensorSpec, is_encoded: bool) -> Array:
+        given = input_source.arrays.get(spec.name)
+        is_exact = type(given) is np.ndarray and (given.shape, given.dtype) == (
+            spec.shape,
+            spec.format.dtype,
+        )
+        if is_encoded and is_exact:
+            return np.asarray(given).view(spec.format.code_dtype)[None]
+        is_read = spec.name in input_source.arrays or spec.name in self.trace.inputs
+        values = read_input(input_source, spec)[None] if is_read else _zeros(spec)
+        return codec.codes_of(values, spec.format) if is_encoded else values
 
     def read_inputs(self, input_source: InputSource) -> dict[str, Array]:
         """Return the arrays that the caller supplies, and seeded ones for the other inputs."""
@@ -141,14 +199,8 @@ class TraceRunner:
 
     def initial_values(self, arrays: Mapping[str, Array]) -> list[Array]:
         """Return an interpreter's arguments: each parameter with a leading axis, or else zeros."""
-        values = []
-        for name, spec in self.parameter_specs.items():
-            if name in arrays:
-                values.append(arrays[name][None])
-            else:
-                # The interpreter broadcasts an axis of length 1, so one zero is enough.
-                values.append(np.zeros((1,) * (len(spec.shape) + 1), spec.format.compute_dtype))
-        return values
+        specs = self.parameter_specs.items()
+        return [arrays[name][None] if name in arrays else _zeros(spec) for name, spec in specs]
 
     def name_intermediates(self) -> dict[Op, str]:
         """Return a unique name for each op whose result counts as an intermediate value.
@@ -193,6 +245,18 @@ class TraceRunner:
 
         outputs = self.interpreter(rule, log)(self.initial_values(arrays), observe)
         return [*outputs, *intermediate_values]
+
+
+def _zeros(spec: TensorSpec) -> Array:
+    """Return one zero, which the interpreter broadcasts to the parameter's shape."""
+    return np.zeros((1,) * (len(spec.shape) + 1), spec.format.compute_dtype)
+
+
+def _buffer_id(array: Any) -> int:
+    """Return a number that is the same for all arrays that are views of one buffer."""
+    while hasattr(getattr(array, "base", None), "base"):
+        array = array.base
+    return id(array)
 
 
 def _is_intermediate(op: Op) -> bool:

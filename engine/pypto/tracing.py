@@ -44,6 +44,7 @@ from tilewright.pypto.values import (
     Unsure,
     is_number,
 )
+from tilewright.runtime.collector import pause_garbage_collection
 
 ASSUMED_SIZE = 128
 """The value that a lenient trace gives to a free size for which it has no other."""
@@ -73,6 +74,8 @@ class ProgramTrace:
     sizes: dict[str, int]
     """The integer constants, free names and scalars that the program uses."""
     diagnostics: Diagnostics
+    parallel_loops: list[list[int]]
+    """Where the iterations of each parallel loop start among the ops, and where it ends."""
     arrays_read: dict[str, Array]
     """The parameters whose values the trace depends on."""
     written: dict[str, list[Region]]
@@ -93,7 +96,8 @@ def trace_program(
     scalar parameters, and overrides the file's constants.
     """
     try:
-        trace = _EntryTracer(source, entry, arguments, sizes, is_lenient, read_input).trace()
+        with pause_garbage_collection():
+            trace = _EntryTracer(source, entry, arguments, sizes, is_lenient, read_input).trace()
     except RecursionError:
         raise InputError(f"{source.file}: an expression is nested too deeply to read") from None
     if not is_lenient:
@@ -183,6 +187,7 @@ class _EntryTracer:
         return ProgramTrace(
             arrays_read={value.name: array for value, array in arrays_read.items()},
             written=self._written,
+            parallel_loops=self._builder.parallel_loops,
             entry=self._entry,
             ops=self._builder.ops,
             parameters=parameters,

@@ -1,6 +1,5 @@
 """Runs numba's compiler on a loop, with a notice to the user and with Ctrl-C still working."""
 
-import gc
 import re
 import signal
 import threading
@@ -14,6 +13,7 @@ from numba.core import event
 from tilewright.datasets.errors import InputError
 from tilewright.kernels.lowering import BAD_RESULT
 from tilewright.runtime.cache import announce_compiling
+from tilewright.runtime.collector import pause_garbage_collection
 from tilewright.runtime.loop_source import ArrayType, Signature
 
 
@@ -24,7 +24,7 @@ def compile_loop(dispatcher: Any, signature: Signature, label: str) -> None:
     calls a function that is not a formula.
     """
     try:
-        with _listen_to_compiler(dispatcher, label), _pause_garbage_collection():
+        with _listen_to_compiler(dispatcher, label), pause_garbage_collection():
             dispatcher.compile(numba_types(signature))
     except numba.core.errors.TypingError as error:
         if bad_result := re.search(f"{BAD_RESULT}.*", str(error)):
@@ -49,23 +49,6 @@ def _numba_type(argument_type: ArrayType | type) -> Any:
         layout="C",
         readonly=not argument_type.is_writable,
     )
-
-
-@contextmanager
-def _pause_garbage_collection() -> Iterator[None]:
-    """Turn the collector off. numba makes millions of objects and keeps most of them alive."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            # Freezing and unfreezing moves the new objects to the oldest generation without
-            # scanning them. It would also undo a freeze by the application, hence the test.
-            if not gc.get_freeze_count():
-                gc.freeze()
-                gc.unfreeze()
-            gc.enable()
 
 
 class _CompileListener(event.Listener):  # type: ignore[misc]

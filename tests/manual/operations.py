@@ -5,7 +5,7 @@ from collections import defaultdict
 from manual.markdown import code_list, table
 from tilewright.ir.functions import FUNCTIONS
 from tilewright.ir.table import OPERATIONS
-from tilewright.pypto import calls
+from tilewright.pypto import calls, control_calls, python_values, statements
 from tilewright.triton import libdevice, ptx, translator
 from tilewright.triton.sanitizer.findings import CODES
 
@@ -69,3 +69,19 @@ def triton_operations():
 
 def sanitizer_codes():
     return table(("Code", "Fault"), [(f"`{code}`", fault) for code, fault in CODES.items()])
+
+
+def pypto_constructs():
+    rows = [
+        ("`for ... in pl.NAME(...)`", code_list(sorted(statements.LOOP_FUNCTIONS))),
+        ("`with pl.NAME(...)`", code_list(sorted(statements.WITH_FUNCTIONS))),
+        (
+            "Calls for tasks, blocks, lanes and hints",
+            code_list(sorted(control_calls.CONTROL_CALLS)),
+        ),
+    ]
+    return table(("Form", "Supported"), rows)
+
+
+def pypto_functions():
+    return code_list(sorted(python_values.FUNCTIONS))

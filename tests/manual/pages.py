@@ -21,6 +21,8 @@ GENERATORS = {
     "model_columns": declarations.model_columns,
     "model_list": declarations.model_list,
     "number_formats": declarations.number_formats,
+    "pypto_constructs": operations.pypto_constructs,
+    "pypto_functions": operations.pypto_functions,
     "pypto_operations": operations.pypto_operations,
     "python_api": interfaces.python_api,
     "sanitizer_codes": operations.sanitizer_codes,

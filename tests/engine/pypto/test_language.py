@@ -318,3 +318,18 @@ def test_reduce_isolates_an_operation_among_the_new_constructs():
     assert (reduction.operations_after, reduction.is_original) == (1, False)
     source, indices = reduction.golden.inputs.values()
     assert np.array_equal(reduction.golden.outputs["out"], np.take_along_axis(source, indices, 1))
+
+
+def test_batched_iterations_give_what_a_golden_computes_one_by_one():
+    body = """
+        for row in pl.parallel(8):
+            scaled = pl.mul(pl.add(x[row : row + 1], y[0:1]), row % 2)
+            if row == 5:
+                scaled = pl.add(scaled, x[4:5])
+            x[row] = pl.set_validshape(scaled, 1, 32 - row // 7)
+            y[row] = pl.abs(x[7 - row])
+    """
+    program = load(body)
+    for dtype in ("float32", "bfloat16"):
+        arrays = [X.astype(dtype), Y.astype(dtype), I]
+        np.testing.assert_equal(program.run(arrays), program.golden(arrays).outputs)
