@@ -23,7 +23,7 @@ import tilewright as tw
 from tilewright.pypto.names import pl_value
 from tilewright.pypto.program import PyptoProgram
 
-_DECORATORS = ("jit", "function", "program", "inline", "incore", "opaque")
+_DECORATORS = ("jit", "function", "program", "inline", "incore", "opaque", "host")
 _DEFAULT_TOLERANCE = 1e-5
 
 

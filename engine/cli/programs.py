@@ -101,6 +101,9 @@ def _coverage_table(index: "pl.DataFrame", counts: Counter[str], weights: Mappin
     rows.append(("programs by dtype", programs_text(dtypes)))
     if patterns:
         rows.append(("programs by pattern", programs_text(patterns)))
+    if "constructs" in index:
+        constructs = Counter(name for names in index["constructs"].to_list() for name in names)
+        rows.append(("programs by construct", programs_text(constructs)))
     return table(rows, indent="  ")
 
 

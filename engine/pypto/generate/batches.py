@@ -58,6 +58,7 @@ def _write_case(
         "number": number,
         "form": "classic" if options.is_classic else "today",
         "operations": generated.operations,
+        **({"constructs": generated.constructs} if options.has_constructs else {}),
         "pattern": generated.pattern or "",
         "dtypes": sorted({op.type.element.name for op in generated.ops}),
         "input_shapes": generated.input_shapes,

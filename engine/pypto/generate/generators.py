@@ -56,6 +56,7 @@ class Generated:
             tiles, guards on a function's domain and the steps of a pattern are not among them.
         pattern: The name of the pattern that was inserted, if any.
         ops: The IR from which the source was printed.
+        constructs: The names of the constructs through which the output then passes, in order.
     """
 
     source: str = field(repr=False)
@@ -64,6 +65,7 @@ class Generated:
     operations: list[str]
     pattern: str | None
     ops: Sequence[Op] = field(repr=False)
+    constructs: Sequence[str] = ()
 
     @property
     def input_shapes(self) -> list[Shape]:
@@ -271,7 +273,6 @@ def generate(
         kernels = num_kernels or rng.choice(_KERNEL_COUNTS)
         cuts = rng.sample(possible_cuts, min(len(possible_cuts), kernels - 1))
         stages = draw_stages(rng, output.type) if options.has_constructs else Stages([], [])
-        operations += stages.names
         printed = print_program(
             ops, [output], title, options.is_classic, kernel_name, cuts, stages.lines
         )
@@ -287,6 +288,7 @@ def generate(
             operations=operations,
             pattern=options.pattern,
             ops=ops,
+            constructs=stages.names,
         )
         if not options.must_fit_ub or _fits_ub(generated):
             return generated

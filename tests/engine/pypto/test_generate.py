@@ -127,7 +127,7 @@ def test_constructs_leave_a_programs_values_as_they_were():
     for number in range(25):
         plain = generate_numbered(1, number, GeneratorOptions())
         extended = generate_numbered(1, number, GeneratorOptions(has_constructs=True))
-        drawn.update(extended.operations[len(plain.operations) :])
+        drawn.update(extended.constructs)
         assert extended.program.check()
         assert tw.golden.compare(extended.golden(), plain.golden().outputs, exact=True)
     assert drawn == {"spmd", "atomic", "scalars", "gather", "sort"}
