@@ -2,21 +2,26 @@
 
 The interpreter computes 16-bit floats in float32. A tensor that is only loaded from and stored to
 need not be widened as a whole: it can stay as its 16-bit codes, and each tile is converted while it
-is in the cache. A tile of a tensor that is never written need not be copied either.
+is in the cache. A tile of a tensor that is never written need not be copied either, and a cast that
+only feeds stores is fused with them.
 """
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import pairwise
+from operator import mul, sub
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from tilewright.datasets.arrays import Array
 from tilewright.ir.movement import window_index
 from tilewright.ir.operation import Operation, OpFunction, RunSettings, expand
-from tilewright.ir.ops import Op, Value
+from tilewright.ir.ops import Op, Shape, Value
 from tilewright.ir.table import OPERATIONS
 from tilewright.numerics import codec
+from tilewright.numerics.formats import FLOAT32
 
 
 class DirectAccess(NamedTuple):
@@ -56,6 +61,24 @@ def access_directly(ops: Sequence[Op], parameters: Collection[Value]) -> DirectA
     return DirectAccess(rewritten, {value for value in owners if owners[value] not in widened})
 
 
+def fuse_casts_with_stores(ops: Sequence[Op], outputs: Collection[Value]) -> list[Op]:
+    """Skip each rounding from float32 whose result is only stored, since a store rounds alike."""
+    must_be_rounded = set(outputs)
+    fused = []
+    for op in reversed(ops):
+        is_only_stored = op.result not in must_be_rounded
+        if op.name == "store":
+            must_be_rounded.add(op.operands[0])
+        elif not (is_only_stored and op.name in ("unbatch", "reshape")):
+            must_be_rounded.update(op.operands)
+
+        is_rounding = op.name == "cast" and op.attrs["convention"] == codec.NEAREST
+        if is_only_stored and is_rounding and op.operands[0].type.element is FLOAT32:
+            op = replace(op, name="move")
+        fused.append(op)
+    return fused[::-1]
+
+
 def _is_narrow(value: Value) -> bool:
     return value.type.element.is_float and value.type.element.bits == 16
 
@@ -66,14 +89,27 @@ def _load_evaluator(op: Op, settings: RunSettings) -> OpFunction:
     offsets = op.attrs.get("offsets", [op.attrs["offset"]])
     indices = [window_index(offset, op.type.shape) for offset in offsets]
     is_encoded = op.attrs["is_encoded"]
-    may_share = len(indices) == 1 and (is_encoded or op.attrs["is_constant"])
+    step = _common_step(offsets) if is_encoded or op.attrs["is_constant"] else None
 
     def evaluate(x: Array) -> Array:
         x = expand(x, whole)
-        tiles = x[indices[0]] if may_share else np.concatenate([x[index] for index in indices])
+        if step is None:
+            tiles = np.concatenate([x[index] for index in indices])
+        elif len(indices) == 1:
+            tiles = x[indices[0]]
+        else:
+            strides = (sum(map(mul, step, x.strides[1:])), *x.strides[1:])
+            shape = (len(indices), *op.type.shape)
+            tiles = as_strided(x[indices[0]], shape, strides, writeable=False)
         return codec.decoded(tiles, op.type.element) if is_encoded else tiles
 
     return evaluate
+
+
+def _common_step(offsets: Sequence[Shape]) -> Shape | None:
+    """Return the distance from each offset to the next, or None if they are unevenly spaced."""
+    steps = {tuple(map(sub, after, before)) for before, after in pairwise(offsets)}
+    return None if len(steps) > 1 else next(iter(steps), ())
 
 
 def _store_evaluator(op: Op, settings: RunSettings) -> OpFunction:

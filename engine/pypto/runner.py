@@ -21,7 +21,7 @@ from tilewright.ir.operation import RunSettings, interval_of, rearrange
 from tilewright.ir.ops import MAX_ELEMENTS, Op, Type, Value
 from tilewright.numerics import codec
 from tilewright.pypto.batching import batch_iterations
-from tilewright.pypto.direct_access import access_directly
+from tilewright.pypto.direct_access import access_directly, fuse_casts_with_stores
 from tilewright.pypto.tracing import ProgramTrace
 from tilewright.runtime.collector import pause_garbage_collection
 
@@ -140,6 +140,7 @@ class TraceRunner:
         ops = batch_iterations(trace.ops, trace.parallel_loops, value_count)
         live_ops = remove_dead_ops(ops, list(trace.outputs.values()))
         ops, encoded = access_directly(live_ops, trace.parameters.values())
+        ops = fuse_casts_with_stores(ops, trace.outputs.values())
         return self.interpreter(None, self.log, ops), encoded
 
     def run_values(self, input_source: InputSource) -> dict[str, Array]:

@@ -333,3 +333,24 @@ def test_batched_iterations_give_what_a_golden_computes_one_by_one():
     for dtype in ("float32", "bfloat16"):
         arrays = [X.astype(dtype), Y.astype(dtype), I]
         np.testing.assert_equal(program.run(arrays), program.golden(arrays).outputs)
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+@pytest.mark.parametrize("order", [range(8), range(7, -1, -1), [0, 1, 3, 2, 7, 7, 4, 5]])
+def test_batched_loads_and_fused_casts_round_once(dtype, order):
+    body = """
+        for row in pl.parallel(8):
+            third = pl.mul(pl.reshape(x[i[0, row]], [1, 32]), 1 / 3)
+            y[row] = pl.cast(third, y.dtype, mode="rint")
+            reused = pl.cast(third, y.dtype, mode="rint")
+            z[row] = reused
+            w[row] = pl.cast(reused, pl.FP32)
+    """
+    head = "x: pl.Tensor, i: pl.Tensor, y: pl.Tensor, z: pl.Tensor, w: pl.Tensor"
+    x = replaced(X, (0, slice(4)), [np.nan, -np.inf, 3e38, 1e-6])
+    indices = np.array([order], "int32")
+    found = load(body, head).run([x, indices, Y.astype(dtype), Y.astype(dtype), Y])
+    with np.errstate(over="ignore"):
+        expected = (x[order] * np.float32(1 / 3)).astype(dtype).astype("float32")
+    for name in "yzw":
+        np.testing.assert_equal(found[name].astype("float32"), expected)
