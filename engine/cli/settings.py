@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.text import canonical_name
 
-_SPACE_BEFORE_A_NAME = re.compile(r"\s+(?=[\w-]+\s*=)")
+_SPACE_BEFORE_A_NAME = re.compile(r"\s+(?=[\w.-]+\s*=)")
 
 
 def read_settings(

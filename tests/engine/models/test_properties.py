@@ -1,5 +1,6 @@
 """Properties that must hold for every model in the registry."""
 
+import functools
 import random
 from pathlib import Path
 
@@ -36,6 +37,7 @@ each_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: model.na
 each_gpu_model = pytest.mark.parametrize("name", ["gpu_matmul", "gpu_attention"])
 
 
+@functools.cache
 def chip_file(name):
     return yaml.safe_load((ROOT / f"engine/chips/{name}.yaml").read_text())
 

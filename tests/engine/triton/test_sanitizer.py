@@ -89,7 +89,9 @@ def test_a_harmless_idiom_is_no_finding(kernel):
     assert golden_of(kernel, (1,), x, np.zeros_like(x)).metadata["warnings"] == []
 
 
-@pytest.mark.skipif(not triton.__version__.startswith(("3.6", "3.7", "3.8")), reason="it is gone")
+@pytest.mark.skipif(
+    not triton.__version__.startswith(("3.6", "3.7", "3.8")), reason="no block pointers"
+)
 def test_the_padding_of_a_block_pointer_counts_as_zeros():
     @triton.jit
     def total(x, out, n):
