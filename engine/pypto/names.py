@@ -5,6 +5,7 @@ A *free name* is one that no file gives a value, such as a size M that the calle
 """
 
 import ast
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -42,7 +43,7 @@ class Names:
 
     Attributes:
         sizes: The values that the caller gives to free names. They also override constants.
-        used_constants: The value of each size and constant that has been read so far.
+        used_constants: The value of each size, constant and field that has been read so far.
         used_scopes: The scopes in which those were found.
     """
 
@@ -52,6 +53,8 @@ class Names:
         self.used_scopes: dict[Scope, None] = {}
         self._evaluator = evaluator
         self._values: dict[Binding, Any] = {}
+        self._instance_names: defaultdict[int, list[str]] = defaultdict(list)
+        """The names of the constants that hold each dataclass instance, by its `id`."""
         self._lookups: dict[tuple[str, Scope, int], Any] = {}
 
     def look_up(self, name: str, frame: CallFrame) -> Any:
@@ -124,13 +127,16 @@ class Names:
 
     def _with_field_settings(self, name: str, value: Any) -> Any:
         """Apply the settings that name a field of a constant, as `FLASH.hidden_size=256` does."""
+        if not isinstance(value, Instance):
+            return value
         for setting, number in self.sizes.items():
             owner, _, field = setting.partition(".")
-            if owner == name and isinstance(value, Instance):
+            if owner == name:
                 if field not in value.fields:
                     raise InputError(f"{setting}: {unknown('field', field, value.fields)}")
                 value = python_values.replace_fields(value, **{field: number})
                 self.used_constants[setting] = number
+        self._instance_names[id(value)].append(name)
         return value
 
     def imported(self, name: Imported, is_member: bool, time: int) -> Any:
@@ -170,6 +176,8 @@ class Names:
             return shape if name == "shape" else owner.element
         if isinstance(owner, Instance):
             if name in owner.fields:
+                for constant in self._instance_names.get(id(owner), ()):
+                    self.used_constants[f"{constant}.{name}"] = owner.fields[name]
                 return owner.fields[name]
             if method := owner.owner.method(name):
                 closure = replace(self.define(method, owner.owner.frame), bound=(owner,))

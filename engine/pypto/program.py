@@ -16,7 +16,7 @@ from tilewright.cases.golden import FaultHypothesis, Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import InputTensor, TensorSpec, as_array
 from tilewright.datasets.arrays import Array
-from tilewright.datasets.errors import InputError, unknown
+from tilewright.datasets.errors import InputError, capture_warnings, unknown
 from tilewright.ir.diagnostics import Diagnostic, Diagnostics, ProgramFailure, WarningLog
 from tilewright.ir.indexing import IndexFailure
 from tilewright.ir.operation import rearrange
@@ -94,7 +94,8 @@ class PyptoProgram(Program):
 
     @property
     def size_names(self) -> list[str]:
-        return list(self._trace({}, self.entry, is_lenient=True).sizes)
+        with capture_warnings():  # A size that is assumed here may yet get a value.
+            return list(self._trace({}, self.entry, is_lenient=True).sizes)
 
     @property
     def sizes(self) -> dict[str, int]:
@@ -164,7 +165,8 @@ class PyptoProgram(Program):
         valid = [*trace.sizes, *self.parameters]
         scopes = [self.entry.scope, *(file.scope for file in self.source.project.files.values())]
         for name in self._settings:
-            if name not in valid and not any(name in scope.bindings for scope in scopes):
+            is_defined = name in trace.constants or any(name in x.bindings for x in scopes)
+            if name not in valid and not is_defined:
                 raise InputError(f"{self.source.file}: {unknown('size', name, valid)}")
 
     def _stored_trace(self, entry: KernelDefinition, is_lenient: bool) -> ProgramTrace:

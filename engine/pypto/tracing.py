@@ -7,7 +7,7 @@ an error. It yields diagnostics, but it cannot be run.
 
 import ast
 import contextlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -73,6 +73,8 @@ class ProgramTrace:
     """The memory space of each value. A value that is not listed is in global memory."""
     sizes: dict[str, int]
     """The integer constants, free names and scalars that the program uses."""
+    constants: Collection[str]
+    """The names of all the constants and their fields that the program uses, of any type."""
     diagnostics: Diagnostics
     parallel_loops: list[list[int]]
     """Where the iterations of each parallel loop start among the ops, and where it ends."""
@@ -196,6 +198,7 @@ class _EntryTracer:
             outputs=outputs,
             spaces=self._builder.spaces,
             sizes=sizes | free_sizes,
+            constants=set(self._names.used_constants),
             diagnostics=Diagnostics.of(self._builder.diagnostics.values()),
         )
 

@@ -21,6 +21,7 @@ from tilewright.pypto.builder import TraceLimitError
 from tilewright.pypto.cost.buffers import BUFFERS
 from tilewright.pypto.cost.estimate import estimate_cost
 from tilewright.pypto.cost.pricing import PIPES
+from tilewright.pypto.scalar_ops import ArraysNeeded
 from tilewright.pypto.tracing import ProgramTrace
 from tilewright.runtime.progress import progress_bar
 
@@ -75,6 +76,8 @@ def _cost_row(
 ) -> dict[str, Any]:
     try:
         trace = trace_at(sizes)
+    except ArraysNeeded:
+        raise
     except TraceLimitError as error:
         return {"status": "limit", "problem": str(error)}
     except InputError as error:

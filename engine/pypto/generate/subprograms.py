@@ -25,7 +25,7 @@ from tilewright.pypto.program import PyptoProgram
 from tilewright.pypto.runner import TraceRunner
 from tilewright.pypto.values import GLOBAL
 
-MAX_OPS = 2000
+MAX_OPS = 20_000
 _CHOSEN_OPS = (
     *FUNCTIONS,
     *("broadcast", "compare", "select", "cast", "reduce", "dot", "transpose", "reshape", "concat"),

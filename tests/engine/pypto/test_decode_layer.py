@@ -74,6 +74,7 @@ def test_without_arrays_only_a_check_is_possible():
     assert tw.golden.load(LAYER).check()
     program = tw.golden.load(LAYER, sizes=SIZES)
     assert "depends on the values of lengths" in refusal(program.cost)
+    assert "depends on the values of lengths" in refusal(program.sweep, {"TOKENS": [1, 2]})
     message = refusal(program.golden, seed=0)
     assert "blocks.py:" in message
     assert "depends on lengths, page_table" in message
