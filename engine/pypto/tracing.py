@@ -7,8 +7,9 @@ an error. It yields diagnostics, but it cannot be run.
 
 import ast
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 from tilewright.cases.case_file import ArgumentHint
@@ -226,7 +227,7 @@ class _EntryTracer:
         """Return a parameter's annotation, with the axes that `bind_dynamic` declares free."""
         annotation = read_annotation(self._tracer, parameter.annotation, self._frame)
         shape = list(annotation.shape or ())
-        for call in self._dynamic_bindings(parameter.arg) if shape else ():
+        for call in self._dynamic_bindings.get(parameter.arg, ()) if shape else ():
             axis, size = (self._tracer.evaluate_raw(node, self._frame) for node in call.args)
             if isinstance(size, DynamicSize) and not isinstance(shape[axis], DynamicSize):
                 if isinstance(extent := shape[axis], int):
@@ -234,10 +235,14 @@ class _EntryTracer:
                 shape[axis] = size
         return annotation._replace(shape=tuple(shape)) if shape else annotation
 
-    def _dynamic_bindings(self, name: str) -> Iterator[ast.Call]:
+    @cached_property
+    def _dynamic_bindings(self) -> dict[str, list[ast.Call]]:
+        """The entry's calls of `NAME.bind_dynamic`, by the name."""
+        calls: dict[str, list[ast.Call]] = {}
         for node in self._entry.statements_and_calls:
-            if isinstance(node, ast.Call) and dotted_name(node.func) == [name, "bind_dynamic"]:
-                yield node
+            if isinstance(node, ast.Call) and dotted_name(node.func)[1:] == ["bind_dynamic"]:
+                calls.setdefault(dotted_name(node.func)[0], []).append(node)
+        return calls
 
     def _bind_free_sizes(self) -> dict[str, int]:
         """Take the free sizes in the entry's annotations from the arguments' shapes.

@@ -81,8 +81,8 @@ def reduce(
         The smallest case that still fails, with counts of the operations and the runs.
 
     Raises:
-        InputError: The program cannot run or has over 2,000 operations, the command cannot start or
-            does not fail on the whole program, or `out` is in use.
+        InputError: The program cannot run or has over 4,000 operations, the command cannot start
+            or does not fail on the whole program, or `out` is in use.
     """
     program = _load(source, entry)
     if not timeout > 0:

@@ -25,7 +25,8 @@ from tilewright.pypto.program import PyptoProgram
 from tilewright.pypto.runner import TraceRunner
 from tilewright.pypto.values import GLOBAL
 
-MAX_OPS = 20_000
+MAX_OPS = 4000
+"""A program with twice as many operations would print as more source than can be read again."""
 _CHOSEN_OPS = (
     *FUNCTIONS,
     *("broadcast", "compare", "select", "cast", "reduce", "dot", "transpose", "reshape", "concat"),
