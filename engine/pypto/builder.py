@@ -193,8 +193,12 @@ class OpBuilder:
             return value
         space = self.spaces.get(value, UB)
         target = self.emit("undefined", [], space, element=value.type.element, shape=shape)
-        attrs: dict[str, Any] = {"in_place": False, "is_free": True, "is_padding": True}
-        return self.emit("insert", [target, value], space, offset=(0,) * len(shape), **attrs)
+        return self.overlay(target, value, space, is_free=True, is_padding=True)
+
+    def overlay(self, target: Value, part: Value, space: str = UB, **attrs: Any) -> Value:
+        """Return a copy of `target` that has `part` at its origin."""
+        origin = (0,) * len(target.type.shape)
+        return self.emit("insert", [target, part], space, offset=origin, in_place=False, **attrs)
 
     def crop(self, value: Value, shape: Shape, offset: Shape | None = None) -> Value:
         """Return a window of a value, by default at its origin, as a step that costs nothing."""
@@ -352,8 +356,7 @@ class OpBuilder:
             return self.reshape(ref.storage.value, ref.shape)
         value = self.read(ref)
         target = self.constant(0, ref.element, ref.shape, GLOBAL)
-        origin = (0,) * len(ref.shape)
-        return self.emit("insert", [target, value], GLOBAL, offset=origin, in_place=False)
+        return self.overlay(target, value, GLOBAL)
 
     def check_aligned(self, shape: Shape, element: Format, level: str) -> None:
         """Report an `align` diagnostic of the given level if `shape` is not aligned."""

@@ -128,8 +128,7 @@ def partial_binary(op: str, call: OpCall, lhs: Any, rhs: Any) -> Ref:
     common = tuple(map(min, lhs.valid, rhs.valid))
     if all(common):
         both = builder.emit(op, [builder.crop(value, common), builder.read(rhs, box=common)])
-        attrs: dict[str, Any] = {"offset": (0,) * len(common), "in_place": False, "is_free": True}
-        value = builder.emit("insert", [value, both], **attrs)
+        value = builder.overlay(value, both, is_free=True)
     return boxed_ref(builder, lhs, value, lhs.shape, lhs.valid)
 
 

@@ -255,8 +255,7 @@ def scatter(
     rows = builder.crop(whole, (*box[:-1], target.shape[-1]))
     operands = [rows, positions, builder.read(source, box=box)]
     rows = _emit_indexed(builder, "scatter", operands, len(box) - 1)
-    attrs: dict[str, Any] = {"offset": (0,) * len(box), "in_place": False, "is_free": True}
-    result = builder.new_ref(kind, builder.emit("insert", [whole, rows], **attrs))
+    result = builder.new_ref(kind, builder.overlay(whole, rows, is_free=True))
     return replace(result, valid=target.valid)
 
 

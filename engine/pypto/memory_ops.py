@@ -303,8 +303,7 @@ def expand_padding(call: OpCall, tile: Any, shape: Any, pad_value: Any = 0) -> R
         return builder.new_ref(kind, builder.read(tile))
     value = builder.constant(number, tile.element, extents)
     if all(tile.valid):
-        operands = [value, windows.read_valid(builder, tile)]
-        value = builder.emit("insert", operands, offset=(0,) * len(extents), in_place=False)
+        value = builder.overlay(value, windows.read_valid(builder, tile))
     return builder.new_ref(kind, value)
 
 

@@ -146,10 +146,9 @@ def _multiply(
 
     value = builder.reshape(value, (*acc.shape[:-2], m, n))
     if any(map(int.__gt__, acc.valid[-2:], box[-2:])):
-        parts = [builder.read(acc), value]
-        attrs: dict[str, Any] = {"in_place": False, "is_free": True}
-        inserted = builder.emit("insert", parts, L0C, offset=(0,) * len(acc.shape), **attrs)
-        value = inserted if all(box) else parts[0]
+        before = builder.read(acc)
+        updated = builder.overlay(before, value, L0C, is_free=True)
+        value = updated if all(box) else before
     return boxed_ref(builder, lhs, value, acc.shape, acc.valid, is_product=True)
 
 
