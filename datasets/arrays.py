@@ -1,6 +1,7 @@
 """Conversions between NumPy and Arrow arrays that share memory, and faster Arrow operations."""
 
 import functools
+import itertools
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ SHAPE_TYPE = pa.large_list(pa.int64())
 _PAGE_BYTES = 4096
 _STAGGER_BYTES = 7 * 64
 """The offset between columns: a whole number of cache lines, so that each column starts on one."""
+
+_TRANSPOSE_TILE = 128
 
 _HASH_BITS = 12
 _HASH_BUCKETS = 1 << _HASH_BITS
@@ -32,6 +35,23 @@ def allocate(rows: int, dtype: DTypeLike, position: int = 0) -> Array:
     offset = position * _STAGGER_BYTES % _PAGE_BYTES
     buffer = pa.allocate_buffer(offset + rows * np.dtype(dtype).itemsize)
     return np.frombuffer(buffer, dtype, rows, offset)
+
+
+def is_transposed(array: Array) -> bool:
+    """Return whether an array's matrices lie in memory column by column."""
+    return array.ndim >= 2 and array.strides[-2] == array.itemsize < array.strides[-1]
+
+
+def contiguous(array: Array) -> Array:
+    """Return an array in C order. A large transpose is copied in tiles that stay in the cache."""
+    if not is_transposed(array) or min(array.shape[-2:]) < _TRANSPOSE_TILE:
+        return np.asarray(array, order="C")
+    result = np.empty(array.shape, array.dtype)
+    starts = [range(0, extent, _TRANSPOSE_TILE) for extent in array.shape[-2:]]
+    for row, column in itertools.product(*starts):
+        tile = np.s_[..., row : row + _TRANSPOSE_TILE, column : column + _TRANSPOSE_TILE]
+        result[tile] = array[tile].copy(order="K")
+    return result
 
 
 def bitmap(flags: Array) -> pa.Buffer:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tilewright.cases.expected import MAX_UNDECIDED_SHARE, ExpectedTensor, typical_magnitude
-from tilewright.cases.tensors import InputTensor
+from tilewright.cases.tensors import InputTensor, StreamedTensor
 from tilewright.core.text_layout import plural
 from tilewright.datasets.arrays import Array
 
@@ -17,7 +17,7 @@ from tilewright.datasets.arrays import Array
 class GoldenData:
     """The tensors and the metadata of a golden, without the program that computed them."""
 
-    input_tensors: Mapping[str, InputTensor]
+    input_tensors: Mapping[str, InputTensor | StreamedTensor]
     """The input tensors."""
     output_tensors: Mapping[str, ExpectedTensor]
     """The output tensors."""
@@ -26,7 +26,7 @@ class GoldenData:
     intermediate_tensors: Mapping[str, ExpectedTensor] = field(default_factory=dict)
     """The intermediate values, in the order in which they were computed."""
     sources: Mapping[str, Array] = field(default_factory=dict)
-    """The arrays from which the MX inputs were quantised."""
+    """The arrays from which inputs were quantised. That of a streamed input is not kept."""
 
     @cached_property
     def tolerance(self) -> dict[str, Array]:

@@ -1,13 +1,14 @@
 """The folder in which a golden is saved. docs/reference/case-folders.md lists its files."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from tilewright.cases import streaming
 from tilewright.cases.data import GoldenData
 from tilewright.cases.expected import ExpectedTensor, ToleranceBounds, bounds_dtype
 from tilewright.cases.manifest import (
@@ -17,10 +18,10 @@ from tilewright.cases.manifest import (
     spec_from_entry,
     write_manifest,
 )
-from tilewright.cases.tensors import InputTensor, TensorSpec
+from tilewright.cases.tensors import InputTensor, StreamedTensor, TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, first_line, reading, unknown
-from tilewright.datasets.npy import npz_names, read_npz, write_npz
+from tilewright.datasets.npy import ArrayParts, npz_names, read_npz, write_npz
 from tilewright.numerics import codec
 from tilewright.numerics.sums import TOLERANCE_RULES
 
@@ -30,11 +31,14 @@ INTERMEDIATES_FILE = "intermediates.npz"
 _TOLERANCE_FILE = "tolerance.npz"
 _SOURCES_FILE = "sources.npz"
 
+_Tensor = InputTensor | StreamedTensor | ExpectedTensor
+
 
 def write_golden(
     golden: GoldenData, kind: str, program_files: Mapping[str, str], folder: Path
 ) -> dict[str, Any]:
     """Write a golden and the texts of its program into a folder, and return the manifest."""
+    entries = _write_device_files(golden, folder)
     _write_values(folder / INPUTS_FILE, golden.input_tensors)
     _write_values(folder / OUTPUTS_FILE, golden.output_tensors)
     if golden.intermediate_tensors:
@@ -47,22 +51,25 @@ def write_golden(
     for name, text in program_files.items():
         (folder / name).write_text(text, encoding="utf-8", newline="\n")
 
-    entries = _write_device_files(golden, folder)
     for name, intermediate in golden.intermediate_tensors.items():
         entries[name] = entry_from_spec(intermediate.spec, "intermediate")
     return write_manifest(folder, kind, golden.metadata, entries)
 
 
-def _write_values(path: Path, tensors: Mapping[str, InputTensor | ExpectedTensor]) -> None:
-    """Write the logical arrays. A format that NumPy lacks stays in its wider compute dtype."""
-    arrays = {}
+def _write_values(path: Path, tensors: Mapping[str, _Tensor]) -> None:
+    """Write the logical arrays. A format that NumPy lacks stays in its wider compute dtype.
+
+    A streamed tensor is copied from its device file, which is quicker than making it again.
+    """
+    arrays: dict[str, Array | ArrayParts] = {}
     for name, tensor in tensors.items():
         element = tensor.spec.format
-        arrays[name] = (
-            codec.to_user_dtype(tensor.values, element)
-            if element.is_numpy_native
-            else tensor.values
-        )
+        if isinstance(tensor, StreamedTensor):
+            arrays[name] = streaming.logical_parts(tensor.spec, path.with_name(f"{name}.bin"))
+        elif element.is_numpy_native:
+            arrays[name] = codec.to_user_dtype(tensor.values, element)
+        else:
+            arrays[name] = tensor.values
     write_npz(path, arrays)
 
 
@@ -85,28 +92,37 @@ def _write_tolerances(path: Path, tensors: Mapping[str, ExpectedTensor]) -> None
 
 def _write_device_files(golden: GoldenData, folder: Path) -> dict[str, Any]:
     """Write each input and output as device bytes, and return their entries for the manifest."""
-    tensors: dict[str, InputTensor | ExpectedTensor] = {
-        **golden.input_tensors,
-        **golden.output_tensors,
-    }
+    tensors: dict[str, _Tensor] = {**golden.input_tensors, **golden.output_tensors}
+    streamed = [tensor for tensor in tensors.values() if isinstance(tensor, StreamedTensor)]
+    streaming.write_device_files({folder / f"{each.spec.name}.bin": each for each in streamed})
+
     entries = {}
     for name, tensor in tensors.items():
         is_output = name in golden.output_tensors
         entry = entry_from_spec(tensor.spec, "output" if is_output else "input")
-        entry |= _write_device_file(tensor, folder / f"{name}.bin")
+        entry |= _store_device_file(tensor, folder / f"{name}.bin")
         if is_output and name in golden.input_tensors:
-            entry["initial"] = _write_device_file(
+            entry["initial"] = _store_device_file(
                 golden.input_tensors[name], folder / f"{name}.in.bin"
             )
         entries[name] = entry
     return entries
 
 
-def _write_device_file(tensor: InputTensor | ExpectedTensor, path: Path) -> dict[str, Any]:
-    """Write one tensor's device bytes, and return what the manifest records about the file."""
-    content = tensor.spec.packed(tensor.values).data
-    path.write_bytes(content)
-    return {"file": path.name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+def _store_device_file(tensor: _Tensor, path: Path) -> dict[str, Any]:
+    """Write a device file, unless it was streamed, and return the manifest's record of it."""
+    if isinstance(tensor, StreamedTensor):
+        sha256 = _sha256(path)
+    else:
+        content = tensor.spec.packed(tensor.values).data
+        path.write_bytes(content)
+        sha256 = hashlib.sha256(content).hexdigest()
+    return {"file": path.name, "bytes": path.stat().st_size, "sha256": sha256}
+
+
+def _sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def golden_files(folder: Path) -> list[Path]:
@@ -165,8 +181,7 @@ class GoldenFolder:
             with reading(path):
                 if (is_output and dump in (path, path.parent)) or not path.is_file():
                     continue
-                with path.open("rb") as file:
-                    is_intact = hashlib.file_digest(file, "sha256").hexdigest() == sha256
+                is_intact = _sha256(path) == sha256
             if not is_intact:
                 raise InputError(
                     f"{self.path / name}: damaged or edited, since its SHA-256 is not the one in "
@@ -176,9 +191,12 @@ class GoldenFolder:
 
     def read_data(self) -> GoldenData:
         """Return the golden's inputs without its outputs, for the diagnosis of a mismatch."""
-        specs = self._input_specs
+        specs = {name: spec for name, spec in self._input_specs.items() if not spec.is_streamed}
         values = self._read_values(INPUTS_FILE, specs)
-        inputs = {name: InputTensor(spec, values[name]) for name, spec in specs.items()}
+        inputs: dict[str, InputTensor | StreamedTensor] = {
+            name: InputTensor(spec, values[name]) for name, spec in specs.items()
+        }
+        inputs.update(self._open_streamed())
 
         path = self.path / _SOURCES_FILE
         sources = read_npz(path) if path.exists() else {}
@@ -187,19 +205,27 @@ class GoldenFolder:
                 raise InputError(f"{path}: no input has the name and shape of the array {name!r}")
         return GoldenData(inputs, {}, self.manifest, sources=sources)
 
+    def _open_streamed(self) -> dict[str, StreamedTensor]:
+        specs = {name: spec for name, spec in self._input_specs.items() if spec.is_streamed}
+        if not specs:
+            return {}
+        _check_has_arrays(self.path / INPUTS_FILE, specs)
+        return streaming.open_tensors(self.path / INPUTS_FILE, specs)
+
     def _read_values(self, file_name: str, specs: Mapping[str, TensorSpec]) -> dict[str, Array]:
         if not specs:
             return {}
         path = self.path / file_name
+        _check_has_arrays(path, specs)
         arrays = read_npz(path, specs)
-        values = {}
-        for name, spec in specs.items():
-            if name not in arrays:
-                raise InputError(
-                    f"{path}: the array {name!r}, which the manifest lists, is missing"
-                )
-            values[name] = spec.read(arrays[name], f"{path}, {name}")
-        return values
+        return {name: spec.read(arrays[name], f"{path}, {name}") for name, spec in specs.items()}
+
+
+def _check_has_arrays(path: Path, names: Iterable[str]) -> None:
+    stored_names = npz_names(path)
+    for name in names:
+        if name not in stored_names:
+            raise InputError(f"{path}: the array {name!r}, which the manifest lists, is missing")
 
 
 def _device_files(entries: Mapping[str, Any]) -> dict[str, tuple[bool, str]]:

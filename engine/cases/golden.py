@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, Protocol
 from tilewright.cases.data import GoldenData
 from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.folder import write_golden
-from tilewright.cases.tensors import InputTensor
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.staging import new_folder
 from tilewright.datasets.text import user_path
@@ -47,6 +46,8 @@ class Golden(GoldenData):
     `Program.golden` returns one. It shares no memory with the caller's arrays, and it can be
     pickled. The arrays in `inputs`, `outputs` and `intermediates` have the NumPy or ml_dtypes type
     of their tensor. `tolerance` holds, for each output, how far each element may be from its value.
+
+    Streamed weights that come from a file are read from it again by `save` and by `inputs`.
     """
 
     program: GoldenProgram = field(kw_only=True)
@@ -64,8 +65,8 @@ class Golden(GoldenData):
 
     @cached_property
     def inputs(self) -> dict[str, Array]:
-        """The input arrays, by name."""
-        return _typed_arrays(self.input_tensors)
+        """The input arrays, by name. This holds even the streamed ones in memory."""
+        return {name: tensor.user_array() for name, tensor in self.input_tensors.items()}
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
@@ -102,7 +103,7 @@ class Golden(GoldenData):
         return f"<Golden of {outputs}>"
 
 
-def _typed_arrays(tensors: Mapping[str, InputTensor | ExpectedTensor]) -> dict[str, Array]:
+def _typed_arrays(tensors: Mapping[str, ExpectedTensor]) -> dict[str, Array]:
     """Convert each tensor's values from the compute dtype to the dtype of its own format."""
     return {
         name: codec.to_user_dtype(tensor.values, tensor.spec.format)

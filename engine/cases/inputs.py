@@ -12,22 +12,21 @@ A *profile* is a distribution of values that is chosen to expose one kind of fau
 
 import hashlib
 import itertools
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, quote
-from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE
+from tilewright.kernels.arithmetic import align_up
 from tilewright.numerics import codec
-from tilewright.numerics.chunks import for_each_chunk
-from tilewright.numerics.conventions import Convention
+from tilewright.numerics.chunks import CHUNK_ELEMENTS, for_each_chunk
 from tilewright.numerics.formats import BOOL, FLOAT32, Format
 
 Distribution = Callable[[np.random.Generator, int], Array]
 """A function that draws a given number of float32 values."""
 
-SATURATING = Convention("rint", "saturate")
 _TILE_SIZES = (16, 32, 64, 128, 256)
 _MAX_INTEGER_SPREAD = 32
 _CLIPPED_BY_MX_FLOOR = 8 * (2 - 2.0**-10)
@@ -68,13 +67,17 @@ def random_values(
     element: Format,
     profile: str,
     threads: int | None = 1,
+    index: int | None = None,
 ) -> Array:
-    """Return the random values of the tensor called `name`, rounded to its format."""
+    """Return the random values of the tensor called `name`, rounded to its format.
+
+    With `index`, return only the matrix at that index of the first of three axes.
+    """
     if element is BOOL:
-        return _draw(seed, name, shape, _draw_normal, threads) > 0
-    values = unrounded_values(seed, name, shape, element, profile, threads)
+        return _draw(seed, name, shape, _draw_normal, threads, index) > 0
+    values = unrounded_values(seed, name, shape, element, profile, threads, index)
     keeps_infinities = profile == "nonfinite" and element.has_nan
-    return codec.rounded(values, element, codec.NEAREST if keeps_infinities else SATURATING)
+    return codec.rounded(values, element, codec.NEAREST if keeps_infinities else codec.SATURATING)
 
 
 def unrounded_values(
@@ -84,14 +87,16 @@ def unrounded_values(
     element: Format,
     profile: str,
     threads: int | None = 1,
-    is_mx: bool = False,
+    index: int | None = None,
+    block_length: int | None = None,
 ) -> Array:
     """Return the random values of a tensor before they are cast or quantised to its format.
 
-    `is_mx` says that the values will be quantised in MX blocks along the last axis. The `boundary`
-    profile then adds a block of zeros, and a block on which the scale rules disagree.
+    `index` is as for `random_values`. `block_length` says that the values will be quantised in
+    blocks of that length along the last axis. The `boundary` profile then adds a block of zeros,
+    and a block on which the MX scale rules disagree.
     """
-    values = _draw(seed, name, shape, PROFILES[profile], threads)
+    values = _draw(seed, name, shape, PROFILES[profile], threads, index)
     if not element.is_float:
         values = values.astype(np.float64) * _integer_spread(element, profile)
         if element.lowest == 0:
@@ -101,8 +106,8 @@ def unrounded_values(
 
     if profile in ("boundary", "nonfinite") and values.size:
         _plant_at_tile_edges(values, _special_values(element, profile), _generator(seed, name))
-    if profile == "boundary" and is_mx:
-        values[..., 0, :MX_BLOCK_SIZE] = 0
+    if profile == "boundary" and block_length:
+        values[..., 0, :block_length] = 0
         values[..., -1, -1] = _CLIPPED_BY_MX_FLOOR
     return values
 
@@ -116,17 +121,31 @@ def _generator(seed: int, name: str, *spawn_key: int) -> np.random.Generator:
 
 
 def _draw(
-    seed: int, name: str, shape: tuple[int, ...], distribution: Distribution, threads: int | None
+    seed: int,
+    name: str,
+    shape: tuple[int, ...],
+    distribution: Distribution,
+    threads: int | None,
+    index: int | None,
 ) -> Array:
-    """Draw an array. Each chunk has its own generator, so the threads do not affect the result."""
-    values = np.empty(shape, np.float32)
-    flat = values.reshape(-1)
+    """Draw an array, or its part at one index of the first axis.
+
+    Each chunk of the whole array has its own generator, so neither the threads nor the choice of
+    a part affect the values.
+    """
+    size = math.prod(shape)
+    part_shape = shape if index is None else shape[1:]
+    part_size = math.prod(part_shape)
+    part_start = (index or 0) * part_size
+    skipped = part_start % CHUNK_ELEMENTS
+    first = part_start - skipped
+    drawn = np.empty(min(align_up(skipped + part_size, CHUNK_ELEMENTS), size - first), np.float32)
 
     def fill(chunk: slice) -> None:
-        flat[chunk] = distribution(_generator(seed, name, chunk.start), len(flat[chunk]))
+        drawn[chunk] = distribution(_generator(seed, name, first + chunk.start), len(drawn[chunk]))
 
-    for_each_chunk(fill, flat.size, threads)
-    return values
+    for_each_chunk(fill, drawn.size, threads)
+    return drawn[skipped : skipped + part_size].reshape(part_shape)
 
 
 def _integer_spread(element: Format, profile: str) -> float:

@@ -12,7 +12,8 @@ from tilewright.numerics.layouts import LAYOUTS, Layout
 
 MANIFEST_FILE = "manifest.json"
 FORMAT = "tilewright golden"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""The newest version, which only a golden that has a streamed tensor needs."""
 _MAX_BYTES = 1 << 26
 
 
@@ -20,9 +21,10 @@ def write_manifest(
     folder: Path, kind: str, metadata: Mapping[str, Any], tensors: Mapping[str, Any]
 ) -> dict[str, Any]:
     """Write the manifest and return it. It lists the folder's other files, so it must come last."""
+    is_streamed = any("streamed" in entry for entry in tensors.values())
     manifest = {
         "format": FORMAT,
-        "version": FORMAT_VERSION,
+        "version": FORMAT_VERSION if is_streamed else 1,
         "kind": kind,
         "contract_status": "confirmed",
         "verification_status": "unverified",
@@ -55,9 +57,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise InputError(f"{path}: not the manifest of a golden, whose format is {FORMAT!r}")
     version = manifest.get("version")
-    if version != FORMAT_VERSION:
+    if version not in (1, FORMAT_VERSION):
         raise InputError(
-            f"{path}: this release reads format version {FORMAT_VERSION}, not {quote(version)}"
+            f"{path}: this release reads format version 1 or {FORMAT_VERSION}, not {quote(version)}"
         )
     return manifest
 
@@ -66,6 +68,7 @@ def entry_from_spec(spec: TensorSpec, role: str) -> dict[str, Any]:
     """Return the manifest's entry for a tensor whose role is input, output or intermediate."""
     layout = spec.layout
     view = {"view": spec.view._asdict()} if spec.view else {}
+    streamed = {"streamed": True} if spec.is_streamed else {}
     return {
         "role": role,
         "dtype": spec.format.name,
@@ -75,6 +78,7 @@ def entry_from_spec(spec: TensorSpec, role: str) -> dict[str, Any]:
         "transposed": layout.transposed,
         "c0": layout.block_columns(spec.format) if layout.name == "nz" else None,
         **view,
+        **streamed,
     }
 
 
@@ -98,4 +102,7 @@ def spec_from_entry(name: str, entry: Mapping[str, Any]) -> TensorSpec:
         are_counts = all(type(each) is int and each >= 0 for each in (*view.shape, *view.strides))
         if not (are_counts and all(view.shape) and shape == (view.span,)):
             raise ValueError(f"the view of {name!r} does not span its shape {quote(shape)}")
-    return TensorSpec(name, find_format_or_bool(entry["dtype"]), shape, layout, view)
+    is_streamed = bool(entry.get("streamed"))
+    if is_streamed and entry["role"] != "input":
+        raise ValueError(f"{name!r} is streamed, but only an input can be")
+    return TensorSpec(name, find_format_or_bool(entry["dtype"]), shape, layout, view, is_streamed)

@@ -20,7 +20,7 @@ from tilewright.cases.inputs import PROFILES, check_seed
 from tilewright.cases.tensors import as_array
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError, unknown
-from tilewright.datasets.npy import read_npz
+from tilewright.datasets.npy import open_npz
 from tilewright.datasets.text import user_path
 from tilewright.ir.diagnostics import Diagnostics
 from tilewright.numerics.conventions import parse_option
@@ -201,7 +201,9 @@ class Program(ABC):
             return InputSource(args)
         if args is None or isinstance(args, str | os.PathLike):
             path = self.inputs_path if args is None else user_path(args)
-            return InputSource(read_npz(path), str(path)) if path else InputSource({})
+            if path is None:
+                return InputSource({})
+            return InputSource(open_npz(path, deferred=self._streamed_inputs), str(path))
 
         names = self.parameters
         if len(args) > len(names):
@@ -246,6 +248,11 @@ class Program(ABC):
 
         Nothing else holds the input arrays, so the result may keep them.
         """
+
+    @property
+    def _streamed_inputs(self) -> Collection[str]:
+        """The inputs that are too large to read whole. A file gives them as `StoredArray`s."""
+        return ()
 
     @property
     def expert_rows(self) -> Sequence[int]:

@@ -6,21 +6,29 @@ format uses, such as float32 for bfloat16.
 
 import math
 import re
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from tilewright.datasets.arrays import Array
+from tilewright.datasets.arrays import Array, is_transposed
 from tilewright.datasets.errors import InputError, quote, warn
+from tilewright.datasets.npy import StoredArray
 from tilewright.ir.ops import MAX_ELEMENTS
 from tilewright.numerics import codec
 from tilewright.numerics.casting import as_real_array, cast_exactly, cast_to_codes
 from tilewright.numerics.conventions import resolve_convention
 from tilewright.numerics.formats import BOOL, FORMATS, Format
 from tilewright.numerics.layouts import Layout
+
+MAX_STREAMED_ELEMENTS = 1 << 34
+MAX_STREAMED_MATRICES = 1 << 14
+
+MatrixLoader = Callable[[int], Mapping[str, Array]]
+"""A picklable function from an index of the first axis to some tensors' values there, by name."""
 
 _VALID_NAME = re.compile(r"\w[\w.@-]{0,99}")
 
@@ -57,6 +65,8 @@ class TensorSpec:
     layout: Layout = Layout()  # noqa: RUF009 - a Layout is immutable
     view: StridedView | None = None
     """For a flat tensor that stands for a strided argument, where that argument's elements lie."""
+    is_streamed: bool = False
+    """Whether the tensor is handled one index of its first axis at a time, and never held whole."""
 
     def __post_init__(self) -> None:
         if not _VALID_NAME.fullmatch(self.name):
@@ -64,11 +74,18 @@ class TensorSpec:
                 f"{quote(self.name)} cannot name a tensor, because the name is also a file name; "
                 "use up to 100 letters, digits and underscores"
             )
-        stored_elements = math.prod(self.layout.stored_shape(self.shape, self.format))
-        if stored_elements > MAX_ELEMENTS:
-            raise InputError(
-                f"{self} has {stored_elements:,} elements; the limit is {MAX_ELEMENTS:,}"
-            )
+        stored_shape = self.layout.stored_shape(self.shape, self.format)
+        if not self.is_streamed:
+            self._check_limit(math.prod(stored_shape), "elements", MAX_ELEMENTS)
+            return
+        count, *matrix_shape = stored_shape
+        self._check_limit(math.prod(matrix_shape), "elements in each matrix", MAX_ELEMENTS)
+        self._check_limit(math.prod(stored_shape), "elements", MAX_STREAMED_ELEMENTS)
+        self._check_limit(count, "matrices", MAX_STREAMED_MATRICES)
+
+    def _check_limit(self, count: int, what: str, limit: int) -> None:
+        if count > limit:
+            raise InputError(f"{self} has {count:,} {what}; the limit is {limit:,}")
 
     def __str__(self) -> str:
         return f"{self.name} ({self.format} {list(self.shape)})"
@@ -78,15 +95,24 @@ class TensorSpec:
         """The size of the tensor on a device, including the padding of its layout."""
         return self.layout.size_bytes(self.shape, self.format)
 
+    @property
+    def matrix_spec(self) -> "TensorSpec":
+        """What lies at one index of a streamed tensor's first axis."""
+        return replace(self, shape=self.shape[1:], is_streamed=False)
+
     def packed(self, values: Array) -> Array:
         """Return the values as the bytes that a device reads, in a flat uint8 array."""
-        return self.layout.packed(codec.codes_of(values, self.format), self.format)
+        if is_transposed(values):  # Codes are narrower than values, and so quicker to reorder.
+            codes = codec.codes_of(values.swapaxes(-1, -2), self.format).swapaxes(-1, -2)
+        else:
+            codes = codec.codes_of(values, self.format)
+        return self.layout.packed(codes, self.format)
 
     def unpacked(self, data: Any) -> Array:
         """Return the values that a device's bytes hold, in the logical shape."""
         return codec.decoded(self.layout.unpacked(data, self.shape, self.format), self.format)
 
-    def check_shape(self, array: Array, label: str) -> None:
+    def check_shape(self, array: Array | StoredArray, label: str) -> None:
         if array.shape != self.shape:
             raise InputError(f"{label} has the shape {list(array.shape)}; expected {self}")
 
@@ -136,6 +162,33 @@ class InputTensor(NamedTuple):
 
     spec: TensorSpec
     values: Array
+
+    def user_array(self) -> Array:
+        """Return the values in the NumPy or ml_dtypes type of their format."""
+        return codec.to_user_dtype(self.values, self.spec.format)
+
+
+class StreamedTensor(NamedTuple):
+    """An input that is too large to hold, and is made or read again whenever it is needed.
+
+    The streamed tensors of one golden share their loader, since they are computed together.
+    """
+
+    spec: TensorSpec
+    load: MatrixLoader
+
+    @property
+    def values(self) -> Array:
+        """The whole tensor, in the compute dtype."""
+        return codec.to_compute_dtype(self.user_array(), self.spec.format)
+
+    def user_array(self) -> Array:
+        """Return the whole tensor, in the NumPy or ml_dtypes type of its format."""
+        spec = self.spec
+        whole = np.empty(spec.shape, spec.format.dtype)
+        for index in range(len(whole)):
+            whole[index] = codec.to_user_dtype(self.load(index)[spec.name], spec.format)
+        return whole
 
 
 def as_array(argument: Any, label: str) -> Array:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from tilewright.numerics.conventions import Convention
 from tilewright.numerics.formats import FLOAT32, INT32, Format
 from tilewright.numerics.layouts import Layout
+from tilewright.numerics.scaling import FP8_ROWS, MX, BlockScaling
 
 SIZES = ("m", "n", "k", "batch")
 MAX_SIZE = 2**31 - 1
@@ -25,6 +26,8 @@ class Tensor:
     format: Format
     axes: tuple[str, ...]
     """The names of the sizes that make up the logical shape, not counting a batch or groups."""
+    scaling: BlockScaling | None = None
+    """How blocks of the elements share scales, if they do."""
     mx: str | None = None
     """The rule that picks the MX scales, or None if the tensor has no such scales."""
     layout: str = "nd"
@@ -40,8 +43,29 @@ class Tensor:
 
     @property
     def scale_name(self) -> str:
-        """The name of the input that holds the tensor's MX scales."""
+        """The name of the input that holds the scales of the tensor's blocks."""
         return f"{self.name}_scale"
+
+    @property
+    def global_scale_name(self) -> str:
+        return f"{self.name}_global_scale"
+
+    @property
+    def input_names(self) -> list[str]:
+        """The names of the inputs that hold the tensor: its elements, and then its scales."""
+        if self.scaling is None:
+            return [self.name]
+        global_names = [self.global_scale_name] if self.scaling.has_global_scale else []
+        return [self.name, self.scale_name, *global_names]
+
+    @property
+    def has_float_scales(self) -> bool:
+        """Whether the tensor has scales that need not be powers of two."""
+        return self.scaling not in (None, MX)
+
+    @property
+    def is_block_fp8(self) -> bool:
+        return self.scaling is not None and self.scaling.name == FP8_ROWS.name
 
     @property
     def contiguous_axis(self) -> str:
@@ -50,7 +74,10 @@ class Tensor:
 
     @property
     def type_text(self) -> str:
-        return f"{self.format} with MX scales ({self.mx})" if self.mx else self.format.name
+        if self.scaling is None:
+            return self.format.name
+        detail = self.mx or self.scaling.block_text
+        return f"{self.format} with {self.scaling.name} scales ({detail})"
 
     @property
     def layout_text(self) -> str:

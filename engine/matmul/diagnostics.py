@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tilewright.matmul.contract import Contract, ContractIssue, Tensor
+from tilewright.numerics.block_fp8 import BLOCK_FP8_ELEMENTS
 from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format
 
 _QUANT_MATMUL_V4 = "aclnnQuantMatmulV4 adds an int32 bias before the scales and a float one after"
@@ -82,6 +83,13 @@ def _check_operand_type(tensor: Tensor) -> Iterator[ContractIssue]:
             problem=f"{tensor.format} is not an MX element type",
             remedy=f"Leave out `mx`, or use one of {', '.join(map(str, MX_ELEMENTS))}",
             authority="OCP MX v1.0",
+        )
+    if tensor.is_block_fp8 and tensor.format not in BLOCK_FP8_ELEMENTS:
+        yield ContractIssue(
+            status="conflict",
+            subject=tensor.name,
+            problem=f"{tensor.format} is not an element type of block FP8",
+            remedy=f"Leave out `block`, or use one of {', '.join(map(str, BLOCK_FP8_ELEMENTS))}",
         )
     if not _fits_accumulator(tensor.format):
         yield ContractIssue(

@@ -1,7 +1,7 @@
 """The front end for matmul contracts."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -9,24 +9,24 @@ from typing import Any
 from tilewright.cases.data import GoldenData
 from tilewright.cases.golden import FaultHypothesis, Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
-from tilewright.cases.tensors import InputTensor, TensorSpec
+from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE
-from tilewright.matmul.binding import bind_inputs, tensor_specs
+from tilewright.matmul.accumulation import tolerance_metadata
+from tilewright.matmul.binding import bind_inputs, split_inputs
 from tilewright.matmul.contract import MAX_SIZE, SIZES, Contract
 from tilewright.matmul.diagnostics import find_issues
 from tilewright.matmul.epilogue import ELEMENTWISE, OPS
 from tilewright.matmul.faults import likely_faults
 from tilewright.matmul.products import ContractEvaluator
 from tilewright.matmul.sampling import SampledMatmul
+from tilewright.matmul.specs import tensor_specs
 from tilewright.matmul.writing import contract_text
 from tilewright.numerics import codec
-from tilewright.numerics.sums import tolerance_metadata
 
 MAX_MULTIPLY_ADDS = 1 << 41
-_MX_CONVENTIONS = {"block": MX_BLOCK_SIZE, "rounding": "rint", "overflow": "saturate"}
-"""How MX elements are quantised under every scale rule, as the manifest records it."""
+_ELEMENT_CAST = {"rounding": "rint", "overflow": "saturate"}
+"""How the elements of every quantised operand are rounded, as the manifest records it."""
 
 
 class MatmulProgram(Program):
@@ -81,7 +81,9 @@ class MatmulProgram(Program):
     def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
         refuse_options(launch, "a matmul contract")
         inputs = bind_inputs(self.contract, self.specs, input_source)
-        out = ContractEvaluator(self.contract, inputs.arrays, rules=()).evaluate(self.specs["out"])
+        arrays, b_matrix = split_inputs(self.contract, inputs.tensors)
+        evaluator = ContractEvaluator(self.contract, arrays, b_matrix, rules=())
+        out = evaluator.evaluate(self.specs["out"])
         return {"out": codec.to_user_dtype(out.values, out.spec.format)}
 
     def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
@@ -89,15 +91,18 @@ class MatmulProgram(Program):
         contract = self.contract if rule is None else replace(self.contract, rule=rule)
         specs = self.specs
         inputs = bind_inputs(contract, specs, input_source)
-        evaluator = ContractEvaluator(contract, inputs.arrays, rules=(contract.rule, "rigorous"))
+        arrays, b_matrix = split_inputs(contract, inputs.tensors)
+        evaluator = ContractEvaluator(contract, arrays, b_matrix, rules=(contract.rule, "rigorous"))
         return GoldenData(
-            input_tensors={
-                name: InputTensor(specs[name], array) for name, array in inputs.arrays.items()
-            },
+            input_tensors=inputs.tensors,
             output_tensors={"out": evaluator.evaluate(specs["out"])},
             metadata=_metadata(contract),
             sources=inputs.sources,
         )
+
+    @property
+    def _streamed_inputs(self) -> Collection[str]:
+        return [name for name, spec in self.specs.items() if spec.is_streamed]
 
     @property
     def expert_rows(self) -> Sequence[int]:
@@ -111,7 +116,8 @@ class MatmulProgram(Program):
         spec = TensorSpec(name, self.contract.out.format, (len(rows), len(columns)))
         for fault in likely_faults(sample):
             arrays = {**sample.arrays, **fault.changed_inputs}
-            evaluator = ContractEvaluator(fault.contract, arrays, rules=(sample.contract.rule,))
+            b_matrix = fault.b_matrix or sample.b_matrix
+            evaluator = ContractEvaluator(fault.contract, arrays, b_matrix, (sample.contract.rule,))
             yield FaultHypothesis(fault.cause, evaluator.evaluate(spec))
 
     def _contract_of(self, golden: Golden) -> Contract:
@@ -155,11 +161,24 @@ def _check_computable(contract: Contract) -> None:
 
 def _metadata(contract: Contract) -> dict[str, Any]:
     """Return the fields of the manifest that say how the output was computed."""
-    mx_operands = [tensor for tensor in (contract.a, contract.b) if tensor.mx]
+    mx = {}
+    scalings = {}
+    for tensor in (contract.a, contract.b):
+        scaling = tensor.scaling
+        if scaling and tensor.mx:
+            mx[tensor.name] = {"rule": tensor.mx, "block": scaling.length, **_ELEMENT_CAST}
+        elif scaling:
+            scalings[tensor.name] = {
+                "name": scaling.name,
+                "block": [scaling.rows, scaling.length],
+                "value": " * ".join(tensor.input_names),
+                **_ELEMENT_CAST,
+            }
     return {
         "steps": contract.formula(),
         "accumulator": contract.accumulator.name,
         "cast": contract.out.cast._asdict(),
-        "mx": {tensor.name: {"rule": tensor.mx, **_MX_CONVENTIONS} for tensor in mx_operands},
-        "tolerance": tolerance_metadata(contract.rule, contract.sum_bits),
+        "mx": mx,
+        **({"scaling": scalings} if scalings else {}),
+        "tolerance": tolerance_metadata(contract),
     }

@@ -37,6 +37,7 @@ from tilewright.matmul.contract import (
     Tensor,
 )
 from tilewright.matmul.epilogue import ELEMENTWISE, OPS, canonical_op
+from tilewright.numerics.block_fp8 import find_block
 from tilewright.numerics.conventions import (
     MX_RULES,
     OVERFLOWS,
@@ -46,9 +47,11 @@ from tilewright.numerics.conventions import (
     resolve_convention,
 )
 from tilewright.numerics.formats import E2M1, E4M3, E5M2, FLOAT32, Format, find_format
+from tilewright.numerics.scaling import MX, NVFP4, BlockScaling
 from tilewright.numerics.sums import FP8_SUM_BITS, TOLERANCE_RULES
 
 FORMAT_VERSION = 1
+NVFP4_DTYPE = "nvfp4"
 _MAX_EPILOGUE_STEPS = 64
 _MIN_SUM_BITS = 8
 _MIN_TYPO_LIKENESS = 0.8
@@ -71,7 +74,7 @@ _TOP_LEVEL_FIELDS = (
     "tolerance",
 )
 _STORAGE_FIELDS = ("dtype", "layout", "transposed", "c0")
-_OPERAND_FIELDS = (*_STORAGE_FIELDS, "mx")
+_OPERAND_FIELDS = (*_STORAGE_FIELDS, "mx", "block")
 _OUTPUT_FIELDS = (*_STORAGE_FIELDS, "rounding", "overflow", "preset", "nan_to_zero")
 _STEP_FIELDS = ("op", "operand", "value", "dtype", "axis")
 _ROOT = ""
@@ -200,8 +203,13 @@ class _ContractReader:
             self._note_missing(name, "the type is not given", f"Add `{name}: {{dtype: ...}}`")
             return FLOAT32
         node = fields["dtype"]
-        if _implies_mx(fields) and name not in ("a", "b"):
-            raise node.error(f"{quote(node.text())} has MX scales, which only a and b can have")
+        implied = _implied_scaling(fields)
+        if implied and name not in ("a", "b"):
+            raise node.error(
+                f"{quote(node.text())} has {implied.name} scales, which only a and b can have"
+            )
+        if implied == NVFP4:
+            return E2M1
 
         spelling = undecorated(node.text())
         if spelling in ("fp8", "float8", "mxfp8"):
@@ -216,8 +224,9 @@ class _ContractReader:
         layout = _read_choice(fields, "layout", ("nd", "nz")) or "nd"
         if "c0" in fields and layout != "nz":
             raise fields["c0"].error("c0 applies only to `layout: nz`")
+        scaling = _read_scaling(name, fields)
         mx_rule = _read_choice(fields, "mx", MX_RULES)
-        if mx_rule is None and _implies_mx(fields):
+        if mx_rule is None and scaling == MX:
             mx_rule = _DEFAULT_MX_RULE
 
         cast = resolve_convention(
@@ -231,6 +240,7 @@ class _ContractReader:
             name=name,
             format=element,
             axes=axes,
+            scaling=scaling,
             mx=mx_rule,
             layout=layout,
             transposed=_read_flag(fields, "transposed"),
@@ -312,9 +322,32 @@ def _drop_blank(fields: YamlFields) -> YamlFields:
     return {name: node for name, node in fields.items() if not node.is_blank}
 
 
-def _implies_mx(fields: YamlFields) -> bool:
-    """Return whether a tensor's dtype has a name, such as mxfp4, that asks for MX scales."""
-    return "dtype" in fields and undecorated(fields["dtype"].text()) in ("mxfp8", *_MX_DTYPES)
+def _implied_scaling(fields: YamlFields) -> BlockScaling | None:
+    """Return the scaling that the name of a tensor's dtype asks for, as mxfp4 does."""
+    spelling = undecorated(fields["dtype"].text()) if "dtype" in fields else None
+    if spelling == NVFP4_DTYPE:
+        return NVFP4
+    return MX if spelling in ("mxfp8", *_MX_DTYPES) else None
+
+
+def _read_scaling(name: str, fields: YamlFields) -> BlockScaling | None:
+    """Return an operand's scaling, which only one of its dtype, `mx` and `block` may choose."""
+    scaling = _implied_scaling(fields)
+    if "mx" in fields:
+        if scaling == NVFP4:
+            raise fields["mx"].error(f"{name} has NVFP4 scales already; leave out mx")
+        scaling = MX
+    if "block" not in fields:
+        return scaling
+
+    node = fields["block"]
+    if scaling is not None:
+        raise node.error(f"{name} has {scaling.name} scales already; leave out block")
+    shape_text = "x".join(item.text() for item in node.items())
+    scaling = replace(node, value=shape_text).read(find_block)
+    if name == "a" and scaling.rows > 1:
+        raise node.error(f"the blocks of a must be 1x128, not {scaling.block_text}")
+    return scaling
 
 
 def _read_choice(fields: YamlFields, name: str, options: Any) -> str | None:

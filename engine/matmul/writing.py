@@ -5,7 +5,8 @@ from typing import Any
 import yaml
 
 from tilewright.matmul.contract import Contract, EpilogueStep, Tensor
-from tilewright.matmul.reading import FORMAT_VERSION
+from tilewright.matmul.reading import FORMAT_VERSION, NVFP4_DTYPE
+from tilewright.numerics.scaling import NVFP4
 
 
 def contract_text(contract: Contract) -> str:
@@ -31,9 +32,11 @@ def _drop_unset(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def _matrix_fields(tensor: Tensor) -> dict[str, Any]:
+    scaling = tensor.scaling
     fields = {
-        "dtype": tensor.format.name,
+        "dtype": NVFP4_DTYPE if scaling == NVFP4 else tensor.format.name,
         "mx": tensor.mx,
+        "block": scaling.block_text if scaling and tensor.is_block_fp8 else None,
         "layout": tensor.layout,
         "transposed": tensor.transposed,
         "c0": tensor.c0,

@@ -261,8 +261,14 @@ def cast_exactly(array: Array, target: Format, name: str) -> Array:
 def check_code_range(codes: Array, name: str, what: str, max_code: int) -> None:
     """Raise if an integer is not from 0 to `max_code`. `what` says what one element stands for."""
     if codes.min(initial=0) < 0 or codes.max(initial=0) > max_code:
-        element = _describe_first(name, codes, (codes < 0) | (codes > max_code))
-        raise InputError(f"{element}, but {what} must be from 0 to {max_code:,}")
+        is_invalid = (codes < 0) | (codes > max_code)
+        check_elements(codes, is_invalid, name, f"{what} must be from 0 to {max_code:,}")
+
+
+def check_elements(array: Array, is_invalid: Array, name: str, requirement: str) -> None:
+    """Raise if any element is marked as invalid, naming the first and the requirement it fails."""
+    if is_invalid.any():
+        raise InputError(f"{_describe_first(name, array, is_invalid)}, but {requirement}")
 
 
 def _describe_first(name: str, array: Array, mask: Array) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from tilewright.runtime.threads import ordered_map, thread_count
 
-_CHUNK_ELEMENTS = 1 << 16
+CHUNK_ELEMENTS = 1 << 16
 _TASK_ELEMENTS = 1 << 19
 """A thread takes this many elements at a time, which is a whole number of chunks."""
 
@@ -17,8 +17,8 @@ def for_each_chunk(work: Callable[[slice], object], size: int, threads: int | No
 
     def run_task(task_start: int) -> None:
         task_stop = min(task_start + _TASK_ELEMENTS, size)
-        for start in range(task_start, task_stop, _CHUNK_ELEMENTS):
-            work(slice(start, start + _CHUNK_ELEMENTS))
+        for start in range(task_start, task_stop, CHUNK_ELEMENTS):
+            work(slice(start, start + CHUNK_ELEMENTS))
 
     workers = thread_count(threads)
     if size <= _TASK_ELEMENTS:

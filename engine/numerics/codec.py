@@ -20,6 +20,7 @@ from tilewright.runtime.native import Native
 NEAREST = Convention("rint", "nonfinite")
 """IEEE's default: round to nearest even, and overflow to Inf."""
 TRUNCATING = Convention("trunc", "nonfinite")
+SATURATING = Convention("rint", "saturate")
 
 _round_values = Native(rounding.round_values)
 _encode = Native(code_kernels.encode)

@@ -19,7 +19,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tilewright.datasets.arrays import Array
+from tilewright.datasets.arrays import Array, contiguous
 from tilewright.datasets.errors import InputError, quote
 from tilewright.kernels.arithmetic import align_up, cdiv
 from tilewright.numerics.casting import as_real_array, decode, encode, format_of
@@ -116,13 +116,13 @@ class Layout(NamedTuple):
                 array = array.swapaxes(-3, -2)
             array = array.reshape(*array.shape[:-2], array.shape[-2] * array.shape[-1])
         without_padding = tuple(slice(extent) for extent in shape)
-        is_view = np.may_share_memory(array, stored)
-        return np.array(array[without_padding], order="C", copy=True if is_view else None)
+        logical = contiguous(array[without_padding])
+        return logical.copy() if np.may_share_memory(logical, stored) else logical
 
     def packed(self, codes: Array, element: Format) -> Array:
         """Return the bytes of an array of codes. Of two 4-bit codes, the first is the low half."""
         self.size_bytes(codes.shape, element)  # This raises if the shape does not suit the layout.
-        flat = self.to_stored(codes, element).ravel()
+        flat = contiguous(self.to_stored(codes, element)).ravel()
         if element.stored_bits == 4:
             return flat[0::2] | (flat[1::2] << 4)  # type: ignore[no-any-return]
         return flat.astype(flat.dtype.newbyteorder("<"), copy=False).view(np.uint8)

@@ -10,18 +10,17 @@ import numpy as np
 
 from tilewright.datasets.arrays import Array, allocate
 from tilewright.datasets.errors import InputError
-from tilewright.kernels.arithmetic import cdiv
 from tilewright.kernels.numerics.mx import MX_BLOCK_SIZE, NAN_SCALE, scale_blocks
 from tilewright.numerics import codec
 from tilewright.numerics.casting import as_real_array, cast_exactly, check_code_range
 from tilewright.numerics.chunks import for_each_chunk
-from tilewright.numerics.conventions import MX_RULES, Convention, parse_option
+from tilewright.numerics.conventions import MX_RULES, parse_option
 from tilewright.numerics.formats import E8M0, MX_ELEMENTS, Format, find_format
 from tilewright.numerics.padding import pad_to_multiples
+from tilewright.numerics.scaling import MX
 from tilewright.runtime.native import Native
 
 _scale_blocks = Native(scale_blocks)
-_ELEMENT_CONVENTION = Convention("rint", "saturate")
 
 
 def mx_quantize(
@@ -69,19 +68,8 @@ def mx_dequantize(elements: Any, scales: Any) -> Array:
     """
     values = as_real_array(elements, "elements")
     scale_codes = scale_bytes(scales)
-    _check_has_axis(values, "elements")
-    expected_shape = _scales_shape(values)
-    if scale_codes.shape != expected_shape:
-        raise InputError(
-            f"elements of shape {values.shape} need scales of shape {expected_shape}, one for "
-            f"each block of {MX_BLOCK_SIZE}, but scales has the shape {scale_codes.shape}"
-        )
-    return apply_scales(codec.as_floats(values), codec.decoded(scale_codes, E8M0))
-
-
-def block_count(length: int) -> int:
-    """Return the number of blocks along an axis, counting a short last one."""
-    return cdiv(length, MX_BLOCK_SIZE)
+    MX.check_scales_shape(values, scale_codes)
+    return MX.dequantized(codec.as_floats(values), codec.decoded(scale_codes, E8M0))
 
 
 def quantize_to_codes(
@@ -91,7 +79,7 @@ def quantize_to_codes(
     if element not in MX_ELEMENTS:
         names = ", ".join(map(str, MX_ELEMENTS))
         raise InputError(f"dtype is {element}, but MX elements are one of {names}")
-    _check_has_axis(array, "x")
+    MX.check_axes(array, "x")
     rule_number = MX_RULES.index(parse_option("MX rule", rule, MX_RULES))
 
     padded = pad_to_multiples(array, MX_BLOCK_SIZE)
@@ -107,11 +95,11 @@ def quantize_to_codes(
         _scale_blocks(
             values, bits, scaled, chunk_scales, rule_number, element.largest, element.fraction_bits
         )
-        codec.encode_into(scaled, codes[chunk], element, _ELEMENT_CONVENTION)
+        codec.encode_into(scaled, codes[chunk], element, codec.SATURATING)
 
     for_each_chunk(quantize_chunk, flat.size, threads)
     unpadded = codes.reshape(padded.shape)[..., : array.shape[-1]]
-    return np.ascontiguousarray(unpadded), scales.reshape(_scales_shape(array))
+    return np.ascontiguousarray(unpadded), scales.reshape(MX.scales_shape(array.shape))
 
 
 def scale_bytes(scales: Any) -> Array:
@@ -121,19 +109,3 @@ def scale_bytes(scales: Any) -> Array:
         return codec.codes_of(cast_exactly(array, E8M0, "scales"), E8M0)
     check_code_range(array, "scales", "a scale byte", NAN_SCALE)
     return array.astype(np.uint8, copy=False)
-
-
-def apply_scales(elements: Array, scales: Array) -> Array:
-    """Return each element times the scale of its block, in float64. Both arrays hold floats."""
-    padded = pad_to_multiples(elements, MX_BLOCK_SIZE)
-    blocks = padded.reshape(*scales.shape, MX_BLOCK_SIZE) * scales[..., None].astype(np.float64)
-    return blocks.reshape(padded.shape)[..., : elements.shape[-1]]
-
-
-def _scales_shape(elements: Array) -> tuple[int, ...]:
-    return (*elements.shape[:-1], block_count(elements.shape[-1]))
-
-
-def _check_has_axis(array: Array, name: str) -> None:
-    if array.ndim == 0:
-        raise InputError(f"{name} is a scalar, but it needs at least one axis to hold MX blocks")

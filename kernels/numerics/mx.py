@@ -9,13 +9,8 @@ import numpy as np
 
 from tilewright.kernels.jit import formula, window
 from tilewright.kernels.numerics import In, Out
-from tilewright.kernels.numerics.bits import (
-    MAGNITUDE32,
-    MAGNITUDE64,
-    exponent_of,
-    float32_from_bits,
-    power_of_two,
-)
+from tilewright.kernels.numerics.bits import exponent_of, power_of_two
+from tilewright.kernels.numerics.blocks import largest_magnitude
 
 MX_BLOCK_SIZE = 32
 """The number of neighbouring elements that share a scale."""
@@ -48,23 +43,6 @@ def scale_exponent(magnitude: float, rule: int, largest: float, fraction_bits: i
         goes_up = significand >= 2 - half_ulp if rule == EVEN else significand > 1
         exponent += 1 if goes_up else 0
     return min(max(exponent, -SCALE_BIAS), SCALE_BIAS)
-
-
-@formula
-def largest_magnitude(bits: In) -> float:
-    """Return the largest magnitude among float32 or float64 values that are viewed as integers.
-
-    Magnitudes sort as their bits do, with NaN on top, and a maximum of integers vectorises.
-    """
-    if bits.itemsize == 4:
-        largest32 = np.int32(0)
-        for i in range(len(bits)):
-            largest32 = max(largest32, np.int32(bits[i] & MAGNITUDE32))
-        return np.float64(float32_from_bits(largest32))  # type: ignore[arg-type]
-    largest64 = 0
-    for i in range(len(bits)):
-        largest64 = max(largest64, bits[i] & MAGNITUDE64)
-    return np.int64(largest64).view(np.float64)
 
 
 @formula
