@@ -7,6 +7,10 @@ source: NVIDIA's H200 data sheet and CUDA programming guide (compute capability 
 sources:
   gpu_matmul: &guess round guesses; the registers are regressed on what Triton 3.6.0 reported
   gpu_attention: *guess
+  library_matmul: &library round guesses
+  library_attention: *library
+  library_mla: *library
+  library_moe: *library
 validated: false
 
 sms: 132
@@ -18,6 +22,8 @@ l2_bytes: 62914560
 frequency_ghz: 1.98
 wgmma_rate: 2048
 shared_rate: 128
+dram_gb_per_s: 4800
+memory_bytes: 151397597184
 
 gpu_matmul:
   mma_rate: 1000
@@ -61,4 +67,49 @@ gpu_attention:
   score_cycles: 0.05
   reduce_cycles: 100
   exchange_cycles: 300
+  correction: []
+
+library_matmul:
+  tensor_rate: 1700
+  reached_dram_gb_per_s: 3500
+  launch_us: 3
+  tile_depth: 150
+  tail_share: 0.15
+  fp8_rate: 3000
+  fp8_tail_share: 0.3
+  unaligned_share: 0.2
+  quantise_us: 3
+  quantise_gb_per_s: 1000
+  correction: []
+
+library_attention:
+  tensor_rate: 1800
+  reached_dram_gb_per_s: 3500
+  launch_us: 8
+  score_cycles: 0.05
+  tile_cycles: 4000
+  output_cycles: 0.3
+  combine_us: 2
+  request_us: 0.02
+  append_gb_per_s: 600
+  correction: []
+
+library_mla:
+  tensor_rate: 1300
+  reached_dram_gb_per_s: 3500
+  launch_us: 9
+  score_cycles: 0.02
+  tile_cycles: 500
+  output_cycles: 0.08
+  combine_us: 4
+  request_us: 0.03
+  append_gb_per_s: 600
+  correction: []
+
+library_moe:
+  tensor_rate: 1300
+  reached_dram_gb_per_s: 3500
+  launch_us: 30
+  elementwise_gb_per_s: 3000
+  output_cycles: 0.2
   correction: []

@@ -18,6 +18,8 @@ sources:
   ub_rate: assumed
   vector_lanes: assumed
   launch_us: assumed
+  memory_bytes: Huawei's specifications of the Atlas 800T A2
+  ascend_attention: fitted to 15 timings published in hw-native-sys/pto-isa 3186c38, and rounded
 validated: false
 
 # Parts with 20 cores also exist. The vector cores are assumed to run at the cube's clock.
@@ -35,6 +37,7 @@ bias_max_n: 256                   # columns that the bias table holds
 int8_l0c_rows: 32                 # rows to which an INT8 tile is padded in L0C
 l0c_to_ub: false                  # whether results reach the vector cores without global memory
 dram_gb_per_s: 1800               # DRAM bandwidth of the whole chip, in 10^9 bytes/s
+memory_bytes: 68719476736         # DRAM of the whole chip
 
 # A rate is the bytes per cycle that one core moves.
 l2_rate: 110                      # from L2 to L1
@@ -54,3 +57,8 @@ cube_head: 9                      # a multiplication on the cube
 fix_head: 164                     # a write through the FixPipe
 
 launch_us: 1.0                    # time to start a kernel
+
+ascend_attention:
+  score_ops: 10                   # vector instructions of softmax for each score
+  shared_gb_per_s: 15000          # bandwidth of global memory that all cores share, in 10^9 bytes/s
+  start_us: 7                     # fixed cost of the kernel, beyond launch_us

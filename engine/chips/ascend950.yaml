@@ -23,6 +23,8 @@ sources:
   fix_head: assumed to be the 910B's
   ub_rate: assumed; hicann/cann-samples a934ed9 shows 32 to 51
   launch_us: assumed
+  memory_bytes: Huawei's announcement of the 950PR, September 2025
+  ascend_attention: assumed to be the 910B's
 validated: false
 
 # A part with 28 cores also exists. The vector cores are assumed to run at the cube's clock.
@@ -40,6 +42,7 @@ bias_max_n: 512                   # columns that the bias table holds
 int8_l0c_rows: 16                 # rows to which an INT8 tile is padded in L0C
 l0c_to_ub: true                   # whether results reach the vector cores without global memory
 dram_gb_per_s: 1600               # DRAM bandwidth of the whole chip, in 10^9 bytes/s
+memory_bytes: 137438953472        # DRAM of the whole chip
 
 # A rate is the bytes per cycle that one core moves.
 l2_rate: 100                      # from L2 to L1
@@ -59,6 +62,11 @@ cube_head: 2                      # a multiplication on the cube
 fix_head: 164                     # a write through the FixPipe
 
 launch_us: 1.0                    # time to start a kernel
+
+ascend_attention:
+  score_ops: 10                   # vector instructions of softmax for each score
+  shared_gb_per_s: 15000          # bandwidth of global memory that all cores share, in 10^9 bytes/s
+  start_us: 7                     # fixed cost of the kernel, beyond launch_us
 
 vf_head_cycles: 20                # cycles to start a vector function
 

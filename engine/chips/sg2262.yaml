@@ -32,6 +32,7 @@ align_bytes: 32                   # alignment of a row in local memory (LMEM)
 lmem_capacity_bytes: 134217728    # LMEM of the whole chip
 lmem_utilization: 0.45            # share of LMEM that tiles may use: above 0, at most 1
 lmem_gb_per_s: 2000               # LMEM bandwidth of one core, in 10^9 bytes/s
+memory_bytes: 137438953472        # DRAM of the whole chip
 dram_gb_per_s: 8601.6             # DRAM bandwidth of the whole chip, in 10^9 bytes/s
 dram_utilization: 1.0             # share of that bandwidth that is reached: above 0, at most 1
 overlap: 0.8                      # share of the shorter of compute and DRAM time that is hidden

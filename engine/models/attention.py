@@ -104,7 +104,7 @@ _INPUTS = [
     Input("tile_k", INTEGER, "rows", "keys in one tile"),
 ]
 
-_PARAMETERS = [
+PARAMETERS = [
     Parameter(
         "is_supported",
         BOOLEAN,
@@ -242,6 +242,7 @@ _TILINGS = Tilings(
     screen=search.screen,
     footprint_floor=search.footprint,
     cautions=_cautions,
+    sizes=("batch", "q_len", "kv_len"),
 )
 
 ATTENTION = Model(
@@ -251,7 +252,7 @@ ATTENTION = Model(
     chip="sg2262",
     chip_fields=TPU_FIELDS,
     inputs=_INPUTS,
-    parameters=_PARAMETERS,
+    parameters=PARAMETERS,
     outputs=[*_TILED_OUTPUTS, *_ANALYTIC_OUTPUTS],
     objective="total_us",
     statuses=STATUSES,

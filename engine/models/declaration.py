@@ -83,6 +83,14 @@ class UsualInput(Input):
 
 
 @dataclass(frozen=True)
+class LaterInput(Input):
+    """An optional input that a chip's calibration may predate.
+
+    If the calibration's record does not mention the input, only its default was measured.
+    """
+
+
+@dataclass(frozen=True)
 class Output(Column):
     """A column that the formula computes. It is null in a row that breaks a rule."""
 

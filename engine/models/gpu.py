@@ -7,26 +7,18 @@ section of that file, named after it, which holds the constants that were tuned 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any
 
-from tilewright.chips.chip import Chip
-from tilewright.chips.fields import FREQUENCY, ChipField, cost, count, rate, section
-from tilewright.chips.trees import CORRECTION, flattened, trees_field
-from tilewright.core.dtypes import DType
+from tilewright.chips.trees import CORRECTION
 from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, Choice, ElementType, Kind
 from tilewright.kernels.gpu import attention, hardware, matmul, timing
-from tilewright.models.declaration import TREES, Input, Model, Output, Parameter
+from tilewright.models.declaration import Input, LaterInput, Model, Output, Parameter
+from tilewright.models.sections import ChipSection, constant, element_bytes
 from tilewright.models.tilings import Tilings
 
-_SUPPORTED_DTYPES = ("bfloat16", "float16", "float32", "tfloat32", "float8", "int8")
+_ELEMENT_BYTES = element_bytes(("bfloat16", "float16", "float32", "tfloat32", "float8", "int8"))
 _COSTED_STATUSES = ("idle_warps", "accumulators")
 """A tiling with one of these statuses is left out of searches, but it still has costs."""
-
-
-def _constant(name: str, unit: str, doc: str, fit: tuple[float, float] | None = None) -> Parameter:
-    """Declare a constant that belongs in a model's own section of the chip file."""
-    return Parameter(name, REAL, unit, doc, fit=fit)
 
 
 def _output(name: str, kind: Kind, unit: str, doc: str) -> Output:
@@ -40,7 +32,7 @@ _LAUNCH_INPUTS = [
     Input("stages", INTEGER, "stages", "depth of the load pipeline (Triton's num_stages)"),
 ]
 
-_DATA_SHEET_PARAMETERS = [
+DATA_SHEET_PARAMETERS = [
     Parameter("sms", INTEGER, "SMs", "streaming multiprocessors (SMs) on the chip"),
     Parameter("shared_bytes_per_sm", INTEGER, "bytes", "shared memory of one SM"),
     Parameter(
@@ -60,50 +52,46 @@ _DATA_SHEET_PARAMETERS = [
 ]
 
 _COMMON_CONSTANTS = [
-    _constant(
+    constant(
         "mma_rate",
         "MAC/cycle",
         "16-bit multiply-add rate of one SM, on tiles of under 64 rows",
         fit=(64, 16384),
     ),
-    _constant(
-        "load_rate", "bytes/cycle", "rate at which one SM loads shared memory", fit=(4, 1024)
-    ),
-    _constant(
+    constant("load_rate", "bytes/cycle", "rate at which one SM loads shared memory", fit=(4, 1024)),
+    constant(
         "l2_rate",
         "bytes/cycle",
         "L2 bandwidth that all SMs share; its time adds to that of load_rate",
         fit=(256, 65536),
     ),
-    _constant(
+    constant(
         "fill_rate", "bytes/cycle", "load rate while a program fills its pipeline", fit=(4, 1024)
     ),
-    _constant(
+    constant(
         "store_rate", "bytes/cycle", "rate of one SM's transfers outside the loop", fit=(1, 256)
     ),
-    _constant(
+    constant(
         "reached_dram_gb_per_s", "GB/s", "DRAM bandwidth that the kernel reaches", fit=(10, 1e5)
     ),
-    _constant("launch_us", "us", "fixed cost of launching a kernel", fit=(0.01, 1000)),
-    _constant(
+    constant("launch_us", "us", "fixed cost of launching a kernel", fit=(0.01, 1000)),
+    constant(
         "program_cycles", "cycles", "fixed cost of starting and ending a program", fit=(1, 1e5)
     ),
-    _constant("hit_cycles", "cycles", "latency of a load that hits L2", fit=(10, 1e5)),
-    _constant("miss_cycles", "cycles", "extra latency of a load that misses L2", fit=(1, 1e5)),
-    _constant(
+    constant("hit_cycles", "cycles", "latency of a load that hits L2", fit=(10, 1e5)),
+    constant("miss_cycles", "cycles", "extra latency of a load that misses L2", fit=(1, 1e5)),
+    constant(
         "mma_cycles",
         "cycles",
         "latency of each 16 elements of depth, on tiles of under 64 rows",
         fit=(0.1, 1000),
     ),
-    _constant("spill_cycles", "cycles", "cost per step of each spilled register", fit=(0.001, 100)),
-    _constant("contention", "ratio", "issue cycles lost per tensor-core cycle", fit=(0.01, 10)),
-    _constant("base_registers", "registers", "registers that every thread needs"),
-    _constant("accumulator_registers", "registers", "registers per float32 accumulator"),
-    _constant(
-        "copy_registers", "registers", "registers per 16 bytes that a thread loads in a step"
-    ),
-    _constant("fragment_registers", "registers", "registers per 32 bits of operand fragments"),
+    constant("spill_cycles", "cycles", "cost per step of each spilled register", fit=(0.001, 100)),
+    constant("contention", "ratio", "issue cycles lost per tensor-core cycle", fit=(0.01, 10)),
+    constant("base_registers", "registers", "registers that every thread needs"),
+    constant("accumulator_registers", "registers", "registers per float32 accumulator"),
+    constant("copy_registers", "registers", "registers per 16 bytes that a thread loads in a step"),
+    constant("fragment_registers", "registers", "registers per 32 bits of operand fragments"),
 ]
 
 _OUTPUTS = [
@@ -174,76 +162,30 @@ _HARDWARE_STAGES: dict[str, Callable[..., Any]] = {
 }
 
 
-def _element_bytes(chip: Chip, dtype: DType) -> int:
-    return dtype.bits // 8 if dtype.is_among(_SUPPORTED_DTYPES) else 0
+def _section(
+    name: str, own_constants: Sequence[Parameter], input_features: Sequence[str]
+) -> ChipSection:
+    """`input_features` names the inputs that the trees test, in the formula's order."""
+    constants = [*_COMMON_CONSTANTS, *own_constants]
+    return ChipSection(
+        name,
+        DATA_SHEET_PARAMETERS,
+        constants,
+        features=(*timing.FEATURES, *input_features),
+        may_be_zero={each.name for each in constants} - set(hardware.Rates._fields),
+    )
 
 
-def _data_sheet_field(parameter: Parameter) -> ChipField:
-    if parameter.name == FREQUENCY.name:
-        return FREQUENCY
-    read = count if parameter.kind is INTEGER else rate
-    return ChipField(parameter.name, parameter.unit, read)
-
-
-class _ChipSection:
-    """One model's section of a chip file: its constants and the trees of its learned correction."""
-
-    def __init__(
-        self, name: str, own_constants: Sequence[Parameter], input_features: Sequence[str]
-    ) -> None:
-        """`input_features` names the inputs that the trees test, in the formula's order."""
-        self._name = name
-        self._constants = [
-            replace(constant, section=name) for constant in (*_COMMON_CONSTANTS, *own_constants)
-        ]
-        self.features = (*timing.FEATURES, *input_features)
-
-    def chip_fields(self) -> list[ChipField]:
-        """Return the data-sheet fields, followed by the field that holds this section."""
-        parts = []
-        for constant in self._constants:
-            read = rate if constant.name in hardware.Rates._fields else cost
-            parts.append(ChipField(constant.name, constant.unit, read))
-        parts.append(trees_field(self.features))
-        return [*map(_data_sheet_field, _DATA_SHEET_PARAMETERS), section(self._name, parts)]
-
-    def parameters(self) -> list[Parameter]:
-        """Return all the parameters of the model that owns this section."""
-        return [
-            Parameter(
-                "element_bytes",
-                INTEGER,
-                doc="size of one element, or 0 for an unsupported dtype",
-                lookup=_element_bytes,
-                overridable=False,
-            ),
-            Parameter(
-                TREES,
-                REAL,
-                doc="the decision trees of the learned correction, as a flat list",
-                lookup=self._trees,
-                overridable=False,
-                section=self._name,
-            ),
-            *_DATA_SHEET_PARAMETERS,
-            *self._constants,
-        ]
-
-    def recorded_constants(self, chip: Chip) -> dict[str, Any]:
-        """Return the constants that a dataset records, with the trees reduced to their number."""
-        constants = {parameter.name: chip[parameter.name] for parameter in _DATA_SHEET_PARAMETERS}
-        constants |= chip[self._name]
-        constants[CORRECTION] = f"{len(constants[CORRECTION])} trees"
-        return constants
-
-    def _trees(self, chip: Chip, dtype: DType) -> list[float]:
-        return flattened(chip[self._name][CORRECTION], self.features)
-
-
-def _tilings(axes: Mapping[str, Callable[..., Any]], baseline: Callable[..., Any]) -> Tilings:
+def _tilings(
+    axes: Mapping[str, Callable[..., Any]],
+    baseline: Callable[..., Any],
+    sizes: Sequence[str],
+    unsearched: Sequence[str] = (),
+) -> Tilings:
     return Tilings(
-        fields=list(axes),
+        fields=[*axes, *unsearched],
         axes=axes,
+        sizes=sizes,
         ties=("shared_used",),
         footprint="shared_used",
         shown=("shared_used", "resident", "waves", "time_us", "bottleneck", "padding_waste"),
@@ -259,10 +201,10 @@ _MATMUL_AXES = {
     "warps": matmul.warp_counts,
     "stages": matmul.stage_counts,
 }
-_MATMUL_SECTION = _ChipSection(
+_MATMUL_SECTION = _section(
     "gpu_matmul",
     own_constants=[
-        _constant(
+        constant(
             "reread",
             "share",
             "fraction of B that each band of tile rows reads from DRAM again once B outgrows L2",
@@ -273,7 +215,7 @@ _MATMUL_SECTION = _ChipSection(
 )
 GPU_MATMUL = Model(
     name="gpu_matmul",
-    version=2,
+    version=3,
     summary="A Triton matmul on a Hopper GPU: its occupancy, memory traffic and time",
     chip="h200",
     chip_fields=_MATMUL_SECTION.chip_fields(),
@@ -286,14 +228,22 @@ GPU_MATMUL = Model(
         Input("tile_n", INTEGER, "columns", "columns of the output that one program computes"),
         Input("tile_k", INTEGER, "elements", "depth along k of one loop iteration"),
         *_LAUNCH_INPUTS,
+        LaterInput("batch", INTEGER, "products", "number of products of these sizes", default=1),
+        LaterInput(
+            "split_k",
+            INTEGER,
+            "slices",
+            "slices of k that run as separate programs, and whose float32 results are then summed",
+            default=1,
+        ),
     ],
-    parameters=_MATMUL_SECTION.parameters(),
+    parameters=[_ELEMENT_BYTES, *_MATMUL_SECTION.parameters()],
     outputs=_OUTPUTS,
     objective="time_us",
     statuses=matmul.STATUSES,
     derived={**_HARDWARE_STAGES, "launch": matmul.MatmulLaunch},
     formula=matmul.gpu_matmul,
-    tilings=_tilings(_MATMUL_AXES, matmul.baseline),
+    tilings=_tilings(_MATMUL_AXES, matmul.baseline, ("m", "n", "k", "batch"), ["split_k"]),
     features=_MATMUL_SECTION.features,
     constants=_MATMUL_SECTION.recorded_constants,
 )
@@ -304,17 +254,17 @@ _ATTENTION_AXES = {
     "warps": matmul.warp_counts,
     "stages": attention.stage_counts,
 }
-_ATTENTION_SECTION = _ChipSection(
+_ATTENTION_SECTION = _section(
     "gpu_attention",
     own_constants=[
-        _constant("score_cycles", "cycles", "cost of softmax for each score", fit=(0.001, 10)),
-        _constant(
+        constant("score_cycles", "cycles", "cost of softmax for each score", fit=(0.001, 10)),
+        constant(
             "reduce_cycles",
             "cycles",
             "cost per step of softmax's maxima and sums, on tiles of 64 rows or more",
             fit=(1, 1e5),
         ),
-        _constant(
+        constant(
             "exchange_cycles",
             "cycles",
             "cost per step of softmax's maxima and sums, on tiles of under 64 rows, where they "
@@ -326,8 +276,8 @@ _ATTENTION_SECTION = _ChipSection(
 )
 GPU_ATTENTION = Model(
     name="gpu_attention",
-    version=2,
-    summary="Unmasked Triton attention on a Hopper GPU: its occupancy and time",
+    version=3,
+    summary="Triton attention on a Hopper GPU: its occupancy and time",
     chip="h200",
     chip_fields=_ATTENTION_SECTION.chip_fields(),
     inputs=[
@@ -345,8 +295,12 @@ GPU_ATTENTION = Model(
         Input("tile_q", INTEGER, "rows", "queries that one program handles"),
         Input("tile_k", INTEGER, "rows", "keys that one loop iteration handles"),
         *_LAUNCH_INPUTS,
+        LaterInput(
+            "causal", BOOLEAN, doc="whether to skip tiles that a causal mask hides", default=False
+        ),
+        LaterInput("kv_group", INTEGER, "heads", "query heads that share one K and V", default=1),
     ],
-    parameters=_ATTENTION_SECTION.parameters(),
+    parameters=[_ELEMENT_BYTES, *_ATTENTION_SECTION.parameters()],
     outputs=_OUTPUTS,
     objective="time_us",
     statuses=attention.STATUSES,
@@ -357,7 +311,7 @@ GPU_ATTENTION = Model(
         "launch": attention.AttentionLaunch,
     },
     formula=attention.gpu_attention,
-    tilings=_tilings(_ATTENTION_AXES, attention.baseline),
+    tilings=_tilings(_ATTENTION_AXES, attention.baseline, ("heads", "q", "k")),
     features=_ATTENTION_SECTION.features,
     constants=_ATTENTION_SECTION.recorded_constants,
 )

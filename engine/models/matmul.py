@@ -160,7 +160,7 @@ _TILING_INPUTS = [
     ),
 ]
 
-_PARAMETERS = [
+PARAMETERS = [
     _internal("bits", INTEGER, "width of one element of A or B", lambda chip, dtype: dtype.bits),
     _internal(
         "is_mx",
@@ -295,6 +295,8 @@ _TILINGS = Tilings(
     floors=[search.ideal_time],
     footprint_floor=search.footprint,
     cautions=_cautions,
+    sizes=("m", "n", "k", "batch"),
+    at_any_size={"split_k": 1, "full_load": "none"},
 )
 
 MATMUL = Model(
@@ -304,7 +306,7 @@ MATMUL = Model(
     chip="ascend950",
     chip_fields=CUBE_FIELDS,
     inputs=[*_PROBLEM_INPUTS, *_TILING_INPUTS],
-    parameters=_PARAMETERS,
+    parameters=PARAMETERS,
     outputs=_OUTPUTS,
     objective="total_us",
     statuses=STATUSES,

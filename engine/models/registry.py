@@ -3,19 +3,35 @@
 import copyreg
 from typing import Any
 
-from tilewright.chips.fields import ChipField
+from tilewright.chips.fields import MEMORY, ChipField
 from tilewright.chips.programs import PROGRAM_COSTS
 from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import canonical_name
+from tilewright.models.ascend_attention import ASCEND_ATTENTION
 from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
 from tilewright.models.declaration import Model
 from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
+from tilewright.models.library import LIBRARY_ATTENTION, LIBRARY_MATMUL, LIBRARY_MLA, LIBRARY_MOE
 from tilewright.models.matmul import MATMUL
 from tilewright.models.softmax import SOFTMAX
+from tilewright.models.tpu_matmul import TPU_MATMUL
 
-_BUNDLED = (BROADCAST, SOFTMAX, ATTENTION, MATMUL, GPU_MATMUL, GPU_ATTENTION)
+_BUNDLED = (
+    BROADCAST,
+    SOFTMAX,
+    ATTENTION,
+    MATMUL,
+    GPU_MATMUL,
+    GPU_ATTENTION,
+    TPU_MATMUL,
+    ASCEND_ATTENTION,
+    LIBRARY_MATMUL,
+    LIBRARY_ATTENTION,
+    LIBRARY_MLA,
+    LIBRARY_MOE,
+)
 _MODELS = {model.name: model for model in _BUNDLED}
 _PICKLE_PROTOCOL = 4
 
@@ -70,4 +86,4 @@ def known_chip_fields() -> dict[str, ChipField]:
     If several models declare a field, the declaration of the earliest model is used.
     """
     fields = [field for model in reversed(all_models()) for field in model.chip_fields]
-    return {field.name: field for field in (*fields, PROGRAM_COSTS)}
+    return {field.name: field for field in (*fields, PROGRAM_COSTS, MEMORY)}

@@ -5,7 +5,7 @@ The remaining inputs make up the *problem*. A *candidate* is a tiling that a sea
 """
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tilewright.kernels.steps import Steps
@@ -67,6 +67,11 @@ class Tilings:
     footprint_floor: Callable[..., int] | None = None
     """A formula that returns a lower bound on an INTEGER `footprint`. The bound must never fall as
     the last axis rises. A Pareto search can use `floors` and `screen` only if this is given."""
+    sizes: Sequence[str] = ()
+    """The INTEGER inputs of a problem for all of whose values one kernel can serve. The tree of
+    `dispatch` compares them with thresholds. By default, they are all the INTEGER inputs."""
+    at_any_size: Mapping[str, Any] = field(default_factory=dict)
+    """The values that some searched fields must have for a tiling to be legal at every size."""
 
     def __post_init__(self) -> None:
         for name in self.axes:

@@ -21,7 +21,7 @@ from tilewright.datasets.arrays import Array, labelled, to_arrow
 from tilewright.datasets.columns import Block, Flat, Repeated
 from tilewright.datasets.errors import quote, warn
 from tilewright.models.binding import ModelBinding
-from tilewright.models.declaration import Input, Parameter
+from tilewright.models.declaration import Input, LaterInput, Parameter
 from tilewright.models.unmodelled import UnmodelledColumn, unmodelled_columns
 
 
@@ -81,6 +81,8 @@ class Validator:
                     yield from self._unmeasured(column, coverage, block, slots, on_chip)
                 elif isinstance(column, Parameter) and column.name in block.columns:
                     yield from self._overridden(column, block, slots, on_chip)
+                elif isinstance(column, LaterInput) and column.name in block.columns:
+                    yield from self._not_default(column, block, slots, on_chip)
         for unmodelled in self.unmodelled:
             yield from self._ignored(unmodelled, block, slots)
 
@@ -115,6 +117,16 @@ class Validator:
         if rows.any():
             value, chip_value = (cell(each[rows.argmax()].item()) for each in (values, chip_values))
             reason = f"{column.name}={value} was not measured (only the chip's {chip_value})"
+            yield Gap(column.name, rows, reason)
+
+    def _not_default(
+        self, column: LaterInput, block: Block, slots: Array, on_chip: Array
+    ) -> Iterator[Gap]:
+        values = self._values(column, block, slots)
+        rows = (values != column.default) & on_chip
+        if rows.any():
+            value = cell(column.kind.from_code(values[rows.argmax()].item()))
+            reason = f"{column.name}={value} was not measured (only {cell(column.default)})"
             yield Gap(column.name, rows, reason)
 
     def _ignored(self, unmodelled: UnmodelledColumn, block: Block, slots: Array) -> Iterator[Gap]:

@@ -65,6 +65,21 @@ def floor_sum(terms: int, start: int, step: int, divisor: int) -> int:
 
 
 @formula
+def mean_keys_seen(q: int, k: int) -> float:
+    """Return how many of `k` keys the mask leaves to each of the last `q` tokens, on average."""
+    return k - (q - 1) / 2
+
+
+@formula
+def causal_steps(q: int, k: int, tile_q: int, tile_k: int) -> int:
+    """Return how many tiles of a head's scores the mask leaves. `q` must be at most `k`."""
+    earlier_row_tiles = cdiv(q, tile_q) - 1
+    first_keys_seen = tile_q + k - q
+    earlier_steps = floor_sum(earlier_row_tiles, first_keys_seen + tile_k - 1, tile_q, tile_k)
+    return earlier_steps + cdiv(k, tile_k)
+
+
+@formula
 def masked_keys(problem: AttentionProblem, tile_q: int, tile_k: int) -> KeyTiles:
     """Return the sums over the masked key tiles of all the row tiles of one head.
 

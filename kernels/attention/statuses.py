@@ -34,6 +34,9 @@ BAD_LMEM_UTILIZATION = STATUSES.add("lmem_utilization", "must be above 0 and at 
 BAD_DRAM_UTILIZATION = STATUSES.add("dram_utilization", "must be from 1e-30 to 1")
 BAD_OVERLAP = STATUSES.add("overlap", "must be from 0 to 1")
 
+HARDWARE_STATUSES = StatusTable(STATUSES)
+"""The statuses so far, with which the other models of a TPU's matrix unit start as well."""
+
 # The problem.
 BAD_BATCH = STATUSES.add("batch", _SIZE_RULE)
 BAD_Q_LEN = STATUSES.add("q_len", _SIZE_RULE)

@@ -1,13 +1,15 @@
-"""The `gpu_attention` model: fused attention with no mask.
+"""The `gpu_attention` model: fused attention, with a causal mask or with none.
 
 There is one program for each head and each tile of `tile_q` queries. It loads its queries once.
 Each step then stages `tile_k` keys and values, computes their scores (QK^T), applies the online
-softmax, and adds the product with the values (PV) to the output tile.
+softmax, and adds the product with the values (PV) to the output tile. Heads that share their keys
+and values still have programs of their own, and share them through L2.
 """
 
 from typing import NamedTuple
 
 from tilewright.kernels.arithmetic import cdiv
+from tilewright.kernels.attention.causal import causal_steps, mean_keys_seen
 from tilewright.kernels.correction import Trees
 from tilewright.kernels.gpu import hardware
 from tilewright.kernels.gpu.hardware import (
@@ -60,6 +62,8 @@ BAD_TILE_Q = STATUSES.add("tile_q", TILE_RULE)
 BAD_TILE_K = STATUSES.add("tile_k", DEPTH_RULE)
 BAD_WARPS = STATUSES.add("warps", WARPS_RULE)
 BAD_STAGES = STATUSES.add("stages", STAGES_RULE)
+BAD_CAUSAL = STATUSES.add("causal", "a causal mask needs q to be at most k")
+BAD_KV_GROUP = STATUSES.add("kv_group", "must be at least 1, and must divide heads")
 SHARED = STATUSES.add("shared", "the tiles do not fit in shared memory")
 IDLE_WARPS = STATUSES.add(
     "idle_warps",
@@ -94,11 +98,24 @@ class AttentionLaunch(NamedTuple):
     tile_k: int
     warps: int
     stages: int
+    causal: bool
+    kv_group: int
+    """The query heads that share one K and V."""
 
 
 NO_SOFTMAX = SoftmaxCosts(score_cycles=0.0, reduce_cycles=0.0, exchange_cycles=0.0)
 PLACEHOLDER_LAUNCH = AttentionLaunch(
-    heads=1, q=1, k=1, head_dim=1, softmax=False, tile_q=16, tile_k=16, warps=1, stages=1
+    heads=1,
+    q=1,
+    k=1,
+    head_dim=1,
+    softmax=False,
+    tile_q=16,
+    tile_k=16,
+    warps=1,
+    stages=1,
+    causal=False,
+    kv_group=1,
 )
 """The launch that replaces an invalid one, so that the later arithmetic is safe."""
 
@@ -166,13 +183,27 @@ def mma_layout(
 
 
 @formula
+def program_steps(gpu: GpuChip, launch: AttentionLaunch) -> int:
+    """Return the steps of a program's loop. Under a mask, they are a mean over the busiest SM.
+
+    The SMs share the steps evenly, except that one of them must run a program that sees every key.
+    """
+    all_steps = cdiv(launch.k, launch.tile_k)
+    if not launch.causal:
+        return all_steps
+    row_tiles = cdiv(launch.q, launch.tile_q)
+    head_steps = causal_steps(launch.q, launch.k, launch.tile_q, launch.tile_k)
+    busiest_programs = cdiv(launch.heads * row_tiles, gpu.capacities.sms)
+    return max(cdiv(head_steps, row_tiles), cdiv(all_steps, busiest_programs))
+
+
+@formula
 def attention_work(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -> KernelWork:
     """Describe the work of a valid launch."""
-    heads, q, k, head_dim, _, tile_q, tile_k, warps, stages = launch
+    heads, q, k, head_dim, _, tile_q, tile_k, warps, stages, causal, kv_group = launch
     element_bytes = gpu.element_bytes
     width = padded_head_dim(head_dim, element_bytes)
     threads = WARP_THREADS * warps
-    steps = cdiv(k, tile_k)
     scores = tile_q * tile_k
     kv_tile_bytes = 2 * element_bytes * tile_k * width
     q_tile_bytes = element_bytes * tile_q * width
@@ -196,7 +227,7 @@ def attention_work(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -
     )
     step = StepWork(
         staged_bytes=float(kv_tile_bytes),
-        fetched_bytes=2.0 * element_bytes * head_dim * k / steps,
+        fetched_bytes=2.0 * element_bytes * head_dim * k / cdiv(k, tile_k),
         shared_traffic_bytes=layout.shared_traffic_bytes,
         multiply_adds=scores * width * (1 + qk_repeats),
         depth=float(width + tile_k),
@@ -205,15 +236,16 @@ def attention_work(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -
     )
 
     bytes_per_token = float(heads) * element_bytes * head_dim
-    input_bytes = bytes_per_token * (q + 2 * k)
+    input_bytes = bytes_per_token * (q + 2 * k / kv_group)
+    keys_seen = mean_keys_seen(q, k) if causal else float(k)
     return KernelWork(
         programs=heads * cdiv(q, tile_q),
-        steps=steps,
+        steps=program_steps(gpu, launch),
         program=program,
         step=step,
         input_bytes=input_bytes,
         dram_bytes=input_bytes + bytes_per_token * q,
-        useful_multiply_adds=(1 + qk_repeats) * heads * q * k * head_dim,
+        useful_multiply_adds=(1 + qk_repeats) * heads * q * keys_seen * head_dim,
     )
 
 
@@ -242,6 +274,10 @@ def check_values(gpu: GpuChip, costs: SoftmaxCosts, launch: AttentionLaunch) -> 
         return BAD_WARPS
     if not 1 <= launch.stages <= MAX_STAGES:
         return BAD_STAGES
+    if launch.causal and launch.q > launch.k:
+        return BAD_CAUSAL
+    if launch.kv_group < 1 or launch.heads % launch.kv_group != 0:
+        return BAD_KV_GROUP
     return OK
 
 

@@ -2,6 +2,9 @@
 
 Each step multiplies a `tile_m` x `tile_k` tile of A by a `tile_k` x `tile_n` tile of B. The
 programs are launched in *bands* of several rows of tiles, so that a band shares B through L2.
+
+With `split_k`, each tile has one program for each slice of K. Those write float32 partial sums,
+which are read again to add them up.
 """
 
 from typing import NamedTuple
@@ -41,6 +44,9 @@ from tilewright.kernels.status import OK, StatusTable
 from tilewright.kernels.steps import Steps, doublings
 
 BAND_TILE_ROWS = 8
+PARTIAL_SUM_BYTES = 4
+MAX_PROGRAMS = 2**54
+"""The most programs that a single product can have. It keeps every count within int64."""
 MIN_OUTPUTS_PER_WARP = 128
 """The elements of the output tile that one tensor-core instruction of a warp computes."""
 MAX_OUTPUTS_PER_WARP = 8192
@@ -56,6 +62,9 @@ BAD_TILE_N = STATUSES.add("tile_n", TILE_RULE)
 BAD_TILE_K = STATUSES.add("tile_k", DEPTH_RULE)
 BAD_WARPS = STATUSES.add("warps", WARPS_RULE)
 BAD_STAGES = STATUSES.add("stages", STAGES_RULE)
+BAD_BATCH = STATUSES.add("batch", SIZE_RULE)
+BAD_SPLIT_K = STATUSES.add("split_k", "must be from 1 to cdiv(k, tile_k)")
+OVERFLOW = STATUSES.add("overflow", "the grid has more than 2^54 programs")
 SHARED = STATUSES.add("shared", "`stages` copies of both operand tiles do not fit in shared memory")
 IDLE_WARPS = STATUSES.add(
     "idle_warps",
@@ -80,10 +89,22 @@ class MatmulLaunch(NamedTuple):
     tile_k: int
     warps: int
     stages: int
+    batch: int
+    split_k: int
 
 
 PLACEHOLDER_LAUNCH = MatmulLaunch(
-    reread=0.0, m=1, n=1, k=1, tile_m=16, tile_n=16, tile_k=16, warps=1, stages=1
+    reread=0.0,
+    m=1,
+    n=1,
+    k=1,
+    tile_m=16,
+    tile_n=16,
+    tile_k=16,
+    warps=1,
+    stages=1,
+    batch=1,
+    split_k=1,
 )
 """The launch that replaces an invalid one, so that the later arithmetic is safe."""
 
@@ -108,30 +129,47 @@ def reread_bytes(gpu: GpuChip, launch: MatmulLaunch, tile_rows: int, b_bytes: fl
     return launch.reread * later_bands * b_bytes * missed_share
 
 
-@formula
-def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
-    """Describe the work of a valid launch."""
-    _, m, n, k, tile_m, tile_n, tile_k, warps, stages = launch
-    element_bytes = gpu.element_bytes
-    threads = WARP_THREADS * warps
-    tile_rows = cdiv(m, tile_m)
-    tile_columns = cdiv(n, tile_n)
-    steps = cdiv(k, tile_k)
-    staged_bytes = operand_tile_bytes(gpu, launch)
+class OperandReads(NamedTuple):
+    """How the warps of a program read a step's tiles from shared memory."""
 
-    is_wgmma = uses_wgmma(tile_m, warps)
-    if is_wgmma:
+    shared_bytes: float
+    fragments: float
+    """The registers' worth of operands that each thread holds."""
+
+
+@formula
+def operand_reads(gpu: GpuChip, launch: MatmulLaunch) -> OperandReads:
+    tile_m = launch.tile_m
+    tile_n = launch.tile_n
+    depth_bytes = gpu.element_bytes * launch.tile_k
+    if uses_wgmma(tile_m, launch.warps):
         # Each slab of 64 rows reads B from shared memory, and each column of warps reads A.
         b_reads = tile_m / WGMMA_ROWS
-        a_reads = max(1.0, WARP_MMA_ROWS * warps / tile_m)
+        a_reads = max(1.0, WARP_MMA_ROWS * launch.warps / tile_m)
         fragments = 0.0
     else:
         # The warps lie side by side. Each reads all of A, and its own columns of B, into registers.
         b_reads = 1.0
-        a_reads = float(warps)
-        warp_operand_bytes = element_bytes * tile_k * (tile_m + tile_n / warps)
+        a_reads = float(launch.warps)
+        warp_operand_bytes = depth_bytes * (tile_m + tile_n / launch.warps)
         fragments = warp_operand_bytes / (REGISTER_BYTES * WARP_THREADS)
-    shared_read_bytes = element_bytes * tile_k * (b_reads * tile_n + a_reads * tile_m)
+    shared_bytes = depth_bytes * (b_reads * tile_n + a_reads * tile_m)
+    return OperandReads(shared_bytes=shared_bytes, fragments=fragments)
+
+
+@formula
+def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
+    """Describe the work of a valid launch."""
+    _, m, n, k, tile_m, tile_n, tile_k, warps, stages, batch, split_k = launch
+    element_bytes = gpu.element_bytes
+    threads = WARP_THREADS * warps
+    tile_rows = cdiv(m, tile_m)
+    tile_columns = cdiv(n, tile_n)
+    steps = cdiv(cdiv(k, tile_k), split_k)
+    staged_bytes = operand_tile_bytes(gpu, launch)
+    is_wgmma = uses_wgmma(tile_m, warps)
+    reads = operand_reads(gpu, launch)
+    stored_bytes = PARTIAL_SUM_BYTES if split_k > 1 else element_bytes
 
     program = ProgramResources(
         threads=threads,
@@ -139,13 +177,13 @@ def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
         is_wgmma=is_wgmma,
         shared_bytes=staged_bytes * shared_buffers(stages, is_wgmma),
         accumulators=tile_m * tile_n / threads,
-        fragments=fragments,
-        edge_bytes=float(element_bytes * tile_m * tile_n),
+        fragments=reads.fragments,
+        edge_bytes=float(stored_bytes * tile_m * tile_n),
     )
     step = StepWork(
         staged_bytes=float(staged_bytes),
-        fetched_bytes=element_bytes * (k / steps) * (m / tile_rows + n / tile_columns),
-        shared_traffic_bytes=staged_bytes + shared_read_bytes,
+        fetched_bytes=element_bytes * (k / (steps * split_k)) * (m / tile_rows + n / tile_columns),
+        shared_traffic_bytes=staged_bytes + reads.shared_bytes,
         multiply_adds=float(tile_m * tile_n * tile_k),
         depth=float(tile_k),
         vector_cycles=0.0,
@@ -155,14 +193,17 @@ def matmul_work(gpu: GpuChip, launch: MatmulLaunch) -> KernelWork:
     a_bytes = float(element_bytes) * m * k
     b_bytes = float(element_bytes) * k * n
     output_bytes = float(element_bytes) * m * n
+    if split_k > 1:
+        output_bytes += 2.0 * PARTIAL_SUM_BYTES * split_k * m * n
+    moved_bytes = a_bytes + b_bytes + output_bytes + reread_bytes(gpu, launch, tile_rows, b_bytes)
     return KernelWork(
-        programs=tile_rows * tile_columns,
+        programs=tile_rows * tile_columns * batch * split_k,
         steps=steps,
         program=program,
         step=step,
-        input_bytes=a_bytes + b_bytes,
-        dram_bytes=a_bytes + b_bytes + output_bytes + reread_bytes(gpu, launch, tile_rows, b_bytes),
-        useful_multiply_adds=float(m) * n * k,
+        input_bytes=batch * (a_bytes + b_bytes),
+        dram_bytes=batch * moved_bytes,
+        useful_multiply_adds=float(m) * n * k * batch,
     )
 
 
@@ -187,6 +228,13 @@ def check_values(gpu: GpuChip, launch: MatmulLaunch) -> int:
         return BAD_WARPS
     if not 1 <= launch.stages <= MAX_STAGES:
         return BAD_STAGES
+    if not is_size(launch.batch):
+        return BAD_BATCH
+    if not 1 <= launch.split_k <= cdiv(launch.k, launch.tile_k):
+        return BAD_SPLIT_K
+    tiles = cdiv(launch.m, launch.tile_m) * cdiv(launch.n, launch.tile_n)
+    if float(tiles) * launch.batch * launch.split_k > MAX_PROGRAMS:
+        return OVERFLOW
     return OK
 
 

@@ -52,6 +52,9 @@ BAD_FREQUENCY = STATUSES.add("frequency_ghz", RATE_RULE)
 BAD_DRAM_RATE = STATUSES.add("dram_gb_per_s", RATE_RULE)
 BAD_LAUNCH = STATUSES.add("launch_us", "must be 0, or from 1e-30 to 1e30")
 
+HARDWARE_STATUSES = StatusTable(STATUSES)
+"""The statuses so far, with which the other models of the cube cores start as well."""
+
 # Problem values that are out of range.
 BAD_M = STATUSES.add("m", _SIZE_RULE)
 BAD_N = STATUSES.add("n", _SIZE_RULE)
