@@ -1,6 +1,6 @@
 """Reading users' tables of cases a batch at a time, from CSV, JSON lines, Parquet or Arrow."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from tilewright.datasets.errors import InputError, reading
@@ -13,10 +13,10 @@ from tilewright.datasets.tables.columnar import (
 )
 from tilewright.datasets.tables.delimited import CsvTable
 from tilewright.datasets.tables.json_lines import JsonLinesTable
-from tilewright.datasets.tables.table import Batch, Table
-from tilewright.datasets.text import require_file
+from tilewright.datasets.tables.table import Batch, RenamedTable, Table
+from tilewright.datasets.text import detect_encoding, require_file
 
-__all__ = ["Batch", "MemoryTable", "Table", "open_table"]
+__all__ = ["Batch", "MemoryTable", "RenamedTable", "Table", "open_table"]
 
 _SIGNATURE_BYTES = 8
 _ARROW_STREAM_START = b"\xff\xff\xff\xff"
@@ -27,13 +27,21 @@ _ARCHIVE_SIGNATURES = (
 )
 
 
-def open_table(path: Path, expected: Collection[str], also_known: Collection[str] = ()) -> Table:
+def open_table(
+    path: Path,
+    expected: Collection[str],
+    also_known: Collection[str] = (),
+    open_other: Callable[[str], Table | None] | None = None,
+) -> Table:
     """Open a table, whose format is recognised by its first bytes or by its suffix.
 
     `expected` names the columns whose values the caller parses itself. A column whose name differs
     from one of them only in case or spacing is renamed to it. The names in `expected` and in
     `also_known` serve to find the header of a CSV file. Those in `also_known` are computed with, so
     their numbers may be spelt in any way.
+
+    `open_other` is tried first on a text file. It takes the file's encoding, and returns None
+    unless the file is in a format of the caller's own.
     """
     require_file(path)
     with reading(path), path.open("rb") as file:
@@ -49,6 +57,10 @@ def open_table(path: Path, expected: Collection[str], also_known: Collection[str
         raise InputError(
             f"{path}: cannot read a workbook or an archive; save or unpack the table as CSV"
         )
+
+    encoding = detect_encoding(path)
+    if open_other and (table := open_other(encoding)):
+        return table
     if suffix in (".jsonl", ".ndjson", ".json"):
-        return JsonLinesTable(path, expected)
-    return CsvTable(path, expected, also_known)
+        return JsonLinesTable(path, encoding, expected)
+    return CsvTable(path, encoding, expected, also_known)

@@ -28,7 +28,7 @@ from tilewright.datasets.tables.table import (
     read_block,
     read_line,
 )
-from tilewright.datasets.text import DOS_END_OF_FILE, canonical_name, detect_encoding, open_text
+from tilewright.datasets.text import DOS_END_OF_FILE, canonical_name, open_text
 
 _COMMENT = re.compile(r'^[ \t]*(#(?!N/A|[A-Z/0]+[!?])|"#[^"\n]*"[,;\t| ]*$)', re.MULTILINE)
 """A line that starts with `#`, or such a line as a spreadsheet saves it, in quotes and padded.
@@ -54,9 +54,11 @@ class CsvTable(FileTable):
     once, to count its rows and to infer the types of the other columns.
     """
 
-    def __init__(self, path: Path, expected: Collection[str], also_known: Collection[str]) -> None:
+    def __init__(
+        self, path: Path, encoding: str, expected: Collection[str], also_known: Collection[str]
+    ) -> None:
         super().__init__(path)
-        self._encoding = detect_encoding(path)
+        self._encoding = encoding
         with open_text(path, self._encoding) as file:
             self._header = find_header(file, self.label, [*expected, *also_known])
         # Spreadsheets write semicolons in the locales where the decimal mark is a comma.

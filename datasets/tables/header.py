@@ -11,7 +11,7 @@ from tilewright.datasets.text import canonical_name
 
 _LAST_HEADER_LINE = 101
 """Up to a hundred lines may stand above the header."""
-_DELIMITERS = ",;\t|"
+DELIMITERS = ",;\t|"
 _DELIMITER_HINT = r'"?sep=(.)"?\s*'
 """A line such as `sep=;`, which tells Excel the delimiter."""
 
@@ -41,18 +41,18 @@ def find_header(file: TextIO, label: str, expected: Collection[str]) -> CsvHeade
     line wins a tie.
     """
     known = {canonical_name(name) for name in expected}
-    delimiters = _DELIMITERS
+    delimiters = DELIMITERS
     best_header = None
     best_score = _HeaderScore(known_names=0, filled_cells=0)
 
     for number in range(1, _LAST_HEADER_LINE + 1):
         line = read_line(file, label)
         if hint := re.fullmatch(_DELIMITER_HINT, line):
-            if hint[1] in _DELIMITERS:
+            if hint[1] in DELIMITERS:
                 delimiters = hint[1]
             continue
         for delimiter in delimiters:
-            names = _split_line(line, delimiter)
+            names = split_line(line, delimiter)
             if names and canonical_name(names[0].lstrip("#")) in known:
                 names[0] = names[0].lstrip("# ")  # numpy.savetxt writes its header as a comment.
             score = _score_names(names, known)._replace(is_uncommented=not line.startswith("#"))
@@ -72,7 +72,7 @@ def _score_names(names: list[str], known: set[str]) -> _HeaderScore:
     return _HeaderScore(known_names=0, filled_cells=len(names) - names.count(""))
 
 
-def _split_line(line: str, delimiter: str) -> list[str]:
+def split_line(line: str, delimiter: str) -> list[str]:
     """Return the trimmed cells of a line, or none if it is not valid CSV."""
     try:
         cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])

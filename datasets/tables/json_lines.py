@@ -15,7 +15,7 @@ from tilewright.datasets.tables.table import (
     normalise_column_names,
     read_block,
 )
-from tilewright.datasets.text import DOS_END_OF_FILE, detect_encoding, open_text
+from tilewright.datasets.text import DOS_END_OF_FILE, open_text
 
 _Row = dict[str, Any]
 
@@ -43,9 +43,9 @@ class JsonLinesTable(FileTable):
     text. The constructor reads the whole file once, to count its rows and to find their types.
     """
 
-    def __init__(self, path: Path, expected: Collection[str]) -> None:
+    def __init__(self, path: Path, encoding: str, expected: Collection[str]) -> None:
         super().__init__(path)
-        self._encoding = detect_encoding(path)
+        self._encoding = encoding
         self._expected = expected
         self._names_by_keys: dict[tuple[str, ...], list[str]] = {}
 

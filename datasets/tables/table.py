@@ -2,7 +2,7 @@
 
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple, TextIO
@@ -47,7 +47,7 @@ class Batch:
         row = f"row {self.start + index + 1}"
         if self.lines is not None:
             row += f" (line {self.lines[index]})"
-        return f"{self.table.label}, {row}, column {column!r}"
+        return f"{self.table.label}, {row}, column {self.table.heading(column)!r}"
 
 
 class Table(ABC):
@@ -67,6 +67,10 @@ class Table(ABC):
     @abstractmethod
     def digest(self) -> str:
         """Return a SHA-256 of the content, in hexadecimal."""
+
+    def heading(self, column: str) -> str:
+        """Return what the user's own table calls a column."""
+        return column
 
     def batches(self, size: int) -> Iterator[Batch]:
         """Yield the rows in batches of `size`, of which the last may be shorter.
@@ -111,6 +115,29 @@ class FileTable(Table):
     def digest(self) -> str:
         with reading(self.path), self.path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+class RenamedTable(Table):
+    """Another table, with new names for some of its columns. Errors still use the old names."""
+
+    def __init__(self, table: Table, new_names: Mapping[str, str]) -> None:
+        self._table = table
+        self._old_names = {new: old for old, new in new_names.items()}
+        self.label = table.label
+        self.rows = table.rows
+        self.dot_is_decimal = table.dot_is_decimal
+        self.schema = pa.schema(
+            field.with_name(new_names.get(field.name, field.name)) for field in table.schema
+        )
+
+    def chunks(self) -> Iterator[TableChunk]:
+        return self._table.chunks()
+
+    def digest(self) -> str:
+        return self._table.digest()
+
+    def heading(self, column: str) -> str:
+        return self._old_names.get(column, column)
 
 
 def normalise_column_names(

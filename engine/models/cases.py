@@ -13,6 +13,7 @@ from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import InputError, nearest, quote, warn
 from tilewright.datasets.tables import Batch, Table
 from tilewright.models.declaration import Model
+from tilewright.models.tool_files.table import ToolTable
 
 # These say how alike two names must be, from 0 to 1, for one to be suggested for the other. A
 # warning needs the closer match, because a column that passes through is usually intended.
@@ -45,6 +46,8 @@ def check_columns(
     table: Table, model: Model, known: Collection[str], required: Collection[str]
 ) -> None:
     """Refuse a table that lacks a required column, and warn of names that look misspelt."""
+    if isinstance(table, ToolTable):
+        table.require(required)
     names = table.schema.names
     model_names = {*known, *model.results, *model.tiling_fields}
     unrecognised = [name for name in names if name not in model_names]

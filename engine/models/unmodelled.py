@@ -31,6 +31,8 @@ class _Quantity(NamedTuple):
     """The values with which the quantity makes no difference."""
     like: str = ""
     """The inputs, separated by spaces, that it makes no difference to be equal to."""
+    in_linear_layer: tuple[Any, ...] = ()
+    """The values that replace `neutral` for a model of a linear layer."""
 
 
 _OFF = (False, "none")
@@ -40,16 +42,22 @@ _QUANTITIES = (
     _Quantity("top_k topk experts_per_token num_experts_per_tok", (1,)),
     _Quantity("dtype data_type datatype type_a a_dtype dtype_a in_dtype input_dtype precision"),
     _Quantity("b_dtype dtype_b type_b w_dtype weight_dtype kv_dtype kv_cache_dtype", like="dtype"),
-    _Quantity("out_dtype output_dtype c_dtype dtype_c d_dtype", like="dtype"),
+    _Quantity(
+        "out_dtype output_dtype c_dtype dtype_c d_dtype",
+        like="dtype",
+        in_linear_layer=("bfloat16", "float16"),
+    ),
     _Quantity("acc_dtype accumulator_dtype compute_type", ("float32",)),
     _Quantity("quant quantization quant_mode sparse sparsity", _OFF),
     _Quantity("trans_a transpose_a transposed_a a_transposed ta", _OFF),
-    _Quantity("trans_b transpose_b transposed_b b_transposed tb", _OFF),
-    _Quantity("layout a_layout b_layout layout_a layout_b", ("nn", "row", "row_major", "nd")),
+    _Quantity("trans_b transpose_b transposed_b b_transposed tb", _OFF, in_linear_layer=(True,)),
+    _Quantity(
+        "layout a_layout b_layout layout_a layout_b out_layout", ("nn", "row", "row_major", "nd")
+    ),
     _Quantity("bias has_bias use_bias with_bias", _OFF),
     _Quantity("activation epilogue beta", _OFF),
     _Quantity("split_k k_splits num_splits kv_splits num_kv_splits", (1,)),
-    _Quantity("stream_k persistent warp_specialize", _OFF),
+    _Quantity("stream_k persistent warp_specialize kernel_options", _OFF),
     _Quantity("num_ctas cluster_size", (1,)),
     _Quantity("group_m group_size_m", (8,)),
     _Quantity("heads num_heads n_heads q_heads num_q_heads num_attention_heads h hq", (1,)),
@@ -66,9 +74,10 @@ _QUANTITIES = (
     _Quantity("dropout dropout_p softcap alibi page_size paged varlen backward", _OFF),
     _Quantity("warps num_warps"),
     _Quantity("stages num_stages"),
+    _Quantity("tile_q block_q"),
     _Quantity("tile_m base_m block_m block_size_m", like="tile_q"),
     _Quantity("tile_n base_n block_n block_size_n", like="tile_k"),
-    _Quantity("tile_k base_k block_k block_size_k"),
+    _Quantity("tile_k base_k block_k block_size_k block_kv"),
     _Quantity("sms num_sms sm_count cores num_cores"),
 )
 
@@ -120,10 +129,35 @@ def unmodelled_columns(model: Model, unread: Iterable[str]) -> list[UnmodelledCo
     return columns
 
 
+def tiling_synonyms(model: Model, names: Iterable[str]) -> dict[str, str]:
+    """Return the tiling field that each of these names stands for, as `num_warps` for `warps`."""
+    return {
+        column.name: column.counterpart
+        for column in unmodelled_columns(model, names)
+        if column.counterpart and column.counterpart in model.tiling_fields
+    }
+
+
 def _from_quantity(model: Model, name: str, quantity: _Quantity) -> UnmodelledColumn:
     if own_input := _first_of(model, quantity.names):
         return UnmodelledColumn(name, counterpart=own_input)
-    return UnmodelledColumn(name, quantity.neutral, _first_of(model, quantity.like))
+    neutral = quantity.neutral
+    if quantity.in_linear_layer and _is_linear_layer(model):
+        neutral = quantity.in_linear_layer
+    return UnmodelledColumn(name, neutral, _first_of(model, quantity.like))
+
+
+def is_matmul(model: Model) -> bool:
+    """Return whether a model costs a matrix product, which is so if it takes m, n and k."""
+    return {"m", "n", "k"} <= {column.name for column in model.inputs}
+
+
+def _is_linear_layer(model: Model) -> bool:
+    """Return whether a model costs a matmul whose tiling is left to a library.
+
+    That is a linear layer, which stores B as n x k and has a 16-bit output even for FP8 operands.
+    """
+    return is_matmul(model) and not model.tilings
 
 
 def _from_declaration(model: Model, name: str, declared: Mapping[str, Any]) -> UnmodelledColumn:

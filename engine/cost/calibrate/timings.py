@@ -25,6 +25,7 @@ from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.identity import problem_ids, row_ids, tiling_ids
 from tilewright.models.registry import find_model
+from tilewright.models.tool_files.table import ToolTable
 from tilewright.models.validation import Validator
 
 MAX_ROWS = 2_000_000
@@ -140,6 +141,8 @@ def read_timings(model_name: str, source: Any, chip: PathLike | None, time_colum
 
 
 def _check_table(table: Table, model: Model, time_column: str, known_names: list[str]) -> None:
+    if isinstance(table, ToolTable):
+        table.require_times()
     check_columns(table, model, known_names, model.required)
     if time_column not in table.schema.names:
         with_time_unit = [name for name in table.schema.names if unit_of(name)]

@@ -11,16 +11,18 @@ from typing import Any, NamedTuple
 from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Choice, Kind
 from tilewright.core.literals import BadValue
 from tilewright.core.yaml_tree import YamlNode, check_version
-from tilewright.cost.space.axes import Dimension, ListedDimension, read_axis, read_problems
+from tilewright.cost.space.axes import Dimension, ListedDimension, read_axis
 from tilewright.cost.space.expression import (
     Expression,
     expression_texts,
     names_in,
     parse_expression,
 )
+from tilewright.cost.space.problems import load_problems
 from tilewright.cost.space.space import Alias, Definition, Space, resolve_name
 from tilewright.datasets.errors import quote, unknown
 from tilewright.datasets.text import canonical_name
+from tilewright.models.case_tables import open_case_file
 from tilewright.models.cases import stored_names, warn_of_near_misses
 from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
@@ -252,7 +254,9 @@ class _SpaceReader:
         for alias, name in self._input_by_alias.items():
             if name in self._model.required:
                 required.append(alias)
-        problems = read_problems(path, mentioned, kinds, required)
+        defined = [name for name in self._input_nodes if self._input_by_alias.get(name) != name]
+        table = open_case_file(path, self._model, kinds, mentioned, given=[*axes, *defined])
+        problems = load_problems(table, kinds, required)
 
         unmentioned = [name for name in problems.names if name not in mentioned]
         given = [*problems.names, *self._input_nodes, *axes]

@@ -12,8 +12,9 @@ from tilewright.cost.sweep.frames import to_table
 from tilewright.datasets import single_file
 from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import Location, RemotePath, parse_location
-from tilewright.datasets.tables import MemoryTable, Table, open_table
+from tilewright.datasets.tables import MemoryTable, Table
 from tilewright.datasets.text import PathLike, canonical_name, user_path
+from tilewright.models.case_tables import open_case_file, with_tiling_names
 from tilewright.models.declaration import Model
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import all_models, find_model
@@ -83,6 +84,6 @@ def open_cases(
 def open_rows(cases: Any, model: Model, expected: Collection[str]) -> Table:
     """Open a file or an object in memory as a table. `expected` names the columns to look for."""
     if isinstance(cases, str | os.PathLike):
-        return open_table(user_path(cases), expected)
+        return open_case_file(user_path(cases), model, expected)
     shapes = [column.name for column in model.inputs if column.kind is SHAPE]
-    return MemoryTable(to_table(cases, shapes), expected)
+    return with_tiling_names(MemoryTable(to_table(cases, shapes), expected), model, expected)
