@@ -186,8 +186,7 @@ def report(
         list[str] | None,
         typer.Argument(
             metavar="NAME=VALUE",
-            help="The input values that select the slice to plot (default: those of the first "
-            "legal row).",
+            help="Plot only the rows that have these values (default: every problem).",
         ),
     ] = None,
     x: Annotated[
@@ -208,26 +207,54 @@ def report(
             "--x).",
         ),
     ] = None,
+    timings: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE",
+            help="Compare the predictions with this table, which has the model's inputs and a "
+            "column of measured times.",
+        ),
+    ] = None,
+    chip: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME|FILE",
+            help="Take the timings as measured on this chip, and leave out those that name "
+            "another (default: the dataset's chip).",
+        ),
+    ] = None,
     time_column: Annotated[
         str | None,
         typer.Option(
             metavar="NAME",
-            help="Compare the predictions with the measured times in this column "
-            "(default: time_us or measured_us, if your table had one).",
+            help="Take the measured times from this column of --timings, or else of the dataset "
+            "(default: time_us, or the dataset's measured_us).",
         ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Plot a dataset as a single web page that works offline.
 
+    The page has the best tilings and the cost maps of every problem. With --timings, it also sets
+    the predictions beside measured times, and lists the worst misses.
+
     \b
-    Example:
+    Examples:
       tilewright report out/softmax -o softmax.html --x q --y k
+      tilewright report out/tilings -o tilings.html --timings timings.csv
     """
     from tilewright.cli.settings import read_settings
 
     where = read_settings(words or [], str.strip)
     path = tw.report(
-        dataset, out, x=x, y=y, where=where, time_column=time_column, overwrite=overwrite
+        dataset,
+        out,
+        x=x,
+        y=y,
+        where=where,
+        timings=timings,
+        chip=chip,
+        time_column=time_column,
+        overwrite=overwrite,
     )
     print(f"Wrote {path}")

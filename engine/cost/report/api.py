@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from tilewright.cost.report import measurements
 from tilewright.cost.report.view import choose_view
 from tilewright.cost.sweep.stored import StoredDataset, reading_rows
 from tilewright.datasets.errors import InputError, missing_extra
@@ -18,6 +19,8 @@ def report(
     x: str | None = None,
     y: str | None = None,
     where: Mapping[str, Any] | None = None,
+    timings: Any = None,
+    chip: PathLike | None = None,
     time_column: str | None = None,
     overwrite: bool = False,
 ) -> Path:
@@ -31,9 +34,12 @@ def report(
         x: The numeric column for the horizontal axis (default: the first tiling field that varies,
             or else the axis that varies most).
         y: The numeric column for the vertical axis (default: the next such column).
-        where: Values that choose the slice to draw. The problem's other inputs are held at their
-            values in the slice's first legal row.
-        time_column: The column of measured times (default: your `measured_us` or `time_us`).
+        where: Values that a row must have to be drawn. By default, the page has every problem.
+        timings: A table of the model's inputs and measured times, in any form that `score` takes.
+        chip: The chip on which the timings were measured (default: the dataset's). Rows whose
+            `chip` column names another are left out.
+        time_column: The column of measured times in `timings` (default: `time_us`). Without
+            `timings`, it is a column of the dataset (default: your `measured_us` or `time_us`).
         overwrite: Replace an earlier report.
     """
     try:
@@ -44,8 +50,14 @@ def report(
     file = TextFile(out, GENERATOR_TAG, overwrite)
     if file.path.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"-o is {file.path}, but the name of a report must end in .html")
+    if chip is not None and timings is None:
+        raise InputError("--chip names the chip of the timings, so it needs --timings")
     with reading_rows(dataset):
-        view = choose_view(StoredDataset.open(dataset), x, y, where or {}, time_column)
-        html = DatasetReport(view).html()
+        view = choose_view(StoredDataset.open(dataset), x, y, where or {})
+        if timings is None:
+            measured = measurements.from_column(view, time_column)
+        else:
+            measured = measurements.from_timings(view, timings, chip, time_column or "time_us")
+        html = DatasetReport(view, measured).html()
     file.write(html)
     return file.path

@@ -1,143 +1,207 @@
-"""Builds the sections of a report: their text, their plots and their tables."""
+"""Lays out the report on a dataset: what covers all of it, and then a panel for each slice."""
 
-from typing import Any
+from collections.abc import Iterator
 
 import polars as pl
 
 from tilewright.core.text_layout import plural
-from tilewright.core.validation_gate import MICROSECONDS, Gate, is_time, unit_of
-from tilewright.cost.report import aggregates, figures
-from tilewright.cost.report.aggregates import COST, REGION, CostLines
-from tilewright.cost.report.page import ReportSection, page_html
-from tilewright.cost.report.view import View, collect, legal_rows
+from tilewright.core.validation_gate import Gate
+from tilewright.cost.report import figures, measured_sections, tables
+from tilewright.cost.report.groups import COST, GROUP, LEGAL, MAX_GROUPS, Groups, split_by_group
+from tilewright.cost.report.measured_sections import EFFICIENCY, MeasuredSections
+from tilewright.cost.report.measurements import Measurements
+from tilewright.cost.report.page import Heading, Section, Selector, Table, page_html
+from tilewright.cost.report.slice_sections import SliceSections
+from tilewright.cost.report.tables import TableColumn
+from tilewright.cost.report.view import ROW, View, assignments
+
+_BEST_TILINGS = 10
+_RANK = " rank"
+_TO_BEST = " to best"
 
 
 class DatasetReport:
     """The report on one view of a dataset."""
 
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: View, measurements: Measurements | None) -> None:
         self._view = view
-        self._unit = view.stored.model.objective_unit
-        lowest_cost = collect(view.rows.select(pl.col(view.cost).min())).item()
-        self._has_rows = bool(lowest_cost)
-        baseline = "the cheapest row of the slice" if is_time(self._unit) else ""
-        self._gate = Gate(view.validated, baseline, lowest_cost, self._unit)
-        self._cost_label = f"predicted {self._gate.heading(view.cost, self._unit)}"
+        self._no_times_text = "No measured times were given. Add them with --timings."
+        if measurements and measurements.are_predictions:
+            self._no_times_text = (
+                "The dataset's column of times only repeats the predictions, so it is not shown "
+                "as measured. Add measured times with --timings."
+            )
+            measurements = None
+        timed = measurements.table if measurements else None
+        self._slices = Groups.find(view, view.slice_columns, timed)
+        self._measured = measurements and MeasuredSections(view, measurements, self._slices)
+
+        # Without tilings, each row is a problem, and only a short list of them is of any use.
+        self._problems: Groups | None = None
+        if view.slices_are_problems:
+            self._problems = self._slices
+        elif view.tiling_columns or self._slices.table[LEGAL].sum() <= MAX_GROUPS:
+            self._problems = Groups.find(view, view.problem_columns, timed)
+        self._ranks_tilings = bool(view.tiling_columns) and view.slices_are_problems
 
     def html(self) -> str:
+        stored = self._view.stored
+        parts: list[Section | Selector] = []
+        best = pl.DataFrame()
+        if self._problems:
+            best = self._problems.best_rows(_BEST_TILINGS if self._ranks_tilings else 1)
+            if self._problems.total > 1 or not self._ranks_tilings:
+                parts.append(self._problem_section(self._problems, best))
+        if self._measured:
+            parts += self._measured.overall()
+        parts.append(Selector(self._slice_noun.title(), self._slices.labels, self._panels(best)))
+        parts.append(self._rejection_section())
+        if not self._measured:
+            parts.append(Section(measured_sections.TITLE, [self._no_times_text]))
+        title = f"{stored.survey.path.resolve().name}: {stored.model.name} on {stored.chip}"
+        return page_html(title, self._introduction(), parts)
+
+    @property
+    def _slice_noun(self) -> str:
+        return "problem" if self._view.slices_are_problems else "slice"
+
+    def _introduction(self) -> list[str]:
         view = self._view
         survey = view.stored.survey
-        introduction = [
-            f"{plural(survey.rows, 'row')}, of which {survey.statuses['ok']:,} are legal.",
-            self._gate.closing(),
-        ]
-        if view.slice_values:
-            introduction.append(f"The slice drawn is {view.slice_text}.")
+        slices = self._slices
+        legal = survey.statuses["ok"]
+        share = "all" if legal == survey.rows else f"{legal:,} of them"
+        text = f"The dataset has {plural(survey.rows, 'row')}, {share} legal."
+        if view.where:
+            text += f" The page covers those with {assignments(view.where)}."
+        if slices.total > 1:
+            text += f" They make up {plural(slices.total, self._slice_noun)}."
+        if slices.shared_values:
+            text += f" Every {self._slice_noun} shown has {slices.shared_values}."
+        paragraphs = [text, *self._limit_text(slices, self._slice_noun, "The menu")]
 
-        if self._has_rows:
-            sections = [*self._cost_sections(), *self._pareto_sections()]
-            sections += [self._rejection_section(), self._measured_section()]
-        else:
-            sections = [self._rejection_section()]
-        title = f"{survey.path.resolve().name}: {view.stored.model.name} on {view.stored.chip}"
-        return page_html(title, introduction, sections)
-
-    def _for_display(self, frame: pl.DataFrame, column: str = COST) -> pl.DataFrame:
-        """Make an unvalidated chip's times relative, so that not even the page's data hold them."""
-        factor = self._gate.ratio(1.0, self._unit) if self._gate.hides(self._unit) else 1.0
-        return frame.with_columns(pl.col(column) * factor)
-
-    def _cost_sections(self) -> list[ReportSection]:
-        view = self._view
-        if not view.axes:
-            text = "No column of numbers varies, so there is no axis to draw."
-            return [ReportSection("Cost", text)]
-        cells = self._for_display(aggregates.cost_map(view))
-        if len(view.axes) == 2 and len(cells):
-            return [self._map_section(cells), self._cliff_section(cells)]
-        return [self._cliff_section(cells)]
-
-    def _map_section(self, cells: pl.DataFrame) -> ReportSection:
-        view = self._view
-        cost_map = figures.CostMap(cells, *view.axes)
-        text = "Each cell shows the lowest cost among its rows."
-        plots = [cost_map.cost_plot(self._cost_label)]
-        if view.region:
-            text += (
-                f" White lines separate the regions of {view.region}, which the other map names."
+        paragraphs.append(Gate(view.stored.validated).closing())
+        if self._measured:
+            paragraphs[-1] += (
+                " Only what is labelled as measured comes from a device. In the tables, "
+                "predictions are blue and in italics, and measurements are orange."
             )
-            plots.append(cost_map.region_plot())
-        return ReportSection(f"Cost over {' and '.join(view.axes)}", text, plots)
+        return paragraphs
 
-    def _cliff_section(self, cells: pl.DataFrame) -> ReportSection:
-        view = self._view
-        plots = []
-        ranked_rows = []
-        for axis in view.axes if len(cells) else ():
-            lines = aggregates.cost_lines(view, cells, axis)
-            lines = lines._replace(points=self._for_display(lines.points))
-            cliffs = aggregates.cliffs(lines)
-            plots.append(figures.line_plot(lines, cliffs, self._cost_label))
-            for cliff in cliffs.to_dicts():
-                ranked_rows.append((cliff["steepness"], _cliff_row(lines, cliff)))
-        steepest = [row for _, row in sorted(ranked_rows, reverse=True)[: aggregates.MAX_CLIFFS]]
-        return ReportSection(
-            title="Cliffs",
-            text="A cliff is a step at which the cost falls, or grows faster than the size.",
-            figures=plots,
-            rows=[("step", "at", "cost", view.region or ""), *steepest],
-        )
-
-    def _pareto_sections(self) -> list[ReportSection]:
-        view = self._view
-        tilings = view.stored.model.tilings
-        footprint = tilings.footprint if tilings else None
-        if not footprint or footprint not in view.stored.schema:
+    def _limit_text(self, groups: Groups, noun: str, holder: str) -> list[str]:
+        if len(groups) == groups.total:
             return []
-        cells = self._for_display(aggregates.scatter(view.rows, footprint, view.cost), "y")
-        front = self._for_display(aggregates.pareto_front(view, footprint))
-        plot = figures.pareto_plot(cells, front, footprint, self._cost_label)
-        text = "A row is on the Pareto front if no other is cheaper without using more buffer."
-        return [ReportSection("Cost against buffer use", text, [plot])]
+        order = "those with measured times, and then the first" if self._measured else "the first"
+        return [
+            f"{holder} is limited to {len(groups):,} of the {plural(groups.total, noun)}: {order} "
+            "in the dataset. To see others, give `tilewright report` NAME=VALUE words that select "
+            "them."
+        ]
 
-    def _rejection_section(self) -> ReportSection:
+    def _tiling_columns(self, rows: pl.DataFrame, costs: list[TableColumn]) -> list[TableColumn]:
+        """Return the columns of a table of tilings, with the costs and times right after them."""
+        view = self._view
+        outputs = [name for name in (view.region, view.footprint) if name]
+        return [
+            *tables.plain_columns(rows.schema, view.tiling_columns),
+            *costs,
+            *tables.plain_columns(rows.schema, outputs),
+        ]
+
+    def _problem_section(self, problems: Groups, best: pl.DataFrame) -> Section:
+        """Return the table that has a row for each problem, with its best tiling if it has any."""
+        view = self._view
+        picks = best.unique(GROUP, keep="first")
+        rows = problems.table.join(picks, GROUP, "left", maintain_order="left")
+        paragraphs = self._limit_text(problems, "problem", "The table")
+        links = self._slices.links(rows)
+        text = "Click a heading to sort by it" + (", or a row to see its plots." if links else ".")
+        if problems is not self._slices and problems.shared_values:
+            text = f"Every problem shown has {problems.shared_values}. {text}"
+        if rows[COST].null_count():
+            text += " A problem without a legal row has dashes."
+        cost_format = tables.quantity
+        if view.is_relative:
+            rows = rows.with_columns(pl.col(COST) / pl.col(COST).filter(pl.col(COST) > 0).min())
+            cost_format = tables.ratio
+            text += " Times are relative to the lowest in this table."
+        paragraphs.append(text)
+
+        costs = [TableColumn(COST, Heading(view.cost_label, "predicted"), cost_format)]
+        if measured := self._measured:
+            rows = measured.with_times(rows, problems)
+            costs.append(measured.measured_column)
+            if view.tiling_columns:
+                costs += [measured.fastest_column, measured.efficiency_column]
+                paragraphs.append(_efficiency_text(rows[EFFICIENCY].drop_nulls()))
+        columns = tables.plain_columns(rows.schema, problems.varying)
+        columns += self._tiling_columns(rows, costs)
+        title = "Predicted cost of each problem"
+        if view.tiling_columns:
+            title = "Best predicted tiling of each problem"
+            columns.append(TableColumn(LEGAL, Heading("legal rows", "number"), tables.quantity))
+        return Section(title, paragraphs, table=tables.table_of(rows, columns, links))
+
+    def _panels(self, best: pl.DataFrame) -> Iterator[list[Section]]:
+        plots = SliceSections(self._slices)
+        if not self._ranks_tilings:
+            yield from map(plots.sections, range(len(self._slices)))
+            return
+
+        best, columns = self._ranking(best)
+        for index, rows in enumerate(split_by_group(best, len(self._slices))):
+            sections = []
+            if not rows.is_empty():
+                text = (
+                    f"The table lists the {plural(len(rows), 'tiling')} with the lowest predicted "
+                    f"{self._view.cost}."
+                )
+                table = tables.table_of(rows, columns)
+                sections.append(Section("Best predicted tilings", [text], table=table))
+            if self._measured:
+                sections += self._measured.of_problem(index, rows[ROW].head(1).to_list())
+            yield [*sections, *plots.sections(index)]
+
+    def _ranking(self, best: pl.DataFrame) -> tuple[pl.DataFrame, list[TableColumn]]:
+        """Return the rows and the columns of the tables of each problem's best tilings."""
+        view = self._view
+        lowest = pl.col(COST).first().over(GROUP)
+        best = best.with_columns(
+            pl.int_range(1, pl.len() + 1).over(GROUP).alias(_RANK),
+            pl.when(lowest > 0).then(pl.col(COST) / lowest).alias(_TO_BEST),
+        )
+        costs = [TableColumn(_TO_BEST, Heading("predicted / best", "predicted"), tables.ratio)]
+        if not view.is_relative:
+            heading = Heading(view.cost_label, "predicted")
+            costs.insert(0, TableColumn(COST, heading, tables.quantity))
+        if self._measured:
+            best = self._measured.with_times(best, self._slices)
+            costs += [self._measured.measured_column, self._measured.efficiency_column]
+        rank = TableColumn(_RANK, Heading("rank", "number"))
+        return best, [rank, *self._tiling_columns(best, costs)]
+
+    def _rejection_section(self) -> Section:
         stored = self._view.stored
         title = "Reasons for rejection"
         counts = dict(stored.survey.statuses.most_common())
         counts.pop("ok", None)
         if not counts:
-            return ReportSection(title, "No row breaks a rule.")
-        rows = [("status", "rows", "rule")]
-        for status, count in counts.items():
-            rows.append((status, f"{count:,}", stored.model.statuses.get(status, "")))
+            return Section(title, ["No row breaks a rule."])
+        headings = [Heading("status"), Heading("rows", "number"), Heading("rule")]
+        rows = [
+            (status, f"{count:,}", stored.model.statuses.get(status, ""))
+            for status, count in counts.items()
+        ]
         text = "The counts cover the whole dataset."
-        return ReportSection(title, text, [figures.bar_chart(counts)], rows)
-
-    def _measured_section(self) -> ReportSection:
-        view = self._view
-        title = "Predicted against measured"
-        if not view.measured:
-            text = "This dataset has no measured times. Name them with --time-column."
-            return ReportSection(title, text)
-        rows = view.stored.with_times(legal_rows(view.stored, view.all_rows), view.measured)
-        cells = aggregates.scatter(rows, view.measured, view.cost)
-        unit = unit_of(view.measured.removesuffix("_input"))
-        has_one_unit = False
-        if unit and is_time(self._unit) and not self._gate.hides(self._unit):
-            cells = cells.with_columns(pl.col("x") * MICROSECONDS[unit] / MICROSECONDS[self._unit])
-            unit = self._unit
-            has_one_unit = True
-        measured_label = f"measured {view.measured} ({unit or 'as given'})"
-        cells = self._for_display(cells, "y")
-        plot = figures.parity_plot(cells, measured_label, self._cost_label, has_one_unit)
-        text = "The plot covers the whole dataset, and darker points hold more rows."
-        return ReportSection(title, text, [plot])
+        return Section(title, [text], [figures.bar_chart(counts)], Table(headings, rows))
 
 
-def _cliff_row(lines: CostLines, cliff: dict[str, Any]) -> tuple[str, ...]:
-    step = f"{lines.axis} {cliff['from']:g} to {cliff['to']:g}"
-    line = f"{lines.held_axis}={cliff['line']:g}" if lines.held_axis else ""
-    region = str(cliff[REGION])
-    if cliff["old_region"] != cliff[REGION]:
-        region = f"{cliff['old_region']} to {region}"
-    return step, line, f"{cliff['ratio']:.2f}x", region
+def _efficiency_text(efficiencies: pl.Series) -> str:
+    text = "A tiling's efficiency is its problem's fastest measured time, divided by its own."
+    if efficiencies.is_empty():
+        return f"{text} No problem's best predicted tiling was timed."
+    mean = efficiencies.to_frame().select(pl.all().log().mean().exp()).item()
+    return (
+        f"{text} Its geometric mean is {mean:.1%}, over the {plural(len(efficiencies), 'problem')} "
+        "whose best predicted tiling was timed."
+    )
