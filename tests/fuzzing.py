@@ -167,6 +167,20 @@ out: {dtype: bfloat16}
 bias: {dtype: float32}
 activation: gelu
 """
+_HIPBLASLT = """\
+[0]:transA,transB,grouped_gemm,batch_count,m,n,k,lda,beta,a_type,b_type,d_type,hipblaslt-Gflops,us
+    T,N,0,1,512,16,1024,1024,0,bf16_r,bf16_r,bf16_r,1364,12.3
+"""
+_CUTLASS = """\
+Provider,OperationKind,Operation,Status,m,n,k,A,B,C,batch_count,cta_m,warps_m,warps_n,warps_k,Runtime
+CUTLASS,gemm,kernel,success,512,16,1024,f16:row,f16:column,f16:column,1,128,2,2,1,0.0123
+"""
+_TOOL_FILES = [
+    *sorted((ROOT / "examples/tools").iterdir()),
+    ("bench.log", _HIPBLASLT),
+    ("report.gemm.csv", _CUTLASS),
+    ("N=512,K=1024,dtype=fp8_w8a8.json", '{"16": {"BLOCK_SIZE_M": 64, "num_warps": 4}}'),
+]
 _SOFTMAX = "softmax batch=1 q=9 k=9 dtype=bf16"
 _BROADCAST = "sweep broadcast --cases {}"
 _GOLDEN = "golden case --seed 1 -o out --overwrite"
@@ -179,6 +193,7 @@ TARGETS = {
     "shape": FuzzTarget([("src.txt", s) for s in ("[64, 1]", "4x1", "(M, 1)")], "*", ["explain"]),
     "csv": FuzzTarget([ROOT / "examples/networks.csv"], "*", [_BROADCAST]),
     "table": FuzzTarget([_table(s) for s in ("jsonl", "parquet", "arrow")], "*", [_BROADCAST]),
+    "tool": FuzzTarget(_TOOL_FILES, "*", ["sweep library_matmul --cases {}"]),
     "dataset": FuzzTarget([DATA / "dataset-v1"], "*", ["info case", *_READERS]),
     "chip": FuzzTarget(
         [ROOT / "engine/chips/sg2262.yaml"], "*", [f"explain {_SOFTMAX} --chip {{}}"]

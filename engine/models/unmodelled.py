@@ -8,7 +8,7 @@ that other tools use, which this module lists.
 
 import contextlib
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -127,6 +127,13 @@ def unmodelled_columns(model: Model, unread: Iterable[str]) -> list[UnmodelledCo
         elif key in declared and key not in own_keys:
             columns.append(_from_declaration(model, name, declared))
     return columns
+
+
+def synonym_among(name: str, candidates: Collection[str]) -> str | None:
+    """Return the candidate that names the same quantity, as `warps` does for `num_warps`."""
+    quantity = _QUANTITY_BY_KEY.get(_key(name))
+    synonyms = quantity.names.split() if quantity else []
+    return next((each for each in synonyms if each in candidates), None)
 
 
 def tiling_synonyms(model: Model, names: Iterable[str]) -> dict[str, str]:

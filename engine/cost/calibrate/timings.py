@@ -133,16 +133,19 @@ def read_timings(model_name: str, source: Any, chip: PathLike | None, time_colum
         )
     unread = [name for name in hardware.unread(list(columns)) if name != time_column]
     is_modelled = _is_modelled(timings, {name: columns[name] for name in unread})
-    timings = timings.select(is_on_chip & is_modelled & ~np.isnan(times))
-    if not len(timings):
+    is_timed = is_on_chip & ~np.isnan(times)
+    if not is_timed.any():
         raise InputError(f"{table.label}: no row has a {time_column} for {hardware.default.name}")
+    timings = timings.select(is_timed & is_modelled)
+    if not len(timings):
+        raise InputError(f"{table.label}: every timed row has a value that {model.name} ignores")
     model.announce_defaults(inputs)
     return _merge_repeats(timings)
 
 
 def _check_table(table: Table, model: Model, time_column: str, known_names: list[str]) -> None:
     if isinstance(table, ToolTable):
-        table.require_times()
+        table.require_timings()
     check_columns(table, model, known_names, model.required)
     if time_column not in table.schema.names:
         with_time_unit = [name for name in table.schema.names if unit_of(name)]

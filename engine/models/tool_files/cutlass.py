@@ -8,6 +8,7 @@ from tilewright.core.literals import INT64_MAX, BadValue
 from tilewright.datasets.errors import quote
 from tilewright.models.tool_files.gemm import (
     OTHER_OPERATION,
+    SWAPPED,
     Features,
     Gemm,
     NoCost,
@@ -21,6 +22,7 @@ from tilewright.models.tool_files.gemm import (
 )
 from tilewright.models.tool_files.text import CsvLayout, Header, Row, TextFile
 
+_FAILED = "the kernel failed or was not run, so its time is left blank"
 _PLAIN_GEMM_KINDS = ("", "gemm", "universal")
 _GOOD_DISPOSITIONS = ("", "passed", "not_verified")
 _USUAL_ACCUMULATORS = ("", "f32", "s32", "f64")
@@ -84,9 +86,11 @@ def _gemm(row: Row) -> Gemm:
         kernel=kernel or None,
         time=row.get("runtime") if has_passed else "failed",
         time_unit="ms",
-        doubt=None if has_passed else "the kernel failed or was not run, so its time is left blank",
+        remarks=() if has_passed else (_FAILED,),
     )
-    return gemm.swapped() if is_column_major else gemm
+    if is_column_major:
+        return gemm.swapped()._replace(remarks=(SWAPPED, *gemm.remarks))
+    return gemm
 
 
 def _matrix(row: Row, key: str) -> tuple[str, bool]:
@@ -141,4 +145,6 @@ def _product(row: Row, name: str) -> int | None:
     return product
 
 
-CUTLASS = ToolFormat("the CUTLASS profiler's output", _LAYOUT.matches, _read, has_size_columns=True)
+CUTLASS = ToolFormat(
+    "the CUTLASS profiler's output", _LAYOUT.matches, _read, own_columns=("m", "n", "k", "stages")
+)

@@ -69,8 +69,8 @@ class Gemm(NamedTuple):
     time: str | None = None
     """The measured time as the file spells it, since only the whole column shows how to read it."""
     time_unit: str = "us"
-    doubt: str | None = None
-    """What the file leaves open about this product, as a clause for a notice."""
+    remarks: tuple[str, ...] = ()
+    """What the user should know about how this row was read, as clauses for notices."""
 
     def swapped(self) -> "Gemm":
         """Return the row-major product that has the same bytes as this column-major one.
@@ -91,6 +91,7 @@ class Skipped(NamedTuple):
 
 
 OTHER_OPERATION = "of other operations"
+SWAPPED = "the output is column-major, so the file's m and n are exchanged"
 
 
 class NoCost(Exception):
@@ -110,8 +111,8 @@ class ToolFormat(NamedTuple):
     matches: Callable[[TextFile], bool]
     """This runs on every text table, so it must refuse other files from their start alone."""
     read: Callable[[TextFile], Iterator[Gemm | Skipped]]
-    has_size_columns: bool = False
-    """Whether the tool's own header has columns named m, n and k."""
+    own_columns: tuple[str, ...] = ()
+    """The columns of the tool's own header that have the name of a model's input."""
     reads_file_name: bool = False
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from tilewright.datasets.errors import quote
 from tilewright.models.tool_files.gemm import (
     OTHER_OPERATION,
+    SWAPPED,
     Features,
     Gemm,
     NoCost,
@@ -33,7 +34,7 @@ _ACCOUNTED_FOR = re.compile(
     r"""
     trans[ab] | groupedgemm | batchcount | [mnk] | alpha | beta | ld[a-e] | stride[a-e] | scale[ab]
     | .*type | swizzle[ab] | biasvector | splitk | wgm
-    | rotatingbuffer | flush | usegputimer | .*(freq|mclk).*  # These only say how it was timed.
+    | .*(freq|mclk).*  # The clocks at which it was timed.
     """,
     re.VERBOSE,
 )
@@ -98,13 +99,10 @@ def _gemm(row: Row) -> Gemm:
             split_k=row.optional_integer("splitk") or None,  # 0 leaves it to the solution.
             kernel_options=words(*row.settings(["wgm"], _OFF)),
         ),
-        # Some releases misspell the last of these.
-        kernel=row.get("kernelname")
-        or row.get("solutionindex")
-        or row.get("soulutionindex")
-        or None,
+        kernel=row.get("kernelname") or row.get("solutionindex") or None,
         device=row.get("gcnarchname") or None,
         time=row.get("us") or None,
+        remarks=(SWAPPED,),
     ).swapped()
 
 
@@ -115,9 +113,12 @@ def _setting(row: Row, key: str) -> str | None:
 
 
 def _others(row: Row) -> list[str]:
-    """Return the arguments that nothing else accounts for. The results follow the arguments."""
+    """Return the arguments that nothing else accounts for.
+
+    The arguments are followed by the settings of the timer, and then by the results.
+    """
     keys = row.header.keys
-    ends = [keys.index(key) for key in ("hipblasltgflops", "us") if key in keys]
+    ends = [keys.index(key) for key in ("rotatingbuffer", "hipblasltgflops", "us") if key in keys]
     arguments = keys[keys.index("transa") : min(ends, default=len(keys))]
     return [key for key in arguments if not _ACCOUNTED_FOR.fullmatch(key)]
 
@@ -149,4 +150,6 @@ def _dtype(text: str) -> str:
     return dtype_name(_FLOAT8_TYPES.get(name, name))
 
 
-HIPBLASLT = ToolFormat("hipblaslt-bench's output", _LAYOUT.matches, _read, has_size_columns=True)
+HIPBLASLT = ToolFormat(
+    "hipblaslt-bench's output", _LAYOUT.matches, _read, own_columns=("m", "n", "k")
+)

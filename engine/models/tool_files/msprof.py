@@ -109,7 +109,7 @@ def _gemm(row: Row) -> Gemm:
         kernel=kernel or None,
         time=time,
         time_unit=time_unit,
-        doubt=_doubt(sizes, a_dtype),
+        remarks=_remarks(sizes, a_dtype),
     )
 
 
@@ -135,9 +135,9 @@ def _tensors(row: Row, side: str) -> list[_Tensor]:
     ]
 
 
-def _mismatch(row: Row) -> BadValue:
-    inputs, outputs = (quote(row.get(key).strip('"')) for key in ("inputshapes", "outputshapes"))
-    return BadValue(f"no product of the input shapes {inputs} has the output shape {outputs}")
+def _mismatch(row: Row) -> NoCost:
+    inputs, outputs = (row.get(key).strip('"') for key in ("inputshapes", "outputshapes"))
+    return NoCost("with shapes that fit no product", f"'{inputs} to {outputs}'")
 
 
 def _sizes(row: Row, a: _Tensor, b: _Tensor, out: _Tensor, kernel: str) -> Sizes:
@@ -202,15 +202,15 @@ def _time(row: Row) -> tuple[str | None, str]:
     return None, "us"
 
 
-def _doubt(sizes: Sizes, dtype: str | None) -> str | None:
-    doubts = []
+def _remarks(sizes: Sizes, dtype: str | None) -> tuple[str, ...]:
+    remarks = []
     if sizes.trans_a is None or sizes.trans_b is None:
-        doubts.append("a square operand may be transposed, so trans_a or trans_b is left blank")
+        remarks.append("a square operand may be transposed, so trans_a or trans_b is left blank")
     if sizes.is_padded:
-        doubts.append("a size that only NZ shapes give may include their padding")
+        remarks.append("a size that only NZ shapes give may include their padding")
     if dtype is None:
-        doubts.append("no dtype is recorded")
-    return ", and ".join(doubts) or None
+        remarks.append("no dtype is recorded")
+    return tuple(remarks)
 
 
 MSPROF = ToolFormat("msprof's summary of operations", _LAYOUT.matches, _read)

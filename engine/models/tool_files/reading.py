@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from tilewright.core.text_layout import plural
-from tilewright.datasets.errors import InputError, reading, warn
+from tilewright.datasets.errors import InputError, quote, reading, warn
 from tilewright.datasets.tables.header import find_header
 from tilewright.datasets.text import canonical_name, open_text
 from tilewright.models.declaration import Model
@@ -21,6 +21,8 @@ from tilewright.models.unmodelled import is_matmul
 
 MAX_BYTES = 1 << 30
 MAX_MATMULS = 1_000_000
+TIME = "time_us"
+"""The column in which a table gives the measured times."""
 
 _FORMATS = (VLLM, HIPBLASLT, CUTLASS, MSPROF, TUNABLE_OP)
 _MAX_LISTED_DETAILS = 5
@@ -53,8 +55,8 @@ class _RowCount:
             counts[_MAX_LISTED_DETAILS:] = ["..."]
         total = self.details.total()
         place = f"line {self.first_line}" if total == 1 else f"from line {self.first_line}"
-        remarks = f"{', '.join(counts)}; {place}" if counts else place
-        return " ".join(filter(None, [plural(total, "row"), phrase, f"({remarks})"]))
+        aside = f"{', '.join(counts)}; {place}" if counts else place
+        return " ".join(filter(None, [plural(total, "row"), phrase, f"({aside})"]))
 
 
 def read_tool_file(file: TextFile, model: Model, mentioned: Collection[str]) -> ToolFile | None:
@@ -63,10 +65,7 @@ def read_tool_file(file: TextFile, model: Model, mentioned: Collection[str]) -> 
     `mentioned` has the names that a spec computes with.
     """
     tool = next((each for each in _FORMATS if each.matches(file)), None)
-    if tool is None:
-        return None
-    may_be_plain = not (tool.has_size_columns and is_matmul(model))
-    if may_be_plain and _has_any_column(file, [*model.required, *mentioned]):
+    if tool is None or _is_adapted(file, tool, model, mentioned):
         return None
     if not is_matmul(model):
         raise InputError(
@@ -78,20 +77,37 @@ def read_tool_file(file: TextFile, model: Model, mentioned: Collection[str]) -> 
         raise InputError(
             f"{file.path} has {size:,} bytes, but the limit for {tool.name} is {MAX_BYTES:,}"
         )
-    return ToolFile(file, tool, _collect(file, tool))
+    gemms = _collect(file, tool)
+    _warn_of_devices(file, gemms, model)
+    return ToolFile(file, tool, gemms)
 
 
-def _has_any_column(file: TextFile, names: Collection[str]) -> bool:
-    """Return whether the file is a table to which someone has added a model's own columns."""
+def _is_adapted(file: TextFile, tool: ToolFormat, model: Model, mentioned: Collection[str]) -> bool:
+    """Return whether someone has made the file a plain table, by adding a model's own columns."""
+    names = [*model.required, *mentioned]
+    if tool.own_columns and is_matmul(model):
+        names = [name for name in (*model.required, "dtype", TIME) if name not in tool.own_columns]
     with open_text(file.path, file.encoding) as stream:
         header = find_header(stream, str(file.path), names)
     return not set(map(canonical_name, names)).isdisjoint(map(canonical_name, header.names))
 
 
+def _warn_of_devices(file: TextFile, gemms: list[Gemm], model: Model) -> None:
+    """Say that the device which a file names does not choose the chip."""
+    others = (
+        each.device for each in gemms if each.device and model.chip not in each.device.lower()
+    )
+    if device := next(others, None):
+        warn(
+            f"{file.path} is for the device {quote(device)}, but the costs are for the chip that "
+            f"you name (default: {model.chip})."
+        )
+
+
 def _collect(file: TextFile, tool: ToolFormat) -> list[Gemm]:
     gemms: list[Gemm] = []
     left_out: dict[str, _RowCount] = {}
-    doubts: dict[str, _RowCount] = {}
+    remarks: dict[str, _RowCount] = {}
     for row in tool.read(file):
         if isinstance(row, Skipped):
             left_out.setdefault(row.reason, _RowCount(row.line)).details[row.detail] += 1
@@ -99,8 +115,8 @@ def _collect(file: TextFile, tool: ToolFormat) -> list[Gemm]:
         if len(gemms) == MAX_MATMULS:
             raise file.error(row.line, f"the file is over the limit of {MAX_MATMULS:,} matmuls")
         gemms.append(row)
-        if row.doubt:
-            doubts.setdefault(row.doubt, _RowCount(row.line)).details[""] += 1
+        for remark in row.remarks:
+            remarks.setdefault(remark, _RowCount(row.line)).details[""] += 1
 
     omissions = [rows.describe(reason) for reason, rows in left_out.items()]
     if not gemms:
@@ -108,6 +124,6 @@ def _collect(file: TextFile, tool: ToolFormat) -> list[Gemm]:
         raise InputError(f"{file.path}: this is {tool.name}, but it has no matmul to cost{only}")
     for omission in omissions:
         warn(f"{file.path}: left out {omission}.")
-    for doubt, rows in doubts.items():
-        warn(f"{file.path}: in {rows.describe()}, {doubt}.")
+    for remark, rows in remarks.items():
+        warn(f"{file.path}: in {rows.describe()}, {remark}.")
     return gemms

@@ -17,14 +17,14 @@ from tilewright.core.dtypes import DTYPES_BY_NAME
 from tilewright.core.kinds import MEASUREMENT
 from tilewright.core.literals import BadValue
 from tilewright.core.validation_gate import MICROSECONDS
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, warn
 from tilewright.datasets.tables.table import FileTable, TableChunk
 from tilewright.models.declaration import Model
 from tilewright.models.tool_files.gemm import Features, Gemm, Tiling
-from tilewright.models.tool_files.reading import ToolFile
+from tilewright.models.tool_files.reading import TIME, ToolFile
 from tilewright.models.unmodelled import tiling_synonyms
 
-_TIME = "time_us"
+_ASSUMED_DTYPE = "bfloat16"
 _Columns = dict[str, Sequence[Any]]
 
 
@@ -49,8 +49,11 @@ class ToolTable(FileTable):
             for name, values in columns.items()
             if any(value is not None for value in values)
         }
+        if "dtype" not in arrays and "dtype" in model.required and "dtype" in wanted:
+            warn(f"{self.label} gives no dtype, so it is taken as {_ASSUMED_DTYPE}.")
+            arrays["dtype"] = pa.array([_ASSUMED_DTYPE] * len(gemms))
         if any(gemm.time for gemm in gemms):
-            arrays[_TIME] = pa.array(_microseconds(contents), pa.float64())
+            arrays[TIME] = pa.array(_microseconds(contents), pa.float64())
         self._chunk = TableChunk(pa.RecordBatch.from_pydict(arrays), np.array(lines))
         self.schema = self._chunk.data.schema
         self.rows = len(gemms)
@@ -66,21 +69,22 @@ class ToolTable(FileTable):
 
     def require(self, inputs: Collection[str]) -> None:
         """Raise `InputError` unless the file gives all of these inputs."""
-        missing = [name for name in inputs if name not in self.schema.names]
-        if not missing:
-            return
-        remedy = "make the file the `problems` of a spec that adds what it lacks"
-        if set(missing) <= set(self._model.tiling_fields):
-            remedy = f"`best` can search for tilings, or {remedy}"
-        raise InputError(
-            f"{self.label}: this is {self._format.name}, and it has no {', '.join(missing)}, "
-            f"which {self._model.name} needs; to cost its rows, {remedy}"
+        self._require(inputs, "use `best`, or make it the `problems` of a spec that adds the rest")
+
+    def require_timings(self) -> None:
+        """Raise `InputError` unless the file gives times, and all that the model needs for them."""
+        if TIME not in self.schema.names:
+            raise InputError(f"{self.label}: this is {self._format.name}, and it has no times")
+        self._require(
+            self._model.required, "`best` shows each time beside the best tiling of its problem"
         )
 
-    def require_times(self) -> None:
-        """Raise `InputError` unless the file has measured times."""
-        if _TIME not in self.schema.names:
-            raise InputError(f"{self.label}: this is {self._format.name}, and it has no times")
+    def _require(self, inputs: Collection[str], remedy: str) -> None:
+        if missing := [name for name in inputs if name not in self.schema.names]:
+            raise InputError(
+                f"{self.label}: this is {self._format.name}, and it has no {', '.join(missing)}, "
+                f"which {self._model.name} needs; {remedy}"
+            )
 
 
 def _problem_columns(gemms: list[Gemm], model: Model) -> _Columns:

@@ -24,7 +24,8 @@ from tilewright.models.tool_files.gemm import (
     read_row,
     words,
 )
-from tilewright.models.tool_files.text import TextFile, column_key
+from tilewright.models.tool_files.text import TextFile
+from tilewright.models.unmodelled import synonym_among
 
 MAX_CHARACTERS = 1 << 22
 
@@ -33,20 +34,7 @@ _FIRST_ENTRY = re.compile(rf'\s*\{{\s*(?:"{_VERSION_KEY}"\s*:\s*"[^"]*"\s*,\s*)?
 _ENTRY = re.compile(r'"([^"\n]*)"\s*:\s*\{')
 _NAME_FIELD = re.compile(r"([A-Za-z_]+)=(\[[^\]]*\]|[^,]*)")
 _W8A8 = re.compile(r"(?P<dtype>fp8|int8)_w8a8(?:_(?P<scaling>\w+))?", re.IGNORECASE)
-_TILING_FIELDS = {
-    "blocksizem": "tile_m",
-    "blocksizen": "tile_n",
-    "blocksizek": "tile_k",
-    "blockm": "tile_m",
-    "blockn": "tile_n",
-    "blockk": "tile_k",
-    "numwarps": "warps",
-    "numstages": "stages",
-    "splitk": "split_k",
-    "groupsizem": "group_m",
-    "groupm": "group_m",
-    "numctas": "cluster_size",
-}
+_KNOWN_NAME_FIELDS = ("n", "k", "device_name", "dtype", "out_dtype", "block_shape")
 
 
 def _matches(file: TextFile) -> bool:
@@ -70,7 +58,7 @@ def _name_fields(file: TextFile) -> dict[str, str]:
 
 def _read(file: TextFile) -> Iterator[Gemm | Skipped]:
     fields = _name_fields(file)
-    _check_sizes(file, fields)
+    _check_name(file, fields)
     with open_text(file.path, file.encoding) as stream:
         text = stream.read(MAX_CHARACTERS + 1).rstrip(DOS_END_OF_FILE)
     if len(text) > MAX_CHARACTERS:
@@ -83,12 +71,18 @@ def _read(file: TextFile) -> Iterator[Gemm | Skipped]:
             yield read_row(file, line, partial(_gemm, line, m, config, fields))
 
 
-def _check_sizes(file: TextFile, fields: Mapping[str, str]) -> None:
+def _check_name(file: TextFile, fields: Mapping[str, str]) -> None:
     for key in ("n", "k"):
         if not re.fullmatch(r"[0-9]{1,18}", fields.get(key, "")):
             raise InputError(
                 f"{file.path}: vLLM keeps {key.upper()} in the file's name, but this name has no "
                 "such number; it must be like N=512,K=1024,dtype=fp8_w8a8.json"
+            )
+    for key, value in fields.items():
+        if key not in _KNOWN_NAME_FIELDS:
+            raise InputError(
+                f"{file.path}: cannot tell how {quote(f'{key}={value}')} in the file's name "
+                f"changes the problem; a name may have {', '.join(_KNOWN_NAME_FIELDS)}"
             )
 
 
@@ -149,7 +143,7 @@ def _gemm(line: int, m: str, config: object, fields: Mapping[str, str]) -> Gemm:
         features=Features(quant=quant),
         tiling=_tiling(config),
         device=fields.get("device_name"),
-        doubt=None if dtype else "the file's name gives no dtype, so the model's default is used",
+        remarks=() if dtype else ("the file's name gives no dtype",),
     )
 
 
@@ -157,8 +151,8 @@ def _tiling(config: Mapping[str, Any]) -> Tiling:
     numbers: dict[str, Any] = {}
     options = []
     for name, value in config.items():
-        field = _TILING_FIELDS.get(column_key(name))
-        if field is None or field in numbers:
+        field = synonym_among(name, Tiling._fields)
+        if field is None or field in ("kernel_options", *numbers):
             options.append(f"{name}={value}")
         else:
             numbers[field] = _integer(name, value)

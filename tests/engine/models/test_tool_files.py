@@ -105,7 +105,9 @@ def test_every_tool_describes_the_same_linear_layer(text, caplog):
     (row,) = read(text)
     assert_has(row, LINEAR_LAYER | {"dtype": "bfloat16", "out_dtype": "bfloat16", "time_us": 12.3})
     assert "1024" in text.splitlines()[row["line"] - 1]
-    assert not caplog.text
+    assert ("m and n are exchanged" in caplog.text) == (",m,n,k," in text)
+    assert ("is for the device 'gfx942" in caplog.text) == ("gfx942" in text)
+    assert "left out" not in caplog.text
 
 
 @each_sample
@@ -173,6 +175,7 @@ def test_a_vllm_file_costs_what_its_plain_table_does(caplog):
     assert rows["line"].to_list() == [3, 5]
     for named in ("'block_shape=[128,128]'", "'group_m'", "'kpack=2'", "'trans_b'", "'out_dtype'"):
         assert named in caplog.text
+    assert "is for the device" not in caplog.text
 
 
 def test_a_search_only_passes_a_tools_tiling_through():
@@ -225,14 +228,27 @@ def test_msprof_says_what_it_leaves_out_and_what_it_cannot_tell(caplog):
         msprof("16,64;64,64", "16,64"),
         msprof("N/A", "N/A"),
         msprof("4,1,16,16;4,2,16,16", "16,32", formats="FRACTAL_NZ;FRACTAL_NZ"),
+        msprof("16,64;48,32", "16,32"),
     ]
     square, padded = read(MSPROF_HEADER + "".join(rows))
     assert_has(square, {"line": 5, "n": 64, "k": 64, "trans_a": False, "trans_b": None})
     assert_has(padded, {"k": 64, "a_layout": "nz"})
     assert "3 rows of other operations (1 GroupedMatmul, 2 Add; from line 2)" in caplog.text
     assert "1 row without shapes" in caplog.text
+    assert "fit no product (1 '16,64;48,32 to 16,32'; line 8)" in caplog.text
     assert "(line 5), a square operand" in caplog.text
     assert "(line 7), a size that only NZ shapes give" in caplog.text
+
+
+def test_a_missing_dtype_is_assumed_only_if_nothing_else_gives_one(caplog):
+    text = 'OP Type,Input Shapes,Output Shapes,Task Duration(us)\nMatMulV3,"4,8;2,8","4,2",9.5\n'
+    tiling = {"base_m": 16, "base_n": 64, "base_k": 64, "k_l1": 256}
+    spec = {"model": "matmul", "problems": str(write("file.csv", text)), "inputs": tiling}
+    assert swept(spec | {"axes": {"dtype": ["INT8"]}})["dtype"].to_list() == ["INT8"]
+    assert "gives no dtype" not in caplog.text
+    (row,) = read(text, model="matmul", searching=True)
+    assert_has(row, {"m": 4, "n": 2, "k": 8, "dtype": "bfloat16", "time_us": 9.5})
+    assert "gives no dtype, so it is taken as bfloat16" in caplog.text
 
 
 def test_kernel_details_has_other_names_and_a_duration_has_its_own_unit():
@@ -259,10 +275,18 @@ def test_kernel_details_has_other_names_and_a_duration_has_its_own_unit():
         ({"scaleA": 2, "swizzle_a": 1}, {"quant": "scaleA=2", "b_layout": "swizzled"}),
         ({"batch_count": 4, "stride_a": 0}, {"batch": 4, "b_layout": "broadcast"}),
         ({"ldb": 2048, "ldd": 640}, {"a_layout": "ld=2048", "out_layout": "ld=640"}),
+        ({"a_type": "i8_r", "b_type": "f8_fnuz_r"}, {"dtype": "float8", "b_dtype": "int8"}),
     ],
 )
 def test_hipblaslt_arguments(changes, expected):
     assert_has(read(hipblaslt(**changes))[0], expected)
+
+
+def test_hipblaslts_counters_are_not_a_part_of_the_problem():
+    text = (
+        hipblaslt().replace("buffer,", "buffer,flush,tiles_per_cu,").replace(",1364", ",1,3,1364")
+    )
+    assert_has(read(text)[0], {"epilogue": None, "time_us": 12.3})
 
 
 def test_hipblaslt_keeps_only_the_winner_of_a_run(caplog):
@@ -308,6 +332,9 @@ def test_timings_leave_out_failed_runs_and_other_problems(caplog):
     assert timings.times.tolist() == [12.3]
     assert "left out 1 row with no time_us" in caplog.text
     assert "left out 1 row, because the column 'beta'" in caplog.text
+    path = write("others.csv", cutlass(plain | {"beta": 1}, plain | {"alpha": 2}))
+    message = refusal(read_timings, "gpu_matmul", path, None, "time_us")
+    assert "every timed row has a value that gpu_matmul ignores" in message
 
 
 @pytest.mark.parametrize(
@@ -321,12 +348,12 @@ def test_timings_leave_out_failed_runs_and_other_problems(caplog):
         ("a.csv", TUNED.replace("BFloat16", "c10::complex<float>"), "1 row in a dtype that no"),
         ("a.csv", "Validator,PT_VERSION,2.9.0\n", "a TunableOp file, but it has no matmul"),
         ("E=8,N=14336.json", VLLM, "fused MoE kernel"),
+        ("B=16,K=128,N=512.json", VLLM, "cannot tell how 'b=16' in the file's name"),
         ("configs.json", VLLM, "vLLM keeps N in the file's name"),
         (VLLM_NAME, VLLM.replace(": 8,", ": 8.5,"), "line 5: num_warps: '8.5'"),
         (VLLM_NAME, VLLM.replace('"2048"', '"16"'), "the key '16' is given twice"),
         (VLLM_NAME, VLLM.replace("3},", "3}"), "line 5: not valid JSON"),
-        ("a.csv", MSPROF_HEADER + msprof("16,64;48,32", "16,32"), "line 2: no product of"),
-        ("a.csv", MSPROF_HEADER + msprof("2,4,8;3,8,5", "2,4,5"), "line 2: no product of"),
+        ("a.csv", MSPROF_HEADER + msprof("2,4,8;3,8,5", "2,4,5"), "shapes that fit no product"),
         ("a.csv", MSPROF_HEADER + msprof("16,k;4,4", "16,4"), "line 2: column 'Input Shapes'"),
         ("a.csv", "OP Type,Task Duration(us)\nMatMul,3\n", "only 1 row without shapes"),
         ("a.log", hipblaslt(transA="X"), "line 2: column 'transA': 'X' must be N, T or C"),
@@ -344,6 +371,9 @@ def test_a_file_must_suit_its_use(monkeypatch):
     assert "has no times" in refusal(
         read_timings, "gpu_matmul", write(VLLM_NAME, VLLM), None, "time_us"
     )
+    assert "stages, which gpu_matmul needs; `best` shows each time" in refusal(
+        read_timings, "gpu_matmul", write("a", TUNED), None, "time_us"
+    )
     monkeypatch.setattr(reading, "MAX_MATMULS", 2)
     assert "line 4: the file is over the limit of 2" in refusal(read, cutlass({}, {}, {}))
     monkeypatch.setattr(reading, "MAX_BYTES", 100)
@@ -356,6 +386,8 @@ def test_a_file_must_suit_its_use(monkeypatch):
         "op,sizes,m,n,k\nGemmTunableOp_Half_TN,tn_1_2_3,7,8,9\n",
         "OP Type,Task Duration(us),M,N,K\nMatMul,3,7,8,9\n",
         "hipBLASLt version: 1000\ntransA,transB,m,n,k\nT,N,7,8,9\n",
+        "Provider,OperationKind,Operation,m,n,k,Runtime,dtype\nCUTLASS,gemm,a,7,8,9,1,fp16\n",
+        "transA,transB,m,n,k,hipblaslt-Gflops,tile_m\nT,N,7,8,9,1,64\n",
     ],
 )
 def test_a_table_that_only_quotes_a_tool_is_still_plain(text):
