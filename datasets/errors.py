@@ -52,6 +52,18 @@ def capture_warnings() -> Iterator[list[str]]:
         _captured_notices.reset(token)
 
 
+@contextmanager
+def distinct_warnings() -> Iterator[None]:
+    """Give each of the block's notices only once, when the block ends."""
+    notices: list[str] = []
+    try:
+        with capture_warnings() as notices:
+            yield
+    finally:
+        for text in dict.fromkeys(notices):
+            warn(text)
+
+
 def missing_extra(feature: str, extra: str) -> InputError:
     """Return the error for a feature whose optional dependencies are not installed."""
     return InputError(f"{feature} needs the {extra} extra: pip install 'tilewright[{extra}]'")

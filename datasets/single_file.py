@@ -70,6 +70,14 @@ def first_bytes(path: Path) -> bytes:
         return file.read(_HEAD_BYTES)
 
 
+def csv_names(path: Path) -> list[str]:
+    """Return the fields of a regular file's first line, or nothing for any other kind of path."""
+    if not path.is_file():
+        return []
+    with path.open(encoding="utf-8", errors="replace") as file:
+        return next(csv.reader([file.readline(_MAX_HEADER_CHARACTERS)]), [])
+
+
 def has_metadata_key(path: Path, key: bytes) -> bool:
     """Return whether the path is a Parquet file whose metadata has this key."""
     try:
@@ -86,8 +94,7 @@ def _is_our_parquet(path: Path) -> bool:
 
 def _is_our_csv(path: Path, outputs: Collection[str]) -> bool:
     """Return whether the header ends in `status` and then outputs, since CSV has no metadata."""
-    with path.open(encoding="utf-8", errors="replace") as file:
-        names = next(csv.reader([file.readline(_MAX_HEADER_CHARACTERS)]), [])
+    names = csv_names(path)
     if "status" not in names:
         return False
     after_status = names[names.index("status") + 1 :]

@@ -23,12 +23,14 @@ if TYPE_CHECKING:
     from tilewright.cost.api import evaluate, sweep
     from tilewright.cost.calibrate.api import Calibration, calibrate, score
     from tilewright.cost.calibrate.scoring import Score
+    from tilewright.cost.dispatch.api import Dispatch, dispatch
     from tilewright.cost.explain.api import explain
     from tilewright.cost.explain.explanation import Explanation
     from tilewright.cost.explain.tree import Tree
     from tilewright.cost.report.api import report
     from tilewright.cost.search.api import best
     from tilewright.cost.sweep.summary import Summary
+    from tilewright.cost.workloads.api import network
     from tilewright.datasets.errors import InputError
     from tilewright.datasets.survey import scan
     from tilewright.emulation.api import emulate_cuda
@@ -39,6 +41,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Calibration",
     "Design",
+    "Dispatch",
     "Emulation",
     "Explanation",
     "InputError",
@@ -49,11 +52,13 @@ __all__ = [
     "best",
     "calibrate",
     "design",
+    "dispatch",
     "emulate_cuda",
     "evaluate",
     "explain",
     "golden",
     "models",
+    "network",
     "numerics",
     "pypto",
     "report",
@@ -69,12 +74,14 @@ __getattr__, __dir__ = lazy_names(
         "cost.api": "evaluate sweep",
         "cost.calibrate.api": "Calibration calibrate score",
         "cost.calibrate.scoring": "Score",
+        "cost.dispatch.api": "Dispatch dispatch",
         "cost.explain.api": "explain",
         "cost.explain.explanation": "Explanation",
         "cost.explain.tree": "Tree",
         "cost.report.api": "report",
         "cost.search.api": "best",
         "cost.sweep.summary": "Summary",
+        "cost.workloads.api": "network",
         "datasets.errors": "InputError",
         "datasets.survey": "scan",
         "emulation.api": "emulate_cuda",

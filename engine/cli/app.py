@@ -11,6 +11,7 @@ from tilewright.cli import (
     cost_commands,
     golden_commands,
     lookup_commands,
+    network_commands,
     program_commands,
     run_command,
     tuning_commands,
@@ -32,6 +33,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.add_typer(cost_commands.commands)
+app.add_typer(network_commands.commands)
 app.add_typer(lookup_commands.commands)
 app.add_typer(tuning_commands.commands)
 app.add_typer(golden_commands.commands)

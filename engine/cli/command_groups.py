@@ -7,6 +7,7 @@ from typer.core import TyperGroup
 
 COMMAND_GROUPS = {
     "Predict costs": ("best", "explain", "sweep", "design", "cost"),
+    "Plan a network's kernels": ("network", "dispatch"),
     "Check programs and their outputs": ("golden", "compare", "run", "check", "generate", "reduce"),
     "Fit models and export results": ("calibrate", "score", "export", "report"),
     "Look things up": ("models", "chips", "info"),

@@ -7,7 +7,18 @@ from typing import Annotated, NoReturn
 import typer
 
 import tilewright as tw
-from tilewright.cli.options import Cases, Chip, Json, ModelName, Overwrite, Scheduler, Threads
+from tilewright.cli.options import (
+    Cases,
+    Chip,
+    Fix,
+    FunctionName,
+    Json,
+    ModelName,
+    Overwrite,
+    Scheduler,
+    Threads,
+    stated,
+)
 
 commands = typer.Typer()
 
@@ -56,14 +67,6 @@ _Pareto = Annotated[
         "--pareto",
         help="Keep the tilings that no other beats on both time and buffer use (default: rank by "
         "time).",
-    ),
-]
-_Fix = Annotated[
-    list[str] | None,
-    typer.Option(
-        metavar="NAME=VALUE",
-        help="Fix one tiling input, such as tile_m=128, instead of searching it. Repeat the "
-        "option to fix several (default: search them all).",
     ),
 ]
 _Device = Annotated[
@@ -174,7 +177,7 @@ def best(
     cases: Cases = None,
     top: _Top = None,
     pareto: _Pareto = False,
-    fix: _Fix = None,
+    fix: Fix = None,
     out: _Out = None,
     chip: Chip = None,
     columns: _Columns = None,
@@ -233,6 +236,7 @@ def explain(
     assume: _Assume = None,
     as_json: Json = False,
     emit: _Emit = None,
+    name: FunctionName = None,
 ) -> None:
     """Explain why one configuration costs what it does.
 
@@ -253,10 +257,12 @@ def explain(
         raise tw.InputError(f"--emit is {quote(emit)}, but the only language that it takes is c")
     if emit is not None and as_json:
         raise tw.InputError("--emit prints C and --json prints JSON; choose one")
+    if name is not None and emit is None:
+        raise tw.InputError("--name names the function that --emit prints; add --emit c")
     arguments = model_arguments.read_explain_arguments(model, words or [], chip)
     if emit:
         query = read_query(arguments.model, arguments.chip, arguments.values)
-        print(build_tree(query, assume or []).to_c(), end="")
+        print(build_tree(query, assume or []).to_c(**stated(name=name)), end="")
         return
 
     result = tw.explain(model, chip=arguments.chip, assume=assume, **arguments.values)

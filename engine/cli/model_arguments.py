@@ -8,7 +8,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tilewright.cli.settings import read_settings
+from tilewright.cli.settings import read_fixed, read_settings
 from tilewright.cost.explain.query import parse_settings, settings_text
 from tilewright.datasets.errors import InputError, quote, warn
 from tilewright.datasets.text import canonical_name, user_path
@@ -57,7 +57,7 @@ def read_search_arguments(
     source: str, words: Sequence[str], cases: str | None, chip: str | None, fix: Sequence[str]
 ) -> SearchArguments:
     """Work out whether `best` was given a spec, a table of cases, or one problem in words."""
-    fixed = read_settings([word for option in fix for word in option.split(",")])
+    fixed = read_fixed(fix)
     if cases is None and not _is_spec(source, words):
         return _read_one_problem(find_model(source), words, chip, fixed)
     if words:

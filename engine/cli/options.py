@@ -41,6 +41,23 @@ Scheduler = Annotated[
         help="Run on the workers of this Dask scheduler (default: run on this machine).",
     ),
 ]
+Fix = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="NAME=VALUE",
+        help="Fix one tiling input, such as tile_m=128, instead of searching it. Repeat the "
+        "option to fix several (default: search them all).",
+    ),
+]
+FunctionName = Annotated[
+    str | None,
+    typer.Option(
+        "--name",
+        metavar="NAME",
+        help="Give this name to what --emit defines (default: cycles for `explain`, and "
+        "pick_tiling or CONFIGS for `dispatch`).",
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON (default: as text).")]
 
 

@@ -29,3 +29,8 @@ def read_settings(
             raise InputError(f"{quote(spelling)} is given twice")
         settings[name] = value.strip()
     return settings
+
+
+def read_fixed(options: Sequence[str]) -> dict[str, str]:
+    """Return the settings of every `--fix`, each of which may hold several with commas between."""
+    return read_settings([word for option in options for word in option.split(",")])

@@ -2,9 +2,9 @@
 
 A chip is validated once its file says that it has been checked against measurements. Until then,
 tables and charts show its times as ratios to a named baseline, so that nobody mistakes them for
-real timings. Only `explain` prints the absolute time, under the heading "Prediction". Counts,
-cycles, bytes and rankings are always shown as they are. Datasets and frames keep the raw values,
-beside a `validated` flag.
+real timings. Only `explain` and `network`, whose answer is a time, print it, and they call it a
+prediction. Counts, cycles, bytes and rankings are always shown as they are. Datasets and frames
+keep the raw values, beside a `validated` flag.
 """
 
 import re

@@ -180,10 +180,12 @@ def _tilings(
     axes: Mapping[str, Callable[..., Any]],
     baseline: Callable[..., Any],
     sizes: Sequence[str],
-    unsearched: Sequence[str] = (),
+    **unsearched: int,
 ) -> Tilings:
+    """`unsearched` gives the other tiling fields, each with the value that suits any size."""
     return Tilings(
         fields=[*axes, *unsearched],
+        at_any_size=unsearched,
         axes=axes,
         sizes=sizes,
         ties=("shared_used",),
@@ -243,7 +245,7 @@ GPU_MATMUL = Model(
     statuses=matmul.STATUSES,
     derived={**_HARDWARE_STAGES, "launch": matmul.MatmulLaunch},
     formula=matmul.gpu_matmul,
-    tilings=_tilings(_MATMUL_AXES, matmul.baseline, ("m", "n", "k", "batch"), ["split_k"]),
+    tilings=_tilings(_MATMUL_AXES, matmul.baseline, ("m", "n", "k", "batch"), split_k=1),
     features=_MATMUL_SECTION.features,
     constants=_MATMUL_SECTION.recorded_constants,
 )

@@ -71,7 +71,7 @@ class Tilings:
     """The INTEGER inputs of a problem for all of whose values one kernel can serve. The tree of
     `dispatch` compares them with thresholds. By default, they are all the INTEGER inputs."""
     at_any_size: Mapping[str, Any] = field(default_factory=dict)
-    """The values that some searched fields must have for a tiling to be legal at every size."""
+    """The values that some fields must have for a tiling to be legal at every size."""
 
     def __post_init__(self) -> None:
         for name in self.axes:

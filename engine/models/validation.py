@@ -8,7 +8,7 @@ gap is a value that those measurements say nothing about:
 - a value in a column that bears on the problem, but that the model does not read
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -150,6 +150,16 @@ class Validator:
         if isinstance(column.kind, Choice):
             return labelled(values, pa.array(column.kind.labels))
         return values
+
+
+def problem_validator(binding: ModelBinding, unread: Sequence[str]) -> Validator:
+    """Return the judge of rows whose tilings were chosen. A user's tiling only passes through."""
+    tiling_names = [
+        column.name
+        for column in unmodelled_columns(binding.model, unread)
+        if column.counterpart in binding.model.tiling_fields
+    ]
+    return Validator(binding, [name for name in unread if name not in tiling_names])
 
 
 def labels_of(column: Input | Parameter) -> list[str]:

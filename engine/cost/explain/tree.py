@@ -14,7 +14,7 @@ from tilewright.cost.explain.tree_text import NodeData, tree_lines
 from tilewright.cost.symbolic import algebra, tracer
 from tilewright.cost.symbolic.algebra import Condition, Expr, Relation
 from tilewright.cost.symbolic.assumptions import read_assumptions
-from tilewright.cost.symbolic.c_source import c_function
+from tilewright.cost.symbolic.c_source import c_function, c_header, check_function_name
 from tilewright.cost.symbolic.facts import Facts
 from tilewright.cost.symbolic.readers import IntegerReader
 from tilewright.cost.symbolic.tracer import Node, SymbolicLeaf, Ternary
@@ -186,21 +186,26 @@ class Tree:
         guards = [condition for condition, _ in self._guards()]
         return reader.tree(guards, self._full_tree, leaf_value).alias(output)
 
-    def to_c(self) -> str:
-        """Return the C99 source of `int64_t cycles(...)`, which takes one argument per symbol.
+    def to_c(self, name: str = "cycles") -> str:
+        """Return a header for C99 and C++ that defines `int64_t cycles(...)`.
 
-        The function returns -1 for sizes that break a limit or an assumption.
+        The function takes one argument per symbol, and returns -1 for sizes that break a limit or
+        an assumption.
+
+        Args:
+            name: The name of the function.
         """
+        check_function_name(name)
         cycles_index = self._output_names.index("cycles")
         function = c_function(
-            "cycles", self.symbols, self._guards(), self._full_tree, cycles_index, self._leaf_label
+            name, self.symbols, self._guards(), self._full_tree, cycles_index, self._leaf_label
         )
-        return (
-            f"/* {_safe_in_comment(heading(self._query))}\n"
-            f" * Cycles are {caveat(self._query.chip.validated)}.\n"
-            " * Returns -1 where the sizes break a limit or an assumption. */\n"
-            f"#include <stdint.h>\n\n{function}\n"
-        )
+        comment = [
+            heading(self._query),
+            f"Cycles are {caveat(self._query.chip.validated)}.",
+            "Returns -1 where the sizes break a limit or an assumption.",
+        ]
+        return c_header(name, comment, function)
 
     def to_dict(self) -> dict[str, Any]:
         """Return the tree for legal sizes, with conditions and counts in Python's syntax."""
@@ -261,11 +266,6 @@ class Tree:
         return "\n".join(lines)
 
     __repr__ = __str__
-
-
-def _safe_in_comment(text: str) -> str:
-    """Replace any character that could end a C comment, since a chip's name is the user's text."""
-    return "".join(char if char.isalnum() or char in " =[],_.-" else "_" for char in text)
 
 
 def _suggest_assumption(conditions: Sequence[Condition]) -> str:

@@ -1,6 +1,6 @@
 """Turns the arguments of `best` into the spec that it searches."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from tilewright.cost.sweep.opening import open_cases, open_spec
 from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.cases import check_columns
+from tilewright.models.declaration import Model
 
 
 def read_request(
@@ -54,8 +55,10 @@ def _spec_from_cases(model_name: Any, cases: Any, chip: PathLike | None) -> Spec
     )
 
 
-def _read_fixed_values(spec: Spec, fix: Mapping[str, Any]) -> dict[str, ListedDimension]:
-    model = spec.hardware.model
+def read_fixed_values(
+    model: Model, fix: Mapping[str, Any], taken: Collection[str] = ()
+) -> dict[str, ListedDimension]:
+    """Parse the values of `--fix`. `taken` names the fields that already have values."""
     if not model.tilings:
         raise InputError(f"--fix: the {model.name} model has no tiling fields")
     fixed: dict[str, ListedDimension] = {}
@@ -63,7 +66,7 @@ def _read_fixed_values(spec: Spec, fix: Mapping[str, Any]) -> dict[str, ListedDi
         name = canonical_name(str(key))
         if name not in model.tiling_fields:
             raise InputError(f"--fix: {unknown('tiling field', str(key), model.tiling_fields)}")
-        if name in fixed or (name in spec.space.names and name not in spec.searched):
+        if name in fixed or name in taken:
             raise InputError(f"--fix: {name!r} is given twice, or already has values in the spec")
         kind = model.arguments[name].kind
         try:
@@ -76,7 +79,8 @@ def _read_fixed_values(spec: Spec, fix: Mapping[str, Any]) -> dict[str, ListedDi
 
 def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
     """Return the spec with these tiling fields as constant inputs, so that none is searched."""
-    fixed = _read_fixed_values(spec, fix)
+    taken = [name for name in spec.space.names if name not in spec.searched]
+    fixed = read_fixed_values(spec.hardware.model, fix, taken)
     fixed_kinds = {name: spec.hardware.model.arguments[name].kind for name in fixed}
     space = Space(
         dimensions=[each for each in spec.space.dimensions if fixed.keys().isdisjoint(each.names)],

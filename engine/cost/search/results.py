@@ -14,8 +14,7 @@ from tilewright.datasets.arrays import Array, labelled, take, to_arrow, to_numpy
 from tilewright.datasets.columns import Block
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import GAIN, RANK, REJECTIONS, VALIDATED
-from tilewright.models.unmodelled import unmodelled_columns
-from tilewright.models.validation import Validator
+from tilewright.models.validation import problem_validator
 
 FILTERED = "where"
 """The status of a problem whose candidates all fail a spec's `where`."""
@@ -70,23 +69,14 @@ class Ranking:
         results |= self._baseline_columns(results[model.objective])
         results[REJECTIONS] = reasons
         inputs = Block(problem | tiling, len(self.problems))
-        results[VALIDATED] = self._validator().validated(inputs).to_arrow()
+        validator = problem_validator(plan.binding, plan.spec.unread)
+        results[VALIDATED] = validator.validated(inputs).to_arrow()
 
         stored = stored_names([*problem, *tiling], [RANK, *results])
         columns = {stored[name]: column for name, column in problem.items()}
         columns[RANK] = to_arrow(self._picks.ranks).take(pick_of_row)
         columns |= {stored[name]: column for name, column in tiling.items()}
         return pa.table(columns | results)
-
-    def _validator(self) -> Validator:
-        """Return the judge of `validated`. A tiling among the problems is only passed through."""
-        unread = self._plan.spec.unread
-        tiling_names = [
-            column.name
-            for column in unmodelled_columns(self._model, unread)
-            if column.counterpart in self._model.tiling_fields
-        ]
-        return Validator(self._plan.binding, [name for name in unread if name not in tiling_names])
 
     def _baseline_columns(self, objective: pa.Array) -> dict[str, pa.Array]:
         """Return the baseline's columns and the gain, which are null where it is illegal."""

@@ -9,7 +9,6 @@ import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
@@ -18,9 +17,9 @@ import pyarrow as pa
 from tilewright.core.kinds import BOOLEAN, INTEGER, REAL, SHAPE, Kind, Text
 from tilewright.core.literals import INT64_MAX, BadValue, parse_decimal
 from tilewright.core.yaml_tree import YamlNode
-from tilewright.datasets.arrays import Array, allocate, is_text, take, to_arrow
+from tilewright.datasets.arrays import Array, allocate, take, to_arrow
 from tilewright.datasets.errors import InputError, quote
-from tilewright.datasets.tables import Table, open_table
+from tilewright.datasets.tables import Table
 from tilewright.models.cases import read_columns
 
 MAX_LISTED_VALUES = 1_000_000
@@ -251,22 +250,6 @@ def _too_many_values(node: YamlNode) -> InputError:
     return node.error(
         f"the range has more than the limit of {MAX_LISTED_VALUES:,} values; take larger steps"
     )
-
-
-def read_problems(
-    path: Path, expected: list[str], kinds: Mapping[str, Kind], required: list[str]
-) -> ListedDimension:
-    """Read the file that a spec's `problems` names. `expected` names other columns that it uses."""
-    table = open_table(path, kinds, also_known=expected)
-    if not 0 < table.rows <= MAX_PROBLEMS:
-        raise InputError(
-            f"{path}: the table has {table.rows:,} rows, but `problems` takes 1 to {MAX_PROBLEMS:,}"
-        )
-    problems = list_problems(table, kinds, required)
-    for name, column in problems.columns.items():
-        if is_text(column.type):  # Expressions compare text only in the form of labels.
-            problems.columns[name] = column.cast(pa.string()).dictionary_encode()
-    return problems
 
 
 def list_problems(table: Table, kinds: Mapping[str, Kind], required: list[str]) -> ListedDimension:

@@ -47,6 +47,13 @@ def to_table(cases: Any, shapes: Collection[str]) -> pa.Table:
         ) from None
 
 
+def to_plain_arrow(frame: "pl.DataFrame") -> pa.Table:
+    """Return a frame in the Arrow types that every reader knows, which exclude string views."""
+    import polars as pl
+
+    return frame.to_arrow(compat_level=pl.CompatLevel.oldest())
+
+
 def _from_polars(cases: "pl.DataFrame | pl.LazyFrame") -> pa.Table:
     import polars as pl
 

@@ -11,6 +11,7 @@
 No operand of a division in a tree is negative, so C's `/` and `%` agree with Python's.
 """
 
+import keyword
 import re
 from collections.abc import Callable, Sequence
 from enum import IntEnum, auto
@@ -19,6 +20,7 @@ from typing import NamedTuple
 from tilewright.cost.symbolic.algebra import Atom, Condition, negate
 from tilewright.cost.symbolic.readers import ExpressionVisitor
 from tilewright.cost.symbolic.tracer import Node, SymbolicLeaf, Ternary
+from tilewright.datasets.errors import InputError, quote
 
 LeafLabeller = Callable[[SymbolicLeaf], str]
 
@@ -28,6 +30,8 @@ _RESERVED_NAMES = re.compile(
     |explicit|extern|false|float|friend|goto|inline|int|linux|long|namespace|new|nullptr|operator
     |private|protected|public|register|restrict|short|signed|sizeof|static|struct|switch|template
     |this|throw|true|typedef|typename|typeof|union|unix|unsigned|using|virtual|void|volatile|xor
+    |bitand|bitor|compl|concept|consteval|constinit|decltype|export|main|mutable|noexcept|requires
+    |typeid|(and|or|not|xor)_eq|(const|dynamic|reinterpret|static)_cast|static_assert|thread_local
     |NULL|\w+_t|[A-Z0-9_]+_(MAX|MIN|WIDTH)|\w*_""",
     re.VERBOSE,
 )
@@ -77,12 +81,38 @@ def c_function(
             body.emit_refusal(negate(condition), comment)
     body.emit_tree(root, output, label_leaf)
 
-    parameters = ", ".join(f"int64_t {_c_name(symbol)}" for symbol in symbols) or "void"
+    parameters = ", ".join(f"int64_t {c_name(symbol)}" for symbol in symbols) or "void"
     return "\n".join([f"int64_t {name}({parameters})", "{", *_indent(body.lines), "}"])
 
 
-def _c_name(symbol: str) -> str:
+def c_name(symbol: str) -> str:
+    """Return an identifier for a name, which is the name itself unless C or C++ reserves it."""
     return f"{symbol}_" if _RESERVED_NAMES.fullmatch(symbol) else symbol
+
+
+def check_function_name(name: str) -> None:
+    """Refuse a name that generated C, C++ or Python could not give to a function."""
+    if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]{0,62}", name):
+        raise InputError(
+            f"--name: {quote(name)} must be a letter and up to 62 letters, digits or underscores"
+        )
+    if keyword.iskeyword(name) or c_name(name) != name:
+        raise InputError(f"--name: {quote(name)} is reserved in C, C++ or Python; choose another")
+
+
+def safe_in_comment(text: str) -> str:
+    """Replace any character that could end a comment, since a chip's name is the user's text."""
+    return "".join(char if char.isalnum() or char in " =[](),;:_.-" else "_" for char in text)
+
+
+def c_header(name: str, comment_lines: Sequence[str], definitions: str) -> str:
+    """Return a header file with a comment and an include guard for the function `name`."""
+    comment = "\n * ".join(map(safe_in_comment, comment_lines))
+    guard = f"TILEWRIGHT_{name.upper()}_H"
+    return (
+        f"/* {comment} */\n#ifndef {guard}\n#define {guard}\n\n#include <stdint.h>\n\n"
+        f"{definitions}\n\n#endif\n"
+    )
 
 
 def _indent(lines: list[str]) -> list[str]:
@@ -115,7 +145,7 @@ class _CBlock(ExpressionVisitor):
         self._temporaries = dict(temporaries)
 
     def symbol(self, name: str) -> _CExpression:
-        return _CExpression(_c_name(name))
+        return _CExpression(c_name(name))
 
     def constant(self, value: int) -> _CExpression:
         return _CExpression(str(int(value)))
