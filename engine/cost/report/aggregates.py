@@ -65,7 +65,7 @@ class Aggregates:
         if view.footprint:
             numbers[_FOOTPRINT] = view.footprint
         is_drawn = [view.is_legal, pl.col(view.cost) > 0]
-        is_drawn += [pl.col(name).cast(pl.Float64).is_finite() for name in view.axes]
+        is_drawn += [pl.col(name).cast(pl.Float64).is_finite() for name in (view.cost, *view.axes)]
         self._rows = slices.numbered(view.rows.filter(is_drawn)).select(
             GROUP,
             (pl.col(view.region) if view.region else pl.lit("")).alias(REGION),

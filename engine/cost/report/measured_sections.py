@@ -12,7 +12,7 @@ from tilewright.cost.report.groups import COST, GROUP, Groups, split_by_group
 from tilewright.cost.report.measurements import MEASURED, TIMING, Measurements
 from tilewright.cost.report.page import Figure, Heading, Section
 from tilewright.cost.report.tables import TableColumn
-from tilewright.cost.report.view import ROW, View, assignments
+from tilewright.cost.report.view import ROW, View, assignments, collect
 
 TITLE = "Predicted against measured"
 _WORST_MISSES = 100
@@ -48,6 +48,10 @@ class MeasuredSections:
             for frame in (timings, once)
         )
         self._pairs = self._distinct.drop_nulls(COST)
+        if view.where:
+            timed = self._timings.drop_nulls(COST).lazy()
+            chosen = collect(view.rows.select(ROW).join(timed, ROW)).sort(TIMING, COST, ROW)
+            self._pairs = chosen.unique(TIMING, keep="first", maintain_order=True)
 
         fewest, most = _POINTS_PER_PLOT
         self._points_per_plot = most
@@ -78,11 +82,17 @@ class MeasuredSections:
         )
 
     def with_times(self, rows: pl.DataFrame, problems: Groups) -> pl.DataFrame:
-        """Add each row's MEASURED time, its problem's FASTEST, and their ratio as EFFICIENCY."""
+        """Add each row's MEASURED time, its problem's FASTEST, and their ratio as EFFICIENCY.
+
+        A problem with only one timing has no FASTEST, since any pick would then look perfect.
+        """
         table = self._measurements.table
         timed = problems.numbered(table.lazy())
-        fastest = timed.group_by(GROUP).agg(pl.col(MEASURED).min().alias(FASTEST)).collect()
-        rows = rows.join(table.select(ROW, MEASURED), ROW, "left", maintain_order="left")
+        lowest = pl.when(pl.col(TIMING).n_unique() > 1).then(pl.col(MEASURED).min())
+        fastest = timed.group_by(GROUP).agg(lowest.alias(FASTEST)).collect()
+        # Two timings match one row if one of them spells out a value that the other leaves blank.
+        times = table.group_by(ROW).agg(pl.col(MEASURED).median())
+        rows = rows.join(times, ROW, "left", maintain_order="left")
         rows = rows.join(fastest, GROUP, "left", maintain_order="left")
         return rows.with_columns((pl.col(FASTEST) / pl.col(MEASURED)).alias(EFFICIENCY))
 
@@ -120,7 +130,8 @@ class MeasuredSections:
 
     def _error_text(self, pairs: pl.DataFrame) -> str:
         error = pairs.select((pl.col(_RATIO) - 1).abs().median()).item()
-        text = f"Over {plural(len(pairs), 'timing')}, the median error is {error:.1%}"
+        timings = plural(len(pairs), "timing")
+        text = f"Over {timings} with a prediction, the median error is {error:.1%}"
         if self._measurements.is_comparable:
             return f"{text}."
         return (
@@ -132,18 +143,18 @@ class MeasuredSections:
         absent = self._distinct[ROW].null_count()
         uncosted = self._distinct[COST].null_count() - absent
         reasons = {
-            "whose tiling is not in the dataset": absent,
+            "whose tiling has no row": absent,
             "whose row is illegal or has no cost": uncosted,
         }
         return [
-            f"There is no prediction for {plural(count, 'timing')} {reason}. Such a timing is not "
-            "plotted, but it can be its problem's fastest."
+            f"In the whole dataset, there is no prediction for {plural(count, 'timing')} {reason}. "
+            "Such a timing is not plotted, but it can be its problem's fastest."
             for reason, count in reasons.items()
             if count
         ]
 
     def overall(self) -> list[Section]:
-        """Return the sections that cover every measurement."""
+        """Return the sections that cover the measurements of all problems."""
         pairs = self._pairs
         notes = [" ".join(self._measurements.notes), *self._unpaired_text()]
         if pairs.is_empty():
@@ -160,8 +171,8 @@ class MeasuredSections:
             figures.ringed_trace(worst, self._labels(worst, names), "worst misses"),
         ]
         text = (
-            f"{self._error_text(pairs)} The plot covers the whole dataset. Timings that lie close "
-            "together share a point, which is darker."
+            f"{self._error_text(pairs)} Timings that lie close together share a point, which is "
+            "darker."
         )
         columns = [*tables.plain_columns(misses.schema, names), *self._comparison_columns()]
         links = self._slices.links(misses)

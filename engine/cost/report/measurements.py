@@ -18,6 +18,7 @@ from tilewright.core.validation_gate import MICROSECONDS, is_time, unit_of
 from tilewright.cost.calibrate.timings import Timings, read_timings
 from tilewright.cost.report.groups import COST, join_on
 from tilewright.cost.report.view import ROW, View, assignments, collect
+from tilewright.cost.sweep.opening import open_rows
 from tilewright.cost.sweep.stored import StoredDataset
 from tilewright.datasets.errors import InputError, capture_warnings, quote, warn
 from tilewright.datasets.text import PathLike
@@ -107,12 +108,13 @@ def _usual_column(stored: StoredDataset) -> str | None:
 def from_timings(view: View, source: Any, chip: PathLike | None, time_column: str) -> Measurements:
     """Read a table of timings as `score` does, and return those of the dataset's problems."""
     model = view.stored.model
-    timings, notices = _read(view.stored, source, chip, time_column)
+    timings, reader_notices = _read(view.stored, source, chip, time_column)
     given = pl.DataFrame(timings.block.table())
     tiling_columns = [
         name for name in model.tiling_fields if name in view.tiling_columns or name in given
     ]
-    table = _match(view, timings, given, tiling_columns)
+    chip_name = view.stored.chip if chip is None else timings.hardware.default.name
+    table = _match(view, timings, given, tiling_columns, chip_name)
     if table[ROW].is_null().all():
         raise InputError(
             f"{timings.label}: no timing matches a row of {view.stored.survey.path}; the first is "
@@ -120,26 +122,44 @@ def from_timings(view: View, source: Any, chip: PathLike | None, time_column: st
             f"`tilewright sweep {model.name}` with the timings as its --cases"
         )
 
-    notes = [f"The measured times come from {timings.label}.", *notices]
-    if strangers := len(timings) - table[TIMING].n_unique():
-        notes.append(
-            f"{timings.label}: left out {strangers:,} of {plural(len(timings), 'timing')}, for "
-            "problems that the dataset does not have."
-        )
-        warn(notes[-1])
+    notices = _match_notices(view, timings, table, chip_name)
+    if not unit_of(time_column):
+        notices.append(f"{quote(time_column)} names no unit, so it is taken to be in {view.unit}.")
     measurements = Measurements(
         table=table,
         tiling_columns=tiling_columns,
         unit=view.unit if timings.has_objective_unit else unit_of(time_column) or "",
         is_comparable=timings.has_objective_unit,
-        notes=notes,
+        notes=[f"The measured times come from {timings.label}.", *reader_notices, *notices],
     )
     if measurements.are_predictions:
         raise InputError(
             f"{timings.label}: {time_column} holds the dataset's own predictions, not "
             "measurements; name the measured column with --time-column"
         )
+    for notice in notices:
+        warn(notice)
     return measurements
+
+
+def _match_notices(view: View, timings: Timings, table: pl.DataFrame, chip_name: str) -> list[str]:
+    """Say where timings and rows do not pair off one to one."""
+    notices = []
+    if "chip" in view.stored.given:
+        notices.append(f"The timings are matched only with the rows for {chip_name}.")
+    elif chip_name != view.stored.chip:
+        notices.append(f"The timings are for {chip_name}, the predictions for {view.stored.chip}.")
+    kept = table[TIMING].n_unique()
+    if kept < len(timings):
+        notices.append(
+            f"{timings.label}: left out {len(timings) - kept:,} of "
+            f"{plural(len(timings), 'timing')}, for problems that the dataset does not have."
+        )
+    if kept < len(table):
+        notices.append(
+            "Rows that differ only in columns that the model does not read share their timings."
+        )
+    return notices
 
 
 def _read(
@@ -149,28 +169,29 @@ def _read(
     # A dataset records its chip's name and constants, but not where the chip's file is.
     if chip is None and stored.chip in bundled_chips():
         chip = stored.chip
-    with capture_warnings() as notices:
-        timings = read_timings(stored.model.name, source, chip, time_column)
-    if chip is None and timings.hardware.chips:
-        raise InputError(
-            f"{timings.label} has a chip column, and the dataset's chip {quote(stored.chip)} is "
-            "not bundled; say whose timings to keep with --chip"
-        )
-    timed_chip = timings.hardware.default.name
-    if chip is not None and timed_chip != stored.chip and "chip" not in stored.given:
-        notices.append(f"The timings are for {timed_chip}, and the predictions for {stored.chip}.")
-    for notice in notices:
-        warn(notice)
+    if chip is None:
+        table = open_rows(source, stored.model, [*stored.model.settable, "chip", time_column])
+        if "chip" in table.schema.names:
+            raise InputError(
+                f"{table.label} has a chip column, and the dataset's chip {quote(stored.chip)} is "
+                "not bundled; say whose timings to keep with --chip"
+            )
+    try:
+        with capture_warnings() as notices:
+            timings = read_timings(stored.model.name, source, chip, time_column)
+    finally:  # If no timing is left, the notices say why.
+        for notice in notices:
+            warn(notice)
     return timings, notices
 
 
 def _match(
-    view: View, timings: Timings, given: pl.DataFrame, tiling_columns: list[str]
+    view: View, timings: Timings, given: pl.DataFrame, tiling_columns: list[str], chip_name: str
 ) -> pl.DataFrame:
     """Return the `table` of `Measurements`. `given` holds the inputs of the timings."""
     stored = view.stored
     model = stored.model
-    rows, constants = _rows_on_chip(view, timings.hardware.default.name)
+    rows, constants = _rows_on_chip(view, chip_name)
     restored = _dropped_inputs(stored)
     present = {*stored.given, *restored}
     names = [name for name in model.settable if name in present or name in given]
@@ -189,7 +210,9 @@ def _match(
         _predicted(view),
     )
     rows = join_on(rows, timed, problem_keys, "semi")
-    problems = collect(rows.select(*view.problem_columns, *problem_keys, pl.lit(0)).unique())
+    # The constant keeps one row if no column identifies a problem.
+    constant = pl.lit(0).alias(" constant")
+    problems = collect(rows.select(*view.problem_columns, *problem_keys, constant).unique())
     matches = collect(join_on(rows, timed, [*problem_keys, *tiling_keys], "semi"))
 
     table = join_on(timed, problems.lazy(), problem_keys)

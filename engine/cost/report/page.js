@@ -6,7 +6,7 @@ const AXIS = { gridcolor: "#e9edf1", zeroline: false, automargin: true, title: {
 const THEME = {
   layout: {
     height: 400,
-    margin: { l: 60, r: 20, t: 30, b: 50 },
+    margin: { l: 60, r: 20, t: 50, b: 50 },
     font: { family: "system-ui, sans-serif", color: "#1f2429" },
     hovermode: "closest",
     xaxis: AXIS,
@@ -28,24 +28,26 @@ function element(tag, properties = {}, children = []) {
 const button = (text, onclick) => element("button", { type: "button", onclick }, [text]);
 const count = (number) => number.toLocaleString("en-US");
 
-function filterBox(placeholder, oninput) {
+function filterBox(oninput) {
+  const placeholder = "Filter, as in name=value";
   return element("input", { type: "search", placeholder, ariaLabel: placeholder, oninput });
 }
 
 // Returns whether each word of the query is in one of the "name=value" texts. A word that has a
-// value after its "=" must be the whole of one, so that m=16 finds neither m=160 nor tile_m=16.
+// value must be the first word of one, so that m=16 finds neither m=160 nor tile_m=16.
 function matches(query, texts) {
   const lowered = texts.map((text) => text.toLowerCase());
-  const isFound = (word) =>
-    /=./.test(word) ? lowered.includes(word) : lowered.some((text) => text.includes(word));
-  return query.toLowerCase().split(/,?\s+/).every(isFound);
+  const isIn = (word, text) =>
+    /=./.test(word) ? `${text} `.startsWith(`${word} `) : text.includes(word);
+  const words = `${query.toLowerCase()} `.split(/,?\s+/);
+  return words.every((word) => lowered.some((text) => isIn(word, text)));
 }
 
 // Orders two cells of a column. A dash, which stands for no value, is last in either direction.
 function compareCells(a, b, style, direction) {
   if (a === "-" || b === "-") return (a === "-") - (b === "-");
   if (style === "text") return direction * a.localeCompare(b, "en", { numeric: true });
-  const number = (text) => parseFloat(text.replaceAll(",", ""));
+  const number = (text) => parseFloat(text.replaceAll(",", "")) || 0; // "<0.1%" counts as 0.
   return direction * (number(a) - number(b));
 }
 
@@ -60,7 +62,7 @@ class TableView {
       element("th", { className: style }, [button(text, () => this.sort(column))]),
     );
     this.body = element("tbody");
-    this.filter = filterBox("Filter, as in name=value", () => this.show(0));
+    this.filter = filterBox(() => this.show(0));
     this.previous = button("Previous", () => this.show(this.start - this.pageRows));
     this.next = button("Next", () => this.show(this.start + this.pageRows));
     this.position = element("span");
@@ -149,7 +151,7 @@ class SelectorView {
     this.drawing = Promise.resolve();
 
     this.menu = element("select", { id: "menu", onchange: () => this.open(+this.menu.value) });
-    this.filter = filterBox("Filter, as in name=value", () => this.applyFilter());
+    this.filter = filterBox(() => this.applyFilter());
     this.previous = button("Previous", () => this.step(-1));
     this.next = button("Next", () => this.step(1));
     this.position = element("span");

@@ -199,9 +199,9 @@ class DatasetReport:
 def _efficiency_text(efficiencies: pl.Series) -> str:
     text = "A tiling's efficiency is its problem's fastest measured time, divided by its own."
     if efficiencies.is_empty():
-        return f"{text} No problem's best predicted tiling was timed."
+        return f"{text} No problem has times for both its best predicted tiling and another."
     mean = efficiencies.to_frame().select(pl.all().log().mean().exp()).item()
     return (
         f"{text} Its geometric mean is {mean:.1%}, over the {plural(len(efficiencies), 'problem')} "
-        "whose best predicted tiling was timed."
+        "with times for both the best predicted tiling and another."
     )

@@ -39,7 +39,7 @@ class SliceSections:
             self._footprints = split(points.footprints())
             self._fronts = split(points.pareto_fronts())
 
-    def row_counts(self, index: int) -> str:
+    def _row_counts(self, index: int) -> str:
         """Say how many of a slice's rows are legal, and what is wrong with the others."""
         legal = self._legal_counts[index]
         text = f"There are {legal:,} legal rows." if legal != 1 else "There is 1 legal row."
@@ -51,7 +51,7 @@ class SliceSections:
         summary = self._summaries.get(index)
         if summary is None:
             text = "No legal row has a positive cost and a value on each axis, so nothing is drawn."
-            return [Section("Predicted cost", [self.row_counts(index), text])]
+            return [Section("Predicted cost", [self._row_counts(index), text])]
         sections = [self._map_section(index, summary)]
         if self._view.axes:
             sections.append(self._cliff_section(index, summary))
@@ -61,7 +61,7 @@ class SliceSections:
 
     def _map_section(self, index: int, summary: dict[str, Any]) -> Section:
         view = self._view
-        paragraphs = [self.row_counts(index)]
+        paragraphs = [self._row_counts(index)]
         if undrawn := self._legal_counts[index] - summary[COUNT]:
             paragraphs.append(
                 f"The plots and the table leave out {plural(undrawn, 'legal row')} without a "
@@ -131,6 +131,11 @@ class SliceSections:
         )
         if steps := self._bin_widths(summary, "step"):
             text += f" A point is the lowest cost over a span of {steps}."
+        if view.merged_columns:
+            text += (
+                f" The rows on a line also differ in {', '.join(view.merged_columns)}, which may "
+                "be the true cause of a step."
+            )
         if not plots:
             text = "There are too few rows to draw a line."
         headings = [Heading("step"), Heading("at"), Heading("predicted change", "predicted")]
@@ -150,6 +155,8 @@ class SliceSections:
             "A row is on the Pareto front if no other is cheaper without using more buffer. Rows "
             "that lie close together share a point, which is darker."
         )
+        if not view.slices_are_problems:
+            text += " These rows belong to different problems, so they are not alternatives."
         if len(front) > self._points.line_bins // 2:
             text += f" A front is thinned to at most {self._points.line_bins:,} points."
         return Section("Predicted cost against buffer use", [text], [plot])

@@ -16,6 +16,8 @@ def quantity(value: float) -> str:
     """Format a cost or a time. A whole number is exact, and any other has five digits or more."""
     if isinstance(value, int) or value == 0:
         return f"{int(value):,}"
+    if not math.isfinite(value):
+        return str(value)
     decimals = _SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(abs(value)))
     return f"{value:,.{max(decimals, 0)}f}"
 

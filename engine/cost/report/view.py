@@ -4,8 +4,9 @@ A report draws the cost over up to two *axes*. A *slice* is a set of rows that a
 inputs of their problem. The axes are usually tiling fields, and then each slice is one problem.
 """
 
+import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from tilewright.core.text_layout import cell
 from tilewright.core.validation_gate import Gate
 from tilewright.cost.sweep.stored import StoredDataset
 from tilewright.datasets.errors import InputError, quote
+from tilewright.models.unmodelled import unmodelled_columns
 
 _MIN_SLICE_ROWS = 16
 _REGION_COLUMNS = ("branch", "bottleneck")
@@ -113,7 +115,8 @@ def choose_view(
     else:
         # A shape changes along with the extents that are drawn, so it cannot be held.
         held = [name for name in held if not any(axis.startswith(f"{name}[") for axis in axes)]
-        slice_columns = _dense_slice_columns(stored, rows, held)
+        cells = math.prod(distinct.get(axis, _MIN_SLICE_ROWS) for axis in axes)
+        slice_columns = _dense_slice_columns(stored, rows, held, cells)
     merged = [name for name in held if name not in slice_columns and distinct[name] > 1]
 
     outputs = [name for name in model.results if name in stored.schema]
@@ -173,21 +176,33 @@ def _scan_with_numeric_columns(stored: StoredDataset) -> tuple[pl.LazyFrame, lis
 
 
 def _problem_columns(stored: StoredDataset) -> list[str]:
-    """Return the columns that identify a problem, without those that a spec derives from others."""
+    """Return the columns that identify a problem, without those that a spec derives from them."""
     model = stored.model
     derived = stored.manifest.spec.get("inputs") or {}
-    read_by_tilings: set[str] = set()
-    read_by_problems = set(model.settable)
-    for name, expression in derived.items():
-        readers = read_by_tilings if name in model.tiling_fields else read_by_problems
-        readers.update(re.findall(r"\w+", str(expression)))
+    tiling = set(model.tiling_fields)
+    unread = [name for name in stored.given if name not in model.settable]
+    # A column such as `causal` makes another problem, even if the model does not read it.
+    ignored = [
+        each.name for each in unmodelled_columns(model, unread) if each.counterpart not in tiling
+    ]
+    inputs = {*model.settable, *ignored, "chip"} - tiling
 
-    inputs = {*model.settable, "chip", *stored.axes}
+    names = {*inputs, *stored.axes}
     if "best" in stored.manifest.spec:  # Here, a label that passed through names a problem.
         labels = (pl.String, pl.Categorical, pl.Enum)
-        inputs.update(name for name in stored.given if stored.schema[name] in labels)
-    inputs -= {*derived, *model.tiling_fields, *(read_by_tilings - read_by_problems)}
-    return [name for name in stored.given if name in inputs]
+        names.update(name for name in stored.given if stored.schema[name] in labels)
+    names -= {*derived, *tiling, *(_sources(tiling, derived) - _sources(inputs, derived))}
+    names |= {name for name in inputs if _sources([name], derived) & tiling}
+    return [name for name in stored.given if name in names]
+
+
+def _sources(names: Iterable[str], derived: Mapping[str, Any]) -> set[str]:
+    """Return these names and all that their expressions read, directly or through others."""
+    found = set(names)
+    for _ in derived:
+        expressions = [str(derived[name]) for name in found if name in derived]
+        found.update(re.findall(r"\w+", " ".join(expressions)))
+    return found
 
 
 def _distinct_counts(rows: pl.LazyFrame, names: Sequence[str]) -> dict[str, int]:
@@ -207,8 +222,10 @@ def _rows_per_group(rows: pl.LazyFrame, names: Sequence[str]) -> float:
     return float(collect(rows.select(pl.len() / groups)).item())
 
 
-def _dense_slice_columns(stored: StoredDataset, rows: pl.LazyFrame, held: list[str]) -> list[str]:
-    """Return as many of the columns as leave each slice enough rows to draw.
+def _dense_slice_columns(
+    stored: StoredDataset, rows: pl.LazyFrame, held: list[str], cells: int
+) -> list[str]:
+    """Return as many of the columns as leave each slice enough rows for a map of `cells` cells.
 
     A random sample or a list of unrelated cases is sliced only by its labels, or else not at all.
     """
@@ -218,8 +235,9 @@ def _dense_slice_columns(stored: StoredDataset, rows: pl.LazyFrame, held: list[s
         if not stored.schema[name].is_numeric() and stored.schema[name] != pl.List
     ]
     is_sample = bool(stored.manifest.spec.get("sample"))
+    enough = min(max(cells, 2), _MIN_SLICE_ROWS)
     for names in [labels] if is_sample else [held, labels]:
-        if names and _rows_per_group(rows, names) >= _MIN_SLICE_ROWS * 0.9:
+        if names and _rows_per_group(rows, names) >= enough * 0.9:
             return names
     return []
 
