@@ -162,10 +162,10 @@ class _Binder:
         array = self._given(name)
         if array.dtype == np.uint8 and array.shape == _packed_shape(spec):
             return spec.unpacked(array)
-        if array.itemsize == 1 and name in self._float32_scale_names:
+        if name in self._float32_scale_names and _may_hold_bits(array):
             raise InputError(
-                f"{self._label(name)} holds single bytes, but these scales are float32; "
-                "give their values as floats"
+                f"{self._label(name)} holds {array.dtype}, which could be the bits of a narrow "
+                "float; give these scales as float32"
             )
         is_vector = array.size == max(array.shape, default=1)
         if len(spec.shape) < 2 and is_vector and array.size == math.prod(spec.shape):
@@ -194,7 +194,7 @@ class _Binder:
         self._spec(tensor.name).check_shape(array, label)
         if array.dtype == np.dtype("V2"):  # NumPy saves bfloat16, and nothing else, in this way.
             return codec.to_compute_dtype(array, BFLOAT16)
-        if tensor.has_float_scales and array.dtype in (np.uint16, np.int16):
+        if tensor.has_float_scales and _may_hold_bits(array):
             raise InputError(
                 f"{label} holds {array.dtype}, which could be the bits of bfloat16 or of float16; "
                 "give the data to quantise as floats"
@@ -271,10 +271,14 @@ class _MatrixBinder:
         return arrays
 
 
+def _may_hold_bits(array: Array) -> bool:
+    """Return whether an array has a type in which the bits of narrow floats are often saved."""
+    return array.itemsize <= 2 and (array.dtype.kind in "iu" or array.dtype.type is np.void)
+
+
 def _packed_shape(spec: TensorSpec) -> tuple[int, ...] | None:
     """Return the shape of the bytes of a 4-bit matrix in the ND layout, or None for any other."""
     if spec.format.stored_bits != 4 or spec.layout.name != "nd" or len(spec.shape) < 2:
         return None
     *outer, row_length = spec.layout.stored_shape(spec.shape, spec.format)
-    packed_shape = (*outer, row_length // 2)
-    return None if packed_shape == spec.shape else packed_shape
+    return (*outer, row_length // 2)

@@ -16,6 +16,7 @@ from tilewright.ir.functions import FUNCTIONS
 from tilewright.kernels.arithmetic import cdiv
 from tilewright.matmul.accumulation import enclose_sums, scale_roundings
 from tilewright.matmul.contract import Contract, EpilogueStep, Tensor
+from tilewright.matmul.specs import streams_weights
 from tilewright.numerics import codec, intervals, sums
 from tilewright.numerics.formats import FLOAT32, FLOAT64, INT32
 from tilewright.numerics.intervals import Interval, point
@@ -25,7 +26,7 @@ _BLOCK_ELEMENTS = 1 << 19
 _MAX_BLOCK_ELEMENTS = 1 << 22
 _MIN_BLOCK_ROWS = 512
 _MAX_PANEL_ELEMENTS = 1 << 24
-"""A larger matrix of `b` is multiplied in panels of columns. An element takes up to 36 bytes."""
+"""The size of a panel of columns of `b`. An element takes up to 36 bytes while it is multiplied."""
 
 
 class _Tile(NamedTuple):
@@ -104,14 +105,23 @@ class ContractEvaluator:
         row_length = max(self._n, self._k)
         min_rows = min(_MIN_BLOCK_ROWS, _MAX_BLOCK_ELEMENTS // row_length)
         block_rows = max(_BLOCK_ELEMENTS // row_length, min_rows, 1)
-        panel_columns = cdiv(self._n, cdiv(self._k * self._n, _MAX_PANEL_ELEMENTS))
 
-        for columns in _slices(range(self._n), panel_columns):
+        for columns in _slices(range(self._n), self._panel_columns()):
             b = self._b_factor(b_arrays, columns)
             for tile_rows in _slices(rows, block_rows):
                 tile = _Tile(tile_rows, columns)
                 yield tile, self._compute_block(tile, b)
             del b  # This makes room for the next panel.
+
+    def _panel_columns(self) -> int:
+        """Return how many columns of `b` are multiplied at a time.
+
+        Panels change the order in which BLAS sums, and so the last bits of a tolerance. Plain and
+        MX weights that are held whole are not cut, so that their saved goldens can be reproduced.
+        """
+        if not (self._contract.b.has_float_scales or streams_weights(self._contract)):
+            return self._n
+        return cdiv(self._n, cdiv(self._k * self._n, _MAX_PANEL_ELEMENTS))
 
     def _a_factor(self, rows: slice) -> _Factor:
         tensor = self._contract.a

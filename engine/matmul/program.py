@@ -7,13 +7,14 @@ from functools import cached_property
 from typing import Any
 
 from tilewright.cases.data import GoldenData
+from tilewright.cases.expected import ExpectedTensor
 from tilewright.cases.golden import FaultHypothesis, Golden
 from tilewright.cases.program import InputSource, Program, refuse_options
 from tilewright.cases.tensors import TensorSpec
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
 from tilewright.matmul.accumulation import tolerance_metadata
-from tilewright.matmul.binding import bind_inputs, split_inputs
+from tilewright.matmul.binding import ContractInputs, bind_inputs, split_inputs
 from tilewright.matmul.contract import MAX_SIZE, SIZES, Contract
 from tilewright.matmul.diagnostics import find_issues
 from tilewright.matmul.epilogue import ELEMENTWISE, OPS
@@ -80,25 +81,31 @@ class MatmulProgram(Program):
 
     def _run(self, input_source: InputSource, **launch: Any) -> dict[str, Array]:
         refuse_options(launch, "a matmul contract")
-        inputs = bind_inputs(self.contract, self.specs, input_source)
-        arrays, b_matrix = split_inputs(self.contract, inputs.tensors)
-        evaluator = ContractEvaluator(self.contract, arrays, b_matrix, rules=())
-        out = evaluator.evaluate(self.specs["out"])
+        _, out = self._compute(self.contract, input_source, rules=())
         return {"out": codec.to_user_dtype(out.values, out.spec.format)}
 
     def _execute(self, input_source: InputSource, rule: str | None, **launch: Any) -> GoldenData:
         refuse_options(launch, "a matmul contract")
         contract = self.contract if rule is None else replace(self.contract, rule=rule)
-        specs = self.specs
-        inputs = bind_inputs(contract, specs, input_source)
-        arrays, b_matrix = split_inputs(contract, inputs.tensors)
-        evaluator = ContractEvaluator(contract, arrays, b_matrix, rules=(contract.rule, "rigorous"))
+        inputs, out = self._compute(contract, input_source, rules=(contract.rule, "rigorous"))
         return GoldenData(
             input_tensors=inputs.tensors,
-            output_tensors={"out": evaluator.evaluate(specs["out"])},
+            output_tensors={"out": out},
             metadata=_metadata(contract),
             sources=inputs.sources,
         )
+
+    def _compute(
+        self, contract: Contract, input_source: InputSource, rules: tuple[str, ...]
+    ) -> tuple[ContractInputs, ExpectedTensor]:
+        """Bind the inputs, and return them with the output under these tolerance rules."""
+        inputs = bind_inputs(contract, self.specs, input_source)
+        arrays, b_matrix = split_inputs(contract, inputs.tensors)
+        out = ContractEvaluator(contract, arrays, b_matrix, rules).evaluate(self.specs["out"])
+        if input_source.is_from_file and contract.groups[-1:] == (0,):
+            # An expert without rows is skipped, but a file's checksum is verified only at its end.
+            b_matrix(len(contract.groups) - 1)
+        return inputs, out
 
     @property
     def _streamed_inputs(self) -> Collection[str]:

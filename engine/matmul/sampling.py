@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,9 +11,6 @@ from tilewright.cases.data import GoldenData
 from tilewright.datasets.arrays import Array
 from tilewright.matmul.binding import split_inputs
 from tilewright.matmul.contract import Contract
-
-_MAX_KEPT_MATRICES = 64
-"""This is more than the rows of a sample can belong to, so those matrices are read only once."""
 
 
 class _SampledMatrix(NamedTuple):
@@ -39,7 +36,8 @@ class SampledMatmul:
         self._rows = rows
         self._columns = columns
         self._axes = {tensor.name: tensor.axes for tensor in whole.inputs}
-        self._matrix = lru_cache(_MAX_KEPT_MATRICES)(self._cut_matrix)
+        self._kept_matrix = cache(self._cut_matrix)
+        self._latest_matrix = lru_cache(1)(self._cut_matrix)
 
         row_ends = np.cumsum(whole.groups or [whole.size("m")] * whole.size("batch"))
         groups = np.diff(rows.searchsorted(row_ends), prepend=0)
@@ -73,6 +71,11 @@ class SampledMatmul:
             return array
         rows = array.reshape(-1, array.shape[-1])[self._rows]
         return rows.take(self._columns, axis=1) if axes == ("m", "n") else rows
+
+    def _matrix(self, index: int) -> _SampledMatrix:
+        """Return one matrix. Most faults need those that the sampled rows meet, which are kept."""
+        is_met = self.contract.groups[index] > 0
+        return self._kept_matrix(index) if is_met else self._latest_matrix(index)
 
     def _cut_matrix(self, index: int) -> _SampledMatrix:
         b = self.whole.b

@@ -20,12 +20,18 @@ def tensor_specs(contract: Contract) -> dict[str, TensorSpec]:
     return specs
 
 
+def streams_weights(contract: Contract) -> bool:
+    """Return whether `b` and its scales are handled a matrix at a time, and never held whole."""
+    b = contract.b
+    shape = _shape_of(contract, b)
+    stored_elements = math.prod(b.device_layout.stored_shape(shape, b.format))
+    return len(shape) > 2 and stored_elements > MAX_HELD_ELEMENTS
+
+
 def _specs_of(contract: Contract, tensor: Tensor) -> list[TensorSpec]:
     """Return the spec of a tensor, and then those of its scales."""
-    leading = _leading_shape(contract, tensor)
-    shape = (*leading, *map(contract.size, tensor.axes))
-    stored_elements = math.prod(tensor.device_layout.stored_shape(shape, tensor.format))
-    is_streamed = tensor.name == "b" and bool(leading) and stored_elements > MAX_HELD_ELEMENTS
+    shape = _shape_of(contract, tensor)
+    is_streamed = tensor is contract.b and streams_weights(contract)
     specs = [
         TensorSpec(tensor.name, tensor.format, shape, tensor.device_layout, is_streamed=is_streamed)
     ]
@@ -33,6 +39,7 @@ def _specs_of(contract: Contract, tensor: Tensor) -> list[TensorSpec]:
     scaling = tensor.scaling
     if scaling is None:
         return specs
+    leading = shape[:-2]
     rows = contract.size("m" if tensor.name == "a" else "n")
     shape = scaling.scales_shape((*leading, rows, contract.size("k")))
     layout = Layout("scales", transposed=tensor.contiguous_axis != "k") if tensor.mx else Layout()
@@ -46,10 +53,11 @@ def _specs_of(contract: Contract, tensor: Tensor) -> list[TensorSpec]:
     return specs
 
 
-def _leading_shape(contract: Contract, tensor: Tensor) -> tuple[int, ...]:
-    """Return the axis that a batch or the groups put before a tensor's own axes, if any."""
+def _shape_of(contract: Contract, tensor: Tensor) -> tuple[int, ...]:
+    """Return a tensor's shape, with any axis that a batch or the groups put before its own."""
+    shape = tuple(map(contract.size, tensor.axes))
     if "batch" in contract.sizes and len(tensor.axes) == 2:
-        return (contract.size("batch"),)
+        return (contract.size("batch"), *shape)
     if contract.groups and tensor.name == "b":
-        return (len(contract.groups),)
-    return ()
+        return (len(contract.groups), *shape)
+    return shape

@@ -32,6 +32,8 @@ _MX_DTYPES = {E4M3.name: "mxfp8", E5M2.name: "mxfp8", E2M1.name: "mxfp4"}
 
 def _model_dtype(tensor: Tensor) -> str | None:
     """Return the cost model's dtype for an operand, or None if the model has none for it."""
+    if tensor.has_float_scales:
+        return None
     dtypes = _MX_DTYPES if tensor.mx else _PLAIN_DTYPES
     return dtypes.get(tensor.format.name)
 
