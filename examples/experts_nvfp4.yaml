@@ -1,0 +1,10 @@
+# One projection of 32 experts in NVFP4. Add `n=4096 k=7168` to a command for a real layer.
+version: 1
+m: 1024
+n: 256
+k: 512
+groups: [57, 12, 0, 33, 96, 8, 21, 40, 5, 64, 17, 29, 1, 48, 36, 25,
+         72, 14, 0, 31, 44, 19, 53, 27, 9, 38, 61, 23, 16, 45, 30, 50]
+a: {dtype: nvfp4}
+b: {dtype: nvfp4, transposed: true}
+out: {dtype: bfloat16}
