@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from tilewright.cost.api import evaluate, sweep
     from tilewright.cost.calibrate.api import Calibration, calibrate, score
     from tilewright.cost.calibrate.scoring import Score
+    from tilewright.cost.cliffs.api import cliffs
     from tilewright.cost.dispatch.api import Dispatch, dispatch
     from tilewright.cost.explain.api import explain
     from tilewright.cost.explain.explanation import Explanation
@@ -51,6 +52,7 @@ __all__ = [
     "Tree",
     "best",
     "calibrate",
+    "cliffs",
     "design",
     "dispatch",
     "emulate_cuda",
@@ -74,6 +76,7 @@ __getattr__, __dir__ = lazy_names(
         "cost.api": "evaluate sweep",
         "cost.calibrate.api": "Calibration calibrate score",
         "cost.calibrate.scoring": "Score",
+        "cost.cliffs.api": "cliffs",
         "cost.dispatch.api": "Dispatch dispatch",
         "cost.explain.api": "explain",
         "cost.explain.explanation": "Explanation",

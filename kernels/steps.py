@@ -7,7 +7,11 @@ from tilewright.kernels.jit import formula
 
 
 class Steps(NamedTuple):
-    """A rising sequence of integers that either has a fixed step or doubles each time."""
+    """A sequence of integers that either has a fixed step or doubles each time.
+
+    A search prunes more if good values come first, so the step may be negative. No `Limit` may
+    then call the field `growing`, and the field cannot be the last axis under a `screen`.
+    """
 
     first: int
     """The first value."""
@@ -55,7 +59,8 @@ def nth(steps: Steps, position: int) -> int:
 @formula
 def holds(steps: Steps, value: int) -> bool:
     """Return whether `value` is one of the values of `steps`."""
-    if not steps.first <= value <= nth(steps, steps.size - 1):
+    last = nth(steps, steps.size - 1)
+    if not min(steps.first, last) <= value <= max(steps.first, last):
         return False
     if steps.step:
         return (value - steps.first) % steps.step == 0

@@ -3,7 +3,7 @@
 `ascend950.yaml` explains each field.
 """
 
-from tilewright.chips.fields import CORES, DRAM_RATE, FREQUENCY, ChipField, cost, count
+from tilewright.chips.fields import CORES, DRAM_RATE, FREQUENCY, UB_BYTES, ChipField, cost, count
 from tilewright.core.dtypes import parse_dtype
 from tilewright.core.kinds import Choice
 from tilewright.core.literals import parse_boolean, parse_integer
@@ -42,7 +42,7 @@ CUBE_FIELDS = (
     ChipField("l0a_bytes", "bytes per core", count),
     ChipField("l0b_bytes", "bytes per core", count),
     ChipField("l0c_bytes", "bytes per core", count),
-    ChipField("ub_bytes", "bytes per core", count),
+    UB_BYTES,
     ChipField("l2_bytes", "bytes per chip", count),
     ChipField("bias_max_n", "columns", count),
     ChipField("int8_l0c_rows", "rows", count),

@@ -100,6 +100,7 @@ def section(name: str, parts: Sequence[ChipField]) -> ChipField:
 CORES = ChipField("cores", "cores per chip", count)
 FREQUENCY = ChipField("frequency_ghz", "GHz")
 DRAM_RATE = ChipField("dram_gb_per_s", "10^9 bytes/s per chip")
+UB_BYTES = ChipField("ub_bytes", "bytes per core", count)
 MEMORY = ChipField("memory_bytes", "bytes of DRAM per chip", count)
 """No model needs this field. `network` reads it to say whether a network fits."""
 

@@ -3,37 +3,34 @@
 `ascend950.yaml` explains each constant.
 """
 
-from tilewright.chips.fields import ChipField, cost, rate
-from tilewright.core.yaml_tree import YamlNode
+from collections.abc import Mapping
 
-_READERS = {
-    "load_rate": rate,
-    "load_shared_rate": rate,
-    "short_load_rate": rate,
-    "short_load_shared_rate": rate,
-    "store_rate": rate,
-    "store_shared_rate": rate,
-    "short_load_elements": cost,
-    "load_gap": cost,
-    "store_gap": cost,
-    "transfer_head": cost,
-    "longest_gap_bytes": cost,
-    "cache_line_bytes": cost,
-    "load_start": cost,
-    "narrow_load_start": cost,
-    "narrow_load_bytes": cost,
-    "store_start": cost,
-    "copy_per_byte": cost,
-    "copy_head": cost,
-    "remainder_head": cost,
+from tilewright.chips.fields import ChipField, cost, rate, section
+from tilewright.kernels.transfer import RATES, TransferCosts
+
+VECTOR_CORES_PER_CUBE_CORE = 2
+
+_UNITS = {
+    **dict.fromkeys(RATES, "bytes/cycle"),
+    "short_load_elements": "elements",
+    "load_gap": "cycles/byte",
+    "store_gap": "cycles/byte",
+    "transfer_head": "cycles",
+    "longest_gap_bytes": "bytes",
+    "cache_line_bytes": "bytes",
+    "load_start": "cycles",
+    "narrow_load_start": "cycles",
+    "narrow_load_bytes": "bytes",
+    "store_start": "cycles",
+    "copy_per_byte": "cycles/byte",
+    "copy_head": "cycles",
+    "remainder_head": "cycles",
 }
-
-
-def _read_program_costs(node: YamlNode) -> dict[str, float]:
-    entries = node.fields(_READERS, required=_READERS)
-    return {name: _READERS[name](entry) for name, entry in entries.items()}
-
-
-PROGRAM_COSTS = ChipField(
-    "program_costs", "rates in bytes per cycle, and cycles", _read_program_costs
+PROGRAM_COSTS = section(
+    "program_costs",
+    [ChipField(name, unit, rate if name in RATES else cost) for name, unit in _UNITS.items()],
 )
+
+
+def transfer_costs(program_costs: Mapping[str, float]) -> TransferCosts:
+    return TransferCosts._make(program_costs[name] for name in TransferCosts._fields)

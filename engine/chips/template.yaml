@@ -20,6 +20,7 @@ align_bytes:                      # alignment of a row in local memory (LMEM)
 lmem_capacity_bytes:              # LMEM of the whole chip
 lmem_utilization:                 # share of LMEM that tiles may use: above 0, at most 1
 lmem_gb_per_s:                    # LMEM bandwidth of one core, in 10^9 bytes/s
+# memory_bytes:                   # DRAM of the whole chip; only `network` reads it
 dram_gb_per_s:                    # DRAM bandwidth of the whole chip, in 10^9 bytes/s
 dram_utilization:                 # share of that bandwidth that is reached: above 0, at most 1
 overlap:                          # share of the shorter of compute and DRAM time that is hidden

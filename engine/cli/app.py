@@ -8,6 +8,7 @@ import typer
 
 import tilewright as tw
 from tilewright.cli import (
+    cliffs_command,
     cost_commands,
     golden_commands,
     lookup_commands,
@@ -17,7 +18,7 @@ from tilewright.cli import (
     tuning_commands,
 )
 from tilewright.cli.command_groups import GroupedCommands
-from tilewright.cli.imports import block_pandas
+from tilewright.cli.imports import allow_pandas, block_pandas
 
 _GC_THRESHOLD = 200_000
 """How many new objects trigger a garbage collection. At Python's 700, imports take 10% longer."""
@@ -33,6 +34,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 app.add_typer(cost_commands.commands)
+app.add_typer(cliffs_command.commands)
 app.add_typer(network_commands.commands)
 app.add_typer(lookup_commands.commands)
 app.add_typer(tuning_commands.commands)
@@ -47,11 +49,28 @@ def _print_version(is_requested: bool) -> None:
         raise typer.Exit
 
 
+def _load_plugins(paths: list[str] | None) -> None:
+    for path in paths or ():
+        from tilewright.models.registry import load_plugin
+
+        allow_pandas()
+        load_plugin(path)
+
+
 @app.callback()
 def _global_options(
     version: Annotated[
         bool, typer.Option("--version", callback=_print_version, help="Print the version and exit.")
     ] = False,
+    plugin: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="FILE.py",
+            callback=_load_plugins,
+            help="Run this Python file, and use the models that it declares. The option may be "
+            "repeated, and may also follow the command (default: run none).",
+        ),
+    ] = None,
 ) -> None:
     """Declare the options that come before a command."""
 

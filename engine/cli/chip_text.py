@@ -9,16 +9,27 @@ from tilewright.core.yaml_tree import read_document
 from tilewright.models.declaration import Model
 from tilewright.models.doc_table import INDENT
 from tilewright.models.hardware import as_seen_by, open_chip, require_fields, supported_models
-from tilewright.models.registry import all_models, known_chip_fields
+from tilewright.models.registry import all_models, known_chip_fields, load_entry_points
 
 
 def chip_list() -> str:
-    """Return one line for each bundled chip."""
-    rows = [("chip", "models", "validated", "description")]
-    for chip in map(open_chip, bundled_chips()):
-        rows.append((chip.name, _model_names(chip), _validation_text(chip), chip.description))
-    hint = "Run `tilewright chips CHIP` for a chip's constants and their sources."
-    return f"{table(rows)}\n\n{hint}"
+    """Return the bundled chips, and a table of which models each one has."""
+    load_entry_points()
+    chips = [open_chip(name) for name in bundled_chips()]
+    descriptions = [("chip", "description"), *((chip.name, chip.description) for chip in chips)]
+    models = [["model", *(chip.name for chip in chips)]]
+    models += [[model.name, *(_support(chip, model) for chip in chips)] for model in all_models()]
+    notes = [
+        "A validated model has been checked against measurements on that chip.",
+        "Run `tilewright chips CHIP` for a chip's constants and their sources.",
+    ]
+    return "\n\n".join([table(descriptions), table(models), "\n".join(notes)])
+
+
+def _support(chip: Chip, model: Model) -> str:
+    if chip.first_missing(model.chip_fields):
+        return "-"
+    return "validated" if as_seen_by(chip, model).validated else "yes"
 
 
 def chip_details(reference: str) -> str:
@@ -33,6 +44,7 @@ def chip_details(reference: str) -> str:
     title = f"{chip.name}: {chip.description}" if chip.description else chip.name
     lines = [
         printable(title),
+        *([printable(f"Based on: {chip.based_on}")] if chip.based_on else []),
         f"Models: {_model_names(chip)}",
         f"Validated against a device: {_validation_text(chip)}",
         _constants_table(chip, sources),

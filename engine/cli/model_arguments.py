@@ -53,6 +53,16 @@ def read_explain_arguments(
     return ExplainArguments(model=model, chip=chip, values=values | assumed, assumed=assumed)
 
 
+def read_cliff_arguments(
+    model_name: str, words: Sequence[str], chip: str | None
+) -> ExplainArguments:
+    """Read the words of `cliffs`, which stay as text because some may name sizes in a shape."""
+    model = find_model(model_name)
+    chip, settings = _split_chip(words, chip)
+    assumed = _assume_problem_inputs(model, settings)
+    return ExplainArguments(model=model, chip=chip, values=settings | assumed, assumed=assumed)
+
+
 def read_search_arguments(
     source: str, words: Sequence[str], cases: str | None, chip: str | None, fix: Sequence[str]
 ) -> SearchArguments:
@@ -122,13 +132,18 @@ def _assume_problem_inputs(model: Model, problem: Mapping[str, Any]) -> dict[str
 def _read_words(
     model: Model, words: Sequence[str], chip: str | None
 ) -> tuple[str | None, dict[str, Any]]:
-    """Return the chip, which either `--chip` or a word may name, and the other words' values."""
+    chip, settings = _split_chip(words, chip)
+    return chip, parse_settings(model, settings)
+
+
+def _split_chip(words: Sequence[str], chip: str | None) -> tuple[str | None, dict[str, Any]]:
+    """Return the chip, which either `--chip` or a word may name, and the other words' settings."""
     settings = read_settings(words)
     if "chip" in settings:
         if chip is not None:
             raise InputError(f"'chip' is given twice: as chip={settings['chip']} and in --chip")
         chip = settings.pop("chip")
-    return chip, parse_settings(model, settings)
+    return chip, settings
 
 
 def announce_assumed(assumed: Mapping[str, Any]) -> None:

@@ -6,11 +6,12 @@ from tilewright.core.text_layout import cell, table
 from tilewright.kernels.arithmetic import ABSENT
 from tilewright.models.declaration import Column, Input, Model, UsualInput
 from tilewright.models.doc_table import doc_table, paragraph
-from tilewright.models.registry import all_models, find_model
+from tilewright.models.registry import all_models, find_model, load_entry_points
 
 
 def model_list() -> str:
     """Return one line for each model."""
+    load_entry_points()
     rows = [("model", "chip", "predicts")]
     rows += [(model.name, model.chip, model.summary) for model in all_models()]
     hint = "Run `tilewright models MODEL` for a model's inputs, hardware parameters and outputs."

@@ -6,19 +6,19 @@ from typing import Annotated
 import typer
 
 import tilewright as tw
-from tilewright.cli.options import Cases, Chip, Fix, FunctionName, ModelName, Overwrite, stated
+from tilewright.cli.options import (
+    Cases,
+    Chip,
+    Fix,
+    FunctionName,
+    ModelName,
+    Overwrite,
+    RowsFile,
+    stated,
+)
 
 commands = typer.Typer()
 
-_Out = Annotated[
-    str | None,
-    typer.Option(
-        "--out",
-        "-o",
-        metavar="FILE",
-        help="Write the rows to this .parquet or .csv file (default: only print a summary).",
-    ),
-]
 _Config = Annotated[
     str,
     typer.Argument(
@@ -95,7 +95,7 @@ def network(
     context: _Context,
     tp: _Tp = "1",
     dtype: _DType = None,
-    out: _Out = None,
+    out: RowsFile = None,
     problems: _Problems = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -128,7 +128,7 @@ def dispatch(
     fix: Fix = None,
     emit: _Emit = None,
     name: FunctionName = None,
-    out: _Out = None,
+    out: RowsFile = None,
     chip: Chip = None,
     overwrite: Overwrite = False,
 ) -> None:

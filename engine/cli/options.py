@@ -24,6 +24,15 @@ Cases = Annotated[
         "(default: read no table).",
     ),
 ]
+RowsFile = Annotated[
+    str | None,
+    typer.Option(
+        "--out",
+        "-o",
+        metavar="FILE",
+        help="Write the rows to this .parquet or .csv file (default: only print a summary).",
+    ),
+]
 Threads = Annotated[
     int | None,
     typer.Option(metavar="N", help="Run on this many threads (default: one for each core)."),

@@ -11,7 +11,9 @@ from tilewright.core.text_layout import plural, printable, status_text, table
 from tilewright.core.validation_gate import Gate, caveat, is_time
 from tilewright.cost.explain.query import settings_text
 from tilewright.cost.search.api import SearchResult
+from tilewright.cost.search.own_objective import outputs_in
 from tilewright.cost.search.results import rows_of
+from tilewright.cost.space.spec import OBJECTIVE
 from tilewright.cost.sweep.summary import Summary, size_text
 from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import warn
@@ -74,6 +76,13 @@ def _ranking_text(result: SearchResult) -> str:
     if not result.requested_outputs:
         tiling_names = [name for name in tiling_names if not _is_always_default(model, rows, name)]
     output_names = _outputs_to_print(result)
+    notes = [_caveat_text(model, rows, output_names)]
+    if objective := result.plan.spec.objective:
+        # An expression of times would show the times of an unvalidated chip.
+        units = [model.results[name].unit for name in outputs_in(objective, model)]
+        if all(row[VALIDATED] for row in rows) or not any(map(is_time, units)):
+            output_names.append(OBJECTIVE)
+        notes.append(printable(f"The tilings are ranked by the spec's objective: {objective}"))
 
     rows_by_problem: dict[int, list[Row]] = {}
     for index, row in zip(result.problems[: len(rows)].tolist(), rows, strict=True):
@@ -85,7 +94,6 @@ def _ranking_text(result: SearchResult) -> str:
         body = _problem_body(model, problem_rows, [*tiling_names, *output_names])
         blocks.append(f"{title}\n{body}")
 
-    notes = [_caveat_text(model, rows, output_names)]
     if GAIN in output_names:
         notes.append("The gain is the predicted speed-up over the baseline.")
     notes.append(f"Run `tilewright models {model.name}` for the meaning of each column.")

@@ -7,15 +7,17 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tilewright.chips.chip import Chip, bundled_chips, find_chip, load_chip
-from tilewright.chips.fields import ChipField
+from tilewright.chips.chip import Chip, bundled_chips, find_chip, is_bundled, load_chip
+from tilewright.chips.fields import DRAM_RATE, MEMORY, ChipField
 from tilewright.core.kinds import Kind, Text
 from tilewright.core.literals import BadValue
 from tilewright.datasets.errors import InputError, warn
 from tilewright.models.declaration import Model
-from tilewright.models.registry import all_models, known_chip_fields
+from tilewright.models.registry import all_models, known_chip_fields, load_entry_points
 
 MAX_CHIPS = 1000
+_REACHED_DRAM_RATE = "reached_dram_gb_per_s"
+"""The constant of a fitted model that takes the place of the data sheet's bandwidth."""
 
 
 def chip_for(model: Model, reference: str | os.PathLike[str] | None, folder: Path = Path()) -> Chip:
@@ -26,7 +28,8 @@ def chip_for(model: Model, reference: str | os.PathLike[str] | None, folder: Pat
     """
     chip = open_chip(model.chip if reference is None else reference, folder)
     require_fields(chip, model.chip_fields, model.name)
-    if chip.validated and _is_edited(chip, model):
+    _warn_of_unread_changes(chip, model)
+    if chip.validated and is_edited(chip, model):
         warn(
             f"{chip.path}: a constant differs from those that {model.name} was scored with, so "
             "its costs are not validated."
@@ -36,7 +39,37 @@ def chip_for(model: Model, reference: str | os.PathLike[str] | None, folder: Pat
 
 def open_chip(reference: str | os.PathLike[str], folder: Path = Path()) -> Chip:
     """Load a bundled chip by its name, or a chip file by its path."""
-    return load_chip(find_chip(os.fspath(reference), folder), known_chip_fields())
+    path = find_chip(os.fspath(reference), folder)
+    if not is_bundled(path):  # The file may have the fields of an installed package's model.
+        load_entry_points()
+    chip = load_chip(path, known_chip_fields())
+    if chip.missing_base:
+        if not supported_models(chip):
+            raise InputError(chip.missing_base)
+        warn(f"{chip.missing_base}. Nothing is inherited.")
+    return chip
+
+
+def _hardware_changes(chip: Chip) -> list[str]:
+    """Return the changed constants that are neither a model's own nor the size of the memory."""
+    fields = known_chip_fields()
+    changed = [fields[name] for name in sorted(chip.changed) if name in fields]
+    return [field.name for field in changed if not field.parts and field is not MEMORY]
+
+
+def _warn_of_unread_changes(chip: Chip, model: Model) -> None:
+    """Name what a chip file changes in its base to no effect on a model."""
+    if not chip.changed:
+        return
+    read = {field.name for field in model.chip_fields}
+    unread = [name for name in _hardware_changes(chip) if name not in read]
+    reached = f"{model.name}.{_REACHED_DRAM_RATE}"
+    if _REACHED_DRAM_RATE in model.arguments and DRAM_RATE.name in chip.changed:
+        unread = [name for name in unread if name != DRAM_RATE.name]
+        if reached not in chip.changed:
+            warn(f"{chip.path} changes {DRAM_RATE.name}, but {model.name} goes by {reached}.")
+    if unread:
+        warn(f"{chip.path} changes {', '.join(unread)}, which {model.name} does not read.")
 
 
 def supported_models(chip: Chip) -> list[Model]:
@@ -54,7 +87,7 @@ def require_fields(chip: Chip, fields: Sequence[ChipField], model_name: str) -> 
     if not others:
         raise InputError(f"{chip.path}: {fault}, which the {model_name} model needs")
     message = f"the chip {chip.name} has no {model_name} model; its models are {others}"
-    if chip.path not in bundled_chips().values():
+    if not is_bundled(chip.path):
         raise InputError(f"{chip.path}: {message}. For {model_name}, add the {fault}")
     suitable = [name for name in bundled_chips() if not open_chip(name).first_missing(fields)]
     if suitable:
@@ -69,16 +102,19 @@ def as_seen_by(chip: Chip, model: Model) -> Chip:
     A calibrated chip is validated only for a model that has a validated calibration, and only while
     that model's constants are those that were scored.
     """
-    if not chip.calibrations:
-        return chip
     coverage = chip.calibrations.get(model.name)
-    if coverage and coverage.validated and not _is_edited(chip, model):
+    is_covered = coverage.validated if coverage else not chip.calibrations
+    if is_covered and not is_edited(chip, model):
         return chip
     return replace(chip, validated=False)
 
 
 @functools.lru_cache(maxsize=256)
-def _is_edited(chip: Chip, model: Model) -> bool:
+def is_edited(chip: Chip, model: Model) -> bool:
+    """Return whether the chip is no longer the one on which the model was scored."""
+    is_read = any(field.name in chip.changed for field in model.chip_fields)
+    if chip.inherits_verdict and (is_read or _hardware_changes(chip)):
+        return True
     scored = scored_digest(chip, model)
     return scored is not None and scored != chip.digest(model.chip_fields)
 
@@ -148,8 +184,17 @@ class Hardware:
             key: {
                 "name": chip.name,
                 "validated": chip.validated,
-                "sha256": chip.digest(),
+                "sha256": chip.digest(self._identifying_fields(chip)),
                 "constants": self.model.recorded_constants(chip),
             }
             for key, chip in chips.items()
         }
+
+    def _identifying_fields(self, chip: Chip) -> list[ChipField]:
+        """Return a chip's fields, without those that a release may add to it for other uses.
+
+        Their digest decides whether an unfinished sweep can be resumed.
+        """
+        fields = known_chip_fields()
+        others = {MEMORY.name, *(model.name for model in all_models() if model is not self.model)}
+        return [fields[name] for name in chip.constants if name not in others]

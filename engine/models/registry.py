@@ -1,13 +1,15 @@
 """Holds the bundled and registered models, which commands and functions look up by name."""
 
 import copyreg
+import threading
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 from tilewright.chips.fields import MEMORY, ChipField
-from tilewright.chips.programs import PROGRAM_COSTS
 from tilewright.core.literals import BadValue
-from tilewright.datasets.errors import InputError, unknown
-from tilewright.datasets.text import canonical_name
+from tilewright.datasets.errors import InputError, unknown, warn
+from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.ascend_attention import ASCEND_ATTENTION
 from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
@@ -15,7 +17,9 @@ from tilewright.models.declaration import Model
 from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.library import LIBRARY_ATTENTION, LIBRARY_MATMUL, LIBRARY_MLA, LIBRARY_MOE
 from tilewright.models.matmul import MATMUL
+from tilewright.models.plugins import Plugin, installed_models, read_plugin, run_plugin
 from tilewright.models.softmax import SOFTMAX
+from tilewright.models.tiled_broadcast import TILED_BROADCAST
 from tilewright.models.tpu_matmul import TPU_MATMUL
 
 _BUNDLED = (
@@ -31,8 +35,13 @@ _BUNDLED = (
     LIBRARY_ATTENTION,
     LIBRARY_MLA,
     LIBRARY_MOE,
+    TILED_BROADCAST,
 )
 _MODELS = {model.name: model for model in _BUNDLED}
+_PLUGINS: dict[Model, Plugin] = {}
+"""The file that each model of a plugin came from."""
+_LOADING = threading.RLock()
+"""The threads of a Dask worker may all ask for a plugin's model at once."""
 _PICKLE_PROTOCOL = 4
 
 
@@ -51,27 +60,81 @@ def register(model: Model) -> None:
     _MODELS[name] = model
 
 
+def load_plugin(path: PathLike) -> None:
+    """Run a plugin file, and register the models that it declares."""
+    _register_plugin(read_plugin(path))
+
+
+def _register_plugin(plugin: Plugin) -> None:
+    with _LOADING:
+        if any(_PLUGINS.get(model) == plugin for model in _MODELS.values()):
+            return
+        before = all_models()
+        for model in run_plugin(plugin):
+            if model not in before:  # A plugin may import another model to build on it.
+                register(model)
+        added = [model for model in all_models() if model not in before]
+        if not added:
+            raise InputError(f"{plugin.path}: the plugin declares no tilewright.models.Model")
+        _PLUGINS.update(dict.fromkeys(added, plugin))
+
+
+def load_entry_points() -> None:
+    """Register the models of installed packages.
+
+    Looking for them adds a tenth to a short run, so it waits for something that may need them.
+    """
+    with _LOADING:
+        _load_entry_points_once()
+
+
+@cache
+def _load_entry_points_once() -> None:
+    for origin, model in installed_models():
+        if _MODELS.setdefault(canonical_name(model.name), model) is not model:
+            warn(f"The model {model.name} of {origin} is left out, because its name is taken.")
+
+
 def all_models() -> list[Model]:
-    """Return the bundled models, followed by the registered ones."""
+    """Return the bundled models, followed by those that have been registered so far."""
     return list(_MODELS.values())
+
+
+def _lookup(name: str) -> Model | None:
+    if canonical_name(name) not in _MODELS:
+        load_entry_points()
+    return _MODELS.get(canonical_name(name))
 
 
 def find_model(name: str) -> Model:
     """Return the model with this name, or raise an error that suggests the nearest name."""
-    model = _MODELS.get(canonical_name(str(name)))
+    model = _lookup(str(name))
     if model is None:
-        raise BadValue(unknown("model", str(name), _MODELS))
+        message = unknown("model", str(name), _MODELS)
+        raise BadValue(f"{message} A model of your own needs --plugin FILE.py.")
     return model
 
 
-def model_version(name: str) -> dict[str, str]:
-    """Return the version of a model for a cluster's check, or nothing if it is not registered."""
-    model = _MODELS.get(canonical_name(name))
+def version_source(model: Model) -> Callable[[], dict[str, str]]:
+    """Return the function by which each process of a cluster reports its version of a model."""
+    return partial(_model_version, model.name, _PLUGINS.get(model))
+
+
+def _model_version(name: str, plugin: Plugin | None) -> dict[str, str]:
+    model = _model_in_this_process(name, plugin)
     return {f"the {name} model": str(model.version)} if model else {}
+
+
+def _model_in_this_process(name: str, plugin: Plugin | None) -> Model | None:
+    if plugin:
+        _register_plugin(plugin)
+    return _lookup(name)
 
 
 def _reduce_model(model: Model) -> Any:
     """Pickle a registered model by its name, so that another process uses its own copy."""
+    if model in _PLUGINS:
+        return _model_in_this_process, (model.name, _PLUGINS[model])
     if _MODELS.get(canonical_name(model.name)) is model:
         return find_model, (model.name,)
     return model.__reduce_ex__(_PICKLE_PROTOCOL)
@@ -86,4 +149,4 @@ def known_chip_fields() -> dict[str, ChipField]:
     If several models declare a field, the declaration of the earliest model is used.
     """
     fields = [field for model in reversed(all_models()) for field in model.chip_fields]
-    return {field.name: field for field in (*fields, PROGRAM_COSTS, MEMORY)}
+    return {field.name: field for field in (*fields, MEMORY)}

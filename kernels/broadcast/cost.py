@@ -10,14 +10,20 @@ from tilewright.kernels.broadcast.instructions import Counts, LeafCost, counts, 
 from tilewright.kernels.broadcast.selector import branch_index, select_last, select_nlast
 from tilewright.kernels.broadcast.shape import (
     MAX_LANES,
+    Axes,
+    Register,
+    ShapeSummary,
     drop_leading_unit,
+    fold,
     is_fixed,
-    normalise,
     outline,
     register_for,
+    split_b64,
 )
 from tilewright.kernels.jit import formula
 from tilewright.kernels.status import OK
+
+DEPENDS_ON_AXES = -1
 
 
 class BroadcastCost(NamedTuple):
@@ -77,13 +83,30 @@ def broadcast(
         return invalid_result(limits.BAD_SHAPE)
 
     register = register_for(element_bytes)
+    result = cost_without_axes(shapes, register, scalar, vf_head_cycles, prices)
+    if result.status != DEPENDS_ON_AXES:
+        return result
+    if not register.is_b64:
+        # The device tests whether the last axis is kept before it looks at the other axes.
+        branch_on(src[-1] == dst[-1])
+    return cost_of_axes(fold(src, dst, const_rank), register, const_rank, vf_head_cycles, prices)
+
+
+@formula
+def cost_without_axes(
+    shapes: ShapeSummary,
+    register: Register,
+    scalar: bool,
+    vf_head_cycles: int,
+    prices: Sequence[int],
+) -> BroadcastCost:
+    """Cost a scalar, a copy or a duplicate. For any other case, the status is DEPENDS_ON_AXES."""
     is_copy = not scalar and shapes.is_copy
     lanes_per_element = 2 if register.is_b64 and not is_copy else 1
     total_lanes = shapes.elements * lanes_per_element
     if total_lanes > MAX_LANES:
         return invalid_result(limits.TOO_MANY_ELEMENTS)
 
-    # Three cases do not depend on the individual axes.
     if scalar:
         per_call = counts(scalar_duplicate=cdiv(total_lanes, register.lanes))
         return leaf_result(leaves.SCALAR, 1, vf_head_cycles, leaf_cost(per_call, 1, prices))
@@ -96,11 +119,16 @@ def broadcast(
             return invalid_result(limits.TOO_MANY_DUPLICATE_LOOPS)
         per_call = counts(load_brc=1, store_aligned=stores, update_mask=stores)
         return leaf_result(leaves.DUPLICATE, 1, vf_head_cycles, leaf_cost(per_call, 1, prices))
+    return invalid_result(DEPENDS_ON_AXES)
 
-    if not register.is_b64:
-        # The device tests whether the last axis is kept before it looks at the other axes.
-        branch_on(src[-1] == dst[-1])
-    axes = normalise(src, dst, const_rank, register.is_b64)
+
+@formula
+def cost_of_axes(
+    axes: Axes, register: Register, const_rank: int, vf_head_cycles: int, prices: Sequence[int]
+) -> BroadcastCost:
+    """Finish normalising the folded axes, and then select their leaf and cost it."""
+    if register.is_b64:
+        axes = split_b64(axes)
     axes = drop_leading_unit(axes, const_rank, register.is_b64)
     status = limits.check_axes(axes)
     if status != OK:

@@ -149,44 +149,58 @@ class ShapeSummary(NamedTuple):
     """The elements of the destination, capped at MAX_LANES + 1 so that the product cannot wrap."""
 
 
+NO_SHAPES = ShapeSummary(is_legal=True, is_copy=True, has_one_source_element=True, elements=1)
+
+
 @formula
-def outline(src: Sequence[int], dst: Sequence[int]) -> ShapeSummary:
-    """Summarise two shapes of equal rank."""
-    is_legal = True
-    all_kept = True
-    all_ones = True
-    elements = 1
-    for i in range(len(dst)):
-        is_kept = src[i] == dst[i]
-        is_one = src[i] == 1
-        is_legal &= (dst[i] >= 1) & (is_kept | is_one)
-        all_kept &= is_kept
-        all_ones &= is_one
-        elements = minimum(elements * minimum(dst[i], MAX_LANES + 1), MAX_LANES + 1)
+def outline_axis(shapes: ShapeSummary, src_extent: int, dst_extent: int) -> ShapeSummary:
+    """Return the summary of two shapes with one more axis."""
+    is_kept = src_extent == dst_extent
+    is_one = src_extent == 1
     return ShapeSummary(
-        is_legal=is_legal, is_copy=all_kept, has_one_source_element=all_ones, elements=elements
+        is_legal=shapes.is_legal & ((dst_extent >= 1) & (is_kept | is_one)),
+        is_copy=shapes.is_copy & is_kept,
+        has_one_source_element=shapes.has_one_source_element & is_one,
+        elements=minimum(shapes.elements * minimum(dst_extent, MAX_LANES + 1), MAX_LANES + 1),
     )
 
 
 @formula
-def normalise(src: Sequence[int], dst: Sequence[int], const_rank: int, is_b64: bool) -> Axes:
-    """Fold neighbouring axes of the same kind, and then split 64-bit elements into 32-bit halves.
+def outline(src: Sequence[int], dst: Sequence[int]) -> ShapeSummary:
+    """Summarise two shapes of equal rank."""
+    shapes = NO_SHAPES
+    for i in range(len(dst)):
+        shapes = outline_axis(shapes, src[i], dst[i])
+    return shapes
+
+
+@formula
+def fold_axis(axes: Axes, extent: int, is_kept: bool, const_rank: int) -> Axes:
+    """Return the shape with one more axis, which is folded into the last if it is of the same kind.
 
     The device folds axes only if the rank is unknown at compile time or is above HELPER_RANK.
     """
     can_fold = const_rank == RUN_TIME_RANK or const_rank > HELPER_RANK
+    if can_fold and axes.rank > 0 and is_kept == axes.kept3:
+        return scale_last_axis(axes, extent)
+    return append_axis(axes, extent, is_kept)
+
+
+@formula
+def fold(src: Sequence[int], dst: Sequence[int], const_rank: int) -> Axes:
     axes = NO_AXES
     for i in range(len(dst)):
-        is_kept = src[i] == dst[i]
-        if can_fold and i > 0 and is_kept == axes.kept3:
-            axes = scale_last_axis(axes, dst[i])
-        else:
-            axes = append_axis(axes, dst[i], is_kept)
-
-    if is_b64:
-        # The two halves form a kept axis, which merges with the last axis if that is kept too.
-        axes = scale_last_axis(axes, 2) if axes.kept3 else append_axis(axes, 2, True)
+        axes = fold_axis(axes, dst[i], src[i] == dst[i], const_rank)
     return axes
+
+
+@formula
+def split_b64(axes: Axes) -> Axes:
+    """Split 64-bit elements into 32-bit halves, which form a kept axis.
+
+    That axis merges with the last one if that is kept too.
+    """
+    return scale_last_axis(axes, 2) if axes.kept3 else append_axis(axes, 2, True)
 
 
 @formula

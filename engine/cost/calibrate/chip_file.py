@@ -6,13 +6,13 @@ from typing import Any
 
 import yaml
 
-from tilewright.chips.chip import FORMAT_VERSION, Chip, parse_chip
+from tilewright.chips.chip import FORMAT_VERSION, Chip, chip_nodes, parse_chip
 from tilewright.chips.fields import ChipField
 from tilewright.chips.trees import CORRECTION, RegressionTree
-from tilewright.core.yaml_tree import YamlNode, parse_document, read_document
+from tilewright.core.yaml_tree import YamlNode
 from tilewright.datasets.text import canonical_name
 from tilewright.models.declaration import TREES, Model, Parameter
-from tilewright.models.hardware import scored_digest, supported_models
+from tilewright.models.hardware import is_edited, scored_digest, supported_models
 from tilewright.models.registry import known_chip_fields
 
 FIRST_LINE = "# Written by tilewright calibrate."
@@ -47,8 +47,8 @@ def chip_text(
     record: Mapping[str, Any],
 ) -> str:
     """Return the file of a chip that is `start`, but for the changed constants and the trees."""
-    document = parse_document(read_document(start.path), start.path)
-    old = _with_canonical_keys(_to_python(document))
+    fields = known_chip_fields()
+    old = {name: _to_python(node) for name, node in chip_nodes(start.path, fields).items()}
     constants = {key: value for key, value in old.items() if key in start.constants}
 
     new_values: dict[str, Any] = dict(changed)
@@ -57,7 +57,6 @@ def chip_text(
     changed_fields = [_store(constants, model, key, value) for key, value in new_values.items()]
     sources = dict(start.sources) | dict.fromkeys(changed_fields, f"fitted to {record['data']}")
 
-    fields = known_chip_fields()
     constant_lines = list(_yaml_lines(constants, fields))
     unscored_text = "\n".join(["validated: false", *constant_lines])
     new_chip = parse_chip(unscored_text, start.path, tuple(fields.values()))
@@ -84,7 +83,8 @@ def _kept_records(
     """Return the earlier calibrations, without those of a model that reads a changed field."""
     records = dict(old_records)
     for model in supported_models(start):
-        if any(field.name in changed_fields for field in model.chip_fields):
+        is_refitted = any(field.name in changed_fields for field in model.chip_fields)
+        if is_refitted or (start.inherits_verdict and is_edited(start, model)):
             records.pop(model.name, None)
         elif model.name in records:
             digest = scored_digest(start, model) or start.digest(model.chip_fields)

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from tilewright.cost.explain import attention, broadcast, gpu, matmul, softmax
+from tilewright.cost.explain import attention, broadcast, groups, matmul, softmax
 from tilewright.cost.explain.baseline import caution_sections, gate_for
 from tilewright.cost.explain.explanation import Explanation, ExplanationSection
 from tilewright.cost.explain.query import Query, Results, read_query
@@ -13,21 +14,22 @@ from tilewright.cost.sweep.job import Job
 from tilewright.cost.sweep.opening import open_cases
 from tilewright.cost.sweep.sources import TableSource
 from tilewright.datasets.errors import InputError
-from tilewright.models.attention import ATTENTION
 from tilewright.models.broadcast import BROADCAST
-from tilewright.models.declaration import Model
-from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
-from tilewright.models.matmul import MATMUL
 from tilewright.models.registry import find_model
-from tilewright.models.softmax import SOFTMAX
 
-_SECTION_BUILDERS: dict[Model, Callable[[Query, Results], list[ExplanationSection]]] = {
-    ATTENTION: attention.sections,
-    BROADCAST: broadcast.sections,
-    GPU_ATTENTION: gpu.sections,
-    GPU_MATMUL: gpu.sections,
-    MATMUL: matmul.sections,
-    SOFTMAX: softmax.sections,
+_SECTION_BUILDERS: dict[str, Callable[[Query, Results], list[ExplanationSection]]] = {
+    "attention": attention.sections,
+    "broadcast": broadcast.sections,
+    "matmul": matmul.sections,
+    "softmax": softmax.sections,
+    "ascend_attention": partial(groups.sections, groups.ASCEND_ATTENTION),
+    "tiled_broadcast": partial(groups.sections, groups.TILED_BROADCAST),
+    "tpu_matmul": partial(groups.sections, groups.TPU_MATMUL),
+    **dict.fromkeys(("gpu_attention", "gpu_matmul"), partial(groups.sections, groups.TRITON)),
+    **dict.fromkeys(
+        ("library_attention", "library_matmul", "library_mla", "library_moe"),
+        partial(groups.sections, groups.LIBRARY),
+    ),
 }
 """The function that builds the sections of each bundled model's explanation."""
 
@@ -70,7 +72,8 @@ def _explain_configuration(query: Query) -> Explanation:
         raise _rule_error(query, results)
 
     gate = gate_for(query, results, evaluate)
-    sections = _SECTION_BUILDERS[model](query, results) if model in _SECTION_BUILDERS else []
+    build_sections = _SECTION_BUILDERS.get(model.name)
+    sections = build_sections(query, results) if build_sections else []
     return Explanation(query, results, [*sections, *caution_sections(query, results)], gate)
 
 
@@ -107,7 +110,7 @@ def evaluate(query: Query) -> Results:
     one row, so that it gives exactly what a sweep would.
     """
     model = query.model
-    if model in _SECTION_BUILDERS:
+    if model.name in _SECTION_BUILDERS:
         return model.decode(model.result_values(model.run(query.number)))
     table, hardware = open_cases(model.name, [query.given], query.chip.path)
     job = Job(TableSource(table, hardware), None)

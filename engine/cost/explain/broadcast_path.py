@@ -79,7 +79,9 @@ def _last_axes(
 ) -> shape.Axes:
     """Return the normalised shape as the kernel holds it, with only its last four axes in full."""
     is_b64 = shape.register_for(element_bytes).is_b64
-    axes = shape.normalise(src, dst, const_rank, is_b64 and src != dst)
+    axes = shape.fold(src, dst, const_rank)
+    if is_b64 and src != dst:
+        axes = shape.split_b64(axes)
     return shape.drop_leading_unit(axes, const_rank, is_b64)
 
 
@@ -100,7 +102,7 @@ def normalise_shape(
     # An earlier axis is the last axis of the longest prefix that normalises to that axis's rank.
     last_axis_by_rank = {}
     for length in range(1, len(dst) + 1):
-        prefix = shape.normalise(src[:length], dst[:length], const_rank, False)
+        prefix = shape.fold(src[:length], dst[:length], const_rank)
         last_axis_by_rank[prefix.rank] = BroadcastAxis(prefix.d3, prefix.kept3)
     earlier = list(last_axis_by_rank.values())[: axes.rank - len(last_four)]
     return earlier + last_four

@@ -7,9 +7,11 @@ from typing import Any
 from tilewright.cost.report import measurements
 from tilewright.cost.report.view import choose_view
 from tilewright.cost.sweep.stored import StoredDataset, reading_rows
+from tilewright.cost.workloads.stored import FORMAT_NAME
 from tilewright.datasets.errors import InputError, missing_extra
+from tilewright.datasets.result_file import result_metadata
 from tilewright.datasets.single_file import TextFile
-from tilewright.datasets.text import PathLike
+from tilewright.datasets.text import PathLike, user_path
 
 
 def report(
@@ -29,7 +31,7 @@ def report(
     The rows are streamed, so a dataset may be larger than memory.
 
     Args:
-        dataset: The folder or the Parquet file that `sweep` or `best` wrote.
+        dataset: The folder or the Parquet file that `sweep`, `best` or `network` wrote.
         out: The `.html` file to write.
         x: The numeric column for the horizontal axis (default: the first tiling field that varies,
             or else the axis that varies most).
@@ -43,6 +45,7 @@ def report(
         overwrite: Replace an earlier report.
     """
     try:
+        from tilewright.cost.report.network import network_html
         from tilewright.cost.report.page import GENERATOR_TAG
         from tilewright.cost.report.sections import DatasetReport
     except ImportError:
@@ -52,6 +55,13 @@ def report(
         raise InputError(f"-o is {file.path}, but the name of a report must end in .html")
     if chip is not None and timings is None:
         raise InputError("--chip names the chip of the timings, so it needs --timings")
+    if metadata := _network_metadata(dataset):
+        if any(option is not None for option in (x, y, timings, time_column)):
+            raise InputError(f"{dataset} is a network's table, which takes no --x, --y or timings")
+        with reading_rows(dataset):
+            file.write(network_html(user_path(dataset), metadata, where or {}))
+        return file.path
+
     with reading_rows(dataset):
         view = choose_view(StoredDataset.open(dataset), x, y, where or {})
         if timings is None:
@@ -61,3 +71,8 @@ def report(
         html = DatasetReport(view, measured).html()
     file.write(html)
     return file.path
+
+
+def _network_metadata(dataset: PathLike) -> dict[str, Any] | None:
+    is_local = "://" not in str(dataset)
+    return result_metadata(user_path(dataset), FORMAT_NAME) if is_local else None

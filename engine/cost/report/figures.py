@@ -42,7 +42,7 @@ def _axis(title: str, **settings: Any) -> dict[str, Any]:
     return {"title": {"text": plot_text(title)}, **settings}
 
 
-def _log_axis(title: str, values: Sequence[float]) -> dict[str, Any]:
+def log_axis(title: str, values: Sequence[float]) -> dict[str, Any]:
     """Return a logarithmic axis whose ticks are labelled in full, and few enough to read."""
     decades = math.log10(max(values) / min(values)) if values else 0
     ticks = {"dtick": "D2"} if 1 <= decades <= 4 else {}
@@ -207,7 +207,7 @@ def line_plot(
         "marker": {"symbol": "circle-open", "size": 11, "color": _ACCENT},
         "hoverinfo": "skip",
     }
-    y_axis = _log_axis(cost_label, points[COST].to_list())
+    y_axis = log_axis(cost_label, points[COST].to_list())
     layout = {"xaxis": _axis(axis), "yaxis": y_axis, "legend": _LEGEND_ABOVE}
     return {"data": [*traces, rings], "layout": layout}
 
@@ -260,7 +260,7 @@ def guide_line(xs: Sequence[float], ys: Sequence[float], name: str) -> Trace:
 def log_plot(traces: Sequence[Trace], x_title: str, y_title: str) -> Figure:
     """Plot some traces on two logarithmic axes."""
     xs, ys = ([value for trace in traces for value in trace[key] if value > 0] for key in "xy")
-    axes = {"xaxis": _log_axis(x_title, xs), "yaxis": _log_axis(y_title, ys)}
+    axes = {"xaxis": log_axis(x_title, xs), "yaxis": log_axis(y_title, ys)}
     return {"data": traces, "layout": {**axes, "legend": _LEGEND_ABOVE}}
 
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,10 +11,12 @@ from tilewright.cost.search.cpu import CpuDevice
 from tilewright.cost.search.finding import Device, count_rejections, find_front, find_top
 from tilewright.cost.search.grid import CandidateGrid
 from tilewright.cost.search.listing import filtered_grid
+from tilewright.cost.search.own_objective import OwnRanking, rank_by_objective
 from tilewright.cost.search.plan import SearchPlan
 from tilewright.cost.search.request import read_request
 from tilewright.cost.search.results import Ranking
 from tilewright.cost.search.stored import StoredRanking
+from tilewright.cost.space.spec import OBJECTIVE
 from tilewright.cost.sweep import writing
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.cost.sweep.frames import restore_enums, to_polars
@@ -26,7 +27,7 @@ from tilewright.datasets.errors import InputError, quote
 from tilewright.datasets.stores import Location
 from tilewright.datasets.text import PathLike
 from tilewright.models.declaration import REJECTIONS, VALIDATED
-from tilewright.models.registry import model_version
+from tilewright.models.registry import version_source
 from tilewright.runtime.executor import open_executor
 from tilewright.runtime.threads import thread_count
 
@@ -163,17 +164,19 @@ def search(
 
     plan = SearchPlan(read_request(model, cases, chip, fix or {}))
     requested_outputs = _requested_outputs(plan, columns)
-    if options.pareto and not (plan.model.tilings and plan.model.tilings.footprint):
-        raise InputError(
-            f"--pareto: the {plan.model.name} model names no buffer to trade against time"
-        )
+    _check_options(plan, options)
     plan.model.announce_defaults(plan.spec.space.names)
 
-    if plan.tiling_conditions:
-        grids = [filtered_grid(plan, thread_count(options.threads), options.progress)]
+    threads = thread_count(options.threads)
+    own_ranking = None
+    if plan.spec.objective:
+        own_ranking = rank_by_objective(plan, int(options.top or 1), threads, options.progress)
+        grids = [own_ranking.grid]
+    elif plan.tiling_conditions:
+        grids = [filtered_grid(plan, threads, options.progress)]
     else:
         grids = plan.grids()
-    ranking = _rank(plan, grids, options, gpu)
+    ranking = _rank(plan, grids, options, gpu, own_ranking)
     result = SearchResult(
         plan=plan,
         table=ranking.table(),
@@ -187,6 +190,17 @@ def search(
     return replace(result, written=_write(result, options, path, overwrite))
 
 
+def _check_options(plan: SearchPlan, options: SearchOptions) -> None:
+    if options.pareto and not (plan.model.tilings and plan.model.tilings.footprint):
+        raise InputError(
+            f"--pareto: the {plan.model.name} model names no buffer to trade against time"
+        )
+    if plan.spec.objective and (options.pareto or options.uses_gpu or options.scheduler):
+        raise plan.spec.objective.error(
+            "a spec's own objective cannot be combined with --pareto, --device cuda or --scheduler"
+        )
+
+
 def _open_gpu() -> Device:
     from tilewright.cost.search.gpu import CudaDevice
 
@@ -197,17 +211,24 @@ def _requested_outputs(plan: SearchPlan, columns: Sequence[str] | None) -> list[
     if columns is None:
         return plan.spec.columns
     names = columns.split(",") if isinstance(columns, str) else columns
-    return plan.model.choose_columns(names, [*plan.spec.space.names, *plan.model.added_names])
+    added_names = [*plan.model.added_names, *([OBJECTIVE] if plan.spec.objective else [])]
+    return plan.model.choose_columns(names, [*plan.spec.space.names, *added_names])
 
 
 def _rank(
-    plan: SearchPlan, grids: Sequence[CandidateGrid], options: SearchOptions, gpu: Device | None
+    plan: SearchPlan,
+    grids: Sequence[CandidateGrid],
+    options: SearchOptions,
+    gpu: Device | None,
+    own_ranking: OwnRanking | None,
 ) -> Ranking:
     """Find each problem's best candidates, and count the rejections of a problem that has none."""
-    versions = partial(model_version, plan.model.name)
+    versions = version_source(plan.model)
     with open_executor(thread_count(options.threads), options.scheduler, versions) as executor:
         cpu = CpuDevice(executor)
-        if options.pareto:
+        if own_ranking:
+            picks = own_ranking.picks
+        elif options.pareto:
             picks = find_front(grids, options.top, gpu or cpu, options.progress)
         else:
             picks = find_top(grids, int(options.top or 1), gpu or cpu, options.progress)
@@ -217,7 +238,8 @@ def _rank(
         rejections = None
         if is_unsolved.any():
             rejections = count_rejections(grids[0].only(is_unsolved), cpu, options.progress)
-    return Ranking(plan, grids[0], picks, np.flatnonzero(is_unsolved), rejections)
+    objectives = own_ranking.values if own_ranking else None
+    return Ranking(plan, grids[0], picks, np.flatnonzero(is_unsolved), rejections, objectives)
 
 
 def _write(

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from tilewright.cost.search.finding import Picks, Rejections
 from tilewright.cost.search.grid import CandidateGrid
 from tilewright.cost.search.plan import SearchPlan
+from tilewright.cost.space.spec import OBJECTIVE
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.datasets.arrays import Array, labelled, take, to_arrow, to_numpy
 from tilewright.datasets.columns import Block
@@ -30,7 +31,10 @@ class Ranking:
         picks: Picks,
         unsolved_problems: Array,
         rejections: Rejections | None,
+        objectives: Array | None = None,
     ) -> None:
+        """`objectives` has each pick's value of the spec's own objective, if it has one."""
+        self._objectives = objectives
         self._plan = plan
         self._model = plan.model
         self._grid = grid
@@ -66,6 +70,8 @@ class Ranking:
         results = {name: take(column, pick_of_row) for name, column in costs.items()}
         statuses, reasons = self._statuses_and_reasons()
         results["status"] = statuses
+        if self._objectives is not None:
+            results[OBJECTIVE] = to_arrow(self._objectives).take(pick_of_row)
         results |= self._baseline_columns(results[model.objective])
         results[REJECTIONS] = reasons
         inputs = Block(problem | tiling, len(self.problems))

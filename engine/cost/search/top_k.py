@@ -79,14 +79,18 @@ class TopKMerger:
         entries = entries.take(np.lexsort((*sort_keys, entries.problems)))
         is_kept = _is_on_front(entries) if self._is_front else entries.ranks() <= self._top
         entries = entries.take(is_kept)
-        if len(entries.problems) > MAX_RESULT_ROWS:
-            raise InputError(
-                f"the result would have more than the limit of {MAX_RESULT_ROWS:,} rows; "
-                "ask for fewer, or store every tiling with `tilings: legal` in a sweep"
-            )
+        check_result_rows(len(entries.problems))
         self._parts = [entries]
         self._unmerged_count = 0
         return entries
+
+
+def check_result_rows(rows: int) -> None:
+    if rows > MAX_RESULT_ROWS:
+        raise InputError(
+            f"the result would have more than the limit of {MAX_RESULT_ROWS:,} rows; "
+            "ask for fewer, or store every tiling with `tilings: legal` in a sweep"
+        )
 
 
 def _is_on_front(entries: Entries) -> Array:

@@ -20,7 +20,7 @@ from tilewright.cost.space.expression import (
 )
 from tilewright.cost.space.problems import load_problems
 from tilewright.cost.space.space import Alias, Definition, Space, resolve_name
-from tilewright.datasets.errors import quote, unknown
+from tilewright.datasets.errors import quote, unknown, warn
 from tilewright.datasets.text import canonical_name
 from tilewright.models.case_tables import open_case_file
 from tilewright.models.cases import stored_names, warn_of_near_misses
@@ -32,9 +32,11 @@ FORMAT_VERSION = 1
 MAX_AXES = 64
 DEFAULT_SPACE = "the default space"
 """What a dataset records as the values of a tiling field that the spec leaves to the model."""
+OBJECTIVE = "objective"
+"""The column of a ranking that holds the value of the spec's own objective."""
 _FIELDS = (
     *("version", "model", "chip", "axes", "inputs"),
-    *("where", "problems", "tilings", "sample", "columns"),
+    *("where", "problems", "tilings", "sample", "columns", "objective"),
 )
 _TILINGS = Choice(["legal", "all"])
 _LITERAL = re.compile(r"[\[(]?-?\d[\d\s.,;x]*[\])]?")
@@ -73,6 +75,8 @@ class Spec:
     """The `tilings` field: "legal", "all", or None if the spec has none."""
     unread: tuple[str, ...] = ()
     """The columns of the problems and the axes on which no input of the model depends."""
+    objective: Expression | None = None
+    """What `best` minimises in place of the model's objective."""
 
 
 def placeholder(model: Model, field: str) -> ListedDimension:
@@ -119,18 +123,24 @@ def read_spec(
     reader = _SpaceReader(hardware, all_fields, searches_tilings=searching or tilings is not None)
     space = reader.read(folder)
     sample = _read_sample(fields["sample"]) if "sample" in fields else None
-    columns = _read_columns(fields["columns"], model, space) if "columns" in fields else None
+    objective = _read_objective(fields[OBJECTIVE], model, space) if OBJECTIVE in fields else None
+    if objective and not searching:
+        warn(f"{root.file}: only `best` minimises the objective, so a sweep does not compute it.")
+    names = [*space.names, *([OBJECTIVE] if objective and searching else [])]
+    columns = _read_columns(fields["columns"], model, names) if "columns" in fields else None
+    description = _describe(space, sample, tilings)
     return Spec(
         label=root.file,
         hardware=hardware,
         space=space,
         sample=sample,
         columns=columns,
-        description=_describe(space, sample, tilings),
+        description=description | {OBJECTIVE: str(objective)} if objective else description,
         has_problems=not all_fields["problems"].is_blank,
         searched=reader.searched,
         tilings=tilings,
         unread=_unread_columns(space, hardware),
+        objective=objective,
     )
 
 
@@ -153,10 +163,24 @@ def _read_sample(node: YamlNode) -> SampleRequest:
     return SampleRequest(rows=rows, seed=fields["seed"].read(INTEGER.parse), origin=node)
 
 
-def _read_columns(node: YamlNode, model: Model, space: Space) -> list[str]:
+def _read_objective(node: YamlNode, model: Model, space: Space) -> Expression:
+    objective = parse_expression(node.text(), node)
+    parameters = [each.name for each in model.parameters if each.overridable]
+    outputs = [each.name for each in model.outputs]
+    known = list(dict.fromkeys([*outputs, *space.names, *model.tiling_fields, *parameters]))
+    names = names_in(objective.tree)
+    for name in names:
+        if not resolve_name(name, known) and name.lower() not in ("true", "false"):
+            raise node.error(unknown("name", name, known))
+    if not names:
+        raise node.error(f"{quote(node.text())} is a constant; write an expression of the outputs")
+    return objective
+
+
+def _read_columns(node: YamlNode, model: Model, names: list[str]) -> list[str]:
     requested = [name for item in node.items() for name in item.text().split(",")]
     try:
-        return model.choose_columns(requested, [*space.names, *model.tiling_fields])
+        return model.choose_columns(requested, [*names, *model.tiling_fields])
     except BadValue as error:
         raise node.error(str(error)) from None
 

@@ -31,7 +31,7 @@ from tilewright.datasets.manifest import RowTotals
 from tilewright.datasets.parquet.writer import EncodedRowGroup
 from tilewright.datasets.stores import Location, RemotePath
 from tilewright.datasets.survey import CheckLevel, Survey, survey
-from tilewright.models.registry import all_models, model_version
+from tilewright.models.registry import all_models, version_source
 from tilewright.runtime.executor import Executor, ThreadExecutor, open_executor
 from tilewright.runtime.progress import Advance, progress_bar
 from tilewright.runtime.threads import ordered_map
@@ -83,7 +83,7 @@ def write(job: Job, path: Location, options: WriteOptions) -> Summary:
     """Cost all the job's rows and write them. The path's suffix decides on a file or a folder."""
     if isinstance(path, Path) and is_single_file(path):
         return _write_file(job, path, options)
-    versions = partial(model_version, job.model.name)
+    versions = version_source(job.model)
     with open_executor(options.threads, options.scheduler, versions) as executor:
         return _write_folder(job, path, options, executor)
 

@@ -11,9 +11,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tilewright.chips.chip import Chip
+from tilewright.chips.programs import transfer_costs
 from tilewright.core.text_layout import plural, printable, table
 from tilewright.core.validation_gate import caveat
 from tilewright.ir.ops import Op
+from tilewright.kernels.transfer import load_start_cycles
 from tilewright.pypto.cost.buffers import capacity_bytes, peak_bytes
 from tilewright.pypto.cost.pricing import PIPES, OpPricer
 from tilewright.pypto.tracing import ProgramTrace
@@ -171,8 +173,7 @@ class _KernelCost:
 
     def add_start_ups(self, costs: Mapping[str, float]) -> None:
         """Add the start-up of each pipe in use. The vector pipe's is the same as the loads'."""
-        is_narrow = self.widest_load_bytes < costs["narrow_load_bytes"]
-        load_start = costs["narrow_load_start"] if is_narrow else costs["load_start"]
+        load_start = load_start_cycles(transfer_costs(costs), self.widest_load_bytes)
         start_ups = {"mte2": load_start, "vector": load_start, "mte3": costs["store_start"]}
         for pipe, start_up in start_ups.items():
             if self.cycles[pipe]:

@@ -1,14 +1,12 @@
-"""Prices transfers between global memory and the chip.
-
-The formula and its constants come from Huawei's CANN graph-autofusion, commit 8d0b4fb. A transfer
-moves rows, each of which is contiguous in global memory. A gap is the space between two rows.
-"""
+"""Prices the transfer of a window of a tensor between global memory and the chip."""
 
 import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from tilewright.chips.programs import transfer_costs
 from tilewright.ir.ops import Shape, Type
+from tilewright.kernels.transfer import Runs, load_cycles, store_cycles
 
 _MAX_OUTER_AXES = 3
 """One transfer steps through this many axes around its rows. Further axes repeat the transfer."""
@@ -44,21 +42,12 @@ def transfer_cycles(
     """
     *outer_axes, row = _merge_contiguous_axes(tensor.shape, window.shape)
     outer_extents = [axis.extent for axis in outer_axes]
-    rows = math.prod(outer_extents[-_MAX_OUTER_AXES:])
+    moved = Runs(
+        runs=math.prod(outer_extents[-_MAX_OUTER_AXES:]),
+        elements=row.extent,
+        gap_elements=outer_axes[-1].stride - row.extent if outer_axes else 0,
+        element_bytes=window.element.bits // 8,
+    )
     transfers = math.prod(outer_extents[:-_MAX_OUTER_AXES])
-
-    element_bytes = window.element.bits // 8
-    row_bytes = row.extent * element_bytes
-    gap_bytes = (outer_axes[-1].stride - row.extent) * element_bytes if outer_axes else 0
-    if is_load and gap_bytes:
-        row_bytes_moved = max(row_bytes, costs["cache_line_bytes"])
-    else:
-        row_bytes_moved = row_bytes
-
-    direction = "load" if is_load else "store"
-    is_short_load = is_load and row.extent <= costs["short_load_elements"]
-    rate_name = "short_load" if is_short_load else direction
-    bytes_per_cycle = costs[f"{rate_name}_rate"] + costs[f"{rate_name}_shared_rate"] / cores
-    gap_cycles = costs[f"{direction}_gap"] * rows * min(gap_bytes, costs["longest_gap_bytes"])
-    data_cycles = rows * row_bytes_moved / bytes_per_cycle
-    return transfers * (data_cycles + costs["transfer_head"] + gap_cycles)
+    cycles = load_cycles if is_load else store_cycles
+    return transfers * cycles(transfer_costs(costs), moved, cores)

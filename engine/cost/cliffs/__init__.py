@@ -1,0 +1,3 @@
+"""Finds the *cliffs* along one size: where one more element changes the branch, the legality or the
+cost per element.
+"""
