@@ -109,6 +109,8 @@ $(OLDEST)/.ready: pyproject.toml
 $(WITH_TORCH)/.ready: pyproject.toml
 	$(call install,$(WITH_TORCH),--editable ".[dev]")
 	$(WITH_TORCH)/bin/pip install --quiet --no-compile "$(TORCH)"
+	$(WITH_TORCH)/bin/pip install --quiet --no-compile transformers==5.27.1 pydantic loguru
+	$(WITH_TORCH)/bin/pip install --quiet --no-deps torchao==0.18.0 compressed-tensors==0.21.0
 	touch $@
 
 $(WITH_TORCH)/.libraries: $(WITH_TORCH)/.ready

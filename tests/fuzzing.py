@@ -187,6 +187,10 @@ _GOLDEN = "golden case --seed 1 -o out --overwrite"
 _READERS = ["export case --to csv -o x.csv", "report case -o x.html --overwrite"]
 _PYPTO = [*sorted((DATA / "pypto").iterdir()), *sorted((ROOT / "examples/pypto").glob("*.py"))]
 _TRITON = sorted((DATA / "triton").iterdir())
+_DERIVED_CHIP = (
+    "based_on: sg2262\nname: mine\nlanes: 32\neu_per_lane: {BF16: 8}\nsources: {lanes: a guess}\n"
+)
+_STEP = "--chip h200 --phase prefill,decode --batch 3 --context 5000 --tp 1,2"
 TARGETS = {
     "spec": FuzzTarget([("spec.yaml", _SPEC + "- q > 1")], "*", ["sweep {}"]),
     "expression": FuzzTarget([("where.txt", _WHERE)], "*", ["sweep spec.yaml"]),
@@ -197,6 +201,12 @@ TARGETS = {
     "dataset": FuzzTarget([DATA / "dataset-v1"], "*", ["info case", *_READERS]),
     "chip": FuzzTarget(
         [ROOT / "engine/chips/sg2262.yaml"], "*", [f"explain {_SOFTMAX} --chip {{}}"]
+    ),
+    "based_on": FuzzTarget(
+        [("mine.yaml", _DERIVED_CHIP)], "*", [f"explain {_SOFTMAX} --chip {{}}"]
+    ),
+    "config": FuzzTarget(
+        sorted((ROOT / "examples/configs").iterdir()), "*", [f"network {{}} {_STEP}"]
     ),
     "contract": FuzzTarget([("matmul.yaml", _CONTRACT)], "*", [_GOLDEN]),
     "request": FuzzTarget(sorted((ROOT / "examples/designs").iterdir()), "*", ["design matmul {}"]),

@@ -1,5 +1,6 @@
 """Paths and helper functions that several test modules share."""
 
+import functools
 import os
 import subprocess
 import sys
@@ -7,6 +8,7 @@ import textwrap
 from pathlib import Path
 
 import pytest
+import yaml
 from typer.testing import CliRunner
 
 import tilewright as tw
@@ -36,6 +38,21 @@ def differences(rows, columns=None):
     names = columns or [name.removesuffix("_input") for name in recorded_columns]
     assert names
     return [name for name in names if rows[name].to_list() != rows[f"{name}_input"].to_list()]
+
+
+@functools.cache
+def chip_file(name):
+    """Return a bundled chip's file as PyYAML reads it."""
+    text = (ROOT / f"engine/chips/{name}.yaml").read_text()
+    return yaml.load(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+
+
+def assert_rows_match(rows, expected):
+    """Check each row of a frame against the columns that an oracle gives for it."""
+    for row, oracle_row in zip(rows.to_dicts(), expected, strict=True):
+        for name, value in oracle_row.items():
+            close = pytest.approx(value, rel=1e-9, abs=1e-12) if isinstance(value, float) else value
+            assert row[name] == close, (name, row)
 
 
 def write(name, text):

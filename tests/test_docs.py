@@ -13,7 +13,7 @@ import pytest
 
 import tilewright as tw
 from manual.pages import PAGES, with_current_tables, with_current_transcripts
-from support import ROOT, printed, write
+from support import ROOT, printed, run, write
 from tilewright.models import registry
 
 CODE_BLOCK = re.compile(r"^```(\w+) ?(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -90,6 +90,10 @@ def test_the_examples_run(page, after_make_run, monkeypatch, capsys):
         elif block.language == "sh":
             for line in block.code.splitlines():
                 run_command(line)
+        elif block.language == "c" and shutil.which("cc"):
+            built = run("cc", "-Wall", "-Werror", write("page.c", block.code), "-o", "page")
+            assert built.returncode == 0, built.stderr
+            assert run("./page").returncode == 0
         elif block.language == "diff":
             assert_diff_applies(block.code)
 

@@ -212,7 +212,7 @@ def report(
         typer.Option(
             metavar="FILE",
             help="Compare the predictions with this table, which has the model's inputs and a "
-            "column of measured times.",
+            "column of measured times (default: read no table).",
         ),
     ] = None,
     chip: Annotated[
@@ -236,7 +236,8 @@ def report(
     """Plot a dataset as a single web page that works offline.
 
     The page has the best tilings and the cost maps of every problem. With --timings, it also sets
-    the predictions beside measured times, and lists the worst misses.
+    the predictions beside measured times, and lists the worst misses. For the table of `network`,
+    the page has each step's time by operation, a roofline, and throughput against batch size.
 
     \b
     Examples:

@@ -109,7 +109,7 @@ _OUTPUTS = [
 ASCEND_ATTENTION = Model(
     name=_NAME,
     version=1,
-    summary="Flash attention on Ascend cube and vector cores: its buffer use, pipes and time",
+    summary="Flash attention on Ascend cores: its buffer use, pipes and time",
     chip="ascend910b",
     chip_fields=[
         *CUBE_FIELDS,

@@ -54,7 +54,7 @@ def _hardware_changes(chip: Chip) -> list[str]:
     """Return the changed constants that are neither a model's own nor the size of the memory."""
     fields = known_chip_fields()
     changed = [fields[name] for name in sorted(chip.changed) if name in fields]
-    return [field.name for field in changed if not field.parts and field is not MEMORY]
+    return [field.name for field in changed if not field.parts and field.name != MEMORY.name]
 
 
 def _warn_of_unread_changes(chip: Chip, model: Model) -> None:

@@ -144,7 +144,7 @@ _ATTENTION_OUTPUTS = [
 
 LIBRARY_ATTENTION = _library_model(
     name="library_attention",
-    summary="A serving library's causal attention on a Hopper GPU, in prefill or decode: its time",
+    summary="A serving library's causal attention on a Hopper GPU: its time",
     inputs=[
         _BATCH,
         _QUERY_HEADS,
@@ -171,7 +171,7 @@ LIBRARY_ATTENTION = _library_model(
 
 LIBRARY_MLA = _library_model(
     name="library_mla",
-    summary="A serving library's latent attention (MLA) on a Hopper GPU, in decode: its time",
+    summary="A serving library's latent attention (MLA) in decode: its time",
     inputs=[_BATCH, _QUERY_HEADS, _KEYS, _dtype("the queries and the cache")],
     constants=_ATTENTION_CONSTANTS,
     outputs=_ATTENTION_OUTPUTS,
@@ -183,7 +183,7 @@ LIBRARY_MLA = _library_model(
 
 LIBRARY_MOE = _library_model(
     name="library_moe",
-    summary="A serving library's fused layer of gated experts on a Hopper GPU: its time",
+    summary="A serving library's fused experts on a Hopper GPU: their time",
     inputs=[
         Input("tokens", INTEGER, "rows", "tokens in the step"),
         Input("hidden", INTEGER, "elements", "length of one token"),

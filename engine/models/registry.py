@@ -149,4 +149,4 @@ def known_chip_fields() -> dict[str, ChipField]:
     If several models declare a field, the declaration of the earliest model is used.
     """
     fields = [field for model in reversed(all_models()) for field in model.chip_fields]
-    return {field.name: field for field in (*fields, MEMORY)}
+    return {field.name: field for field in (MEMORY, *fields)}

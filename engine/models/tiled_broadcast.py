@@ -61,7 +61,7 @@ def _recorded_constants(chip: Chip) -> dict[str, Any]:
 TILED_BROADCAST = Model(
     name="tiled_broadcast",
     version=1,
-    summary="Broadcast of a whole tensor on Ascend vector cores: its tiles, pipes and cycles",
+    summary="Broadcast of a whole tensor on Ascend: its tiles, pipes and cycles",
     chip=BROADCAST.chip,
     chip_fields=[*BROADCAST.chip_fields, *_OWN_FIELDS],
     inputs=[

@@ -19,7 +19,7 @@ def _output(name: str, kind: Kind, unit: str, doc: str) -> Output:
 TPU_MATMUL = Model(
     name="tpu_matmul",
     version=1,
-    summary="Matmul on a TPU's matrix units: its buffer use, compute time and DRAM time",
+    summary="Matmul on a TPU: its buffer use, compute time and DRAM time",
     chip="sg2262",
     chip_fields=TPU_FIELDS,
     inputs=[

@@ -5,14 +5,13 @@ import random
 
 import polars as pl
 import pytest
-import yaml
 
 import tilewright as tw
 from oracles import gpu as oracle
-from support import DATA, ROOT, printed, recorded, refusal, swept
+from support import DATA, chip_file, printed, recorded, refusal, swept
 from tilewright.models.gpu import GPU_ATTENTION
 
-CHIP = yaml.safe_load((ROOT / "engine/chips/h200.yaml").read_text())
+CHIP = chip_file("h200")
 GEMM = {"m": 1000, "n": 4000, "k": 2000}
 TILE = {"tile_m": 128, "tile_n": 128, "tile_k": 64, "warps": 4, "stages": 3}
 TILINGS = {"matmul": list(TILE), "attention": ["tile_q", "tile_k", "warps", "stages"]}
@@ -28,6 +27,36 @@ def test_matmul_equals_the_oracle():
         factor = oracle.correction(CHIP["gpu_matmul"]["correction"], row)
         time_us = max(formula_us * factor, oracle.floor_us(CHIP, row))
         assert row["time_us"] == pytest.approx(time_us, rel=1e-12)
+
+
+def test_batches_and_slices_of_k_equal_the_oracle():
+    rng = random.Random(0)
+    cases = [
+        {"m": rng.randint(1, 2000), "n": rng.randint(1, 9000), "k": rng.randint(1000, 9000)}
+        | TILE
+        | {"batch": rng.choice([1, 2, 64]), "split_k": rng.choice([1, 2, 7])}
+        for _ in range(100)
+    ]
+    rows = tw.evaluate("gpu_matmul", cases)
+    expected = [oracle.matmul_us(CHIP, **case) for case in cases]
+    assert rows["formula_us"].to_list() == pytest.approx(expected, rel=1e-12)
+    assert not rows.filter(pl.col("batch") * pl.col("split_k") > 1)["validated"].any()
+
+
+def test_masks_and_grouped_heads_equal_the_oracle():
+    rng = random.Random(0)
+    fixed = {"head_dim": 128, "softmax": True, "dtype": "bf16", "warps": 4, "stages": 2}
+    cases = [
+        {"heads": rng.choice([8, 256]), "q": rng.choice([1, k, rng.randint(1, k)]), "k": k}
+        | {"tile_q": rng.choice([16, 64, 128]), "tile_k": rng.choice([32, 128])}
+        | {"causal": rng.random() < 0.7, "kv_group": rng.choice([1, 4, 8])}
+        | fixed
+        for k in rng.choices(range(1, 5000), k=200)
+    ]
+    rows = tw.evaluate("gpu_attention", cases)
+    expected = [oracle.masked_attention_us(CHIP, **case) for case in cases]
+    assert rows["formula_us"].to_list() == pytest.approx(expected, rel=1e-12)
+    assert not rows.filter(pl.col("causal") | (pl.col("kv_group") > 1))["validated"].any()
 
 
 def test_no_pick_is_faster_than_its_dram_traffic():

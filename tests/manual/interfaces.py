@@ -41,7 +41,8 @@ def commands():
             command = by_name[name]
             blocks.append(f"### `{name}`")
             blocks += map(_help_paragraph, inspect.cleandoc(command.help).split("\n\n"))
-            blocks.append(table(("Argument", "Meaning"), map(_parameter_row, command.params)))
+            shown = [each for each in command.params if not each.hidden]
+            blocks.append(table(("Argument", "Meaning"), map(_parameter_row, shown)))
     return paragraphs(*blocks)
 
 

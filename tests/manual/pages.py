@@ -5,6 +5,7 @@ A generated table lies between the lines `<!-- generated: NAME ARGUMENTS -->` an
 whose first line is a command and whose other lines are that command's output.
 """
 
+import contextlib
 import re
 import shlex
 
@@ -44,6 +45,7 @@ def with_current_tables(text):
 
 def with_current_transcripts(text):
     def current(match):
-        return f"```console\n$ tilewright {match[1]}\n{printed(*shlex.split(match[1]))}```"
+        with contextlib.chdir(ROOT):
+            return f"```console\n$ tilewright {match[1]}\n{printed(*shlex.split(match[1]))}```"
 
     return _TRANSCRIPT.sub(current, text)

@@ -189,7 +189,7 @@ def _buffers(stages, is_wgmma):
     return stages if is_wgmma or stages == 1 else stages - 1
 
 
-def matmul_us(chip, m, n, k, tile_m, tile_n, tile_k, warps, stages):
+def matmul_us(chip, m, n, k, tile_m, tile_n, tile_k, warps, stages, batch=1, split_k=1):
     """Return `formula_us` for a valid bfloat16 row of `gpu_matmul`."""
     fitted = chip["gpu_matmul"]
     element_bytes = ELEMENT_BYTES["bf16"]
@@ -216,21 +216,24 @@ def matmul_us(chip, m, n, k, tile_m, tile_n, tile_k, warps, stages):
     missed_share = min(1, max(0, band_bytes / (chip["l2_bytes"] / 2) - 1))
     for _later_band in range(8, tile_rows, 8):
         dram_bytes += fitted["reread"] * b_bytes * missed_share
+    slices = [lengths(k, tile_k)[first::split_k] for first in range(split_k)]
+    if split_k > 1:
+        dram_bytes += sum(4 * m * n for _slice in slices for _pass in ("write", "read"))
 
     kernel = CountedKernel(
         element_bytes=element_bytes,
         warps=warps,
         stages=stages,
         is_wgmma=is_wgmma,
-        programs=tile_rows * tile_columns,
-        fetched_bytes=a_bytes * tile_columns + b_bytes * tile_rows,
-        input_bytes=a_bytes + b_bytes,
-        dram_bytes=dram_bytes,
-        steps=len(lengths(k, tile_k)),
+        programs=batch * tile_rows * tile_columns * len(slices),
+        fetched_bytes=batch * (a_bytes * tile_columns + b_bytes * tile_rows),
+        input_bytes=batch * (a_bytes + b_bytes),
+        dram_bytes=batch * dram_bytes,
+        steps=max(map(len, slices)),
         shared_used=staged_bytes * _buffers(stages, is_wgmma),
         sums=tile_m * tile_n,
         operand_bytes_per_warp=operand_bytes_per_warp,
-        edge_bytes=element_bytes * tile_m * tile_n,
+        edge_bytes=(4 if split_k > 1 else element_bytes) * tile_m * tile_n,
         staged_bytes=staged_bytes,
         shared_traffic_bytes=staged_bytes + a_reads * a_tile_bytes + b_reads * b_tile_bytes,
         multiply_adds=tile_m * tile_n * tile_k,
@@ -310,6 +313,25 @@ def _attention_kernel(fitted, heads, q, k, head_dim, softmax, dtype, tile_q, til
         kernel.vector_cycles = scores * fitted["score_cycles"]
         kernel.serial_cycles = fitted["reduce_cycles" if is_wgmma else "exchange_cycles"]
     return kernel
+
+
+def masked_attention_us(chip, causal, kv_group, **row):
+    """Return `formula_us` for a valid row of `gpu_attention`, with a mask or with grouped heads."""
+    fitted = chip["gpu_attention"]
+    kernel = _attention_kernel(fitted, **row)
+    q, k = row["q"], row["k"]
+    repeated_heads = row["heads"] - row["heads"] // kv_group
+    saved_bytes = repeated_heads * 2 * k * row["head_dim"] * kernel.element_bytes
+    kernel.input_bytes -= saved_bytes
+    kernel.dram_bytes -= saved_bytes
+    if causal:
+        last_queries = [min(start + row["tile_q"], q) for start in range(0, q, row["tile_q"])]
+        steps = [len(lengths(last + k - q, row["tile_k"])) for last in last_queries]
+        programs_of_an_sm = len(range(0, kernel.programs, chip["sms"]))
+        mean_steps = math.ceil(max(sum(steps) / len(steps), max(steps) / programs_of_an_sm))
+        kernel.fetched_bytes *= mean_steps / kernel.steps
+        kernel.steps = mean_steps
+    return _timing(chip, fitted, kernel)["formula_us"]
 
 
 def attention(chip, **row):

@@ -233,7 +233,8 @@ class _SegmentWriter:
         entry = _tuple_of([f"int64(word_{name})" for name in self._nest.axes])
         is_requested = "next_request < slot_starts[slot + 1] and requests[next_request] == listed"
         with code.block(f"while {is_requested}"):
-            code.emit(code.call_kernel(ranking.put, "entries", "next_request", entry))
+            if self._nest.axes:
+                code.emit(code.call_kernel(ranking.put, "entries", "next_request", entry))
             code.emit("next_request += 1")
         code.emit("listed += 1")
         code.emit("slot_counts[slot] = listed")

@@ -109,7 +109,7 @@ def _steps_section(totals: pl.DataFrame) -> Section:
         TableColumn("fits", Heading("fits")),
         TableColumn("validated_share", Heading("validated", "number"), percentage),
     ]
-    return Section("All steps", table=table_of(totals, columns, links=range(len(totals))))
+    return Section("All steps", table=table_of(totals, columns, links=list(range(len(totals)))))
 
 
 def _step_sections(

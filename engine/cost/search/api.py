@@ -237,7 +237,8 @@ def _rank(
         is_unsolved[picks.problems] = False
         rejections = None
         if is_unsolved.any():
-            rejections = count_rejections(grids[0].only(is_unsolved), cpu, options.progress)
+            grid = grids[0] if plan.tiling_conditions else plan.grid
+            rejections = count_rejections(grid.only(is_unsolved), cpu, options.progress)
     objectives = own_ranking.values if own_ranking else None
     return Ranking(plan, grids[0], picks, np.flatnonzero(is_unsolved), rejections, objectives)
 

@@ -47,6 +47,7 @@ class Picks(NamedTuple):
 class Rejections(NamedTuple):
     """Why the candidates of some problems are illegal."""
 
+    grid: CandidateGrid
     nearest_misses: Picks
     """For each problem, the candidate that passes the most rules."""
     status_counts: Array
@@ -99,7 +100,7 @@ def count_rejections(grid: CandidateGrid, device: Device, progress: bool) -> Rej
     totals = np.zeros((len(nearest_misses.problems), len(grid.model.statuses) + 1), np.int64)
     for problems, counts in chunk_counts:
         totals[np.searchsorted(nearest_misses.problems, problems)] += counts
-    return Rejections(nearest_misses=nearest_misses, status_counts=totals)
+    return Rejections(grid=grid, nearest_misses=nearest_misses, status_counts=totals)
 
 
 def _search_grids(

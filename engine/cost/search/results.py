@@ -74,9 +74,8 @@ class Ranking:
             results[OBJECTIVE] = to_arrow(self._objectives).take(pick_of_row)
         results |= self._baseline_columns(results[model.objective])
         results[REJECTIONS] = reasons
-        inputs = Block(problem | tiling, len(self.problems))
-        validator = problem_validator(plan.binding, plan.spec.unread)
-        results[VALIDATED] = validator.validated(inputs).to_arrow()
+        is_validated = problem_validator(plan.binding, plan.spec.unread).validated(picks)
+        results[VALIDATED] = take(is_validated.to_arrow(), pick_of_row).fill_null(False)
 
         stored = stored_names([*problem, *tiling], [RANK, *results])
         columns = {stored[name]: column for name, column in problem.items()}
@@ -112,7 +111,7 @@ class Ranking:
         if self._rejections:
             misses = self._rejections.nearest_misses
             places = np.searchsorted(self._unsolved_problems, misses.problems)
-            rows = rows_of(self.evaluator, misses.block(self._grid))
+            rows = rows_of(self.evaluator, misses.block(self._rejections.grid))
             for place, row, counts in zip(
                 places, rows, self._rejections.status_counts, strict=True
             ):

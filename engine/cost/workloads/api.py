@@ -11,7 +11,7 @@ import numpy as np
 import polars as pl
 
 from tilewright.chips.chip import Chip
-from tilewright.chips.fields import DRAM_RATE, MEMORY
+from tilewright.chips.fields import MEMORY
 from tilewright.core.literals import BadValue, parse_integer
 from tilewright.cost.workloads.architectures import language_model, read_transformer
 from tilewright.cost.workloads.backends import Backend, backends_of
@@ -79,7 +79,7 @@ class ServingPlan:
             "chip": self.chip.name,
             "chip_sha256": self.chip.digest(),
             "memory_bytes": self.chip.constants.get(MEMORY.name),
-            "dram_gb_per_s": self.chip[DRAM_RATE.name],
+            "dram_gb_per_s": self.backends[0].peak_gb_per_s,
             "peak_tflops": {
                 dtype.name: self.backends[0].peak_flops_per_us(dtype) / 1e6
                 for dtype in steps.precision

@@ -11,6 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 import numpy as np
 
 from tilewright.chips.chip import Chip
+from tilewright.chips.fields import DRAM_RATE
 from tilewright.core.dtypes import DType
 from tilewright.cost.workloads.operations import Attention, Experts, Linear, Operation
 from tilewright.datasets.errors import InputError
@@ -68,6 +69,11 @@ class Backend(ABC):
 
     def supports(self, dtype: DType) -> bool:
         return True
+
+    @property
+    def peak_gb_per_s(self) -> float:
+        """The data sheet's DRAM bandwidth. A file for only the Triton models need not give it."""
+        return float(self.chip.constants.get(DRAM_RATE.name) or self.memory_cost().gb_per_s)
 
     @abstractmethod
     def linear(self, linear: Linear) -> Problem: ...

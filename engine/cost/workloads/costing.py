@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from tilewright.chips.fields import DRAM_RATE, MEMORY
+from tilewright.chips.fields import MEMORY
 from tilewright.cost.api import evaluate
 from tilewright.cost.search.api import best
 from tilewright.cost.workloads.backends import Backend, Call
@@ -147,7 +147,7 @@ def _check_statuses(model: Model, results: pl.DataFrame) -> None:
 
 def _with_memory_times(rows: pl.DataFrame, backend: Backend) -> pl.DataFrame:
     """Cost the elementwise rows, and let no call beat the reading of its weights and its cache."""
-    peak_gb_per_s = backend.chip[DRAM_RATE.name]
+    peak_gb_per_s = backend.peak_gb_per_s
     memory = backend.memory_cost()
     moving_us = pl.col("bytes") / min(memory.gb_per_s, peak_gb_per_s) / 1e3
     least_us = pl.col("resident_bytes") / peak_gb_per_s / 1e3

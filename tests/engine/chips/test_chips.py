@@ -17,7 +17,9 @@ CASE = {"batch": 1, "q": 100, "k": 1000, "dtype": "bf16"}
 SG2262 = bundled_chips()["sg2262"].read_text()
 ASCEND950 = bundled_chips()["ascend950"].read_text()
 SG2262_FIELDS = list(yaml.safe_load(SG2262))
-REQUIRED_FIELDS = SG2262_FIELDS[SG2262_FIELDS.index("validated") :]
+REQUIRED_FIELDS = [
+    name for name in SG2262_FIELDS[SG2262_FIELDS.index("validated") :] if name != "memory_bytes"
+]
 
 
 def edit_chip(old, new, name="chip.yaml", text=SG2262):
@@ -45,9 +47,12 @@ def test_every_bundled_constant_has_a_unit_and_a_source(name):
     assert all(chip.sources[field] and known_chip_fields()[field].unit for field in chip.constants)
 
 
+OPTIONAL = {"sources", "memory_bytes"}
+
+
 def test_the_template_lists_every_field_and_fills_in_none():
     template = printed("chips", "--template")
-    assert set(yaml.safe_load(template)) == set(yaml.safe_load(SG2262)) - {"sources"}
+    assert set(yaml.safe_load(template)) == set(yaml.safe_load(SG2262)) - OPTIONAL
     message = refusal(tw.evaluate, "softmax", CASE, chip=write("chip.yaml", template))
     assert "cores: a value is required" in message
 

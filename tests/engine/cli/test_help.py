@@ -9,8 +9,15 @@ from support import printed
 from tilewright.cli.app import app
 
 COMMANDS = typer.main.get_command(app).commands
-MODELS = ["broadcast", "softmax", "attention", "matmul", "gpu_matmul", "gpu_attention"]
-COST_SIDE_COMMANDS = "best explain sweep design calibrate score export report models chips info"
+MODELS = [
+    *("broadcast", "softmax", "attention", "matmul", "gpu_matmul", "gpu_attention"),
+    *("tpu_matmul", "ascend_attention", "library_matmul", "library_attention", "library_mla"),
+    *("library_moe", "tiled_broadcast"),
+]
+COST_SIDE_COMMANDS = (
+    "best explain sweep cliffs design network dispatch calibrate score export report models chips "
+    "info"
+)
 
 
 def help_sections():

@@ -1,15 +1,13 @@
 """Properties that must hold for every model in the registry."""
 
-import functools
 import random
 from pathlib import Path
 
 import polars as pl
 import pytest
-import yaml
 
 import tilewright as tw
-from support import ROOT, printed, refusal, write
+from support import chip_file, printed, refusal, write
 from tilewright.models import registry
 
 GPU_TILE = {"tile_k": 64, "warps": 4, "stages": 3}
@@ -22,6 +20,17 @@ TYPICAL_ROWS = {
     | {"base_m": 128, "base_n": 128, "base_k": 64, "k_l1": 128},
     "gpu_matmul": {"m": 1000, "n": 4000, "k": 2000, "tile_m": 128, "tile_n": 128} | GPU_TILE,
     "gpu_attention": {"heads": 32, "q": 1000, "k": 2000, "head_dim": 64, "tile_q": 64} | GPU_TILE,
+    "tpu_matmul": {"m": 1000, "n": 4000, "k": 2000, "dtype": "bf16"}
+    | {"tile_m": 128, "tile_n": 128, "tile_k": 128},
+    "ascend_attention": {"heads": 32, "q": 1000, "k": 2000, "head_dim": 64}
+    | {"tile_q": 64, "tile_k": 128},
+    "library_matmul": {"m": 1000, "n": 4000, "k": 2000},
+    "library_attention": {"batch": 4, "query_heads": 32, "kv_heads": 8}
+    | {"q": 1000, "k": 2000, "head_dim": 64},
+    "library_mla": {"batch": 4, "query_heads": 32, "k": 2000},
+    "library_moe": {"tokens": 100, "hidden": 4096, "intermediate": 2048, "top_k": 4, "experts": 64},
+    "tiled_broadcast": {"dtype": "float16", "src": [8, 1, 40], "dst": [8, 6, 40]}
+    | {"axis": 1, "tile_rows": 2, "tile_columns": 20, "cores": 4, "buffers": 2},
 }
 OTHER_ROWS = {
     "broadcast": [{"src": [1, 3967], "dst": [2, 3967]}],
@@ -35,11 +44,6 @@ OTHER_ROWS = {
 MODELS = registry.all_models()
 each_model = pytest.mark.parametrize("model", MODELS, ids=lambda model: model.name)
 each_gpu_model = pytest.mark.parametrize("name", ["gpu_matmul", "gpu_attention"])
-
-
-@functools.cache
-def chip_file(name):
-    return yaml.safe_load((ROOT / f"engine/chips/{name}.yaml").read_text())
 
 
 def other_values(column, value):
@@ -74,8 +78,8 @@ def physical_floor_us(name, row):
         chip = chip_file("h200")
         macs_per_us = chip["sms"] * chip["wgmma_rate"] * chip["frequency_ghz"] * 1e3
         dram_gb_per_s = chip[name]["reached_dram_gb_per_s"]
-    elif name == "matmul":
-        chip = chip_file("ascend950")
+    elif name in ("matmul", "ascend_attention"):
+        chip = chip_file(registry.find_model(name).chip)
         macs_per_us = chip["cores"] * 16**3 * chip["frequency_ghz"] * 1e3
         dram_gb_per_s = chip["dram_gb_per_s"]
     else:
@@ -87,7 +91,7 @@ def physical_floor_us(name, row):
     if "matmul" in name:
         macs = row["m"] * row["n"] * row["k"]
         elements = row["m"] * row["k"] + row["k"] * row["n"]
-    elif name == "gpu_attention":
+    elif name in ("gpu_attention", "ascend_attention"):
         macs = 2 * row["heads"] * row["q"] * row["k"] * row["head_dim"]
         elements = row["heads"] * row["head_dim"] * (row["q"] + 2 * row["k"])
     else:
@@ -96,7 +100,11 @@ def physical_floor_us(name, row):
     return max(macs / macs_per_us, 2 * elements / dram_gb_per_s / 1e3)
 
 
-@pytest.mark.parametrize("model", [each for each in MODELS if each.tilings], ids=lambda m: m.name)
+@pytest.mark.parametrize(
+    "model",
+    [each for each in MODELS if each.tilings and "dram_us" in each.results],
+    ids=lambda model: model.name,
+)
 def test_no_pick_is_below_its_physical_floor(model):
     rng = random.Random(0)
     problem = {
@@ -129,17 +137,15 @@ def test_an_input_of_another_model_is_named_and_never_validated(model, caplog):
 @pytest.mark.parametrize(
     ("name", "column", "harmless", "harmful"),
     [
-        ("gpu_matmul", "batch", 1, 256),
+        ("library_matmul", "batch", 1, 256),
         ("gpu_matmul", "Batch Size", "1", "8"),
         ("gpu_matmul", "num_experts", None, 64),
         ("gpu_matmul", "transB", "N", "T"),
-        ("gpu_matmul", "SPLIT_K", 1, 4),
+        ("library_matmul", "SPLIT_K", 1, 4),
         ("gpu_matmul", "out_bytes", 2, 4),
         ("gpu_matmul", "weight_dtype", "torch.bfloat16", "int8"),
         ("gpu_matmul", "num_warps", 4, 8),
-        ("gpu_attention", "causal", False, True),
-        ("gpu_attention", "isCausal", "no", "yes"),
-        ("gpu_attention", "kv_group", 1, 4),
+        ("gpu_attention", "alibi", "no", "yes"),
         ("gpu_attention", "num_key_value_heads", 32, 8),
         ("gpu_attention", "sliding_window", -1, 512),
         ("gpu_attention", "v_dim", 64, 128),
@@ -154,11 +160,11 @@ def test_only_a_value_that_changes_the_problem_counts(name, column, harmless, ha
     assert repr(column) in caplog.text
 
 
-def test_every_route_to_a_result_says_that_a_batch_is_ignored(caplog):
-    write("batched.csv", "m,n,k,batch\n8,4096,7168,256\n")
+def test_every_route_to_a_result_says_that_a_column_is_ignored(caplog):
+    write("batched.csv", "m,n,k,experts\n8,4096,7168,256\n")
     spec = {"model": "gpu_matmul", "problems": "batched.csv"}
     assert not tw.best("gpu_matmul", "batched.csv", out="best", columns=["time_us"]).is_empty()
-    assert "'batch'" in caplog.text
+    assert "'experts'" in caplog.text
     assert not tw.best(spec)["validated"].any()
     listed = spec | {"tilings": "legal", "columns": ["time_us"]}
     assert not tw.sweep(listed, dry_run=True).validated
@@ -168,8 +174,8 @@ def test_every_route_to_a_result_says_that_a_batch_is_ignored(caplog):
         assert "by a validated model" not in printed("info", dataset)
 
     # A column counts once an input is computed from it.
-    write("tokens.csv", "seq,n,k,batch\n8,4096,7168,256\n")
-    folded = {"model": "gpu_matmul", "problems": "tokens.csv", "inputs": {"m": "batch * seq"}}
+    write("tokens.csv", "seq,n,k,experts\n8,4096,7168,256\n")
+    folded = {"model": "gpu_matmul", "problems": "tokens.csv", "inputs": {"m": "experts * seq"}}
     assert tw.best(folded)["validated"].all()
 
 
@@ -213,7 +219,10 @@ def test_an_edited_copy_of_a_bundled_chip_is_not_validated(has_digests, caplog):
         rows = {name: tw.evaluate(name, [TYPICAL_ROWS[name]], chip="mine.yaml") for name in names}
         return [name for name in names if rows[name]["validated"].all()]
 
-    assert validated_models(text.replace("name: h200", "name: mine")) == list(TYPICAL_ROWS)[-2:]
+    assert validated_models(text.replace("name: h200", "name: mine")) == [
+        "gpu_matmul",
+        "gpu_attention",
+    ]
     assert validated_models(text.replace("sms: 132", "sms: 114")) == []
     assert "a constant differs" in caplog.text
     assert validated_models(text.replace("3008.0", "1500")) == ["gpu_attention"]

@@ -308,3 +308,14 @@ def test_the_death_of_the_last_worker_is_an_error(monkeypatch):
         wait_for_a_part("remote")
         client.cluster.scale(0)
         assert "has had no worker for 1 s. Finish the sweep with --resume" in sweep.result(120)
+
+
+def test_a_plugin_reaches_workers_that_have_no_copy_of_it(client, monkeypatch):
+    monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
+    shutil.copytree(ROOT / "examples/own", "own")
+    registry.load_plugin("own/all_reduce.py")
+    Path("own/all_reduce.py").unlink()
+    spec = {"model": "all_reduce", "axes": {"size": [10**6, 10**8]}, "inputs": {"devices": 8}}
+    assert tw.best(spec, scheduler=client).equals(tw.best(spec))
+    tw.sweep(spec | {"tilings": "legal"}, "remote", scheduler=client)
+    assert tw.scan("remote").collect()["sends"][0] == 14 * 31
