@@ -84,9 +84,10 @@ class UsualInput(Input):
 
 @dataclass(frozen=True)
 class LaterInput(Input):
-    """An optional input that a chip's calibration may predate.
+    """An optional input that a chip's calibration, or a user's program, may predate.
 
-    If the calibration's record does not mention the input, only its default was measured.
+    If the calibration's record does not mention the input, only its default was measured. As a
+    tiling field, it is in a search's result only if the user gives it.
     """
 
 

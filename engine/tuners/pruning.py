@@ -16,6 +16,7 @@ from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError, capture_warnings, quote, unknown, warn
 from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.kernels.gpu.hardware import MAX_PARAMETER
+from tilewright.models.declaration import LaterInput
 from tilewright.models.gpu import GPU_ATTENTION, GPU_MATMUL
 from tilewright.models.hardware import Hardware, chip_for
 from tilewright.models.registry import find_model
@@ -40,7 +41,8 @@ def triton_pruner(
     Args:
         model: The name of a model.
         top: How many tilings to leave for the autotuner to time. Configs that differ only in what
-            the model does not read count as one. A legal config without a cost is always kept.
+            the model does not read, or in SPLIT_K, count as one. A legal config without a cost is
+            always kept.
         chip: The name of a bundled chip or the path of a chip file. Each model has a default.
         names: For an input of the model, the name of the kernel's argument that gives it, or a
             function of the dict of arguments. Usual names such as M and BLOCK_SIZE_M need no
@@ -124,19 +126,27 @@ def _choose(
     """Return the configs of the `top` fastest tilings, and then the legal ones without a cost."""
     model = hardware.model
     is_triton_model = model in (GPU_MATMUL, GPU_ATTENTION)
-    configs_by_rank = defaultdict(list)
+    # No timing backs the cost of a later tiling field, so all of its values are left to be timed.
+    untimed = [
+        name for name in model.tiling_fields if isinstance(model.arguments[name], LaterInput)
+    ]
+    configs_by_tiling = defaultdict(list)
+    ranks: dict[str, tuple[bool, float, str]] = {}
     uncosted = []
     for row, config in sorted(zip(rows, configs, strict=True), key=lambda pair: str(pair[1])):
         if is_triton_model and not legality.is_legal(row, is_k_major):
             continue
         if row[model.objective] is not None:
             breaks_a_rule = row["status"] != "ok" and not is_triton_model
-            inputs = str([row.get(name) for name in model.settable])
-            configs_by_rank[breaks_a_rule, row[model.objective], inputs].append(config)
+            tiling = str([row.get(name) for name in model.settable if name not in untimed])
+            rank = (breaks_a_rule, row[model.objective], tiling)
+            ranks[tiling] = min(ranks.get(tiling, rank), rank)
+            configs_by_tiling[tiling].append(config)
         elif is_triton_model:
             uncosted.append(config)
 
-    fastest = [config for rank in sorted(configs_by_rank)[:top] for config in configs_by_rank[rank]]
+    kept_tilings = sorted(ranks, key=ranks.__getitem__)[:top]
+    fastest = [config for tiling in kept_tilings for config in configs_by_tiling[tiling]]
     if not fastest and not uncosted:
         warn(f"{model.name} finds none of these configs legal, so all are kept.")
         return list(configs)

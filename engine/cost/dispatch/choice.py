@@ -18,7 +18,7 @@ from tilewright.datasets.columns import Block
 from tilewright.datasets.errors import InputError
 from tilewright.models.binding import ModelBinding
 from tilewright.models.cases import stored_names
-from tilewright.models.declaration import VALIDATED
+from tilewright.models.declaration import VALIDATED, LaterInput
 from tilewright.models.validation import problem_validator
 
 LAST_COLUMNS = ("slowdown", "loss", "measured", VALIDATED)
@@ -56,7 +56,12 @@ class Choice:
     def _tilings(self) -> dict[str, pa.Array]:
         """Each problem's tiling, including the fields that keep their defaults."""
         model = self.problems.model
-        blanks = dict.fromkeys(model.tiling_fields, pa.nulls(len(self.kernels)))
+        fields = [
+            name
+            for name in model.tiling_fields
+            if not isinstance(model.arguments[name], LaterInput)
+        ]
+        blanks = dict.fromkeys(fields, pa.nulls(len(self.kernels)))
         given = blanks | self.problems.tiling_columns(self.kernels)
         columns = {
             name: model.arguments[name].kind.from_values(filled_values(model, given, name))

@@ -25,7 +25,7 @@ from tilewright.datasets.arrays import Array, labelled, take, to_arrow
 from tilewright.datasets.columns import Block
 from tilewright.kernels.arithmetic import LARGEST
 from tilewright.models.binding import ModelBinding, storage
-from tilewright.models.declaration import Input, Model
+from tilewright.models.declaration import Input, LaterInput, Model
 
 ROW_COLUMN = " row"
 """The name, among `Nest.entry_columns`, of the column that holds a candidate's row."""
@@ -168,7 +168,8 @@ class CandidateGrid:
     def block(self, rows: Array, words: dict[str, Array]) -> Block:
         """Return the inputs of the candidates that have these rows and these values on the axes.
 
-        Every tiling field is present, with its default wherever it has no value.
+        Every tiling field is present, with its default wherever it has no value. The exception is a
+        `LaterInput` that no row gives, so that a tuner's parameters stay the same.
         """
         model = self.model
         columns = self.rows.points(rows).block().columns
@@ -187,6 +188,8 @@ class CandidateGrid:
             field = model.arguments[name]
             assert isinstance(field, Input)
             given = columns.pop(name, None)
+            if given is None and isinstance(field, LaterInput):
+                continue
             if given is None or given.null_count:  # type: ignore[union-attr]
                 default = columns[field.like] if field.like else _default_column(field, len(rows))
                 given = default if given is None else _fill_nulls(given, default)

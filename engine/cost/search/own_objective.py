@@ -55,6 +55,7 @@ def rank_by_objective(plan: SearchPlan, top: int, threads: int, progress: bool) 
             f"there are {grid.rows.size:,}; fix a field, or take fewer problems"
         )
     ties = [model.objective, *(model.tilings.ties if model.tilings else ())]
+    fields = [name for name in model.tiling_fields if name in grid.rows.names]
     outputs = {*outputs_in(objective, model), *ties}
     evaluator = ScalarEvaluator(plan.spec.hardware, outputs, grid.rows.size)
 
@@ -69,14 +70,12 @@ def rank_by_objective(plan: SearchPlan, top: int, threads: int, progress: bool) 
 
         rows = positions.start + points.kept[legal]
         keys = [_values(objective, columns, plan, len(legal))]
-        keys += [_numbers(columns[name]) for name in (*ties, *model.tiling_fields)]
+        keys += [_numbers(columns[name]) for name in (*ties, *fields)]
         problems = np.searchsorted(grid.row_starts, rows, "right") - 1
         advance(len(positions))
         return _best(Entries(problems, np.column_stack([*keys, rows])), top)
 
-    parts = [
-        Entries(np.empty(0, np.int64), np.empty((0, len(ties) + len(model.tiling_fields) + 2)))
-    ]
+    parts = [Entries(np.empty(0, np.int64), np.empty((0, len(ties) + len(fields) + 2)))]
     with progress_bar("ranking tilings", grid.rows.size, 0, progress) as advance:
         for part in ordered_map(best_in, blocks_of(range(grid.rows.size)), threads):
             parts.append(part)

@@ -244,9 +244,10 @@ class SearchPlan:
         """Return, for each problem, whether the fixed tiling fields have the baseline's values."""
         words = {name: self._default_space.baseline_words[name] for name in self.spec.searched}
         constrained = self.grid.block(np.arange(self.problems.size), words)
+        slots = self.binding.slots(constrained)
         agrees = np.ones(self.problems.size, bool)
         for name in self.model.tiling_fields:
             field = self.model.arguments[name]
-            constrained_values = self.binding.values(field, constrained, None)
-            agrees &= constrained_values == self.binding.values(field, self.baselines, None)
+            constrained_values = self.binding.any_values(field, constrained, slots)
+            agrees &= constrained_values == self.binding.any_values(field, self.baselines, slots)
         return agrees

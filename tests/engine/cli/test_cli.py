@@ -41,7 +41,9 @@ def test_a_vast_space_prints_only_its_start(caplog):
 
 
 def test_chips_lists_each_chip_with_its_models_and_describes_one():
-    assert "ascend950 broadcast, matmul no" in " ".join(printed("chips").split())
+    listing = " ".join(printed("chips").split())
+    assert "model ascend910b ascend950 h100 h200 sg2262 broadcast - yes - - -" in listing
+    assert "gpu_matmul - - yes validated -" in listing
     assert "placeholders: arange, createmask, gather," in printed("chips", "ascend950")
 
 

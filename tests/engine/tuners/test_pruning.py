@@ -121,13 +121,13 @@ def test_a_reinterpreted_tensor_has_its_new_dtype(caplog):
     assert "dtype=float16 was not measured" in caplog.text
 
 
-def test_configs_that_differ_in_an_unmodelled_knob_stay_together(caplog):
+def test_configs_that_differ_in_an_untimed_knob_stay_together(caplog):
     splits = (1, 2, 4, 8, 14)
     tiles = [(16, 32, 128), (16, 64, 128), (128, 256, 32)]
     configs = [config(*tile, SPLIT_K=split) for tile in tiles for split in splits]
     kept = pruned(configs, top=2, M=1, N=512, K=7168)
     assert sorted(map(str, kept)) == sorted(map(str, configs[:10]))
-    assert "'SPLIT_K'" in caplog.text
+    assert "split_k=2 was not measured" in caplog.text
     for seed in range(3):
         shuffled = random.Random(seed).sample(configs, len(configs))
         assert pruned(shuffled, top=2, M=1, N=512, K=7168) == kept

@@ -82,7 +82,7 @@ def test_ids_are_stable_and_splits_go_by_problem():
     sides = rows.select("problem_id", "m", "split").unique()
     assert len(sides) == 40
     assert 4 <= (sides["split"] == "test").sum() <= 16
-    assert rows.select("values", "unit", "model_version").row(0) == ("predicted", "us", 2)
+    assert rows.select("values", "unit", "model_version").row(0) == ("predicted", "us", 3)
     tw.best("gpu_matmul", {"k": 1024, "n": 4096, "m": [7, 3], "dtype": "bf16"}, top=3, out="best")
     few = pl.read_parquet(tw.tuners.export("best", "parquet", "few", test_share=0.25).files[0])
     keys = ["row_id", "problem_id", "split", "m", *TILING]

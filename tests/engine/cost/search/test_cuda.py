@@ -16,6 +16,9 @@ SMALL = {
     "matmul": {"axes": {"bias": [False, True]}, "inputs": GEMM},
     "gpu_matmul": {"axes": {"m": [5, 900], "stages": [3]}, "inputs": {"n": 512, "k": 2000}},
     "gpu_attention": {"axes": {"k": [70, 4096]}, "inputs": {"heads": 8, "q": 99, "head_dim": 64}},
+    "tpu_matmul": {"axes": {"m": [5, 90]}, "inputs": {"n": 100, "k": 200, "dtype": "bf16"}},
+    "ascend_attention": {"axes": {"k": [70, 4096]}, "inputs": {"heads": 8, "q": 9, "head_dim": 64}},
+    "tiled_broadcast": {"inputs": {"dtype": "fp32", "src": [20, 1], "dst": [20, 30], "cores": 4}},
     "softmax": {
         "axes": {"q": [5, 0, 17, 5], "k": [16, 15], "frequency_ghz": [1.5, 0.7]},
         "inputs": {"batch": 1, "dtype": "fp16"},
