@@ -20,8 +20,7 @@ from tilewright.kernels.library.timing import (
     LibraryCost,
     LibraryGpu,
     LibraryWork,
-    check_gpu,
-    check_rates,
+    check_hardware,
     corrected_cost,
     formula_terms,
     term_features,
@@ -98,9 +97,7 @@ BAD_V_DIM = STATUSES.add("v_dim", _DIM_RULE)
 @formula
 def check_attention(gpu: LibraryGpu, constants: AttentionConstants, shape: AttentionShape) -> int:
     """Return the status of the first value that is out of its range, or OK."""
-    status = check_gpu(gpu)
-    if status == OK:
-        status = check_rates(constants, BAD_CONSTANT)
+    status = check_hardware(gpu, constants, BAD_CONSTANT)
     if status != OK:
         return status
     if not is_size(shape.batch):

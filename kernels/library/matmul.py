@@ -17,8 +17,7 @@ from tilewright.kernels.library.timing import (
     LibraryGpu,
     LibraryWork,
     ceiling,
-    check_gpu,
-    check_rates,
+    check_hardware,
     corrected_cost,
     formula_terms,
     term_features,
@@ -66,9 +65,7 @@ BAD_K = STATUSES.add("k", SIZE_RULE)
 @formula
 def check_matmul(gpu: LibraryGpu, constants: MatmulConstants, m: int, n: int, k: int) -> int:
     """Return the status of the first value that is out of its range, or OK."""
-    status = check_gpu(gpu)
-    if status == OK:
-        status = check_rates(constants, BAD_CONSTANT)
+    status = check_hardware(gpu, constants, BAD_CONSTANT)
     if status != OK:
         return status
     if not is_size(m):

@@ -17,8 +17,7 @@ from tilewright.kernels.library.timing import (
     LibraryGpu,
     LibraryWork,
     ceiling,
-    check_gpu,
-    check_rates,
+    check_hardware,
     corrected_cost,
     formula_terms,
     term_features,
@@ -89,9 +88,7 @@ UNEVEN_SPLIT = STATUSES.add("split", "tp must divide intermediate")
 @formula
 def check_moe(gpu: LibraryGpu, constants: MoeConstants, shape: MoeShape) -> int:
     """Return the status of the first value that is out of its range, or OK."""
-    status = check_gpu(gpu)
-    if status == OK:
-        status = check_rates(constants, BAD_CONSTANT)
+    status = check_hardware(gpu, constants, BAD_CONSTANT)
     if status != OK:
         return status
     for i in range(len(shape)):

@@ -101,13 +101,14 @@ def check_rates(rates: tuple[float, ...], statuses: tuple[int, ...]) -> int:
 
 
 @formula
-def check_gpu(gpu: LibraryGpu) -> int:
-    """Return the status of the first invalid hardware value, or OK."""
+def check_hardware(gpu: LibraryGpu, constants: tuple[float, ...], statuses: tuple[int, ...]) -> int:
+    """Return the status of the first invalid value of the GPU or of a model's constants, or OK."""
     if gpu.element_bytes < 1:
         return BAD_DTYPE
     if not 1 <= gpu.sms <= MAX_PARAMETER:
         return BAD_SMS
-    return check_rates(gpu.rates, BAD_RATE)
+    status = check_rates(gpu.rates, BAD_RATE)
+    return check_rates(constants, statuses) if status == OK else status
 
 
 @formula

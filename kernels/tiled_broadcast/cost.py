@@ -215,43 +215,44 @@ def tile_schedule(fit: TileFit, layout: Layout, tiling: Tiling) -> Schedule:
 
 
 @formula
+def transfer_cycles(
+    costs: TransferCosts, layout: Layout, rows: int, columns: int, cores: int, is_load: bool
+) -> float:
+    if is_load:
+        return load_cycles(costs, loaded_runs(layout, rows, columns), cores)
+    return store_cycles(costs, stored_runs(layout, rows, columns), cores)
+
+
+@formula
+def tile_transfers(
+    costs: TransferCosts, layout: Layout, tiling: Tiling, schedule: Schedule, is_load: bool
+) -> ByTail:
+    """Return the cycles of loading the source of each shape of tile, or of storing the tile."""
+    rows = tiling.tile_rows
+    columns = tiling.tile_columns
+    tail_rows = schedule.tail_rows
+    tail_columns = schedule.tail_columns
+    cores = schedule.used_cores
+    return ByTail(
+        full=transfer_cycles(costs, layout, rows, columns, cores, is_load),
+        row_tail=transfer_cycles(costs, layout, tail_rows, columns, cores, is_load),
+        column_tail=transfer_cycles(costs, layout, rows, tail_columns, cores, is_load),
+        corner=transfer_cycles(costs, layout, tail_rows, tail_columns, cores, is_load),
+    )
+
+
+@formula
 def tile_stores(
     costs: TransferCosts, fit: TileFit, layout: Layout, tiling: Tiling, schedule: Schedule
 ) -> ByTail:
-    """Return the cycles of storing each shape of tile."""
-    if fit.status != OK:
-        return NO_CYCLES
-    rows = tiling.tile_rows
-    columns = tiling.tile_columns
-    cores = schedule.used_cores
-    return ByTail(
-        full=store_cycles(costs, stored_runs(layout, rows, columns), cores),
-        row_tail=store_cycles(costs, stored_runs(layout, schedule.tail_rows, columns), cores),
-        column_tail=store_cycles(costs, stored_runs(layout, rows, schedule.tail_columns), cores),
-        corner=store_cycles(
-            costs, stored_runs(layout, schedule.tail_rows, schedule.tail_columns), cores
-        ),
-    )
+    return tile_transfers(costs, layout, tiling, schedule, False) if fit.status == OK else NO_CYCLES
 
 
 @formula
 def tile_loads(
     costs: TransferCosts, fit: TileFit, layout: Layout, tiling: Tiling, schedule: Schedule
 ) -> ByTail:
-    """Return the cycles of loading the source of each shape of tile."""
-    if fit.status != OK:
-        return NO_CYCLES
-    rows = tiling.tile_rows
-    columns = tiling.tile_columns
-    cores = schedule.used_cores
-    return ByTail(
-        full=load_cycles(costs, loaded_runs(layout, rows, columns), cores),
-        row_tail=load_cycles(costs, loaded_runs(layout, schedule.tail_rows, columns), cores),
-        column_tail=load_cycles(costs, loaded_runs(layout, rows, schedule.tail_columns), cores),
-        corner=load_cycles(
-            costs, loaded_runs(layout, schedule.tail_rows, schedule.tail_columns), cores
-        ),
-    )
+    return tile_transfers(costs, layout, tiling, schedule, True) if fit.status == OK else NO_CYCLES
 
 
 @formula
