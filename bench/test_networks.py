@@ -89,6 +89,34 @@ def test_tiling_ten_thousand_tensors(contest, tmp_path):
     assert best.equals(least)
 
 
+@pytest.mark.study
+def test_the_default_tilings_against_every_tile(note):
+    """Only tensors whose tiles are few enough to try them all take part."""
+    gaps = []
+    for problem in tensors(sized(400, 12)).iter_rows(named=True):
+        *outer, columns = problem["dst"]
+        if max(outer) * columns > 400_000:
+            continue
+        cycles = []
+        for axis, rows in enumerate(outer):
+            sides = {
+                "tile_columns": {"from": 1, "to": columns},
+                "tile_rows": {"from": 1, "to": rows},
+            }
+            inputs = problem | {"axis": axis, "cores": 64}
+            spec = {
+                "model": "tiled_broadcast",
+                "inputs": inputs,
+                "axes": {"buffers": [1, 2], **sides},
+            }
+            cycles.extend(tw.best(spec, progress=False)["cycles"].drop_nulls())
+        gaps.append(tw.best("tiled_broadcast", [problem])["cycles"].item() / min(cycles) - 1)
+    assert min(gaps) == 0
+    note(
+        f"{gaps.count(0)} of {len(gaps)} tensors get the best tile; the worst loses {max(gaps):.1%}"
+    )
+
+
 LIBRARY_FILES = {
     "library_matmul": (["matmul"], ["m", "n", "k"]),
     "library_attention": (["prefill", "decode"], ["batch", "query_heads", "q", "k", "head_dim"]),

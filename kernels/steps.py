@@ -9,8 +9,9 @@ from tilewright.kernels.jit import formula
 class Steps(NamedTuple):
     """A sequence of integers that either has a fixed step or doubles each time.
 
-    A search prunes more if good values come first, so the step may be negative. No `Limit` may
-    then call the field `growing`, and the field cannot be the last axis under a `screen`.
+    A search prunes more if good values come first, so the step may be negative. After its last
+    positive value, such a sequence goes on by halving. No `Limit` may call its field `growing`, and
+    that field cannot be the last axis under a `screen`.
     """
 
     first: int
@@ -51,6 +52,9 @@ def label_codes(count: int) -> Steps:
 @formula
 def nth(steps: Steps, position: int) -> int:
     """Return the value at `position`, counted from 0."""
+    if steps.step < 0:
+        falls = min(position, quotient(max(0, steps.first - 1), -steps.step))
+        return (steps.first + steps.step * falls) >> min(position - falls, 63)
     if steps.step:
         return steps.first + steps.step * position
     return steps.first << position
@@ -59,8 +63,12 @@ def nth(steps: Steps, position: int) -> int:
 @formula
 def holds(steps: Steps, value: int) -> bool:
     """Return whether `value` is one of the values of `steps`."""
-    last = nth(steps, steps.size - 1)
-    if not min(steps.first, last) <= value <= max(steps.first, last):
+    if steps.step < 0:
+        for position in range(steps.size):  # noqa: SIM110 - numba cannot compile a generator.
+            if nth(steps, position) == value:
+                return True
+        return False
+    if not steps.first <= value <= nth(steps, steps.size - 1):
         return False
     if steps.step:
         return (value - steps.first) % steps.step == 0

@@ -15,7 +15,7 @@ from tilewright.chips.inheritance import changed_constants, inherit
 from tilewright.core.literals import BadValue, parse_boolean
 from tilewright.core.yaml_tree import YamlNode, check_version, parse_document, read_document
 from tilewright.datasets.errors import InputError, quote, unknown
-from tilewright.datasets.text import user_path
+from tilewright.datasets.text import canonical_name, user_path
 
 FORMAT_VERSION = 1
 MAX_BASES = 8
@@ -160,9 +160,21 @@ def _lineage(path: Path, known_fields: tuple[ChipField, ...]) -> tuple[_ChipFile
 @functools.lru_cache(maxsize=64)
 def _own_nodes(text: str, path: Path, known_fields: tuple[ChipField, ...]) -> dict[str, YamlNode]:
     root = parse_document(text, path)
+    _refuse_misplaced_constants(root, known_fields)
     nodes = root.fields([*_METADATA_FIELDS, *(known.name for known in known_fields)])
     check_version(nodes.get("version"), FORMAT_VERSION)
     return nodes
+
+
+def _refuse_misplaced_constants(root: YamlNode, known_fields: tuple[ChipField, ...]) -> None:
+    top_level = {known.name for known in known_fields}
+    for key, node in root.entries().items():
+        name = canonical_name(key)
+        sections = [
+            each.name for each in known_fields if name in (part.name for part in each.parts)
+        ]
+        if sections and name not in top_level:
+            raise node.error(f"this constant belongs in the section {' or '.join(sections)}")
 
 
 def _inherited_nodes(

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from tilewright.core.text_layout import cell, plural, printable, table
-from tilewright.core.validation_gate import caveat
+from tilewright.core.validation_gate import mixed_caveat
 from tilewright.cost.cliffs.scan import Scan
 from tilewright.cost.explain.explanation import heading
 from tilewright.models.declaration import VALIDATED
@@ -26,7 +26,8 @@ def cliffs_text(scan: Scan, cliffs: pl.DataFrame, threshold: float) -> str:
     if scan.searched:
         title += ", with the best tiling of each size"
     cost = f"{scan.model.objective}/{name}" if scan.counts_elements else scan.model.objective
-    closing = f"Costs are {caveat(bool(scan.rows[VALIDATED].all()))}."
+    is_validated = scan.rows.filter(status="ok")[VALIDATED]
+    closing = f"Costs are {mixed_caveat(int(is_validated.sum()), len(is_validated), 'size')}."
     if cliffs.is_empty():
         summary = (
             f"There are no cliffs: no rule or branch changes, and {cost} never rises by more than "
@@ -34,13 +35,12 @@ def cliffs_text(scan: Scan, cliffs: pl.DataFrame, threshold: float) -> str:
         )
         return f"{title}\n\n{summary}\n{closing}"
 
-    groups = sorted(_recurring(cliffs), key=lambda group: group[0]["size"])
+    groups = sorted(_recurring(cliffs), key=_importance)
     lines = [[name, "kind", cost, *_SIZE_COLUMNS, "recurs", "why"]]
-    lines += map(_line, groups[:MAX_PRINTED_LINES])
+    lines += map(_line, sorted(groups[:MAX_PRINTED_LINES], key=lambda group: group[0]["size"]))
     notes = [f"There {'is' if len(cliffs) == 1 else 'are'} {plural(len(cliffs), 'cliff')}."]
     if len(groups) > MAX_PRINTED_LINES:
-        first_left_out = groups[MAX_PRINTED_LINES][0]["size"]
-        notes[0] += f" The lines from {first_left_out} on are left out; -o writes every cliff."
+        notes[0] += " The smallest are left out here, and -o writes them all."
     notes += [
         f"Each line compares {name} with {name} - 1.",
         f"cheaper_size is the nearest size with a lower {cost}.",
@@ -52,7 +52,7 @@ def cliffs_text(scan: Scan, cliffs: pl.DataFrame, threshold: float) -> str:
 
 def _recurring(cliffs: pl.DataFrame) -> Iterator[Sequence[_Row]]:
     """Yield the cliffs in groups that have one cause and are evenly spaced."""
-    cause = pl.col("why").str.replace_all(r"\b\d+\b", "")
+    cause = pl.col("why").str.replace_all(r"\b\d[\d.]*\b", "")
     for _, same_cause in cliffs.group_by("kind", cause, pl.col("change") > 0):
         rows = same_cause.to_dicts()
         start = 0
@@ -63,6 +63,12 @@ def _recurring(cliffs: pl.DataFrame) -> Iterator[Sequence[_Row]]:
             stop = stop if stop - start >= _MIN_REPEATS else start + 1
             yield rows[start:stop]
             start = stop
+
+
+def _importance(group: Sequence[_Row]) -> tuple[bool, float, int]:
+    """Return a key that puts edges of legality first, and then the largest changes."""
+    first = group[0]
+    return first["kind"] != "legality", -abs(first["change"] or 0), first["size"]
 
 
 def _interval(rows: Sequence[_Row], index: int) -> int:

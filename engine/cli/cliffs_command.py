@@ -29,7 +29,7 @@ def cliffs(
     threshold: Annotated[
         float | None,
         typer.Option(
-            metavar="FRACTION", help="Count a change of cost from this size on (default: 0.05)."
+            metavar="FRACTION", help="Ignore a smaller relative change of cost (default: 0.05)."
         ),
     ] = None,
     out: RowsFile = None,

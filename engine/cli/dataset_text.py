@@ -65,7 +65,7 @@ def _source_rows(spec: dict[str, Any]) -> list[tuple[str, str]]:
     entries = [(", ".join(axis["columns"]), axis["values"]) for axis in spec.get("axes", [])]
     entries += spec.get("inputs", {}).items()
     entries += [("where", condition) for condition in spec.get("where", [])]
-    entries += [(key, spec[key]) for key in ("sample", "cases") if spec.get(key)]
+    entries += [(key, spec[key]) for key in ("objective", "sample", "cases") if spec.get(key)]
     return [(label, _short_text(value)) for label, value in entries]
 
 

@@ -109,7 +109,7 @@ def network(
         --batch 64 --context 4096
     """
     from tilewright.cli.network_text import plan_text
-    from tilewright.cost.workloads.api import read_plan
+    from tilewright.cost.workloads.plan import read_plan
     from tilewright.cost.workloads.stored import write_plan
 
     plan = read_plan(config, chip, phase, batch, context, tp, dtype)

@@ -7,8 +7,8 @@ import polars as pl
 
 from tilewright.chips.fields import MEMORY
 from tilewright.core.text_layout import cell, plural, printable, table
-from tilewright.cost.workloads.api import ServingPlan
 from tilewright.cost.workloads.costing import step_totals
+from tilewright.cost.workloads.plan import ServingPlan
 from tilewright.models.doc_table import INDENT
 
 MAX_PRINTED_STEPS = 100

@@ -20,8 +20,8 @@ Cases = Annotated[
     str | None,
     typer.Option(
         metavar="FILE",
-        help="Read one case from each row of this CSV, Parquet, Arrow or JSON Lines file "
-        "(default: read no table).",
+        help="Read one case from each row of this CSV, Parquet, Arrow or JSON Lines file, or from "
+        "a profiler's or a tuner's file (default: read no table).",
     ),
 ]
 RowsFile = Annotated[

@@ -40,6 +40,7 @@ def _summary_text(result: SearchResult, summary: Summary) -> str:
     """Return the summary of a search whose rows have been written."""
     facts = [
         ("problems", f"{result.plan.problems.size:,}, with {result.candidates:,} candidates"),
+        *([("objective", str(objective))] if (objective := result.plan.spec.objective) else []),
         ("rows", f"{summary.rows:,}"),
         ("status", status_text(summary.statuses)),
         ("files", f"{summary.path} ({size_text(summary.size_bytes)})"),

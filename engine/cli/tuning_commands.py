@@ -178,7 +178,13 @@ def export(
 
 @commands.command()
 def report(
-    dataset: _Dataset,
+    dataset: Annotated[
+        str,
+        typer.Argument(
+            metavar="DIR",
+            help="The folder or Parquet file that `sweep`, `best` or `network` wrote.",
+        ),
+    ],
     out: Annotated[
         str, typer.Option("--out", "-o", metavar="FILE.html", help="Write the page to this file.")
     ],

@@ -11,7 +11,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from tilewright.core.text_layout import cell
+from tilewright.core.text_layout import cell, plural
 
 MICROSECONDS = {"s": 1e6, "ms": 1e3, "us": 1.0, "ns": 1e-3}
 """The number of microseconds in each unit of time."""
@@ -33,6 +33,13 @@ def caveat(validated: bool) -> str:
     if validated:
         return "predicted by a validated model, not measured"
     return "predicted, not measured; the model is unvalidated against a device"
+
+
+def mixed_caveat(validated: int, total: int, noun: str) -> str:
+    """Return the `caveat` of several costs, of which only some may be validated."""
+    if 0 < validated < total:
+        return f"predicted, not measured, and validated for {validated:,} of {plural(total, noun)}"
+    return caveat(validated > 0)
 
 
 @dataclass(frozen=True)

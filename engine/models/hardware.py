@@ -59,9 +59,14 @@ def _hardware_changes(chip: Chip) -> list[str]:
 
 def _warn_of_unread_changes(chip: Chip, model: Model) -> None:
     """Name what a chip file changes in its base to no effect on a model."""
-    if not chip.changed:
+    if not chip.based_on:
         return
     read = {field.name for field in model.chip_fields}
+    for each in model.parameters:
+        if each.section and each.name in chip.constants and each.name not in read:
+            warn(
+                f"{chip.path} sets {each.name}, but {model.name} goes by the one in {each.section}."
+            )
     unread = [name for name in _hardware_changes(chip) if name not in read]
     reached = f"{model.name}.{_REACHED_DRAM_RATE}"
     if _REACHED_DRAM_RATE in model.arguments and DRAM_RATE.name in chip.changed:
@@ -140,8 +145,12 @@ def scored_digest(chip: Chip, model: Model) -> str | None:
 class Hardware:
     """The default chip of a run, and each chip that its `chip` column or axis has named so far."""
 
-    def __init__(self, model: Model, default: Chip, folder: Path) -> None:
-        """`folder` is where to look for the chip files that the column or axis names."""
+    def __init__(self, model: Model, default: Chip, folder: Path, is_chosen: bool = False) -> None:
+        """`folder` is where to look for the chip files that the column or axis names.
+
+        `is_chosen` says that the user named the default chip, and may not expect it to be replaced.
+        """
+        self._warns_of_other_chip = is_chosen
         self.model = model
         self.default = default
         self._folder = folder
@@ -163,7 +172,10 @@ class Hardware:
                 raise BadValue(
                     f"the run names more than the limit of {MAX_CHIPS:,} different chips"
                 )
-            self.chips[label] = chip_for(self.model, label, self._folder)
+            chip = self.chips[label] = chip_for(self.model, label, self._folder)
+            if self._warns_of_other_chip and chip.path.resolve() != self.default.path.resolve():
+                self._warns_of_other_chip = False
+                warn(f"Rows whose `chip` is {chip.name} use that, and not {self.default.name}.")
         return label
 
     @property

@@ -11,12 +11,14 @@ from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
 
-from tilewright.datasets.errors import InputError, first_line, reading, warn
+from tilewright.datasets.errors import InputError, first_line, quote, reading, warn
 from tilewright.datasets.text import PathLike, require_file, user_path
 from tilewright.models.declaration import Model
 
 ENTRY_POINT_GROUP = "tilewright.models"
 MAX_PLUGIN_BYTES = 1 << 24
+_neighbours_imported: dict[str, list[str]] = {}
+"""For each plugin's path, the modules of its own folder that its last run imported."""
 
 
 class Plugin(NamedTuple):
@@ -24,6 +26,8 @@ class Plugin(NamedTuple):
 
     path: str
     source: bytes
+    digest: str = ""
+    """The digest of a model's code, which also covers what the plugin imports and reads."""
 
 
 def read_plugin(reference: PathLike) -> Plugin:
@@ -48,10 +52,19 @@ def run_plugin(plugin: Plugin) -> list[Model]:
     sys.modules[module.__name__] = module
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))  # The plugin may import the files beside it.
+    for name in _neighbours_imported.pop(plugin.path, ()):  # They may have been edited since.
+        sys.modules.pop(name, None)
+    already_imported = set(sys.modules)
     try:
         exec(compile(plugin.source, plugin.path, "exec"), vars(module))
     except (Exception, SystemExit) as error:
         raise InputError(f"{_location(plugin, error)}: {_reason(error)}") from error
+    finally:
+        _neighbours_imported[plugin.path] = [
+            name
+            for name in sys.modules.keys() - already_imported
+            if Path(getattr(sys.modules[name], "__file__", None) or "/").parent == path.parent
+        ]
     return _models_in(module)
 
 
@@ -89,7 +102,10 @@ def installed_models() -> Iterator[tuple[str, Model]]:
 
     for entry_point in entry_points(group=ENTRY_POINT_GROUP):
         try:
-            models = _models_in(entry_point.load())
+            target = entry_point.load()
+            models = _models_in(target)
+            if not (models or callable(target) or isinstance(target, ModuleType)):
+                raise TypeError(f"{quote(target)} is not a Model")
         except Exception as error:
             warn(f"The entry point {entry_point.value} is left out: {_reason(error)}")
         else:

@@ -21,6 +21,7 @@ from tilewright.models.plugins import Plugin, installed_models, read_plugin, run
 from tilewright.models.softmax import SOFTMAX
 from tilewright.models.tiled_broadcast import TILED_BROADCAST
 from tilewright.models.tpu_matmul import TPU_MATMUL
+from tilewright.runtime.fingerprint import code_digest
 
 _BUNDLED = (
     BROADCAST,
@@ -39,7 +40,8 @@ _BUNDLED = (
 )
 _MODELS = {model.name: model for model in _BUNDLED}
 _PLUGINS: dict[Model, Plugin] = {}
-"""The file that each model of a plugin came from."""
+"""The file of each plugin's model. A Dask worker keeps its clients' models only here,
+so that one client's plugin cannot stand in for another's model."""
 _LOADING = threading.RLock()
 """The threads of a Dask worker may all ask for a plugin's model at once."""
 _PICKLE_PROTOCOL = 4
@@ -62,21 +64,42 @@ def register(model: Model) -> None:
 
 def load_plugin(path: PathLike) -> None:
     """Run a plugin file, and register the models that it declares."""
-    _register_plugin(read_plugin(path))
+    plugin = read_plugin(path)
+    for name, model in _plugin_models(plugin).items():
+        earlier = _PLUGINS.get(_MODELS[name]) if name in _MODELS else None
+        if earlier and earlier.path != plugin.path:
+            warn(f"The model {name} of {plugin.path} replaces that of {earlier.path}.")
+        _MODELS[name] = model
+        _PLUGINS[model] = plugin._replace(digest=_code_digest(model))
 
 
-def _register_plugin(plugin: Plugin) -> None:
+def _plugin_models(plugin: Plugin) -> dict[str, Model]:
+    """Run a plugin, and return the models that it holds or registers. None stays registered."""
     with _LOADING:
-        if any(_PLUGINS.get(model) == plugin for model in _MODELS.values()):
-            return
-        before = all_models()
-        for model in run_plugin(plugin):
-            if model not in before:  # A plugin may import another model to build on it.
-                register(model)
-        added = [model for model in all_models() if model not in before]
-        if not added:
-            raise InputError(f"{plugin.path}: the plugin declares no tilewright.models.Model")
-        _PLUGINS.update(dict.fromkeys(added, plugin))
+        load_entry_points()
+        before = dict(_MODELS)
+        try:
+            for model in run_plugin(plugin):
+                if model not in before.values():  # A plugin may import a model to build on it.
+                    register(model)
+            added = {name: each for name, each in _MODELS.items() if each is not before.get(name)}
+        finally:
+            _MODELS.update(before)
+            for name in _MODELS.keys() - before.keys():
+                del _MODELS[name]
+    if not added:
+        raise InputError(f"{plugin.path}: the plugin declares no tilewright.models.Model")
+    return added
+
+
+def plugin_digest(model: Model) -> str | None:
+    """Return the digest of a model's code, if it came from a plugin."""
+    return _PLUGINS[model].digest if model in _PLUGINS else None
+
+
+def _code_digest(model: Model) -> str:
+    searching = model.tilings.functions if model.tilings else []
+    return code_digest(model.formula, *model.stages.values(), *searching)
 
 
 def load_entry_points() -> None:
@@ -122,13 +145,22 @@ def version_source(model: Model) -> Callable[[], dict[str, str]]:
 
 def _model_version(name: str, plugin: Plugin | None) -> dict[str, str]:
     model = _model_in_this_process(name, plugin)
-    return {f"the {name} model": str(model.version)} if model else {}
+    if model is None:
+        return {}
+    code = {f"the {name} model's code": _code_digest(model)} if plugin else {}
+    return {f"the {name} model": str(model.version), **code}
 
 
 def _model_in_this_process(name: str, plugin: Plugin | None) -> Model | None:
-    if plugin:
-        _register_plugin(plugin)
-    return _lookup(name)
+    if plugin is None:
+        return _lookup(name)
+    with _LOADING:
+        for model, origin in reversed(_PLUGINS.items()):
+            if origin == plugin and model.name == name:
+                return model
+        sent = _plugin_models(plugin)[canonical_name(name)]
+        _PLUGINS[sent] = plugin._replace(digest=_code_digest(sent))
+        return sent
 
 
 def _reduce_model(model: Model) -> Any:
@@ -148,5 +180,6 @@ def known_chip_fields() -> dict[str, ChipField]:
 
     If several models declare a field, the declaration of the earliest model is used.
     """
-    fields = [field for model in reversed(all_models()) for field in model.chip_fields]
+    models = [*all_models(), *_PLUGINS]
+    fields = [field for model in reversed(models) for field in model.chip_fields]
     return {field.name: field for field in (MEMORY, *fields)}

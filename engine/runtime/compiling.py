@@ -14,26 +14,38 @@ from tilewright.datasets.errors import InputError
 from tilewright.kernels.lowering import BAD_RESULT
 from tilewright.runtime.cache import announce_compiling
 from tilewright.runtime.collector import pause_garbage_collection
-from tilewright.runtime.loop_source import ArrayType, Signature
+from tilewright.runtime.loop_source import ArrayType, LoopSource, Signature
 
 
-def compile_loop(dispatcher: Any, signature: Signature, label: str) -> None:
-    """Compile a numba dispatcher for one signature. `label` names the loop in messages.
+def compile_loop(dispatcher: Any, signature: Signature, loop: LoopSource) -> None:
+    """Compile a numba dispatcher of a loop for one signature.
 
-    Raises `InputError` if a formula's result does not have the declared length and types, or if it
-    calls a function that is not a formula.
+    Raises `InputError` if a user's formula does not compile.
     """
     try:
-        with _listen_to_compiler(dispatcher, label), pause_garbage_collection():
+        with _listen_to_compiler(dispatcher, loop.label), pause_garbage_collection():
             dispatcher.compile(numba_types(signature))
     except numba.core.errors.TypingError as error:
-        if bad_result := re.search(f"{BAD_RESULT}.*", str(error)):
-            raise InputError(f"cannot compile the {label}: {bad_result[0]}") from None
-        if plain_call := re.search(r"Untyped global name '(\w+)'.*'function'", str(error)):
-            raise InputError(
-                f"cannot compile the {label}: the function {plain_call[1]!r} lacks @formula"
-            ) from None
+        if reason := _typing_fault(str(error), loop):
+            raise InputError(f"cannot compile the {loop.label}: {reason}") from None
         raise
+
+
+def _typing_fault(report: str, loop: LoopSource) -> str | None:
+    """Return the innermost fault of numba's report, which nests one for each call."""
+    if bad_result := re.search(f"{BAD_RESULT}.*", report):
+        return bad_result[0]
+    if plain_call := re.search(r"Untyped global name '(\w+)'.*'function'", report):
+        name = getattr(loop.functions.get(plain_call[1]), "__name__", plain_call[1])
+        return f"the function {name!r} lacks @formula"
+    if loop.is_standalone:  # This is a fault of tilewright's own, which needs the whole report.
+        return None
+    outer, _, innermost = report.rpartition("Failed in nopython mode pipeline")
+    fault = innermost.partition("\n")[2].partition("During: resolving")[0].strip()
+    callers = re.findall(r"<function (\w+) at", outer)
+    place = re.search(r'File "(.+?)", line (\d+)', fault)
+    location = f"{place[1]}, line {place[2]}" if place else " ".join(callers[-1:])
+    return f"in {location}: {fault.splitlines()[0]}" if fault and location else None
 
 
 def numba_types(signature: Signature) -> tuple[Any, ...]:

@@ -39,7 +39,7 @@ def load_dispatcher(loop: LoopSource, signature: Signature) -> Any:
         return dispatcher
 
     try:
-        compile_loop(dispatcher, signature, loop.label)
+        compile_loop(dispatcher, signature, loop)
     except (numba.core.errors.NumbaError, InputError):
         raise
     except Exception:  # A damaged cache entry can raise anything, and a full disk raises OSError.
@@ -48,7 +48,7 @@ def load_dispatcher(loop: LoopSource, signature: Signature) -> Any:
         _delete_cache_files(module_name, Path(dispatcher.stats.cache_path))
         if not dispatcher.signatures:
             dispatcher = _define_uncached(loop, module_name)
-        compile_loop(dispatcher, signature, loop.label)
+        compile_loop(dispatcher, signature, loop)
     dispatcher.disable_compile()
     return dispatcher
 

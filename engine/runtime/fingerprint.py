@@ -29,7 +29,15 @@ _LOWERING_DIGEST = source_digest(Path(jit.__file__).with_name("lowering.py"))
 
 def fingerprint(*roots: object) -> str:
     """Return a hash of these functions, and of all the code and constants that they reach."""
-    toolchain = f"{sys.version} {np.__version__} {_LOWERING_DIGEST} {jit.OPTIONS}"
+    return _digest(f"{sys.version} {np.__version__} {_LOWERING_DIGEST} {jit.OPTIONS}", roots)
+
+
+def code_digest(*roots: object) -> str:
+    """Return a short fingerprint that leaves out the compiler, and so suits another machine."""
+    return _digest("", roots)[:12]
+
+
+def _digest(toolchain: str, roots: tuple[object, ...]) -> str:
     digest = hashlib.sha256(toolchain.encode())
     visited: set[object] = set()
     for root in roots:

@@ -28,7 +28,7 @@ def compile_standalone(loop: LoopSource, signature: Signature) -> bytes:
         no_cpython_wrapper=True,
         forceinline=True,
     )
-    compile_loop(dispatcher, signature, loop.label)
+    compile_loop(dispatcher, signature, loop)
     (overload,) = dispatcher.overloads.values()
 
     with global_compiler_lock:

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from tilewright.core.blocks import BLOCK_ROWS
 from tilewright.core.validation_gate import unit_of
 from tilewright.cost.calibrate.timings import group_rows
-from tilewright.cost.space.spec import DEFAULT_SPACE
+from tilewright.cost.space.spec import DEFAULT_SPACE, OBJECTIVE
 from tilewright.cost.sweep.stored import StoredDataset, reading_rows
 from tilewright.datasets.arrays import Array, to_numpy
 from tilewright.datasets.columns import Block
@@ -21,7 +21,7 @@ from tilewright.datasets.errors import InputError
 from tilewright.datasets.stores import open_file
 from tilewright.kernels.steps import nth
 from tilewright.models.cases import stored_names
-from tilewright.models.declaration import arguments_of
+from tilewright.models.declaration import RANK, arguments_of
 from tilewright.models.identity import mixed, problem_ids, row_ids
 
 ROW_ID = "row_id"
@@ -193,7 +193,11 @@ class ExportRows:
 
     def _top_of_each_problem(self, table: pa.Table) -> pa.Table:
         problems = table[PROBLEM_ID].to_numpy()
-        order = np.lexsort((self._values(table).to_numpy(), ~self._is_legal(table), problems))
+        has_own_objective = OBJECTIVE in self.stored.manifest.spec and RANK in table.column_names
+        costs = (
+            table[RANK] if has_own_objective and not self.measured_column else self._values(table)
+        )
+        order = np.lexsort((costs.to_numpy(), ~self._is_legal(table), problems))
         sorted_problems = problems[order]
         ranks = np.arange(len(order)) - np.searchsorted(sorted_problems, sorted_problems)
         return table.take(np.sort(order[ranks < self.top]))

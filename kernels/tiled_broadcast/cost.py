@@ -294,11 +294,17 @@ def start_up_cycles(costs: TransferCosts, layout: Layout, tile_columns: int) -> 
 
 
 @formula
+def rounded(cycles: float) -> float:
+    """Round to 2^-24, so that tilings whose exact cycles are equal also tie as floats."""
+    return cycles + 2.0**28 - 2.0**28
+
+
+@formula
 def with_start_ups(work: Pipes, start_ups: Pipes) -> Pipes:
     return Pipes(
-        mte2_cycles=start_ups.mte2_cycles + work.mte2_cycles,
-        vector_cycles=start_ups.vector_cycles + work.vector_cycles,
-        mte3_cycles=start_ups.mte3_cycles + work.mte3_cycles,
+        mte2_cycles=rounded(start_ups.mte2_cycles + work.mte2_cycles),
+        vector_cycles=rounded(start_ups.vector_cycles + work.vector_cycles),
+        mte3_cycles=rounded(start_ups.mte3_cycles + work.mte3_cycles),
     )
 
 
@@ -307,7 +313,7 @@ def core_cycles(work: Pipes, start_ups: Pipes, buffers: int) -> float:
     """Return a core's cycles. With two buffers its pipes overlap, and with one they take turns."""
     if buffers == 2:
         return max(with_start_ups(work, start_ups))
-    return max(start_ups) + work.mte2_cycles + work.vector_cycles + work.mte3_cycles
+    return rounded(max(start_ups) + work.mte2_cycles + work.vector_cycles + work.mte3_cycles)
 
 
 @formula

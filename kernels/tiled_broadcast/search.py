@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from tilewright.kernels.arithmetic import LOWER_BOUND_MARGIN, align_up, cdiv, quotient
 from tilewright.kernels.jit import formula
 from tilewright.kernels.status import OK
-from tilewright.kernels.steps import Steps
+from tilewright.kernels.steps import Steps, doublings
 from tilewright.kernels.tiled_broadcast.cost import (
     MAX_CORES,
     MAX_UB_BYTES,
@@ -82,10 +82,14 @@ def balanced_side(extent: int, longest: int, other_tiles: int, cores: int) -> in
 
 
 @formula
-def falling_through(value: int, step: int, size: int) -> Steps:
-    """Return the `size` smallest positive values that differ from `value` by whole steps."""
+def falling_through(value: int, step: int, size: int, longest: int) -> Steps:
+    """Return the `size` smallest positive values that differ from `value` by whole steps.
+
+    Enough halvings follow to reach 1 from any step, on an axis of `longest` elements.
+    """
     lowest = (value - 1) % step + 1
-    return Steps(first=lowest + (size - 1) * step, step=-step, size=size)
+    halvings = doublings(1, cdiv(min(longest, MAX_UB_BYTES), size)).size - 1
+    return Steps(first=lowest + (size - 1) * step, step=-step, size=size + halvings)
 
 
 # The values that a search tries for each tiling field.
@@ -126,7 +130,8 @@ def column_counts(
     if widest < layout.columns or rows < cores:
         width = min(align_up(balanced_side(layout.columns, widest, rows, cores), block), widest)
     step = align_up(cdiv(widest, MAX_COLUMN_VALUES), block)
-    return falling_through(width, step, min(MAX_COLUMN_VALUES, cdiv(dst[len(dst) - 1], block)))
+    longest = align_up(dst[len(dst) - 1], block)
+    return falling_through(width, step, min(MAX_COLUMN_VALUES, quotient(longest, block)), longest)
 
 
 @formula
@@ -142,14 +147,16 @@ def row_counts(
     """Return every height that fits or, if those are too many, evenly spaced ones."""
     if problem_status != OK:
         return Steps(first=1, step=1, size=1)
-    size = 1
+    longest = 1
     for i in range(len(dst) - 1):
-        size = max(size, min(dst[i], MAX_ROW_VALUES))
+        longest = max(longest, dst[i])
     tallest = tallest_tile(layout, tile_columns, tile_budget(hardware, buffers))
     column_steps = cdiv(layout.columns, max(1, min(tile_columns, layout.columns)))
     other_tiles = layout.kept_outer * layout.stretched_outer * column_steps
     height = balanced_side(layout.rows, tallest, other_tiles, cores)
-    return falling_through(height, cdiv(tallest, MAX_ROW_VALUES), size)
+    return falling_through(
+        height, cdiv(tallest, MAX_ROW_VALUES), min(longest, MAX_ROW_VALUES), longest
+    )
 
 
 @formula
@@ -160,7 +167,7 @@ def baseline(
     dst: Sequence[int],
     element_bytes: int,
 ) -> Tiling:
-    """Return the largest double-buffered tile that leaves at least one tile for each core."""
+    """Return the widest double-buffered tile, as tall as fits and still spreads over the cores."""
     cores = hardware.vector_cores
     if problem_status != OK:
         return Tiling(cores=cores, buffers=DOUBLE_BUFFERS, axis=0, tile_columns=1, tile_rows=1)
@@ -226,8 +233,9 @@ def least_for_width(
     cycles += max(
         costs.transfer_head, runs / cores * min(costs.store_gap * gap, costs.transfer_head)
     )
+    cycles *= LOWER_BOUND_MARGIN
     work = Pipes(mte2_cycles=costs.transfer_head, vector_cycles=0.0, mte3_cycles=cycles)
-    return core_cycles(work, start_ups, buffers) * LOWER_BOUND_MARGIN, 0
+    return core_cycles(work, start_ups, buffers), 0
 
 
 @formula

@@ -119,6 +119,18 @@ def test_every_real_size_gets_a_tile_that_fits():
     assert rows["gain"].min() >= 1
 
 
+def test_the_default_tiles_reach_down_to_one_element():
+    (tall,) = tw.best(MODEL, [ROW_SCALE], fix={"tile_rows": 4096}).to_dicts()
+    assert tall["status"] == "ok"
+    spec = {"model": MODEL, "inputs": ROW_SCALE, "objective": "tile_rows * tile_columns"}
+    assert tw.best(spec)["objective"].item() == 1
+
+
+def test_equal_cycles_tie_exactly():
+    cases = [TILED | {"tile_rows": 1, "tile_columns": columns} for columns in (6272, 3584)]
+    assert tw.evaluate(MODEL, cases)["cycles"].n_unique() == 1
+
+
 def test_explain_shows_the_pipes_and_the_size_of_an_excess():
     words = [f"{name}={value}" for name, value in TILED.items()]
     text = printed("explain", MODEL, *words)

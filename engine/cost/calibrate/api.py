@@ -122,8 +122,8 @@ def calibrate(
     undetermined = fit.constants.undetermined
     if undetermined:
         warn(
-            f"The timings cannot determine {', '.join(undetermined)}, so the fit relies on the "
-            "starting chip's values there."
+            f"The timings cannot determine {', '.join(undetermined)}. The fit only pulls them "
+            "towards the starting chip's values, so they may be far from the true ones."
         )
     if calibrator.keeps_correction:
         warn("There are too few rows to learn a correction from, so the chip's own stays.")

@@ -132,6 +132,9 @@ def read_timings(model_name: str, source: Any, chip: PathLike | None, time_colum
             f"{table.label}: left out {plural(failed, 'row')} with no {time_column} (failed runs)."
         )
     unread = [name for name in hardware.unread(list(columns)) if name != time_column]
+    for name in unread:
+        if canonical_name(name) in ("device", "gpu") and len(columns[name].unique()) > 1:
+            warn(f"{table.label}: {quote(name)} names several devices, whose times are pooled.")
     is_modelled = _is_modelled(timings, {name: columns[name] for name in unread})
     is_timed = is_on_chip & ~np.isnan(times)
     if not is_timed.any():

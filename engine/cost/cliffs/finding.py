@@ -9,6 +9,7 @@ import polars as pl
 
 from tilewright.core.kinds import INTEGER, REAL
 from tilewright.core.text_layout import cell
+from tilewright.core.validation_gate import is_time
 from tilewright.cost.cliffs.scan import Scan
 from tilewright.datasets.arrays import Array
 from tilewright.models.declaration import VALIDATED
@@ -16,6 +17,7 @@ from tilewright.models.declaration import VALIDATED
 BRANCH = "branch"
 LAST_COLUMNS = ("why", "cheaper_size", "recovers_at", "pad_to", VALIDATED)
 _MAX_REASONS = 3
+_MIN_JUMP = 0.005
 
 
 def find_cliffs(scan: Scan, threshold: float) -> pl.DataFrame:
@@ -96,7 +98,9 @@ def _reasons(scan: Scan, places: Array) -> list[str]:
     model = scan.model
     labels = [each.name for each in model.outputs if each.kind not in (INTEGER, REAL)]
     counts = [
-        each.name for each in model.outputs if each.kind is INTEGER and each.name != model.objective
+        each.name
+        for each in model.outputs
+        if each.name not in (*labels, model.objective) and not is_time(each.unit)
     ]
     names = ["status", *labels, *scan.searched, *counts]
     earlier, before, after = (
@@ -112,10 +116,19 @@ def _reasons(scan: Scan, places: Array) -> list[str]:
         if BRANCH not in changed:
             changed += _jumping_counts(counts, oldest, old, new)
         texts = [
-            f"{name} {cell(old[name])} -> {cell(new[name])}" for name in changed[:_MAX_REASONS]
+            f"{name} {_text(old[name])} -> {_text(new[name])}" for name in changed[:_MAX_REASONS]
         ]
-        reasons.append("; ".join(texts) or "no count or label changes")
+        reasons.append("; ".join(texts) or "only times change")
     return reasons
+
+
+def _text(value: Any) -> str:
+    is_fraction = isinstance(value, float)
+    return (
+        np.format_float_positional(value, 4, fractional=False, trim="-")
+        if is_fraction
+        else cell(value)
+    )
 
 
 def _rule_text(scan: Scan, old: str, new: str) -> str:
@@ -136,5 +149,5 @@ def _jumping_counts(
         steady = 0 if oldest[name] is None else old[name] - oldest[name]
         return float(abs(new[name] - old[name] - steady) / max(abs(old[name]), abs(new[name])))
 
-    jumping = [name for name in names if new[name] != old[name] and jump(name)]
+    jumping = [name for name in names if new[name] != old[name] and jump(name) > _MIN_JUMP]
     return sorted(jumping, key=lambda name: (-round(jump(name), 2), abs(new[name])))

@@ -122,6 +122,8 @@ def _resolve(query: Query, spelling: str) -> str:
     integers = [name for name, column in query.model.settable.items() if column.kind is INTEGER]
     names = {canonical_name(name): name for name in (*integers, *query.symbols)}
     name = spelling if spelling in query.symbols else names.get(canonical_name(spelling))
+    if name is None and canonical_name(spelling) in query.model.settable:
+        raise InputError(f"--along: {canonical_name(spelling)} is not an integer")
     if name is None:
         has_shapes = any(column.kind is SHAPE for column in query.model.inputs)
         hint = " A size in a shape needs a name, as in dst=[64,N]." if has_shapes else ""

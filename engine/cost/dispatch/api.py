@@ -4,16 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from tilewright.cost.calibrate.timings import read_timings
+from tilewright.cost.calibrate.timings import Timings, read_timings
 from tilewright.cost.dispatch.candidates import (
-    Candidates,
     measured_candidates,
     predicted_candidates,
     timed_problems,
 )
-from tilewright.cost.dispatch.choice import LAST_COLUMNS, choose_kernels
+from tilewright.cost.dispatch.choice import LAST_COLUMNS, Choice, choose_kernels
 from tilewright.cost.dispatch.emitting import check_form, emit_source
-from tilewright.cost.dispatch.problems import MAX_PROBLEMS, read_problems
+from tilewright.cost.dispatch.problems import MAX_PROBLEMS, Problems, read_problems
 from tilewright.cost.dispatch.summary import summary_text
 from tilewright.cost.sweep.frames import to_polars
 from tilewright.datasets.errors import InputError, distinct_warnings, quote
@@ -100,8 +99,8 @@ def dispatch(
     file = None if out is None else ResultFile(out, "picks", overwrite, LAST_COLUMNS)
 
     with distinct_warnings():
-        candidates = _gather(model, cases, timings, time_column, fix or {}, chip, form is not None)
-        choice = choose_kernels(candidates, max_kernels, is_measured=timings is not None)
+        problems, measured = _read_tables(model, cases, timings, time_column, chip)
+        choice = _choose(problems, measured, max_kernels, fix or {}, form is not None)
         emitted = emit_source(form, name, choice) if form else None
         picks_by_code = emitted.picks if emitted else None
         picks = choice.table(picks_by_code)
@@ -117,25 +116,34 @@ def dispatch(
     )
 
 
-def _gather(
-    model: str,
-    cases: Any,
-    timings: Any,
-    time_column: str,
+def _read_tables(
+    model: str, cases: Any, timings: Any, time_column: str, chip: PathLike | None
+) -> tuple[Problems, Timings | None]:
+    """Return the problems and the timings. Measured times are of one chip, which `chip` names."""
+    if timings is None:
+        if cases is None:
+            raise InputError("dispatch needs problems: give a table in --cases, --timings or both")
+        return read_problems(model, cases, chip, reads_chips=True), None
+    problems = read_problems(model, timings if cases is None else cases, chip, reads_chips=False)
+    measured = read_timings(model, timings, chip, time_column)
+    return timed_problems(problems, measured) if cases is None else problems, measured
+
+
+def _choose(
+    problems: Problems,
+    timings: Timings | None,
+    max_kernels: int,
     fix: Mapping[str, Any],
-    chip: PathLike | None,
     suits_any_size: bool,
-) -> Candidates:
-    if cases is None and timings is None:
-        raise InputError("dispatch needs problems: give a table in --cases, --timings or both")
-    problems = read_problems(model, timings if cases is None else cases, chip)
-    measured = None if timings is None else read_timings(model, timings, chip, time_column)
-    if measured and cases is None:
-        problems = timed_problems(problems, measured)
-    if len(problems) > MAX_PROBLEMS:
+) -> Choice:
+    distinct, places = problems.merged()
+    if len(distinct) > MAX_PROBLEMS:
         raise InputError(
-            f"{problems.label} has {len(problems):,} problems; the limit is {MAX_PROBLEMS:,}"
+            f"{problems.label} has {len(distinct):,} problems; the limit is {MAX_PROBLEMS:,}"
         )
-    if measured:
-        return measured_candidates(problems, measured, fix, suits_any_size)
-    return predicted_candidates(problems, cases, chip, fix, suits_any_size)
+    if timings:
+        candidates = measured_candidates(distinct, timings, fix, suits_any_size)
+    else:
+        candidates = predicted_candidates(distinct, fix, suits_any_size)
+    choice = choose_kernels(candidates, max_kernels, is_measured=timings is not None)
+    return choice.for_rows(problems, places)

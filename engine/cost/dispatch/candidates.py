@@ -10,12 +10,13 @@ import pyarrow as pa
 from tilewright.core.text_layout import cell
 from tilewright.cost.calibrate.timings import Timings
 from tilewright.cost.dispatch.problems import Problems, Tiling, filled_values
-from tilewright.cost.search.api import SearchOptions, search
-from tilewright.cost.search.request import read_fixed_values
+from tilewright.cost.search.api import SearchOptions, run_search
+from tilewright.cost.search.plan import SearchPlan
+from tilewright.cost.search.request import read_fixed_values, spec_of_problems, with_fixed
+from tilewright.cost.space.axes import ListedDimension
 from tilewright.datasets.arrays import Array
 from tilewright.datasets.errors import InputError
-from tilewright.datasets.text import PathLike
-from tilewright.models.declaration import RANK, REJECTIONS
+from tilewright.models.declaration import RANK
 from tilewright.models.identity import problem_ids
 
 MAX_MEASURED_CELLS = 50_000_000
@@ -90,11 +91,7 @@ def _candidate_limit(problems: Problems) -> int:
 
 
 def predicted_candidates(
-    problems: Problems,
-    cases: Any,
-    chip: PathLike | None,
-    fix: Mapping[str, Any],
-    suits_any_size: bool,
+    problems: Problems, fix: Mapping[str, Any], suits_any_size: bool
 ) -> Candidates:
     """Return the tilings that rank highest on any problem, with their predicted times."""
     model = problems.model
@@ -106,25 +103,28 @@ def predicted_candidates(
             raise InputError(f"--emit needs {name}={value}, since no other value suits every size")
     restriction = {name: value for name, value in required.items() if name in model.tilings.axes}
 
-    def ranking(top: int, fix: Mapping[str, Any]) -> pa.Table:
-        options = SearchOptions(top=top, progress=False)
-        table = search(model.name, cases, options, fix=fix, chip=chip).table
-        if table[RANK].null_count:
-            row = table[RANK].is_null().index(True).as_py()
-            problem = int(np.count_nonzero(table[RANK].slice(0, row).to_numpy() == 1))
-            raise InputError(
-                f"{problems.label}, problem {problem + 1:,} ({problems.describe(problem)}) has no "
-                f"legal tiling: {table[REJECTIONS][row]}"
-            )
-        return table
-
-    best_times = ranking(1, fixed)[model.objective].to_numpy().astype(float)
+    best_times = _ranking(problems, 1, fixed)[model.objective].to_numpy().astype(float)
     top = min(max(_RANKED_ROWS // len(problems), 1), _MAX_TOP)
     fields = [name for name in model.tiling_fields if name in {*model.tilings.axes, *fixed}]
-    tilings = _highest_ranked(ranking(top, {**restriction, **fixed}), fields)
+    tilings = _highest_ranked(_ranking(problems, top, {**restriction, **fixed}), fields)
     tilings = tilings[: _candidate_limit(problems)]
     empty = _no_candidates(problems, best_times, suits_any_size)
     return empty.extended(tilings, problems.predict(tilings))
+
+
+def _ranking(problems: Problems, top: int, fix: Mapping[str, Any]) -> pa.Table:
+    """Return the best tilings of each problem, all of which must have a legal one."""
+    listed = ListedDimension(problems.inputs, len(problems), None)
+    spec = with_fixed(spec_of_problems(problems.label, problems.hardware, listed), fix)
+    result = run_search(SearchPlan(spec), SearchOptions(top=top, progress=False))
+    if result.table[RANK].null_count:
+        row = result.table[RANK].is_null().index(True).as_py()
+        status = result.table["status"][row].as_py()
+        raise InputError(
+            f"{problems.locate(result.problems[row])} has no legal tiling, because of the rule "
+            f"{status!r}: {problems.model.statuses[status].partition(';')[0]}"
+        )
+    return result.table
 
 
 def _highest_ranked(ranking: pa.Table, fields: list[str]) -> list[Tiling]:
@@ -169,10 +169,7 @@ def measured_candidates(
     if np.isinf(best_times).any():
         row = int(np.argmax(best_times))
         with_fixed = "".join(f" with {name}={cell(value)}" for name, value in fix.items())
-        raise InputError(
-            f"{timings.label} has no time{with_fixed} for problem {row + 1:,} of {problems.label} "
-            f"({problems.describe(row)})"
-        )
+        raise InputError(f"{timings.label} has no time{with_fixed} for {problems.locate(row)}")
     return _no_candidates(problems, best_times, suits_any_size).extended(tilings, times)
 
 

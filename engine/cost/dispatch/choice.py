@@ -1,7 +1,7 @@
 """Chooses the kernels from the candidates, and gives each problem its fastest kernel."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from tilewright.core.text_layout import plural
-from tilewright.core.validation_gate import caveat
+from tilewright.core.validation_gate import mixed_caveat
 from tilewright.cost.dispatch.candidates import Candidates
 from tilewright.cost.dispatch.problems import Problems, filled_values
 from tilewright.cost.dispatch.selection import growing_choices, penalties
@@ -44,6 +44,10 @@ class Choice:
     curve: Sequence[Loss]
     """The losses of the best choices of 1, 2, 4 and more kernels."""
     is_measured: bool
+
+    def for_rows(self, problems: Problems, places: Array) -> "Choice":
+        """Return the choice for rows that repeat the problems, each at its place among them."""
+        return replace(self, problems=problems, losses=self.losses[places])
 
     @cached_property
     def picks(self) -> Array:
@@ -83,7 +87,9 @@ class Choice:
     @property
     def basis(self) -> str:
         """A phrase that says where the times come from."""
-        return "measured" if self.is_measured else caveat(self._validated.false_count == 0)
+        if self.is_measured:
+            return "measured"
+        return mixed_caveat(self._validated.true_count, len(self.problems), "problem")
 
     def table(self, picks_by_code: Array | None) -> pa.Table:
         """Return each problem with its kernel, and with the kernel that emitted code gives it."""
@@ -143,7 +149,7 @@ def _check_served(
         return
     is_hopeless = np.isinf(losses).all(axis=1)
     row = int(np.argmax(is_hopeless if is_hopeless.any() else is_unserved))
-    problem = f"{problems.label}, problem {row + 1:,} ({problems.describe(row)})"
+    problem = problems.locate(row)
     usable = "measured" if is_measured else "legal"
     if is_hopeless.any():
         reach = " at every size, as --emit needs" if candidates.suits_any_size else ""

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from tilewright.core.kinds import SHAPE
 from tilewright.core.text_layout import cell, plural
 from tilewright.cost.dispatch import sources
 from tilewright.cost.dispatch.choice import Choice
@@ -37,6 +38,8 @@ def check_form(model: Model, form: str | None, name: str | None) -> None:
     models = {"triton": list(sources.TRITON_NAMES), "vllm": ["gpu_matmul"]}.get(form or "")
     if models and model.name not in models:
         raise InputError(f"--emit {form} needs {' or '.join(models)}, not {model.name}")
+    if form and any(column.kind is SHAPE for column in model.inputs):
+        raise InputError(f"--emit tests sizes, but the problems of {model.name} are shapes")
     if name is not None:
         if form in (None, "vllm"):
             raise InputError("--name goes with --emit c, python or triton")
@@ -48,7 +51,7 @@ def emit_source(form: str, name: str | None, choice: Choice) -> Emitted:
     kernels = choice.kernels
     model = problems.model
     comment = [
-        f"{plural(len(kernels), 'tiling')} of {model.name} on {problems.hardware.default.name}, "
+        f"{plural(len(kernels), 'tiling')} of {model.name} on {problems.chip_names}, "
         f"which tilewright chose for {plural(len(problems), 'problem')}.",
         f"The times behind the choice are {choice.basis}.",
     ]
@@ -62,6 +65,12 @@ def emit_source(form: str, name: str | None, choice: Choice) -> Emitted:
 def _by_m(choice: Choice) -> Emitted:
     problems = choice.problems
     costs = penalties(choice.losses, problems.weights)
+    if len(problems.variants) > 1:
+        first, other = (problems.locate(rows[0]) for rows in problems.variants[:2])
+        raise InputError(
+            f"vLLM's file is for one dtype on one chip, but {other} differs from {first}; "
+            "give it only the rows of one kind"
+        )
     ms = np.array(problems.values("m"))
     others = [
         name for name in problems.inputs if name != "m" and len(set(problems.values(name))) > 1

@@ -42,6 +42,8 @@ class Problems:
     columns: Mapping[str, pa.Array]
     """Every column of the table, including those that the model does not read."""
     counts: Array
+    numbers: Array
+    """The number of each row in the user's table, from 1."""
 
     def __len__(self) -> int:
         return len(self.counts)
@@ -65,13 +67,29 @@ class Problems:
 
     def select(self, rows: Array) -> "Problems":
         columns = {name: take(column, to_arrow(rows)) for name, column in self.columns.items()}
-        return replace(self, columns=columns, counts=self.counts[rows])
+        return replace(self, columns=columns, counts=self.counts[rows], numbers=self.numbers[rows])
+
+    def merged(self) -> tuple["Problems", Array]:
+        """Return each problem once with the sum of its counts, and each row's place among those."""
+        _, first_rows, inverse = np.unique(self.ids, return_index=True, return_inverse=True)
+        places = np.argsort(np.argsort(first_rows))[inverse]
+        distinct = self.select(np.sort(first_rows))
+        return replace(distinct, counts=np.bincount(places, self.counts)), places
+
+    @property
+    def chip_names(self) -> str:
+        """The names of the chips on which the rows are costed."""
+        labels = self.values("chip") if "chip" in self.inputs else [""]
+        chips = (self.hardware.chips.get(label, self.hardware.default) for label in labels)
+        return " and ".join(dict.fromkeys(chip.name for chip in chips))
 
     def values(self, name: str) -> list[Any]:
         return filled_values(self.model, self.columns, name)
 
-    def describe(self, row: int) -> str:
-        return " ".join(f"{name}={cell(self.values(name)[row])}" for name in self.inputs)
+    def locate(self, row: int) -> str:
+        """Name a row for a message."""
+        words = " ".join(f"{name}={cell(self.values(name)[row])}" for name in self.inputs)
+        return f"problem {self.numbers[row]:,} of {self.label} ({words})"
 
     # One kernel can serve any *sizes*, such as `m`. The other inputs, such as the dtype, are
     # compiled into it, and the problems that agree on all of those form a *variant*.
@@ -173,27 +191,39 @@ def filled_values(model: Model, columns: Mapping[str, pa.Array], name: str) -> l
     ]
 
 
-def read_problems(model_name: str, cases: Any, chip: PathLike | None) -> Problems:
-    """Read a table of cases, whose `count` column, if it has one, gives each row's weight."""
+def read_problems(
+    model_name: str, cases: Any, chip: PathLike | None, reads_chips: bool
+) -> Problems:
+    """Read a table of cases, whose `count` column, if it has one, gives each row's weight.
+
+    Unless `reads_chips` is set, a `chip` column is dropped.
+    """
     table, hardware = open_cases(model_name, cases, chip, searching=True)
     model = hardware.model
     if not model.tilings:
         raise InputError(f"the {model.name} model has no tilings to choose among")
     required = [name for name in model.required if name not in model.tiling_fields]
-    check_columns(table, model, hardware.problem_kinds, required)
+    check_columns(table, model, [*hardware.problem_kinds, "count"], required)
     if not table.rows:
         raise InputError(f"{table.label}: the table has no problems")
 
     count_names = [name for name in table.schema.names if canonical_name(name) == "count"][:1]
     kinds = hardware.problem_kinds | dict.fromkeys(count_names, REAL)
+    if not reads_chips:
+        del kinds["chip"]
     columns = list_problems(table, kinds, required + count_names).columns
+    if not reads_chips:
+        columns.pop("chip", None)
     counts = np.ones(table.rows)
     for name in count_names:
         counts = to_numpy(columns[name])
         _check_counts(table.label, counts)
         if np.all(counts == np.floor(counts)):
             columns[name] = to_arrow(counts.astype(np.int64))
-    return Problems(label=table.label, hardware=hardware, columns=columns, counts=counts)
+    numbers = np.arange(1, table.rows + 1)
+    return Problems(
+        label=table.label, hardware=hardware, columns=columns, counts=counts, numbers=numbers
+    )
 
 
 def _check_counts(label: str, counts: Array) -> None:

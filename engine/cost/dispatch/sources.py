@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from tilewright.core.kinds import BOOLEAN, INTEGER, Choice, Kind
+from tilewright.core.dtypes import parse_dtype
+from tilewright.core.kinds import BOOLEAN, INTEGER, Choice, ElementType, Kind
 from tilewright.core.text_layout import cell
 from tilewright.cost.dispatch.problems import Tiling
 from tilewright.cost.dispatch.tree import Node, Split
@@ -77,7 +78,7 @@ def python_source(selector: Selector) -> str:
         lines = selector.tree_lines(
             variant.tree, "if {size} <= {threshold}:", lambda kernel: f"return {table}[{kernel}]"
         )
-        tests = [f"{c_name(name)} == {value!r}" for name, value in variant.values.items()]
+        tests = [_python_test(selector, name, value) for name, value in variant.values.items()]
         body += [f"if {' and '.join(tests)}:", *_indented(lines)] if tests else lines
     if selector.other_names:
         body.append(f'raise ValueError("no problem had this {", ".join(selector.other_names)}")')
@@ -90,6 +91,13 @@ def python_source(selector: Selector) -> str:
         *_indented(body),
     ]
     return "\n".join(lines_of_module) + "\n"
+
+
+def _python_test(selector: Selector, name: str, value: Any) -> str:
+    if isinstance(selector.kinds[name], ElementType):
+        dtype = parse_dtype(value)
+        return f"{c_name(name)} in {(dtype.name, dtype.short)!r}"
+    return f"{c_name(name)} == {value!r}"
 
 
 def _python_comment(lines: Sequence[str]) -> list[str]:

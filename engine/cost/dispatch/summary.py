@@ -13,7 +13,7 @@ from tilewright.models.doc_table import INDENT
 def summary_text(choice: Choice, emitted: Emitted | None) -> str:
     problems = choice.problems
     title = (
-        f"{problems.model.name} on {problems.hardware.default.name}: "
+        f"{problems.model.name} on {problems.chip_names}: "
         f"{plural(len(choice.kernels), 'kernel')} for {plural(len(problems), 'problem')}"
     )
     curve = [("kernels", "loss", "speed kept", "worst slowdown")]

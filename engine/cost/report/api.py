@@ -75,4 +75,8 @@ def report(
 
 def _network_metadata(dataset: PathLike) -> dict[str, Any] | None:
     is_local = "://" not in str(dataset)
+    if str(dataset).lower().endswith(".csv"):
+        raise InputError(
+            f"{dataset}: a report needs the metadata of Parquet; write -o NAME.parquet"
+        )
     return result_metadata(user_path(dataset), FORMAT_NAME) if is_local else None

@@ -117,11 +117,11 @@ def _step_sections(
 ) -> list[Section]:
     timed = step.drop_nulls("total_us").sort("total_us")
     columns = [
-        *plain_columns(step.schema, ("operation", "model", "problem", "tiling", "count")),
+        *plain_columns(step.schema, ("operation", "count")),
         _predicted("time_us", "predicted us a call"),
         _predicted("total_us", "predicted us a step"),
         TableColumn("share", Heading("share", "number"), percentage),
-        *plain_columns(step.schema, ("bottleneck", VALIDATED)),
+        *plain_columns(step.schema, ("bottleneck", VALIDATED, "model", "problem", "tiling")),
     ]
     paragraphs = [f"The step is predicted to take {quantity(sum(timed['total_us']))} us."]
     if step["fits"][0] is False:

@@ -80,6 +80,11 @@ class DatasetReport:
             text += f" Every {self._slice_noun} shown has {slices.shared_values}."
         paragraphs = [text, *self._limit_text(slices, self._slice_noun, "The menu")]
 
+        if objective := view.stored.manifest.spec.get("objective"):
+            paragraphs.append(
+                f"The search kept each problem's best rows by the objective {objective}. This page "
+                f"orders those rows by {view.stored.model.objective} instead."
+            )
         paragraphs.append(Gate(view.stored.validated).closing())
         if self._measured:
             paragraphs[-1] += (

@@ -163,7 +163,18 @@ def search(
     gpu = _open_gpu() if options.uses_gpu else None
 
     plan = SearchPlan(read_request(model, cases, chip, fix or {}))
-    requested_outputs = _requested_outputs(plan, columns)
+    result = run_search(plan, options, gpu, _requested_outputs(plan, columns))
+    if path is None:
+        return result
+    return replace(result, written=_write(result, options, path, overwrite))
+
+
+def run_search(
+    plan: SearchPlan,
+    options: SearchOptions,
+    gpu: Device | None = None,
+    requested_outputs: list[str] | None = None,
+) -> SearchResult:
     _check_options(plan, options)
     plan.model.announce_defaults(plan.spec.space.names)
 
@@ -177,7 +188,7 @@ def search(
     else:
         grids = plan.grids()
     ranking = _rank(plan, grids, options, gpu, own_ranking)
-    result = SearchResult(
+    return SearchResult(
         plan=plan,
         table=ranking.table(),
         problems=ranking.problems,
@@ -185,9 +196,6 @@ def search(
         requested_outputs=requested_outputs,
         evaluator=ranking.evaluator,
     )
-    if path is None:
-        return result
-    return replace(result, written=_write(result, options, path, overwrite))
 
 
 def _check_options(plan: SearchPlan, options: SearchOptions) -> None:

@@ -21,7 +21,7 @@ from tilewright.cost.space.space import Space, resolve_name
 from tilewright.cost.sweep.evaluator import ScalarEvaluator
 from tilewright.datasets.arrays import Array, take, to_arrow, to_numpy
 from tilewright.datasets.columns import Block
-from tilewright.datasets.errors import InputError
+from tilewright.datasets.errors import InputError, quote
 from tilewright.models.declaration import Model
 from tilewright.runtime.progress import progress_bar
 from tilewright.runtime.threads import ordered_map
@@ -110,7 +110,10 @@ def _values(
     space = Space(
         [ListedDimension(columns, rows, None)], {}, [], {**plan.spec.space.kinds, **kinds}
     )
-    return interpreter.evaluate(objective, space.points(range(rows))).astype(float)
+    values = interpreter.evaluate(objective, space.points(range(rows)))
+    if values.dtype == bool:
+        raise objective.error(f"{quote(str(objective))} is a condition, but a number is needed")
+    return values.astype(float)
 
 
 def _numbers(column: pa.Array) -> Array:

@@ -13,6 +13,7 @@ from tilewright.datasets.errors import InputError, unknown
 from tilewright.datasets.text import PathLike, canonical_name
 from tilewright.models.cases import check_columns
 from tilewright.models.declaration import Model
+from tilewright.models.hardware import Hardware
 
 
 def read_request(
@@ -25,7 +26,7 @@ def read_request(
         spec = _spec_from_cases(model, cases, chip)
     if spec.sample:
         raise spec.sample.origin.error("best searches the whole space; leave `sample` out")
-    return _with_fixed(spec, fix) if fix else spec
+    return with_fixed(spec, fix) if fix else spec
 
 
 def _spec_from_cases(model_name: Any, cases: Any, chip: PathLike | None) -> Spec:
@@ -39,16 +40,23 @@ def _spec_from_cases(model_name: Any, cases: Any, chip: PathLike | None) -> Spec
     required = [name for name in model.required if name not in model.tiling_fields]
     check_columns(table, model, hardware.problem_kinds, required)
     problems = rename_tiling_columns(list_problems(table, hardware.problem_kinds, required), model)
+    description = {"cases": {"sha256": problems.description["sha256"], "rows": table.rows}}
+    return replace(spec_of_problems(table.label, hardware, problems), description=description)
+
+
+def spec_of_problems(label: str, hardware: Hardware, problems: ListedDimension) -> Spec:
+    """Return the spec that searches the model's default tilings of each of these problems."""
+    model = hardware.model
+    assert model.tilings
     searched = list(model.tilings.axes)
     dimensions = [problems, *(placeholder(model, name) for name in searched)]
-    description = {"cases": {"sha256": problems.description["sha256"], "rows": table.rows}}
     return Spec(
-        label=table.label,
+        label=label,
         hardware=hardware,
         space=Space(dimensions, {}, [], hardware.kinds),
         sample=None,
         columns=None,
-        description=description,
+        description={},
         has_problems=True,
         searched=searched,
         unread=tuple(hardware.unread(problems.names)),
@@ -77,7 +85,7 @@ def read_fixed_values(
     return fixed
 
 
-def _with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
+def with_fixed(spec: Spec, fix: Mapping[str, Any]) -> Spec:
     """Return the spec with these tiling fields as constant inputs, so that none is searched."""
     taken = [name for name in spec.space.names if name not in spec.searched]
     fixed = read_fixed_values(spec.hardware.model, fix, taken)

@@ -38,6 +38,7 @@ from tilewright.datasets.manifest import Manifest, RowTotals
 from tilewright.datasets.parquet.writer import Encoder
 from tilewright.models.cases import stored_names
 from tilewright.models.declaration import VALIDATED
+from tilewright.models.registry import plugin_digest
 from tilewright.models.validation import Validator
 
 _MAX_VECTOR_BLOCK_BYTES = 64 << 20
@@ -198,10 +199,12 @@ class Job:
     def manifest(self) -> Manifest:
         declared = self.model.settable | self.model.results
         columns = [declared[name] for name in self.names if name in declared]
+        # An edit of a plugin changes its results, whether or not its author raises the version.
+        code = {"plugin_code": digest} if (digest := plugin_digest(self.model)) else {}
         return Manifest(
             model=self.model.name,
             model_version=self.model.version,
-            spec=self.source.description | {"columns": self.names},
+            spec=self.source.description | {"columns": self.names} | code,
             chips=self.source.hardware.describe(),
             units={column.name: column.unit for column in columns if column.unit},
             candidates=self.source.candidates,

@@ -76,7 +76,7 @@ def open_cases(
         raise InputError("--cases goes with a model's name; in a spec, use `problems`")
     model = find_model(name)
     folder = user_path(cases).parent if isinstance(cases, str | os.PathLike) else Path()
-    hardware = Hardware(model, chip_for(model, chip), folder)
+    hardware = Hardware(model, chip_for(model, chip), folder, is_chosen=chip is not None)
     kinds = hardware.problem_kinds if searching else hardware.kinds
     return open_rows(cases, model, kinds), hardware
 

@@ -112,10 +112,18 @@ class Architecture:
     experts: Callable[[Config, int], Mixture] | None = None
     defaults: Mapping[str, Any] = field(default_factory=dict)
     """The values of the fields that a configuration leaves out."""
+    default_sizes: Mapping[str, int] = field(default_factory=dict)
+    """More defaults, which only a `text_config` may rely on, since it is saved without them."""
     first_sliding_layer: str | None = None
     """The field that says from which layer on a sliding window applies. By default, all have it."""
 
 
+_SIZES_7B = {
+    "num_hidden_layers": 32,
+    "hidden_size": 4096,
+    "num_attention_heads": 32,
+    "vocab_size": 32000,
+}
 _QWEN = {"use_sliding_window": False, "sliding_window": 4096, "max_window_layers": 28}
 _DEEPSEEK = {
     "q_lora_rank": 1536,
@@ -125,9 +133,11 @@ _DEEPSEEK = {
     "v_head_dim": 128,
 }
 ARCHITECTURES = {
-    "llama": Architecture(_grouped_heads),
+    "llama": Architecture(_grouped_heads, default_sizes={**_SIZES_7B, "intermediate_size": 11008}),
     "mistral": Architecture(
-        _grouped_heads, defaults={"num_key_value_heads": 8, "sliding_window": 4096}
+        _grouped_heads,
+        defaults={"num_key_value_heads": 8, "sliding_window": 4096},
+        default_sizes={**_SIZES_7B, "intermediate_size": 14336},
     ),
     "qwen2": Architecture(
         _qwen2_heads,
@@ -164,12 +174,24 @@ def language_model(config: Config) -> Config:
         raise InputError(f"{config.label}: missing field 'model_type' (one of {supported})")
     if decoder.text("model_type") not in ARCHITECTURES:
         given = quote(decoder.fields["model_type"])
-        raise decoder.error("model_type", f"{given} is not supported (supported: {supported})")
+        message = f"{given} is not supported (supported: {supported})"
+        classes = [str(name).lower() for name in decoder.items("architectures")]
+        for name in ARCHITECTURES:
+            if f"{name.replace('_', '')}forcausallm" in classes:
+                message += f"; its `architectures` suggests setting it to {name!r}"
+        raise decoder.error("model_type", message)
 
     for name, part in _UNCOSTED_PARTS.items():
         if config.fields.get(name) or decoder.fields.get(name):
             warn(f"{config.label}: the step leaves out {part} ({name}).")
-    return decoder
+    return decoder if decoder is config else _with_default_sizes(decoder)
+
+
+def _with_default_sizes(decoder: Config) -> Config:
+    sizes = ARCHITECTURES[decoder.text("model_type")].default_sizes
+    if assumed := [f"{name}={size}" for name, size in sizes.items() if name not in decoder.fields]:
+        warn(f"{decoder.label}: text_config takes its type's defaults, {' '.join(assumed)}.")
+    return decoder.with_defaults(sizes)
 
 
 def read_transformer(config: Config) -> Transformer:

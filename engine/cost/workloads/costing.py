@@ -154,7 +154,7 @@ def _with_memory_times(rows: pl.DataFrame, backend: Backend) -> pl.DataFrame:
     is_traffic = pl.col("model") == TRAFFIC
     is_too_fast = pl.col("time_us") < least_us
     return rows.with_columns(
-        pl.col(VALIDATED).fill_null(False),
+        (pl.col(VALIDATED) & ~is_too_fast).fill_null(False),
         time_us=pl.when(is_traffic)
         .then(memory.launch_us + moving_us)
         .when(is_too_fast)

@@ -31,7 +31,7 @@ def choose_precision(
     """Return the requested dtype of the weights, or else the configuration's own."""
     if requested is None:
         activations = _stored_dtype(config)
-        weights = _quantised_dtype(config.section("quantization_config")) or activations
+        weights = _quantised_dtype(config) or activations
         if weights is FLOAT8 and not is_supported(FLOAT8) and is_supported(INT8):
             warn(f"{chip_name} has no FP8, so the FP8 weights are costed as int8.")
             weights = INT8
@@ -66,17 +66,22 @@ def _stored_dtype(config: Config) -> DType:
     return BFLOAT16
 
 
-def _quantised_dtype(scheme: Config) -> DType | None:
-    """Return the 8-bit dtype of a `quantization_config`, and name the parts that are not costed."""
-    if not scheme.fields:
+def _quantised_dtype(config: Config) -> DType | None:
+    """Return the 8-bit dtype of a quantised network, and name the parts that are not costed."""
+    scheme = config.section("quantization_config")
+    # Huawei's tools write `quantize`, and MLX writes `quantization`.
+    fields = ("quantization_config", "quantize", "quantization")
+    field = next((name for name in fields if config.fields.get(name)), None)
+    if field is None:
         return None
-    dtype = _scheme_dtype(scheme)
+    is_ascend_w8a8 = str(config.fields.get("quantize")).lower().startswith("w8a8")
+    dtype = INT8 if is_ascend_w8a8 else _scheme_dtype(scheme)
     if dtype is None:
-        method = quote(scheme.fields.get("quant_method"))
-        raise scheme.error(
-            "quant_method",
-            f"only FP8 and INT8 weights are modelled, and this {method} scheme is neither; to cost "
-            f"the network in another dtype, choose one with --dtype ({_CHOICES})",
+        given = quote(scheme.fields.get("quant_method") or config.fields[field])
+        raise config.error(
+            field,
+            f"this {given} scheme does not have both weights and activations in FP8 or INT8, so it "
+            f"is not modelled; to cost the network anyway, choose a --dtype ({_CHOICES})",
         )
 
     for name in _EXEMPTION_FIELDS:
@@ -93,8 +98,12 @@ def _scheme_dtype(scheme: Config) -> DType | None:
         return FLOAT8
     # This is the form of the compressed-tensors library.
     groups = scheme.section("config_groups")
-    weights = [groups.section(name).section("weights") for name in groups.fields]
-    formats = {(each.text("type"), each.size("num_bits", otherwise=0)) for each in weights}
+    operands = [
+        groups.section(name).section(operand)
+        for name in groups.fields
+        for operand in ("weights", "input_activations")
+    ]
+    formats = {(each.text("type"), each.size("num_bits", otherwise=0)) for each in operands}
     if formats == {("float", 8)}:
         return FLOAT8
     return INT8 if formats == {("int", 8)} else None

@@ -40,6 +40,7 @@ def test_a_table_by_dtype_is_merged_whatever_the_spelling():
         ("name: copy\nsms: 132", True, ""),
         ("memory_bytes: 1000", True, ""),
         ("gpu_attention: {launch_us: 1}", True, ""),
+        ("launch_us: 30", True, "goes by the one in gpu_matmul"),
         ("validated: false", False, ""),
         ("sms: 66", False, "a constant differs"),
         ("gpu_matmul: {launch_us: 1}", False, "a constant differs"),
@@ -91,6 +92,7 @@ def test_a_complete_file_may_name_a_base_that_is_gone(caplog):
         ("based_on: h200\nsms:", "line 2, sms: a value is required"),
         ("based_on: h200\ngpu_matmul: {lunch_us: 1}", "did you mean 'launch_us'"),
         ("based_on: h200\nvalidated: true", "must name its `measurements`"),
+        ("based_on: ascend950\nstore_rate: 5", "this constant belongs in the section"),
         ("based_on: 0.yaml", "longer than the limit of 8"),
     ],
 )

@@ -68,6 +68,33 @@ def test_a_broken_plugin_is_named(source, words):
     assert words in refusal(printed, "models", "--plugin", write("mine.py", source))
 
 
+def edited_plugin(old, new):
+    shutil.copytree(PLUGIN.parent, "own", dirs_exist_ok=True)
+    assert old in PLUGIN.read_text()
+    return write("own/all_reduce.py", PLUGIN.read_text().replace(old, new))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        ("(size + devices", "(sise + devices", "in all_reduce: NameError: name 'sise'"),
+        ("- 1) // (devices", "- 1) / (devices", "all_reduce.py, line "),
+        ("@formula\ndef all_reduce", "def all_reduce", "'all_reduce' lacks @formula"),
+    ],
+)
+def test_a_formula_that_does_not_compile_gets_one_line(old, new, words):
+    plugin = edited_plugin(old, new)
+    assert words in refusal(printed, "explain", *WORDS, "chunk=4096", "--plugin", plugin)
+
+
+def test_a_sweep_is_not_resumed_with_an_edited_plugin():
+    command = ["sweep", write("spec.yaml", SPEC), "-o", "out", "--plugin"]
+    printed(*command, edited_plugin("# Each of", "# Every one of"))
+    printed(*command, edited_plugin("# Each of", "# All of"), "--resume")
+    edited = edited_plugin("sends = 2 *", "sends = 3 *")
+    assert "plugin_code" in refusal(printed, *command, edited, "--resume")
+
+
 def test_an_entry_point_registers_its_models_and_a_broken_one_is_only_named():
     shutil.copytree(PLUGIN.parent, "site")
     write("site/rings-1.0.dist-info/METADATA", "Metadata-Version: 2.1\nName: rings\nVersion: 1.0")

@@ -319,3 +319,24 @@ def test_a_plugin_reaches_workers_that_have_no_copy_of_it(client, monkeypatch):
     assert tw.best(spec, scheduler=client).equals(tw.best(spec))
     tw.sweep(spec | {"tilings": "legal"}, "remote", scheduler=client)
     assert tw.scan("remote").collect()["sends"][0] == 14 * 31
+
+
+def test_a_worker_never_runs_a_stale_plugin(client, monkeypatch):
+    monkeypatch.setattr(registry, "_MODELS", dict(registry._MODELS))
+    shutil.copytree(ROOT / "examples/own", "own")
+    source = Path("own/all_reduce.py").read_text().replace("sends = 2 *", "sends = PASSES *")
+    write("own/all_reduce.py", f"from ring_constants import PASSES\n{source}")
+    spec = {
+        "model": "all_reduce",
+        "axes": {"size": [4096]},
+        "inputs": {"devices": 2, "chunk": 4096},
+    }
+    for passes in (3, 40):
+        write("own/ring_constants.py", f"PASSES = {passes}")
+        registry.load_plugin("own/all_reduce.py")
+        tw.sweep(spec, f"out{passes}", scheduler=client)
+        assert tw.scan(f"out{passes}").collect()["sends"].item() == passes
+
+    # The worker does not offer that model to a job that has no plugin.
+    tw.models.register(replace(registry.find_model("all_reduce")))
+    assert "lacks the all_reduce model" in refusal(tw.sweep, spec, "other", scheduler=client)

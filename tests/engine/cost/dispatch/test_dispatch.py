@@ -74,6 +74,31 @@ def test_measured_times_replace_the_predictions():
     message = refusal(tw.dispatch, "gpu_matmul", {"m": 5, "n": 6, "k": 7}, timings=TIMINGS)
     assert "has no time for problem 1 of cases (m=5 n=6 k=7)" in message
 
+    other_chip = timings.with_columns(time_us=1.0, chip=pl.lit("a100"))
+    both = pl.concat([other_chip, timings.with_columns(chip=pl.lit("h200"))])
+    assert tw.dispatch("gpu_matmul", timings=both, max_kernels=1).losses == result.losses
+
+
+def test_repeated_rows_count_as_often_as_they_occur(caplog):
+    shapes = pl.read_csv(SHAPES).reverse()
+    repeated = shapes.select(pl.exclude("count").repeat_by("count").explode()).with_columns(
+        counts=1
+    )
+    result = tw.dispatch("gpu_matmul", repeated, max_kernels=2)
+    assert result.losses == pytest.approx(tw.dispatch("gpu_matmul", shapes, max_kernels=2).losses)
+    assert result.picks["loss"].mean() == pytest.approx(result.loss)
+    assert "did you mean 'count'" in caplog.text
+
+
+def test_a_networks_problems_name_their_chip(caplog):
+    words = ["--chip", "ascend910b", "--phase", "decode", "--batch", "16", "--context", "512"]
+    printed("network", ROOT / "examples/configs/llama3_8b.json", *words, "--problems", "out")
+    result = tw.dispatch("matmul", "out/matmul.csv", emit="c", chip="ascend950")
+    assert "of matmul on ascend910b" in result.source
+    assert "use that, and not ascend950" in caplog.text
+    rows = tw.evaluate("matmul", result.picks.drop("chip"), chip="ascend910b")
+    assert set(rows["status"]) == {"ok"}
+
 
 def test_every_problem_gets_a_usable_tiling_or_the_limit_is_named():
     tile = {"n": 64, "k": 64, "tile_n": 64, "tile_k": 64, "warps": 4, "stages": 2}
@@ -103,7 +128,10 @@ def test_the_tree_has_the_loss_that_it_reports_and_is_legal_at_unseen_sizes():
     pick = python_function(result)
 
     def costed(rows):
-        tilings = [pick(row["m"], row["n"], row["k"], row["dtype"].upper()) for row in rows]
+        tilings = [
+            pick(row["m"], row["n"], row["k"], row["dtype"].replace("bf16", "bfloat16"))
+            for row in rows
+        ]
         return tw.evaluate(
             "matmul", [row | tiling for row, tiling in zip(rows, tilings, strict=True)]
         )
@@ -185,7 +213,13 @@ def test_vllms_file_reads_back_as_the_picks(caplog):
         ("gpu_matmul", {"name": "pick"}, "goes with --emit"),
         ("gpu_matmul", {"emit": "c", "fix": {"split_k": 2}}, "--emit needs split_k=1"),
         ("gpu_matmul", {"cases": None}, "needs problems"),
-        ("gpu_matmul", {"cases": {"m": [1, 0], "n": 1, "k": 1}}, "problem 2 (m=0 n=1 k=1) has no"),
+        ("gpu_matmul", {"cases": {"m": [1, 0], "n": 1, "k": 1}}, "2 of cases (m=0 n=1 k=1) has"),
+        ("tiled_broadcast", {"emit": "python"}, "are shapes"),
+        (
+            "gpu_matmul",
+            {"cases": {"m": 9, "n": 9, "k": 9, "dtype": ["bf16", "fp8"]}, "emit": "vllm"},
+            "for one dtype",
+        ),
         ("gpu_matmul", {"cases": {"m": 1, "n": 1, "k": 1, "count": -1}}, "count must be from 0"),
     ],
 )

@@ -1,19 +1,17 @@
 """The report of a network's table."""
 
-import polars as pl
 import pytest
 
 import tilewright as tw
-from support import ROOT, chip_file, printed, refusal
+from support import ROOT, chip_file, refusal
 
 CONFIG = ROOT / "examples/configs/deepseek_v3.json"
 
 
 @pytest.fixture
 def rows():
-    words = ["--chip", "h200", "--phase", "decode", "--batch", "1,64,4096", "--context", "4096"]
-    printed("network", CONFIG, *words, "--tp", "8", "-o", "steps.parquet")
-    return pl.read_parquet("steps.parquet")
+    sizes = {"batch": [1, 64, 4096], "context": 4096, "tp": 8}
+    return tw.network(CONFIG, chip="h200", phase="decode", **sizes, out="steps.parquet")
 
 
 def test_the_plots_hold_the_tables_figures(rows, read_page):

@@ -48,7 +48,16 @@ def test_the_command_names_the_objective_and_stores_it():
     assert tw.scan("best.parquet").collect()["objective"].null_count() == 0
 
 
+def test_export_info_and_report_know_the_objective():
+    rows = tw.best(SPEC | {"objective": "-time_us"}, top=3, out="slowest")
+    exported = pl.read_csv(tw.tuners.export("slowest", "csv", "top.csv", top=1).path)
+    assert exported.select("m", *TILING).equals(rows.filter(rank=1).select("m", *TILING))
+    assert "-time_us" in printed("info", "slowest")
+    assert "by the objective -time_us" in tw.report("slowest", "page.html").read_text()
+
+
 def test_it_is_never_ignored(caplog):
+    assert "is a condition" in refusal(tw.best, SPEC | {"objective": "time_us < 9"})
     assert "did you mean 'time_us'" in refusal(tw.best, SPEC | {"objective": "time_ms"})
     assert "is a constant" in refusal(tw.best, SPEC | {"objective": "3"})
     assert "objective: " in refusal(tw.best, SPEC | {"objective": "time_us / (warps - 4)"})

@@ -17,6 +17,7 @@ CHIPS = ["ascend910b", "ascend950", "h100", "h200", "sg2262"]
 STEP = ["phase", "batch", "context", "tp"]
 LLAMA = CONFIGS["llama3_8b"]
 DECODE = {"chip": "h200", "phase": "decode", "batch": 4, "context": 1000}
+INT8 = {"type": "int", "num_bits": 8}
 WORDS = ["--chip", "h200", "--phase", "decode", "--batch", "64", "--context", "4096"]
 
 
@@ -138,6 +139,34 @@ def test_a_text_config_inherits_the_quantisation_and_the_encoder_is_named(caplog
     assert "leaves out the vision encoder" in caplog.text
 
 
+def test_a_text_config_may_leave_out_its_types_default_sizes(caplog):
+    rows = tw.network({"text_config": {"model_type": "llama"}}, **DECODE)
+    assert total(rows, "weights") == 6_738_415_616  # The size of Llama 2 7B.
+    assert "hidden_size=4096" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "scheme",
+    [
+        {"quantize": "w8a8_dynamic"},
+        {
+            "quantization_config": {
+                "config_groups": {"g": {"weights": INT8, "input_activations": INT8}}
+            }
+        },
+    ],
+)
+def test_int8_schemes(scheme):
+    assert tw.network(LLAMA | scheme, **DECODE).equals(tw.network(LLAMA, **DECODE, dtype="int8"))
+
+
+def test_a_list_that_looks_like_one_number_gets_a_notice(caplog):
+    tw.network(LLAMA, **DECODE | {"context": "128,256"})
+    assert not caplog.text
+    assert set(tw.network(LLAMA, **DECODE | {"context": "8,192"})["context"]) == {8, 192}
+    assert "is read as a list" in caplog.text
+
+
 def test_fp8_on_a_chip_without_it(caplog):
     on_910b = DECODE | {"chip": "ascend910b"}
     assert row_of(tw.network(CONFIGS["deepseek_v3"], **on_910b), "o_proj")["dtype"] == "int8"
@@ -161,7 +190,10 @@ def test_a_chip_without_the_library_models_uses_its_triton_models():
         ({"num_key_value_heads": 5}, "5 must divide the 32 heads"),
         ({"tie_word_embeddings": "no"}, "must be true or false"),
         ({"layer_types": ["linear_attention"] * 32}, "layer_types: must give full_attention or"),
-        ({"quantization_config": {"quant_method": "awq"}}, "this 'awq' scheme is neither"),
+        ({"quantization_config": {"quant_method": "awq"}}, "this 'awq' scheme does not have"),
+        ({"quantization_config": {"config_groups": {"g": {"weights": INT8}}}}, "and activations"),
+        ({"quantization": {"bits": 4}}, "quantization: this {'bits': 4} scheme"),
+        ({"model_type": "k2", "architectures": ["DeepseekV3ForCausalLM"]}, "it to 'deepseek_v3'"),
         ({"model_type": "mixtral", "num_local_experts": 2, "num_experts_per_tok": 3}, "than the 2"),
     ],
 )
