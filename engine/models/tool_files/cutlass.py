@@ -8,7 +8,6 @@ from tilewright.core.literals import INT64_MAX, BadValue
 from tilewright.datasets.errors import quote
 from tilewright.models.tool_files.gemm import (
     OTHER_OPERATION,
-    SWAPPED,
     Features,
     Gemm,
     NoCost,
@@ -56,8 +55,8 @@ def _gemm(row: Row) -> Gemm:
 
     kernel = row.get("operation")
     out_dtype, is_column_major = _matrix(row, "d" if row.header.has("d") else "c")
-    a = _operand(row, "a", is_column_major)
-    b = _operand(row, "b", is_column_major)
+    a = _operand(row, "a")
+    b = _operand(row, "b")
     compute_type = None if row.get("accum").lower() in _USUAL_ACCUMULATORS else row.get("accum")
     if a.dtype == b.dtype == "float32" and (narrowed := _NARROWED_MATH.search(kernel.lower())):
         if narrowed[1] == "tf32":
@@ -68,7 +67,7 @@ def _gemm(row: Row) -> Gemm:
 
     has_run = row.get("status").lower() in ("", "success")
     has_passed = has_run and row.get("disposition").lower() in _GOOD_DISPOSITIONS
-    gemm = Gemm(
+    return Gemm(
         line=row.line,
         m=row.integer("m"),
         n=row.integer("n"),
@@ -81,6 +80,7 @@ def _gemm(row: Row) -> Gemm:
             beta=None if row.get("beta") in ("", "0", "0.0") else row.get("beta"),
             epilogue=words(*row.settings(["alpha"], ("1", "1.0"))),
             compute_type=compute_type,
+            out_layout="column_major" if is_column_major else None,
         ),
         tiling=_tiling(row, is_column_major),
         kernel=kernel or None,
@@ -88,9 +88,6 @@ def _gemm(row: Row) -> Gemm:
         time_unit="ms",
         remarks=() if has_passed else (_FAILED,),
     )
-    if is_column_major:
-        return gemm.swapped()._replace(remarks=(SWAPPED, *gemm.remarks))
-    return gemm
 
 
 def _matrix(row: Row, key: str) -> tuple[str, bool]:
@@ -103,20 +100,20 @@ def _matrix(row: Row, key: str) -> tuple[str, bool]:
     return dtype_name(re.sub(r"^f(?=e\dm\d)", "", dtype)), _IS_COLUMN_MAJOR[layout]
 
 
-def _operand(row: Row, key: str, is_output_column_major: bool) -> Operand:
+def _operand(row: Row, key: str) -> Operand:
     dtype, is_column_major = _matrix(row, key)
-    return Operand(dtype, is_transposed=is_column_major != is_output_column_major)
+    return Operand(dtype, is_transposed=is_column_major)
 
 
 def _tiling(row: Row, is_column_major: bool) -> Tiling:
-    """Return the tiling of the row-major product."""
+    """Return the tiling, in which `tile_m` runs along the file's m."""
     if row.get("provider").lower() != "cutlass":
         return Tiling()  # The row repeats the tiling of the kernel that it is compared with.
     tile_m = row.optional_integer("ctam")
     tile_n = row.optional_integer("ctan")
-    # A kernel of CUTLASS 2 computes a column-major output as the swapped product, so its tile
-    # already has our order. One of CUTLASS 3 tiles the product as it is given.
-    if is_column_major and row.get("operation").lower().startswith("cutlass3x"):
+    # A kernel of CUTLASS 2 computes a column-major output as the swapped product, so its cta_m
+    # runs along n. One of CUTLASS 3 tiles the product as it is given.
+    if is_column_major and not row.get("operation").lower().startswith("cutlass3x"):
         tile_m, tile_n = tile_n, tile_m
 
     keys = row.header.keys

@@ -42,7 +42,7 @@ HIPBLASLT_ROW = {
 CUTLASS_ROW = {
     **{"Problem": 1, "Provider": "CUTLASS", "OperationKind": "gemm"},
     **{"Operation": "cutlass3x_sm90_tensorop_gemm", "Disposition": "passed", "Status": "success"},
-    **{"gemm_kind": "universal", "m": 512, "n": 16, "k": 1024, "A": "bf16:row", "B": "bf16:column"},
+    **{"gemm_kind": "universal", "m": 16, "n": 512, "k": 1024, "A": "bf16:row", "B": "bf16:column"},
     **{"C": "void:column", "D": "bf16:column", "alpha": 1, "beta": 0, "split_k_slices": 1},
     **{"batch_count": 1, "raster_order": "heuristic", "op_class": "tensorop", "accum": "f32"},
     **{"cta_m": 128, "cta_n": 64, "cta_k": 32, "cluster_m": 1, "cluster_n": 1, "cluster_k": 1},
@@ -105,7 +105,7 @@ def test_every_tool_describes_the_same_linear_layer(text, caplog):
     (row,) = read(text)
     assert_has(row, LINEAR_LAYER | {"dtype": "bfloat16", "out_dtype": "bfloat16", "time_us": 12.3})
     assert "1024" in text.splitlines()[row["line"] - 1]
-    assert ("m and n are exchanged" in caplog.text) == (",m,n,k," in text)
+    assert ("m and n are exchanged" in caplog.text) == ("hipBLASLt" in text)
     assert ("is for the device 'gfx942" in caplog.text) == ("gfx942" in text)
     assert "left out" not in caplog.text
 
@@ -300,11 +300,14 @@ def test_hipblaslt_keeps_only_the_winner_of_a_run(caplog):
 @pytest.mark.parametrize(
     ("changes", "expected"),
     [
-        ({}, {"m": 16, "tile_m": 64, "tile_n": 128, "tile_k": 32, "warps": 4, "stages": 3}),
-        ({"Operation": "cutlass_tensorop_gemm"}, {"m": 16, "tile_m": 128, "tile_n": 64}),
-        ({"D": "f32:row"}, {"m": 512, "n": 16, "trans_a": False, "trans_b": True, "tile_m": 128}),
+        ({}, {"m": 16, "tile_m": 128, "tile_n": 64, "tile_k": 32, "warps": 4, "stages": 3}),
+        ({"Operation": "cutlass_tensorop_gemm"}, {"tile_m": 64, "out_layout": "column_major"}),
+        (
+            {"Operation": "cutlass_gemm", "D": "f32:row"},
+            {"m": 16, "tile_m": 128, "out_layout": None},
+        ),
         ({"A": "bf16:column", "B": "bf16:row"}, {"trans_a": True, "trans_b": False}),
-        ({"A": "s4:row", "B": "fe4m3:column"}, {"dtype": "float8_e4m3fn", "b_dtype": "int4"}),
+        ({"A": "s4:row", "B": "fe4m3:column"}, {"dtype": "int4", "b_dtype": "float8_e4m3fn"}),
         ({"A": "f32:row", "B": "f32:row", "Operation": "a_s1688tf32gemm"}, {"dtype": "tfloat32"}),
         ({"batch_count": 3, "split_k_slices": 2}, {"batch": 3, "split_k": 2}),
         ({"beta": 1, "accum": "f16"}, {"beta": "1", "compute_type": "f16"}),
