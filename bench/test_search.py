@@ -53,8 +53,8 @@ def note_legal_tilings(benchmark, note):
     """A function that notes a contest's rates in legal tilings, as most candidates may not be."""
 
     def write(grid):
-        _, statuses = count_rejections(grid, CpuDevice(ThreadExecutor(thread_count(None))), False)
-        legal = statuses[:, 0].sum()
+        device = CpuDevice(ThreadExecutor(thread_count(None)))
+        legal = count_rejections(grid, device, False).status_counts[:, 0].sum()
         note(f"  {legal:,} of {grid.candidates:,} candidates are legal")
         for who, seconds in benchmark.extra_info["seconds"].items():
             note(f"  {who:<34}{legal / seconds / 1e6:10.2f} M legal tilings/s")
