@@ -199,3 +199,13 @@ def mul_div(x: int, part: int, whole: int) -> int:
     """
     estimate = int(to_float(x) * (to_float(part) / to_float(whole)) * (1 - 2.0**-52))
     return estimate + (x * part - estimate * whole) // whole
+
+
+@formula
+def argmax(values: tuple[float, ...]) -> int:
+    """Return the index of the first of the largest values."""
+    largest = 0
+    for i in range(1, len(values)):
+        if values[i] > values[largest]:
+            largest = i
+    return largest

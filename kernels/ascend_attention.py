@@ -8,7 +8,7 @@ steps overlap, so a step takes as long as its busiest pipe. The pipes are those 
 
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import ABSENT, RATE_RULE, align_up, cdiv, is_rate
+from tilewright.kernels.arithmetic import ABSENT, RATE_RULE, align_up, argmax, cdiv, is_rate
 from tilewright.kernels.attention.causal import causal_steps
 from tilewright.kernels.jit import formula
 from tilewright.kernels.matmul.hardware import Npu
@@ -369,9 +369,7 @@ def ascend_attention(
 
     jobs = cut_jobs(npu.cores, sizes, layout, tile)
     pipes = step_cycles(npu, constants, element_bytes, layout, jobs)
-    busiest = 0
-    for pipe in range(1, len(pipes)):
-        busiest = pipe if pipes[pipe] > pipes[busiest] else busiest
+    busiest = argmax(pipes)
     waiting = contention_cycles(npu, constants, element_bytes, layout, jobs)
     # Each job loads its queries. Nothing overlaps with the first step's load and products.
     query_bytes = jobs.rows * layout.head_dim * element_bytes

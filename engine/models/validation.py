@@ -22,7 +22,7 @@ from tilewright.datasets.columns import Block, Flat, Repeated
 from tilewright.datasets.errors import quote, warn
 from tilewright.models.binding import ModelBinding
 from tilewright.models.declaration import Input, LaterInput, Parameter
-from tilewright.models.unmodelled import UnmodelledColumn, unmodelled_columns
+from tilewright.models.unmodelled import UnmodelledColumn, tiling_synonyms, unmodelled_columns
 
 
 class Gap(NamedTuple):
@@ -154,11 +154,7 @@ class Validator:
 
 def problem_validator(binding: ModelBinding, unread: Sequence[str]) -> Validator:
     """Return the judge of rows whose tilings were chosen. A user's tiling only passes through."""
-    tiling_names = [
-        column.name
-        for column in unmodelled_columns(binding.model, unread)
-        if column.counterpart in binding.model.tiling_fields
-    ]
+    tiling_names = tiling_synonyms(binding.model, unread)
     return Validator(binding, [name for name in unread if name not in tiling_names])
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from tilewright.kernels.arithmetic import MAX_RATE, MIN_RATE, RATE_RULE, quotient
+from tilewright.kernels.arithmetic import MAX_RATE, MIN_RATE, RATE_RULE, argmax, quotient
 from tilewright.kernels.broadcast import limits
 from tilewright.kernels.broadcast.shape import outline
 from tilewright.kernels.jit import formula
@@ -345,10 +345,6 @@ def tiled_broadcast(
         cost = core_cost(core, schedule, tile, buffers)
         if cost.cycles > busiest.cycles:
             busiest = cost
-    bottleneck = 0
-    for pipe in range(1, len(busiest.pipes)):
-        if busiest.pipes[pipe] > busiest.pipes[bottleneck]:
-            bottleneck = pipe
     return TiledBroadcastCost(
         status=tile.leaves.status,
         ub_used=fit.ub_used,
@@ -358,5 +354,5 @@ def tiled_broadcast(
         branch=tile.leaves.branch,
         tail_branch=tile.leaves.tail_branch,
         busiest=busiest,
-        bottleneck=bottleneck,
+        bottleneck=argmax(busiest.pipes),
     )

@@ -10,6 +10,7 @@ import numpy as np
 
 from tilewright.core.dtypes import DType
 from tilewright.datasets.arrays import Array
+from tilewright.kernels.attention.causal import mean_keys_seen
 
 ACTIVATION_BYTES = 2
 
@@ -131,7 +132,8 @@ class Attention(Operation):
         requests = 1.0 * self.requests
         both_dims = self.head_dim + self.v_dim
         flops_per_score = 2 * requests * self.heads * both_dims
-        seen_scores = self.costed_q * (self.k - (self.costed_q - 1) / 2)
+        keys_seen = mean_keys_seen(self.costed_q, self.k)  # type: ignore[arg-type]
+        seen_scores = self.costed_q * keys_seen
         key_dim = self.head_dim if self.is_latent else both_dims
         key_bytes = requests * self.kv_heads * self.k * key_dim * ACTIVATION_BYTES
         cached_keys = self.k if self.window is None else np.minimum(self.k, self.window)
